@@ -1,0 +1,208 @@
+//! The contract: the features, arms, categories and boundaries that a policy holds its data to.
+//!
+//! It maps each value to a bin, one byte. Bin 0 holds missing values; present values take the bins from 1 up.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::arms::ArmId;
+use crate::phrase::quote;
+use crate::signature::Signer;
+use crate::table::{BadCell, Column, category_bits, extend_hashes, number_bits};
+use crate::text::{self, Reading};
+use crate::{Invalid, limits, refuse};
+
+/// The bin of null and NaN, and of a category that training never saw.
+pub const MISSING: u8 = 0;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Contract {
+    /// In name order.
+    pub features: Vec<Feature>,
+    pub id: Option<String>,
+    pub treatment: String,
+    /// In name order.
+    pub arms: Vec<String>,
+    pub control: ArmId,
+    pub outcome: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Feature {
+    pub name: String,
+    pub binning: Binning,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Binning {
+    /// A value's bin is 1 plus the number of boundaries below it. A `binary` feature also takes true and false.
+    Number { boundaries: Vec<f32>, binary: bool },
+    /// Each of `categories` has a bin, and the `rare` ones share the next.
+    Category { categories: Vec<String>, rare: Vec<String> },
+}
+
+impl Feature {
+    /// The number of bins, with the one for missing values.
+    pub fn bins(&self) -> usize {
+        match &self.binning {
+            Binning::Number { boundaries, .. } => boundaries.len() + 2,
+            Binning::Category { categories, rare } => 1 + categories.len() + usize::from(!rare.is_empty()),
+        }
+    }
+
+    pub fn is_category(&self) -> bool {
+        matches!(self.binning, Binning::Category { .. })
+    }
+
+    /// Writes each cell's bin, extends the rows' `hashes` if any are given, and counts the unseen categories.
+    pub fn bin(&self, column: &Column, bins: &mut [u8], hashes: &mut [u64]) -> Result<u64, BadCell> {
+        match &self.binning {
+            Binning::Number { boundaries, binary } => {
+                let values = self.numbers(column, *binary)?;
+                bin_numbers(boundaries, &values, bins);
+                extend_hashes(hashes, values.iter().copied().map(number_bits));
+                Ok(0)
+            }
+            Binning::Category { categories, rare } => {
+                let not_text =
+                    || BadCell { row: 0, message: format!("column {}: categories must be text", quote(&self.name)) };
+                let names: Vec<_> = column.categories().ok_or_else(not_text)?.collect();
+                let mut unseen = 0;
+                for (bin, name) in bins.iter_mut().zip(&names) {
+                    let find = |names: &[String]| names.binary_search_by(|known| Some(known.as_str()).cmp(name)).ok();
+                    let place = find(categories).or_else(|| find(rare).map(|_| categories.len()));
+                    unseen += u64::from(name.is_some() && place.is_none());
+                    *bin = place.map_or(MISSING, |place| place as u8 + 1);
+                }
+                extend_hashes(hashes, names.into_iter().map(category_bits));
+                Ok(unseen)
+            }
+        }
+    }
+
+    fn numbers<'a>(&self, column: &'a Column, binary: bool) -> Result<Cow<'a, [f32]>, BadCell> {
+        let number = |(row, &cell): (usize, &Option<&str>)| match text::read(cell) {
+            reading @ (Reading::Missing | Reading::Number(_)) => Ok(reading.number()),
+            reading @ Reading::Boolean(_) if binary => Ok(reading.number()),
+            _ => {
+                let (name, cell) = (quote(&self.name), quote(cell.unwrap_or_default()));
+                Err(BadCell {
+                    row,
+                    message: format!("column {name}: {cell} is not a number, and the policy was trained on numbers"),
+                })
+            }
+        };
+        match column {
+            Column::Numbers(values) => Ok(Cow::Borrowed(values)),
+            Column::Texts(cells) => cells.iter().enumerate().map(number).collect(),
+        }
+    }
+}
+
+/// A binary search with no branch, run on several values at once so that their loads overlap.
+fn bin_numbers(boundaries: &[f32], values: &[f32], bins: &mut [u8]) {
+    const WIDTH: usize = 8;
+    let mut padded = [f32::INFINITY; 256];
+    padded[..boundaries.len()].copy_from_slice(boundaries);
+    let first_step = ((boundaries.len() + 1).next_power_of_two() / 2) as u8;
+    for (chunk, bins) in values.chunks(WIDTH).zip(bins.chunks_mut(WIDTH)) {
+        let values: [f32; WIDTH] = std::array::from_fn(|lane| chunk.get(lane).copied().unwrap_or_default());
+        let mut below = [0u8; WIDTH];
+        let mut step = first_step;
+        while step > 0 {
+            for (below, value) in below.iter_mut().zip(values) {
+                *below += step * u8::from(padded[usize::from(*below + step - 1)] < value);
+            }
+            step /= 2;
+        }
+        for ((bin, below), value) in bins.iter_mut().zip(below).zip(values) {
+            *bin = (below + 1) * u8::from(!value.is_nan());
+        }
+    }
+}
+
+fn rising<T: PartialOrd>(items: impl IntoIterator<Item = T>) -> bool {
+    items.into_iter().is_sorted_by(|a, b| a < b)
+}
+
+impl Contract {
+    pub fn arm(&self, name: &str) -> Option<ArmId> {
+        self.arms.binary_search_by(|arm| arm.as_str().cmp(name)).ok().map(|index| ArmId(index as u8))
+    }
+
+    /// Checks everything that binning and scoring rely on.
+    pub fn check(&self) -> Result<(), Invalid> {
+        if !(2..=limits::ARMS).contains(&self.arms.len())
+            || !rising(&self.arms)
+            || self.control.index() >= self.arms.len()
+        {
+            refuse!("its arms must be 2 to {} names in order, one of them the control", limits::ARMS);
+        }
+        if !(1..=limits::FEATURES).contains(&self.features.len())
+            || !rising(self.features.iter().map(|feature| &feature.name))
+        {
+            refuse!("its features must be 1 to {} names in order", limits::FEATURES);
+        }
+        for feature in &self.features {
+            let ordered = match &feature.binning {
+                Binning::Number { boundaries, .. } => {
+                    rising(boundaries) && boundaries.iter().all(|value| value.is_finite())
+                }
+                Binning::Category { categories, rare } => rising(categories) && rising(rare),
+            };
+            if !ordered || feature.bins() > limits::BINS + 1 {
+                refuse!("feature {} must have at most {} bins, in order", quote(&feature.name), limits::BINS);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn signature(&self) -> String {
+        let mut signer = Signer::new("contract");
+        signer.each(&self.features, |signer, feature| match &feature.binning {
+            Binning::Number { boundaries, binary } => {
+                signer.text(&feature.name).integer(u64::from(*binary));
+                signer.each(boundaries, |signer, &boundary| signer.number(boundary.into()))
+            }
+            Binning::Category { categories, rare } => {
+                signer.text(&feature.name).integer(2);
+                signer.each(categories, |signer, name| signer.text(name)).each(rare, |signer, name| signer.text(name))
+            }
+        });
+        signer.each(self.id.as_slice(), |signer, id| signer.text(id)).text(&self.treatment);
+        signer.each(&self.arms, |signer, arm| signer.text(arm)).count(self.control.index()).text(&self.outcome).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_on_a_boundary_falls_in_the_lower_bin() {
+        for count in [0, 1, 2, 3, 63, 64, 254] {
+            let boundaries: Vec<f32> = (0..count).map(|boundary| boundary as f32).collect();
+            let mut values: Vec<f32> = (-2..520).map(|half| half as f32 / 2.0).collect();
+            values.extend([-0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
+            let mut bins = vec![9; values.len()];
+            bin_numbers(&boundaries, &values, &mut bins);
+            for (value, bin) in values.into_iter().zip(bins) {
+                let below = boundaries.iter().filter(|&&boundary| boundary < value).count();
+                assert_eq!(usize::from(bin), if value.is_nan() { 0 } else { below + 1 }, "{value} among {count}");
+            }
+        }
+    }
+
+    #[test]
+    fn rare_categories_share_a_bin_and_unseen_ones_are_missing() {
+        let binning = Binning::Category { categories: vec!["a".into()], rare: vec!["b".into(), "c".into()] };
+        let column = Column::Texts(vec![Some(" a"), Some("b"), Some("c"), Some("new"), None]);
+        let mut bins = [9; 5];
+        assert_eq!(Feature { name: "f".into(), binning }.bin(&column, &mut bins, &mut []), Ok(1));
+        assert_eq!(bins, [1, 2, 2, MISSING, MISSING]);
+    }
+}

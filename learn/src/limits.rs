@@ -1,0 +1,22 @@
+//! The sizes past which a job is refused. They keep one task inside a 1 GiB worker.
+
+/// Features of one policy.
+pub const FEATURES: usize = 10_000;
+/// Arms of one experiment: an arm is stored in a byte.
+pub const ARMS: usize = 255;
+/// Bins for one feature's present values: with the bin for missing values they fill a byte.
+pub const BINS: usize = 255;
+/// Distinct values of one category feature.
+pub const CATEGORIES: usize = 100_000;
+/// Bytes of one arm's or category's name.
+pub const NAME_BYTES: usize = 1_000;
+/// Levels of splits in a tree.
+pub const DEPTH: u32 = 16;
+/// Trees of one policy.
+pub const TREES: u32 = 5_000;
+/// Leaves of one policy.
+pub const LEAVES: u64 = 500_000;
+/// Scores in one policy: leaves times arms.
+pub const LEAF_SCORES: u64 = 8_000_000;
+/// The size of an outcome, so that a sum over every tree still fits an `f32`.
+pub const OUTCOME: f64 = 1e30;

@@ -1,0 +1,61 @@
+//! Which of a block's rows lie in each node of a tree. It follows from the splits, so a kept one only saves time.
+
+use std::ops::Range;
+
+use crate::block::Block;
+use crate::tree::Shape;
+
+#[derive(Clone, Debug)]
+pub struct Partition {
+    /// Row numbers, arranged so that each node's are adjacent.
+    order: Vec<u32>,
+    nodes: Vec<Range<usize>>,
+}
+
+impl Partition {
+    /// Puts the rows whose key `uses` accepts in the root.
+    pub fn new(block: Block, uses: impl Fn(u64) -> bool) -> Self {
+        let mut order = vec![0; block.len()];
+        let mut used = 0;
+        for (index, row) in block.rows().enumerate() {
+            order[used] = index as u32;
+            used += usize::from(uses(row.key()));
+        }
+        order.truncate(used);
+        order.shrink_to_fit();
+        Self { order, nodes: std::iter::once(0..used).collect() }
+    }
+
+    /// Applies the splits that have not been applied yet.
+    pub fn advance(&mut self, block: Block, shape: &Shape) {
+        let mut right = Vec::new();
+        for (node, branch) in shape.nodes().iter().enumerate() {
+            let Some(branch) = branch.filter(|branch| branch.left as usize == self.nodes.len()) else { continue };
+            let goes_left: [bool; 256] = std::array::from_fn(|bin| branch.split.goes_left(bin as u8));
+            let range = self.nodes[node].clone();
+            let rows = &mut self.order[range.clone()];
+            right.resize(rows.len(), 0);
+            // Writing each row to both sides avoids a branch that the processor could not predict.
+            let mut left = 0;
+            for index in 0..rows.len() {
+                let row = rows[index];
+                rows[left] = row;
+                right[index - left] = row;
+                left += usize::from(
+                    goes_left[usize::from(block.row(row as usize).bins[usize::from(branch.split.feature)])],
+                );
+            }
+            let right_rows = rows.len() - left;
+            rows[left..].copy_from_slice(&right[..right_rows]);
+            self.nodes.extend([range.start..range.start + left, range.start + left..range.end]);
+        }
+    }
+
+    pub fn rows(&self, node: u32) -> &[u32] {
+        &self.order[self.nodes[node as usize].clone()]
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(self.order.as_slice()) + size_of_val(self.nodes.as_slice())
+    }
+}

@@ -1,0 +1,65 @@
+//! Pieces of messages: counts, quoted names, bounded lists and suggestions.
+
+/// A count with thousands separators.
+pub fn count(value: u64) -> String {
+    let digits = value.to_string();
+    let mut text = String::new();
+    for (index, digit) in digits.chars().enumerate() {
+        if index > 0 && (digits.len() - index).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+/// At most `limit` characters of a text, with a mark where it was cut.
+pub fn shorten(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// A user's text in quotes, shortened, with control characters escaped.
+pub fn quote(text: &str) -> String {
+    format!("{:?}", shorten(text, 80))
+}
+
+/// The first items, separated by commas, and how many were left out.
+pub fn list(items: impl IntoIterator<Item = String>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(20).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {} more", count(more as u64)),
+    }
+}
+
+/// A further line that offers the name closest to `wanted`, or nothing when none is close.
+pub fn suggestion<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let comparable = |text: &str| shorten(text, 200).to_lowercase();
+    let wanted = comparable(wanted);
+    names
+        .into_iter()
+        .map(|name| (strsim::normalized_damerau_levenshtein(&wanted, &comparable(name)), name))
+        .filter(|(likeness, _)| *likeness >= 0.6)
+        .min_by(|a, b| b.0.total_cmp(&a.0))
+        .map_or_else(String::new, |(_, name)| format!("\n  did you mean {}?", quote(name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_have_separators() {
+        assert_eq!([0, 999, 1000, 1_234_567].map(count), ["0", "999", "1,000", "1,234,567"]);
+    }
+
+    #[test]
+    fn only_close_names_are_suggested() {
+        assert_eq!(suggestion("No Email", ["Mens E-Mail", "No E-Mail"]), "\n  did you mean \"No E-Mail\"?");
+        assert_eq!(suggestion("placebo", ["Mens E-Mail", "No E-Mail"]), "");
+    }
+}

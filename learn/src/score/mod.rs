@@ -1,0 +1,180 @@
+//! Scoring: each arm's expected outcome for a batch of binned rows.
+//!
+//! A row's score is the `f32` sum of its leaves in tree order, divided by the number of trees. Every kernel adds in
+//! that order, so all give the same bits.
+
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod avx2;
+mod scalar;
+
+use crate::policy::Policy;
+use crate::split::{BinSet, Cut, Side};
+use crate::tree::{Node, Tree};
+
+/// Rows that pass through the trees together.
+const TILE: usize = 256;
+
+/// Four arms' scores, which add in one instruction.
+type Quad = [f32; 4];
+
+/// The code that finds each row's leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kernel {
+    /// Walks each tree row by row, on any processor.
+    Scalar,
+    /// Tests many rows at once with AVX2. On a processor without it, the same as `Scalar`.
+    Vector,
+}
+
+impl Kernel {
+    /// Whether [`Kernel::Vector`] uses vector instructions on this processor.
+    pub fn has_vectors() -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return is_x86_feature_detected!("avx2");
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+}
+
+/// A batch's bins, one column for each feature, each padded to whole tiles.
+#[derive(Clone, Debug)]
+pub struct Bins {
+    rows: usize,
+    stride: usize,
+    bytes: Vec<u8>,
+}
+
+impl Bins {
+    pub fn new(features: usize, rows: usize) -> Self {
+        // The extra cache line keeps the columns of one tile from competing for the same cache sets.
+        let stride = rows.next_multiple_of(TILE) + 64;
+        Self { rows, stride, bytes: vec![0; features * stride] }
+    }
+
+    pub fn column(&self, feature: usize) -> &[u8] {
+        &self.bytes[feature * self.stride..][..self.rows]
+    }
+
+    pub fn column_mut(&mut self, feature: usize) -> &mut [u8] {
+        &mut self.bytes[feature * self.stride..][..self.rows]
+    }
+}
+
+/// The bins of [`TILE`] rows.
+#[derive(Clone, Copy)]
+struct Tile<'a> {
+    bytes: &'a [u8],
+    stride: usize,
+}
+
+/// Which bins go right.
+#[derive(Clone, Copy, Debug)]
+enum Test {
+    /// Those with `bin - shift > limit` in wrapping bytes. A shift of 1 turns the missing bin into the largest.
+    Above {
+        shift: u8,
+        limit: u8,
+    },
+    Among(BinSet),
+}
+
+/// One branch, as the kernels read it.
+///
+/// A row carries a *slot*, at first 0. Going left keeps it; going right at the tree's k-th branch makes it k + 1.
+/// So a tree with n branches ends with slots 0 to n, one for each leaf.
+#[derive(Clone, Copy, Debug)]
+struct Step {
+    feature: u16,
+    test: Test,
+    /// The slot of the rows that reach this branch.
+    slot: u32,
+    /// The next step on the left and on the right; 0 at a leaf.
+    next: [u32; 2],
+}
+
+#[derive(Clone, Debug)]
+struct Compiled {
+    steps: Vec<Step>,
+    /// For each four arms, the scores by slot.
+    leaves: Vec<Vec<Quad>>,
+}
+
+impl Compiled {
+    fn new(tree: &Tree, arms: usize) -> Self {
+        let mut leaves = vec![vec![Quad::default(); tree.0.len().div_ceil(2)]; arms.div_ceil(4)];
+        let mut slots = vec![0; tree.0.len()];
+        let mut steps = Vec::new();
+        // Children are numbered in the order of their parents, so the k-th branch has the left child 2k + 1.
+        let step_of = |node: usize| if let Node::Branch(branch) = &tree.0[node] { branch.left / 2 } else { 0 };
+        for (index, node) in tree.0.iter().enumerate() {
+            let slot = slots[index];
+            match node {
+                Node::Leaf(scores) => {
+                    for (arm, &score) in scores.iter().enumerate() {
+                        leaves[arm / 4][slot as usize][arm % 4] = score;
+                    }
+                }
+                Node::Branch(branch) => {
+                    let (split, left) = (branch.split, branch.left as usize);
+                    let shift = u8::from(split.missing == Side::Right);
+                    let test = match split.cut {
+                        Cut::UpTo(last) => Test::Above { shift, limit: last - shift },
+                        Cut::Among(_) => Test::Among((0..=u8::MAX).filter(|&bin| !split.goes_left(bin)).collect()),
+                    };
+                    steps.push(Step { feature: split.feature, test, slot, next: [step_of(left), step_of(left + 1)] });
+                    (slots[left], slots[left + 1]) = (slot, steps.len() as u32);
+                }
+            }
+        }
+        Self { steps, leaves }
+    }
+
+    #[inline]
+    fn add_leaves<Slot: Copy + Into<u32>>(&self, slots: &[Slot; TILE], sums: &mut [[Quad; TILE]]) {
+        for (sums, leaves) in sums.iter_mut().zip(&self.leaves) {
+            for (sum, &slot) in sums.iter_mut().zip(slots) {
+                let leaf = leaves[slot.into() as usize];
+                *sum = std::array::from_fn(|arm| sum[arm] + leaf[arm]);
+            }
+        }
+    }
+
+    fn add(&self, kernel: Kernel, tile: Tile, sums: &mut [[Quad; TILE]]) {
+        match kernel {
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Vector if let Some(slots) = avx2::slots(&self.steps, tile) => self.add_leaves(&slots, sums),
+            _ => self.add_leaves(&scalar::slots(&self.steps, tile), sums),
+        }
+    }
+}
+
+/// A policy's trees, laid out for the kernels.
+#[derive(Clone, Debug)]
+pub struct Scorer {
+    arms: usize,
+    trees: Vec<Compiled>,
+}
+
+impl Scorer {
+    pub fn new(policy: &Policy) -> Self {
+        let arms = policy.contract().arms.len();
+        Self { arms, trees: policy.trees().iter().map(|tree| Compiled::new(tree, arms)).collect() }
+    }
+
+    /// One column of scores for each arm.
+    pub fn score(&self, kernel: Kernel, bins: &Bins) -> Vec<Vec<f32>> {
+        let mut columns: Vec<Vec<f32>> = (0..self.arms).map(|_| Vec::with_capacity(bins.rows)).collect();
+        let mut sums = vec![[Quad::default(); TILE]; self.arms.div_ceil(4)];
+        for start in (0..bins.rows).step_by(TILE) {
+            sums.as_flattened_mut().fill(Quad::default());
+            let tile = Tile { bytes: &bins.bytes[start..], stride: bins.stride };
+            self.trees.iter().for_each(|tree| tree.add(kernel, tile, &mut sums));
+            for (arm, column) in columns.iter_mut().enumerate() {
+                let sums = sums[arm / 4].iter().take(bins.rows - start);
+                column.extend(sums.map(|sum| sum[arm % 4] / self.trees.len() as f32));
+            }
+        }
+        columns
+    }
+}

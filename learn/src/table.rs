@@ -1,0 +1,76 @@
+//! Rows as learning takes them: a batch of columns, free of any file format.
+
+use crate::hash;
+use crate::text::{self, Reading};
+
+/// One feature's values in a batch.
+#[derive(Clone, Debug)]
+pub enum Column<'a> {
+    /// NaN stands for a missing value.
+    Numbers(Vec<f32>),
+    Texts(Vec<Option<&'a str>>),
+}
+
+/// A batch of an experiment's rows, each with an arm and an outcome. Features are in name order.
+#[derive(Clone, Debug, Default)]
+pub struct Rows<'a> {
+    pub features: Vec<Column<'a>>,
+    pub arms: Vec<&'a str>,
+    pub outcomes: Vec<f64>,
+    pub ids: Option<Vec<&'a str>>,
+}
+
+/// A cell that cannot be used. The caller knows which file and line the row came from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadCell {
+    pub row: usize,
+    pub message: String,
+}
+
+const MISSING: u64 = u64::MAX;
+
+/// The hash input of a number, with one spelling for zero and one for missing.
+#[inline]
+pub(crate) fn number_bits(value: f32) -> u64 {
+    if value.is_nan() { MISSING } else { u64::from((value + 0.0).to_bits()) }
+}
+
+/// The hash input of a category.
+pub(crate) fn category_bits(value: Option<&str>) -> u64 {
+    value.map_or(MISSING, hash::text)
+}
+
+impl Reading<'_> {
+    /// The cell as a feature's value; NaN unless it is a number or a boolean.
+    pub(crate) fn number(self) -> f32 {
+        match self {
+            Self::Number(number) => number as f32,
+            Self::Boolean(value) => f32::from(value),
+            Self::Missing | Self::Word(_) => f32::NAN,
+        }
+    }
+}
+
+impl Column<'_> {
+    /// Each cell as a category's name. Numbers have no spelling of their own, so the reader supplies text.
+    pub(crate) fn categories(&self) -> Option<impl Iterator<Item = Option<&str>>> {
+        match self {
+            Self::Numbers(_) => None,
+            Self::Texts(cells) => Some(cells.iter().map(|cell| cell.and_then(text::present))),
+        }
+    }
+}
+
+impl Rows<'_> {
+    /// Each row's hash over its arm and outcome, to be extended by each feature in turn.
+    pub(crate) fn start_hashes(&self) -> Vec<u64> {
+        let hash = |(arm, outcome): (&&str, &f64)| hash::chain(hash::text(arm), (outcome + 0.0).to_bits());
+        self.arms.iter().zip(&self.outcomes).map(hash).collect()
+    }
+}
+
+pub(crate) fn extend_hashes(hashes: &mut [u64], values: impl Iterator<Item = u64>) {
+    for (hash, value) in hashes.iter_mut().zip(values) {
+        *hash = hash::chain(*hash, value);
+    }
+}

@@ -1,0 +1,78 @@
+//! Random policies and rows, for the kernels' tests and benchmark.
+
+use policyjob_learn::arms::ArmId;
+use policyjob_learn::contract::{Binning, Contract, Feature};
+use policyjob_learn::decision::{Decision, Goal};
+use policyjob_learn::policy::Policy;
+use policyjob_learn::score::Bins;
+use policyjob_learn::split::{Cut, Side, Split};
+use policyjob_learn::tree::{Node, Shape, Tree};
+use rand::Rng;
+
+pub struct Forest {
+    pub trees: usize,
+    pub depth: u32,
+    pub features: usize,
+    pub arms: usize,
+    pub bins: usize,
+    /// The chance that a feature is a category.
+    pub categories: f64,
+    /// The chance that a node above the last level is split.
+    pub fullness: f64,
+}
+
+impl Forest {
+    pub fn policy(&self, rng: &mut impl Rng) -> Policy {
+        let names = |count: usize| (0..count).map(|index| format!("n{index:03}")).collect::<Vec<_>>();
+        let feature = |name| {
+            let binning = if rng.random_bool(self.categories) {
+                Binning::Category { categories: names(self.bins), rare: Vec::new() }
+            } else {
+                Binning::Number { boundaries: (1..self.bins).map(|value| value as f32).collect(), binary: false }
+            };
+            Feature { name, binning }
+        };
+        let contract = Contract {
+            features: names(self.features).into_iter().map(feature).collect(),
+            id: None,
+            treatment: "arm".into(),
+            arms: names(self.arms),
+            control: ArmId(0),
+            outcome: "y".into(),
+        };
+        let trees = (0..self.trees).map(|_| self.tree(&contract, rng)).collect();
+        Policy::new(contract, Decision::new(Goal::Maximize, self.arms), trees).unwrap()
+    }
+
+    fn tree(&self, contract: &Contract, rng: &mut impl Rng) -> Tree {
+        let mut shape = Shape::default();
+        let mut level = 0..1;
+        for _ in 0..self.depth {
+            for node in level.clone() {
+                let feature = rng.random_range(0..self.features);
+                let cut = if contract.features[feature].is_category() {
+                    Cut::Among((1..=self.bins as u8).filter(|_| rng.random()).collect())
+                } else {
+                    Cut::UpTo(rng.random_range(1..=self.bins as u8))
+                };
+                let missing = if rng.random() { Side::Left } else { Side::Right };
+                if rng.random_bool(self.fullness) {
+                    shape.split(node, Split { feature: feature as u16, cut, missing }, 1.0);
+                }
+            }
+            level = level.end..shape.nodes().len() as u32;
+        }
+        let mut leaf = || Node::Leaf((0..self.arms).map(|_| rng.random_range(-9.0..9.0)).collect());
+        Tree(shape.nodes().iter().map(|branch| branch.map_or_else(&mut leaf, Node::Branch)).collect())
+    }
+
+    /// Rows with a tenth of their values missing.
+    pub fn rows(&self, rows: usize, rng: &mut impl Rng) -> Bins {
+        let mut bins = Bins::new(self.features, rows);
+        for feature in 0..self.features {
+            bins.column_mut(feature)
+                .fill_with(|| if rng.random_bool(0.1) { 0 } else { rng.random_range(1..=self.bins as u8) });
+        }
+        bins
+    }
+}

@@ -1,0 +1,61 @@
+//! A cache with a budget in bytes, which evicts what was used longest ago.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+
+pub struct Cache<K, V> {
+    budget: usize,
+    bytes: usize,
+    clock: u64,
+    entries: HashMap<K, (u64, usize, V)>,
+    by_age: BTreeMap<u64, K>,
+}
+
+impl<K: Clone + Eq + Hash, V> Cache<K, V> {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, bytes: 0, clock: 0, entries: HashMap::new(), by_age: BTreeMap::new() }
+    }
+
+    pub fn take(&mut self, key: &K) -> Option<V> {
+        let (used, bytes, value) = self.entries.remove(key)?;
+        self.by_age.remove(&used);
+        self.bytes -= bytes;
+        Some(value)
+    }
+
+    pub fn get(&mut self, key: &K) -> Option<&V> {
+        let (used, _, value) = self.entries.get_mut(key)?;
+        self.clock += 1;
+        self.by_age.remove(&std::mem::replace(used, self.clock));
+        self.by_age.insert(self.clock, key.clone());
+        Some(value)
+    }
+
+    pub fn insert(&mut self, key: K, value: V, bytes: usize) {
+        self.take(&key);
+        self.clock += 1;
+        self.bytes += bytes;
+        self.by_age.insert(self.clock, key.clone());
+        self.entries.insert(key, (self.clock, bytes, value));
+        while self.bytes > self.budget
+            && let Some((_, oldest)) = self.by_age.pop_first()
+        {
+            self.take(&oldest);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_least_recently_used_goes_when_the_budget_is_passed() {
+        let mut cache = Cache::new(10);
+        cache.insert("a", 1, 4);
+        cache.insert("b", 2, 4);
+        cache.get(&"a");
+        cache.insert("c", 3, 4);
+        assert_eq!(["a", "b", "c"].map(|key| cache.take(&key)), [Some(1), None, Some(3)]);
+    }
+}

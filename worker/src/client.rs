@@ -1,0 +1,175 @@
+//! A worker process: it dials the driver, runs what it is given, and dials again if the driver goes away.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::time::{Instant, sleep, sleep_until};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Code, Status, Streaming};
+
+use crate::failure::Failure;
+use crate::pool::Pool;
+use crate::protocol::driver_client::DriverClient;
+use crate::protocol::from_worker::Message as Said;
+use crate::protocol::to_worker::Message as Heard;
+use crate::protocol::{self, FromWorker, Heartbeat, Hello, Leaving, ToWorker, Welcome};
+use crate::shuffle::client::{Client, Remote};
+use crate::task::{Assignment, Report};
+use crate::tasks::{Executor, Resources};
+use crate::{lock, tls};
+
+/// How long a worker that is told to stop goes on with the tasks that it has. Its pod's grace period is longer.
+pub const LAST_TASKS: Duration = Duration::from_secs(5);
+
+/// How long a worker tries to reach a driver. It outlasts a controller's restart, and then frees the quota.
+const GIVE_UP: Duration = Duration::from_secs(600);
+
+pub struct Settings {
+    pub driver: String,
+    pub job: String,
+    /// The certificate, in PEM, of the authority that signed the servers'.
+    pub authority: String,
+    /// Read anew for each call, since the kubelet renews it.
+    pub token_file: PathBuf,
+    pub threads: usize,
+    pub resources: Resources,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot start the worker's threads: {0}")]
+    Threads(#[from] std::io::Error),
+    #[error("the controller does not take this worker: {0}")]
+    Refused(String),
+    #[error("cannot reach the controller at {0}: {1}")]
+    Unreachable(String, String),
+}
+
+/// Works until `stop` is cancelled.
+pub async fn work(settings: &Settings, stop: &CancellationToken) -> Result<(), Error> {
+    let pool = Pool::new(settings.threads)?;
+    let (mut last_contact, mut pause) = (Instant::now(), Duration::ZERO);
+    while let Some(joined) = stop
+        .run_until_cancelled(async {
+            sleep(pause).await;
+            Stay::join(settings).await
+        })
+        .await
+    {
+        pause = (pause * 2).clamp(Duration::from_millis(50), Duration::from_secs(1));
+        match joined {
+            Ok(stay) => {
+                if let Err(status) = stay.serve(&pool, stop).await {
+                    tracing::warn!(cause = status.message(), "lost the controller");
+                }
+                (last_contact, pause) = (Instant::now(), Duration::from_millis(50));
+            }
+            Err(status) if status.code() == Code::FailedPrecondition => {
+                return Err(Error::Refused(status.message().into()));
+            }
+            Err(status) if last_contact.elapsed() > GIVE_UP => {
+                return Err(Error::Unreachable(settings.driver.clone(), status.message().into()));
+            }
+            Err(status) => tracing::info!(cause = status.message(), "waiting for the controller"),
+        }
+    }
+    Ok(())
+}
+
+fn broken(error: impl std::error::Error) -> Status {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    Status::unavailable(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+}
+
+/// One connection to one driver.
+struct Stay {
+    outgoing: UnboundedSender<FromWorker>,
+    incoming: Streaming<ToWorker>,
+    shuffle: Arc<Remote>,
+    executor: Arc<Executor>,
+}
+
+impl Stay {
+    async fn join(settings: &Settings) -> Result<Self, Status> {
+        let token = std::fs::read_to_string(&settings.token_file).map_err(broken)?;
+        let channel =
+            tls::endpoint(&settings.driver, &settings.authority).map_err(broken)?.connect().await.map_err(broken)?;
+        let mut client = DriverClient::new(channel).max_decoding_message_size(protocol::MAX_ASSIGNMENT_BYTES);
+        let (outgoing, queue) = unbounded_channel();
+        let hello =
+            Hello { protocol: protocol::VERSION.into(), job: settings.job.clone(), slots: settings.threads as u32 };
+        outgoing.send(FromWorker { message: Some(Said::Hello(hello)) }).map_err(broken)?;
+        let mut incoming =
+            client.work(protocol::authorised(UnboundedReceiverStream::new(queue), &token)?).await?.into_inner();
+        let Some(Heard::Welcome(Welcome { job, scope, shuffle_token })) =
+            incoming.message().await?.and_then(|first| first.message)
+        else {
+            return Err(Status::unavailable("the controller sent no welcome"));
+        };
+        tracing::info!(threads = settings.threads, "joined the job");
+        let (client, runtime) = (Client::new(settings.authority.clone()), tokio::runtime::Handle::current());
+        let shuffle = Arc::new(Remote { client, runtime, scope, token: Mutex::new(shuffle_token) });
+        let executor =
+            Arc::new(Executor::new(protocol::decode(&job).map_err(broken)?, shuffle.clone(), settings.resources));
+        Ok(Self { outgoing, incoming, shuffle, executor })
+    }
+
+    fn say(&self, message: Said) -> Result<(), Status> {
+        self.outgoing.send(FromWorker { message: Some(message) }).map_err(broken)
+    }
+
+    fn report(&self, report: &Report) -> Result<(), Status> {
+        let mut bytes = protocol::encode(report).map_err(broken)?;
+        if bytes.len() + 16 > protocol::MAX_REPORT_BYTES {
+            let cause = format!(
+                "a task's report takes {} bytes, past the limit of {}",
+                bytes.len(),
+                protocol::MAX_REPORT_BYTES
+            );
+            bytes = protocol::encode(&Report { attempt: report.attempt, outcome: Err(Failure::Invalid(cause)) })
+                .map_err(broken)?;
+        }
+        self.say(Said::Report(bytes))
+    }
+
+    async fn serve(mut self, pool: &Pool, stop: &CancellationToken) -> Result<(), Status> {
+        let (done, mut reports) = unbounded_channel();
+        let mut heartbeat = tokio::time::interval(protocol::HEARTBEAT);
+        let (mut attempts, mut deadline) = (BTreeSet::new(), None);
+        while deadline.is_none() || !attempts.is_empty() {
+            tokio::select! {
+                heard = self.incoming.message() => match heard?.and_then(|heard| heard.message) {
+                    Some(Heard::Assignment(bytes)) => {
+                        let (assignment, done): (Assignment, _) = (protocol::decode(&bytes).map_err(broken)?, done.clone());
+                        if attempts.insert(assignment.attempt.0) {
+                            pool.run(self.executor.clone(), assignment, move |report| drop(done.send(report)));
+                        }
+                    }
+                    Some(Heard::ShuffleToken(token)) => *lock(&self.shuffle.token) = token,
+                    Some(Heard::Welcome(_)) | None => return Ok(()),
+                },
+                Some(report) = reports.recv() => {
+                    attempts.remove(&report.attempt.0);
+                    self.report(&report)?;
+                }
+                _ = heartbeat.tick() => self.say(Said::Heartbeat(Heartbeat { attempts: attempts.iter().copied().collect() }))?,
+                () = stop.cancelled(), if deadline.is_none() => {
+                    deadline = Some(Instant::now() + LAST_TASKS);
+                    self.say(Said::Leaving(Leaving {}))?;
+                }
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => break,
+            }
+        }
+        // Ending the stream hands back what is unfinished. The driver ends its side once it has read the last report.
+        drop(self.outgoing);
+        let _ = tokio::time::timeout(Duration::from_secs(1), async {
+            while let Ok(Some(_)) = self.incoming.message().await {}
+        })
+        .await;
+        Ok(())
+    }
+}

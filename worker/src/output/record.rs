@@ -1,0 +1,125 @@
+//! The content of `result.json`, and the summary of it that becomes a job's status.
+
+use std::collections::BTreeMap;
+
+use policyjob_learn::evaluation::Evaluation;
+use policyjob_learn::split::Side;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A committed result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    /// The run's folder.
+    pub path: String,
+    /// Whether an earlier job had already committed this result.
+    pub reused: bool,
+    /// A hash of the features, arms, categories and boundaries.
+    pub contract_signature: String,
+    /// A hash of the contract, the trees and the decision rule.
+    pub policy_signature: String,
+    /// A hash of the scored rows and their scores, the same in any order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scores_signature: Option<String>,
+    pub rows: RowCounts,
+    /// The first split of the first tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_split: Option<RootSplit>,
+    /// What the policy decided for the scored rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Decided>,
+    /// Net value per row, on the holdout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evaluation: Option<Evaluation>,
+}
+
+/// Row counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RowCounts {
+    /// Rows of the training input, or of the scored input when nothing is trained.
+    pub read: u64,
+    /// Rows with no arm or no outcome.
+    pub skipped: u64,
+    pub trained: u64,
+    pub held_out: u64,
+    pub scored: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RootSplit {
+    pub feature: String,
+    /// Values up to this one go left. Unset for categories, and for a split of missing against present.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threshold: Option<f64>,
+    /// The first of the categories that go left.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub categories: Vec<String>,
+    /// Where missing values go.
+    pub missing: Side,
+    pub score: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Decided {
+    /// The cost of all actions.
+    pub spend: f64,
+    /// Rows by the arm that they were given.
+    pub actions: BTreeMap<String, u64>,
+}
+
+/// What the driver is told of a result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    pub summary: Summary,
+    pub warnings: Vec<String>,
+}
+
+/// Where the time went, for the driver that finished the run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timings {
+    pub stages: Vec<StageTime>,
+    pub workers: Vec<WorkerTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StageTime {
+    pub stage: String,
+    pub seconds: f64,
+    /// Tasks that were run, which leaves out what a checkpoint held.
+    pub tasks: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerTime {
+    pub name: String,
+    pub node: String,
+    pub tasks: u64,
+    pub busy_seconds: f64,
+}
+
+/// A file of a result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileEntry {
+    /// From the run's folder.
+    pub path: String,
+    pub bytes: u64,
+    pub sha256: String,
+}
+
+/// `result.json`, the commit mark.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format_version: u32,
+    pub run: String,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub warnings: Vec<String>,
+    /// Each arm's column in the scores.
+    pub score_columns: BTreeMap<String, String>,
+    pub files: Vec<FileEntry>,
+    pub timings: Timings,
+}

@@ -1,0 +1,136 @@
+//! A run's work files, in `OUTPUT/work/ID`. They are its checkpoint, and they go after the commit.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use policyjob_learn::contract::Contract;
+use policyjob_learn::profile::Request;
+use policyjob_learn::scale::Scale;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{Failure, Result};
+use crate::input::Source;
+use crate::input::select::Kept;
+use crate::protocol::{decode, encode};
+use crate::seal;
+use crate::storage::{self, Durability, Storage};
+use crate::task::{Dimensions, RunId};
+
+/// The names of work files.
+#[derive(Clone, Copy, Debug)]
+pub enum Name {
+    /// A [`Manifest`].
+    Manifest,
+    /// An [`Experiment`].
+    Experiment,
+    Tree(u32),
+    /// The policy, as JSON.
+    Policy,
+    /// A [`Training`], written after the policy.
+    Training,
+    Evaluation,
+    /// A [`super::scores::Receipt`], written after its split's scores.
+    Receipt(u32),
+}
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Manifest => write!(formatter, "manifest"),
+            Self::Experiment => write!(formatter, "experiment"),
+            Self::Tree(tree) => write!(formatter, "tree-{tree}"),
+            Self::Policy => write!(formatter, "policy"),
+            Self::Training => write!(formatter, "training"),
+            Self::Evaluation => write!(formatter, "evaluation"),
+            Self::Receipt(split) => write!(formatter, "receipt-{split}"),
+        }
+    }
+}
+
+/// The pinned inputs, and the columns that the job takes from them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub train: Option<(Source, Request)>,
+    pub score: Option<(Source, Vec<Kept>)>,
+}
+
+/// What the profile found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Experiment {
+    pub contract: Contract,
+    pub scale: Scale,
+    pub arm_rows: Vec<u64>,
+    pub skipped: u64,
+}
+
+impl Experiment {
+    pub fn dimensions(&self) -> Dimensions {
+        Dimensions {
+            rows: self.arm_rows.iter().sum(),
+            features: self.contract.features.len() as u16,
+            arms: self.contract.arms.len() as u8,
+            bins: self.contract.features.iter().map(|feature| feature.bins() as u16).max().unwrap_or(0),
+        }
+    }
+}
+
+/// Each arm's training rows and mean outcome.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Training {
+    pub arm_rows: Vec<u64>,
+    pub arm_means: Vec<f64>,
+}
+
+pub struct WorkFolder<'a> {
+    pub storage: &'a Storage,
+    pub output: &'a str,
+    pub run: RunId,
+}
+
+impl WorkFolder<'_> {
+    fn address(&self) -> String {
+        format!("{}/work/{}", self.output, self.run)
+    }
+
+    pub fn save_bytes(&self, name: Name, content: Vec<u8>) -> Result<()> {
+        self.storage.replace(&format!("{}/{name}", self.address()), seal::seal(content), Durability::Scratch)
+    }
+
+    pub fn save(&self, name: Name, value: &impl Serialize) -> Result<()> {
+        self.save_bytes(name, encode(value)?)
+    }
+
+    /// A file's content. One that is damaged casts doubt on the rest, so all are cleared.
+    pub fn load_bytes(&self, name: Name) -> Result<Bytes> {
+        let address = format!("{}/{name}", self.address());
+        let sealed = self
+            .storage
+            .read(&address)?
+            .ok_or_else(|| Failure::StartOver(format!("the work file {address} is gone")))?;
+        match seal::open(&sealed) {
+            Some(content) => Ok(content),
+            None => self.clear().and(Err(Failure::StartOver(format!("the work file {address} is damaged")))),
+        }
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, name: Name) -> Result<T> {
+        decode(&self.load_bytes(name)?)
+    }
+
+    /// A test of whether a work file is there.
+    pub fn saved(&self) -> Result<impl Fn(Name) -> bool> {
+        let addresses: BTreeSet<String> =
+            self.storage.list(&self.address())?.into_iter().map(|file| file.address).collect();
+        Ok(move |name: Name| addresses.contains(&format!("{}/{name}", self.address())))
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        self.storage.delete_folder(&self.address())?;
+        if storage::is_local(self.output) {
+            // It fails, as it should, while another run has work files there.
+            let _ = std::fs::remove_dir(format!("{}/work", self.output));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! Tasks and their reports: all that passes between a driver and its workers.
+//!
+//! A task is a pure function of the job, the pinned inputs and its blocks, so it can be repeated, moved or run twice.
+//! No report holds rows or histograms.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use policyjob_learn::split::Candidate;
+use policyjob_learn::tree::Shape;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+use crate::output::record::Timings;
+
+/// One try at a task. It also names the blocks which that try made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptId(pub u64);
+
+/// The hash of everything that decides a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RunId(pub [u8; 10]);
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&hex::encode(self.0))
+    }
+}
+
+/// The address of a shuffle service.
+pub type Service = Arc<str>;
+
+/// Where an earlier task left its blocks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stored {
+    pub service: Service,
+    pub attempt: AttemptId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub attempt: AttemptId,
+    pub run: RunId,
+    pub task: Arc<Task>,
+    /// The outputs of the tasks that this one reads, as [`Task`] lists them.
+    pub inputs: Vec<Stored>,
+    /// The services to offer this task's blocks to, the worker's own node's first.
+    pub put_to: Vec<Service>,
+}
+
+/// A tree that is being grown, by its number in the forest.
+pub type Growing = (u32, Arc<Shape>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Task {
+    /// Pins the inputs and looks for a committed result or a checkpoint.
+    Inspect,
+    /// Summarises one split, reading the features in `categories` as such.
+    Profile { split: u32, categories: Vec<u16> },
+    /// Merges every `Profile` into the contract.
+    Contract { categories: Vec<u16> },
+    /// Bins one split's rows and deals them out to `blocks` blocks.
+    Scatter { split: u32, blocks: u32 },
+    /// Joins one block from every `Scatter`.
+    Gather { block: u32 },
+    /// Counts one `Gather`'s rows into histograms, one block of them for each reducer.
+    Count { wave: Arc<Wave>, trees: Vec<Growing> },
+    /// Merges one reducer's histograms from each of `blocks` `Count`s and searches them. Any further inputs are the
+    /// `Search`es that kept the parents' histograms.
+    Search { wave: Arc<Wave>, reducer: u32, blocks: u32 },
+    /// Sums one `Gather`'s rows by leaf.
+    Fill { trees: Vec<Growing> },
+    /// Merges each of `blocks` `Fill`s and saves the finished trees. The further inputs are every `Gather`.
+    Finish { trees: Vec<Growing>, blocks: u32 },
+    /// Makes the policy from the saved trees and every `Gather`.
+    Assemble,
+    /// Sums over one `Gather`'s holdout.
+    Evaluate,
+    /// Merges every `Evaluate`.
+    Conclude,
+    /// Scores one split into one file.
+    Score { split: u32 },
+    /// Publishes the result.
+    Commit { timings: Timings },
+}
+
+impl Task {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Inspect => "Inspect",
+            Self::Profile { .. } => "Profile",
+            Self::Contract { .. } => "Contract",
+            Self::Scatter { .. } => "Scatter",
+            Self::Gather { .. } => "Gather",
+            Self::Count { .. } => "Count",
+            Self::Search { .. } => "Search",
+            Self::Fill { .. } => "Fill",
+            Self::Finish { .. } => "Finish",
+            Self::Assemble => "Assemble",
+            Self::Evaluate => "Evaluate",
+            Self::Conclude => "Conclude",
+            Self::Score { .. } => "Score",
+            Self::Commit { .. } => "Commit",
+        }
+    }
+}
+
+/// Nodes of one level whose histograms are built and searched together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Wave {
+    pub nodes: Vec<Counted>,
+    /// Each reducer's features.
+    pub reducers: Vec<Range<usize>>,
+    /// Whether siblings are derived by subtraction, for which every feature is counted and not only those searched.
+    pub subtracts: bool,
+    /// Whether the next level needs these histograms. A search keeps one block for each node that it searched.
+    pub keeps: bool,
+}
+
+/// A node whose rows are counted.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Counted {
+    pub tree: u32,
+    pub node: u32,
+    pub sibling: Option<Derived>,
+}
+
+/// A node whose histograms are its parent's less its sibling's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Derived {
+    pub node: u32,
+    /// Which of the search's further inputs kept the parent's histograms, and in which block.
+    pub parent_input: u32,
+    pub parent_block: u32,
+}
+
+impl Wave {
+    /// The tree and node of each result of a search, in order.
+    pub fn searched(&self) -> impl Iterator<Item = (u32, u32)> {
+        let nodes = |counted: &Counted| {
+            let tree = counted.tree;
+            [Some(counted.node), counted.sibling.map(|sibling| sibling.node)]
+                .into_iter()
+                .flatten()
+                .map(move |node| (tree, node))
+        };
+        self.nodes.iter().flat_map(nodes)
+    }
+}
+
+/// What the driver needs to know of the training rows to size its tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dimensions {
+    pub rows: u64,
+    pub features: u16,
+    pub arms: u8,
+    /// The most bins that a feature has.
+    pub bins: u16,
+}
+
+/// A run's size, and how much of it earlier drivers have finished.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inspection {
+    pub run: RunId,
+    pub train_splits: u32,
+    pub score_splits: u32,
+    pub dimensions: Option<Dimensions>,
+    pub saved_trees: Vec<u32>,
+    pub assembled: bool,
+    pub evaluated: bool,
+    pub scored_splits: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Output {
+    Done,
+    Inspected(Inspection),
+    /// These features are categories, some of which look like numbers, so the profile must be taken again.
+    Declare(Vec<u16>),
+    Contract(Dimensions),
+    /// The best split of each searched node among one reducer's features.
+    Splits(Vec<Option<Candidate>>),
+    /// The [`crate::output::record::Published`] result, as JSON.
+    Published(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub output: Output,
+    /// The service that took the task's blocks, if it made any.
+    pub service: Option<Service>,
+    pub shuffled_bytes: u64,
+    /// Rows read from the input.
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub attempt: AttemptId,
+    pub outcome: Result<Finished, Failure>,
+}

@@ -1,0 +1,82 @@
+//! How a task gets and puts blocks: sealed on the way out, checked on the way in.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::Context;
+use crate::failure::{Failure, Result};
+use crate::protocol::decode;
+use crate::seal;
+use crate::shuffle::{BlockId, ShuffleError};
+use crate::task::{Service, Stored};
+
+/// How many blocks a task that merges many holds at once.
+pub const FAN_IN: usize = 8;
+
+impl Context<'_> {
+    /// Stores the task's blocks with the first service that takes them.
+    pub(super) fn put(&self, blocks: Vec<Vec<u8>>) -> Result<Option<Service>> {
+        if blocks.is_empty() {
+            return Ok(None);
+        }
+        let blocks: Vec<Bytes> = blocks.into_iter().map(seal::seal).collect();
+        let mut failure = Failure::NoShuffle("no shuffle service is ready".into());
+        for service in &self.assignment.put_to {
+            match self.executor.shuffle.put(service, self.assignment.attempt, &blocks) {
+                Ok(()) => return Ok(Some(service.clone())),
+                Err(error @ ShuffleError::JobFull(_)) => failure = Failure::Fault(error.to_string()),
+                Err(_) if matches!(failure, Failure::Fault(_)) => {}
+                Err(error) => {
+                    failure = Failure::NoShuffle(format!("the shuffle service at {service} took no blocks: {error}"))
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    /// The wanted blocks in order, with one call to each service.
+    pub(super) fn get<'a>(&self, wanted: impl IntoIterator<Item = (&'a Stored, u32)>) -> Result<Vec<Bytes>> {
+        let mut by_service: BTreeMap<&Service, (Vec<usize>, Vec<BlockId>)> = BTreeMap::new();
+        let mut blocks = Vec::new();
+        for (stored, index) in wanted {
+            let (places, ids) = by_service.entry(&stored.service).or_default();
+            places.push(blocks.len());
+            ids.push(BlockId { attempt: stored.attempt, index });
+            blocks.push(Bytes::new());
+        }
+        for (service, (places, ids)) in by_service {
+            let sealed = self.executor.shuffle.get(service, &ids).map_err(|error| match error {
+                ShuffleError::Missing(attempt) => Failure::BlockLost(attempt),
+                ShuffleError::Refused(_) => Failure::NoShuffle(error.to_string()),
+                _ => Failure::ServiceLost(service.to_string()),
+            })?;
+            for (index, (place, id)) in places.into_iter().zip(ids).enumerate() {
+                blocks[place] = sealed.get(index).and_then(seal::open).ok_or(Failure::BlockLost(id.attempt))?;
+            }
+        }
+        Ok(blocks)
+    }
+
+    /// One block of the task's only input.
+    pub(super) fn get_one(&self, index: u32) -> Result<Bytes> {
+        let block = self.get(self.assignment.inputs.first().map(|input| (input, index)))?.pop();
+        block.ok_or_else(|| Failure::bug("a task has no input"))
+    }
+
+    /// Hands `take` the value in one block of each input, in order.
+    pub(super) fn merge<T: DeserializeOwned>(
+        &self,
+        inputs: &[Stored],
+        index: u32,
+        mut take: impl FnMut(T),
+    ) -> Result<()> {
+        for inputs in inputs.chunks(FAN_IN) {
+            for block in self.get(inputs.iter().map(|input| (input, index)))? {
+                take(decode(&block)?);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! Profile: one pass over the training rows, and the contract that follows from it.
+
+use policyjob_learn::decision::Decision;
+use policyjob_learn::profile::{ColumnType, Conclusion, Profile, Request};
+use policyjob_learn::table::Rows;
+
+use super::{Context, Made, expected};
+use crate::failure::Result;
+use crate::input::{Batch, select};
+use crate::output::work::{Experiment, Name};
+use crate::protocol::encode;
+use crate::task::Output;
+
+/// Reads a split of the experiment, as [`Batch::experiment`] does a batch. Returns the rows read, used or not.
+pub(super) fn read_experiment(
+    context: &Context,
+    split: u32,
+    features: &[(&str, bool)],
+    mut take: impl FnMut(&Batch, &Rows, &[usize]) -> Result<()>,
+) -> Result<u64> {
+    let (train, manifest) = (context.train()?, context.manifest()?);
+    let roles = [&train.treatment, &train.outcome].into_iter().chain(&train.id).map(String::as_str);
+    let names = features.iter().map(|&(name, _)| name).chain(roles).collect();
+    let (source, _) = expected(&manifest.train)?;
+    source.read(&context.executor.storage, split, names, |batch| {
+        batch.experiment(train, features, |rows, used| take(batch, rows, used))
+    })
+}
+
+fn request(context: &Context, categories: &[u16]) -> Result<Request> {
+    let mut request = expected(&context.manifest()?.train)?.1.clone();
+    for (_, feature) in (0..).zip(&mut request.features).filter(|(index, _)| categories.contains(index)) {
+        feature.declared = Some(ColumnType::Category);
+    }
+    Ok(request)
+}
+
+pub fn profile(context: &Context, split: u32, categories: &[u16]) -> Result<Made> {
+    let request = request(context, categories)?;
+    let features: Vec<_> = request
+        .features
+        .iter()
+        .map(|feature| (feature.name.as_str(), feature.declared == Some(ColumnType::Category)))
+        .collect();
+    let mut profile = Profile::new(features.len());
+    let rows = read_experiment(context, split, &features, |batch, rows, used| {
+        profile.skipped += (batch.rows() - used.len()) as u64;
+        profile.add(&request, rows, &|row| batch.place(used[row]));
+        Ok(())
+    })?;
+    Ok(Made { rows, ..Made::blocks(vec![encode(&profile)?]) })
+}
+
+pub fn contract(context: &Context, categories: &[u16]) -> Result<Made> {
+    let (request, train) = (request(context, categories)?, context.train()?);
+    let mut profile = Profile::new(request.features.len());
+    context.merge(&context.assignment.inputs, 0, |part| profile.merge(part))?;
+    let contract = match profile.conclude(&request)? {
+        Conclusion::Contract(contract) => contract,
+        Conclusion::Declare(features) => return Ok(Output::Declare(features).into()),
+    };
+    let experiment = Experiment {
+        contract,
+        scale: profile.outcomes().scale(),
+        arm_rows: profile.arm_rows(),
+        skipped: profile.skipped,
+    };
+    let (arms, dimensions) = (&experiment.contract.arms, experiment.dimensions());
+    // Whatever depends on the arms is checked now, so that a mistake does not wait for the end of training.
+    train.learner.check(dimensions.rows, arms.len(), profile.outcomes().is_binary())?;
+    Decision::new(train.goal, arms.len()).priced(&context.executor.job.prices, arms)?;
+    context.manifest()?.score.iter().try_for_each(|(_, kept)| select::check_kept(kept, arms))?;
+    context.work().save(Name::Experiment, &experiment)?;
+    Ok(Output::Contract(dimensions).into())
+}
