@@ -1,1 +1,5 @@
-fn main() {}
+//! The `policyjob` command.
+
+fn main() -> std::process::ExitCode {
+    policyjob::cli::main()
+}

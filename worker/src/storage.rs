@@ -62,7 +62,6 @@ pub fn is_local(address: &str) -> bool {
 }
 
 fn connect(root: &str, durability: Durability) -> object_store::Result<Arc<dyn ObjectStore>> {
-    crate::tls::install_provider();
     Ok(match root.split_once("://").map(|(scheme, _)| scheme) {
         None => Arc::new(LocalFileSystem::new().with_fsync(durability == Durability::Lasting)),
         Some("s3") => Arc::new(AmazonS3Builder::from_env().with_url(root).build()?),

@@ -56,9 +56,9 @@ pub enum Task {
     /// Pins the inputs and looks for a committed result or a checkpoint.
     Inspect,
     /// Summarises one split, reading the features in `categories` as such.
-    Profile { split: u32, categories: Vec<u16> },
+    Profile { split: u32, categories: Arc<[u16]> },
     /// Merges every `Profile` into the contract.
-    Contract { categories: Vec<u16> },
+    Contract { categories: Arc<[u16]> },
     /// Bins one split's rows and deals them out to `blocks` blocks.
     Scatter { split: u32, blocks: u32 },
     /// Joins one block from every `Scatter`.
@@ -189,8 +189,11 @@ pub struct Finished {
     pub output: Output,
     /// The service that took the task's blocks, if it made any.
     pub service: Option<Service>,
+    /// Counts have a fixed width, so that a report's size does not depend on the data's.
+    #[serde(with = "postcard::fixint::le")]
     pub shuffled_bytes: u64,
     /// Rows read from the input.
+    #[serde(with = "postcard::fixint::le")]
     pub rows: u64,
 }
 

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use aws_lc_rs::rand::SystemRandom;
 use futures::{Stream, StreamExt};
-use ring::rand::SystemRandom;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpStream};
@@ -28,14 +28,11 @@ pub const TOKEN_KEY: &str = "token.key";
 const PING: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Makes ring the process's TLS provider, unless one is chosen already.
-pub fn install_provider() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
-
 /// 128 random bits, as text.
 pub fn random_name() -> String {
-    hex::encode(ring::rand::generate::<[u8; 16]>(&SystemRandom::new()).expect("the system gives random bytes").expose())
+    hex::encode(
+        aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new()).expect("the system gives random bytes").expose(),
+    )
 }
 
 /// What the controller and the shuffle service hold, and workers do not.
@@ -48,14 +45,12 @@ pub struct Identity {
 impl Identity {
     /// Makes an identity from a function that gives each part by name.
     pub fn new(part: impl Fn(&str) -> io::Result<Vec<u8>>) -> io::Result<Self> {
-        install_provider();
         let chain =
             CertificateDer::pem_slice_iter(&part(CERTIFICATE)?).collect::<Result<_, _>>().map_err(io::Error::other)?;
         let key = PrivateKeyDer::from_pem_slice(&part(PRIVATE_KEY)?).map_err(io::Error::other)?;
-        let mut config = rustls::ServerConfig::builder()
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .map_err(io::Error::other)?;
+        let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
+        let mut config = builder.with_no_client_auth().with_single_cert(chain, key).map_err(io::Error::other)?;
         config.alpn_protocols = vec![b"h2".to_vec()];
         Ok(Self { tls: Arc::new(config).into(), token_key: TokenKey::new(&part(TOKEN_KEY)?) })
     }
@@ -95,7 +90,6 @@ pub fn server() -> Server {
 
 /// A client's way to the server at `address`, given the authority's certificate in PEM.
 pub fn endpoint(address: &str, authority: &str) -> Result<Endpoint, tonic::transport::Error> {
-    install_provider();
     Endpoint::from_shared(format!("https://{address}"))?
         .connect_timeout(Duration::from_secs(3))
         .http2_keep_alive_interval(PING)

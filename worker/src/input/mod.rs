@@ -163,12 +163,18 @@ impl Header {
 
     /// Says that there is no such column, and which there are.
     pub fn unknown(&self, field: &str, name: &str) -> Failure {
+        let hint = match name {
+            "true" | "false" => {
+                "\n  YAML reads y, n, yes, no, on and off as true or false; put such a name in quotes".into()
+            }
+            _ => suggestion(name, self.names.iter().map(String::as_str)),
+        };
         Failure::Invalid(format!(
             "{field}: there is no column {} in {}\n  the columns are: {}{}",
             quote(name),
             self.first_file,
             list(self.names.iter().map(|name| quote(name))),
-            suggestion(name, self.names.iter().map(String::as_str))
+            hint
         ))
     }
 

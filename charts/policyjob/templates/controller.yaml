@@ -1,0 +1,78 @@
+{{- $container := dict "name" "shuffle" "resources" .Values.shuffle.resources }}
+{{- $shuffle := dict "containers" (list $container) "nodeSelector" .Values.shuffle.nodeSelector "tolerations" .Values.shuffle.tolerations }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "policyjob.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.controller.replicas }}
+  selector:
+    matchLabels:
+      {{- include "policyjob.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "policyjob.selector" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "policyjob.name" . }}
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "policyjob.selector" . | nindent 14 }}
+      containers:
+        - name: controller
+          image: {{ include "policyjob.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - controller
+            - --name={{ include "policyjob.name" . }}
+            - --image={{ include "policyjob.image" . }}
+            - --image-pull-policy={{ .Values.image.pullPolicy }}
+            - --shuffle-size={{ .Values.shuffle.size }}
+            - --shuffle-job-size={{ .Values.shuffle.jobSize }}
+            - {{ printf "--shuffle-template=%s" (dict "spec" $shuffle | toJson) | quote }}
+            {{- range .Values.watchNamespaces | uniq }}
+            - --watch={{ . }}
+            {{- end }}
+          env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            {{- with .Values.controller.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: workers, containerPort: 7070}
+            - {name: http, containerPort: 8080}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.controller.resources | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "policyjob.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "policyjob.selector" . | nindent 4 }}
+  ports:
+    - {name: workers, port: 7070, targetPort: workers}
+    - {name: http, port: 8080, targetPort: http}

@@ -1,0 +1,977 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: policyjobs.policyjob.dev
+spec:
+  group: policyjob.dev
+  names:
+    kind: PolicyJob
+    plural: policyjobs
+    shortNames:
+    - pj
+    singular: policyjob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.stage
+      name: Stage
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.workers.running
+      name: Workers
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Learns a treatment policy, scores rows with one, or does both.
+        properties:
+          spec:
+            description: >-
+              A job that learns a treatment policy from an experiment, scores rows with one,
+              or does both.
+            properties:
+              activeDeadlineSeconds:
+                description: "How long the job may run. Time queued or suspended does not count. Default: no limit."
+                format: int64
+                maximum: 2000000000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              backoffLimit:
+                description: "How often one task may fail through the job's own fault. Default: 4."
+                format: int64
+                maximum: 100.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              decision:
+                description: >-
+                  What outcomes are worth and what arms cost. A scoring job inherits what it
+                  leaves unset from the policy.
+                nullable: true
+                properties:
+                  costs:
+                    additionalProperties:
+                      format: double
+                      maximum: 1000000000000000.0
+                      minimum: 0.0
+                      type: number
+                    description: "Money per row that is given an arm, by arm. Default: 0."
+                    nullable: true
+                    type: object
+                  outcomeValue:
+                    description: "Money per unit of outcome. Default: 1."
+                    format: double
+                    maximum: 1000000000000000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                    x-kubernetes-validations:
+                    - message: must be above 0
+                      rule: self > 0.0
+                type: object
+              output:
+                description: Where results go.
+                properties:
+                  format:
+                    description: "The format of the scores. Default: Parquet."
+                    enum:
+                    - Parquet
+                    - null
+                    nullable: true
+                    type: string
+                  path:
+                    description: The folder that gets `runs/ID` and `latest.json`.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                        password or query in it
+                      rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                required:
+                - path
+                type: object
+                x-kubernetes-validations:
+                - message: path cannot be an http(s) URL, which is read only
+                  rule: "!self.path.startsWith('http://') && !self.path.startsWith('https://')"
+              pool:
+                description: "The PolicyPool whose share of the namespace's quota this job uses. Default: `default`."
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              score:
+                description: Gives each row of an input an arm.
+                nullable: true
+                properties:
+                  input:
+                    description: The rows to score. Features are matched by name.
+                    properties:
+                      format:
+                        description: "Default: Auto, which tells each file's format from its first bytes."
+                        enum:
+                        - Auto
+                        - Parquet
+                        - Csv
+                        - null
+                        nullable: true
+                        type: string
+                      paths:
+                        description: Files, folders and globs.
+                        items:
+                          description: >-
+                            A local path, or a URL that starts with s3://, gs://, az://, http:// or
+                            https://.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                              password or query in it
+                            rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                        maxItems: 500
+                        minItems: 1
+                        type: array
+                      types:
+                        additionalProperties:
+                          description: How a feature's values are read.
+                          enum:
+                          - Number
+                          - Category
+                          type: string
+                        description: >-
+                          The type of a feature, where the guess would be wrong. Scoring takes the types
+                          from the policy.
+                        nullable: true
+                        type: object
+                    required:
+                    - paths
+                    type: object
+                  keep:
+                    description: "Columns to copy to the scores. Default: the id column, or all columns if there is none."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  policy:
+                    description: "A saved policy, when the job does not train: an output folder, a run folder or a policy.json."
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                        password or query in it
+                      rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                required:
+                - input
+                type: object
+              suspend:
+                description: >-
+                  Stops the job and removes its pods. It goes on from its checkpoint when this is
+                  unset.
+                nullable: true
+                type: boolean
+              train:
+                description: Learns a policy from an experiment.
+                nullable: true
+                properties:
+                  boundaries:
+                    additionalProperties:
+                      items:
+                        format: double
+                        maximum: 3.0e+38
+                        minimum: -3.0e+38
+                        type: number
+                      maxItems: 254
+                      type: array
+                    description: Your own split boundaries, by feature. A value on a boundary goes left.
+                    nullable: true
+                    type: object
+                  exclude:
+                    description: Names or patterns to leave out of the features.
+                    items:
+                      type: string
+                    maxItems: 10000
+                    nullable: true
+                    type: array
+                  features:
+                    description: "The columns that the policy may use: names, or patterns such as `hist*`, which skip the id, treatment and outcome."
+                    items:
+                      type: string
+                    maxItems: 10000
+                    minItems: 1
+                    type: array
+                  holdout:
+                    description: "The share of the rows that is kept out of all fitting, for evaluation. 0 turns it off. Default: 0.2."
+                    format: double
+                    maximum: 0.9
+                    minimum: 0.0
+                    nullable: true
+                    type: number
+                  id:
+                    description: >-
+                      A column whose value names a unit. Rows that share one stay together, in the
+                      holdout and in each tree.
+                    nullable: true
+                    type: string
+                  input:
+                    description: "The experiment: one row for each time that someone was given an arm."
+                    properties:
+                      format:
+                        description: "Default: Auto, which tells each file's format from its first bytes."
+                        enum:
+                        - Auto
+                        - Parquet
+                        - Csv
+                        - null
+                        nullable: true
+                        type: string
+                      paths:
+                        description: Files, folders and globs.
+                        items:
+                          description: >-
+                            A local path, or a URL that starts with s3://, gs://, az://, http:// or
+                            https://.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                              password or query in it
+                            rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                        maxItems: 500
+                        minItems: 1
+                        type: array
+                      types:
+                        additionalProperties:
+                          description: How a feature's values are read.
+                          enum:
+                          - Number
+                          - Category
+                          type: string
+                        description: >-
+                          The type of a feature, where the guess would be wrong. Scoring takes the types
+                          from the policy.
+                        nullable: true
+                        type: object
+                    required:
+                    - paths
+                    type: object
+                  learner:
+                    description: How the policy is learned.
+                    nullable: true
+                    properties:
+                      criterion:
+                        description: "How splits are scored. Default: Effect."
+                        enum:
+                        - Effect
+                        - DdpEnvelope
+                        - KL
+                        - Euclidean
+                        - ChiSquared
+                        - null
+                        nullable: true
+                        type: string
+                      featureShare:
+                        description: "The share of the features that each split of a Forest draws. Default: 0.5."
+                        format: double
+                        maximum: 1.0
+                        minimum: 1.0e-6
+                        nullable: true
+                        type: number
+                      honest:
+                        description: "Whether half of a tree's rows choose its splits and the others fill its leaves. Default: true."
+                        nullable: true
+                        type: boolean
+                      kind:
+                        description: "Default: Auto, which is a Forest."
+                        enum:
+                        - Auto
+                        - Forest
+                        - Tree
+                        - null
+                        nullable: true
+                        type: string
+                      maxBins:
+                        description: "The most bins for a feature's values. Default: 64."
+                        format: int64
+                        maximum: 255.0
+                        minimum: 2.0
+                        nullable: true
+                        type: integer
+                      maxDepth:
+                        description: "Levels of splits; 1 is a stump. Default: 7 for a Forest, 4 for a Tree."
+                        format: int64
+                        maximum: 16.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      minArmRows:
+                        description: "The fewest rows of each arm on a side of a split. Default: 10."
+                        format: int64
+                        maximum: 2000000000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      minLeafRows:
+                        description: "The fewest rows on a side of a split, of those that choose the splits. Default: 100."
+                        format: int64
+                        maximum: 2000000000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      rowShare:
+                        description: "The share of the rows that each tree of a Forest draws. Default: 0.5."
+                        format: double
+                        maximum: 1.0
+                        minimum: 1.0e-6
+                        nullable: true
+                        type: number
+                      seed:
+                        description: "Decides the holdout and every draw. Default: 0."
+                        format: int64
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      trees:
+                        description: "The trees of a Forest. Default: 50."
+                        format: int64
+                        maximum: 5000.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "a Tree would ignore trees, rowShare and featureShare; remove them, or set kind: Forest"
+                      rule: "!has(self.kind) || self.kind != 'Tree' || !(has(self.trees) || has(self.rowShare) || has(self.featureShare))"
+                  outcome:
+                    description: What came of it.
+                    properties:
+                      column:
+                        description: "The column that holds the outcome: 0 or 1, a boolean, or any number."
+                        type: string
+                      goal:
+                        description: "Default: Maximize."
+                        enum:
+                        - Maximize
+                        - Minimize
+                        - null
+                        nullable: true
+                        type: string
+                    required:
+                    - column
+                    type: object
+                  treatment:
+                    description: Who got what.
+                    properties:
+                      assignment:
+                        description: "How rows got their arms. Default: Randomized, in which an arm's chance is its share of the rows."
+                        enum:
+                        - Randomized
+                        - null
+                        nullable: true
+                        type: string
+                      column:
+                        description: The column that holds each row's arm.
+                        type: string
+                      control:
+                        description: >-
+                          The arm that the others are compared with. It matches by exact text, else by
+                          boolean or numeric value.
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - column
+                    - control
+                    type: object
+                required:
+                - features
+                - input
+                - outcome
+                - treatment
+                type: object
+              trigger:
+                description: Any text. A change makes a finished or failed job look at its inputs again.
+                maxLength: 253
+                nullable: true
+                type: string
+              ttlSecondsAfterFinished:
+                description: >-
+                  Deletes the object, though not its result, this long after it ends. Leave it
+                  unset under GitOps.
+                format: int64
+                maximum: 2000000000.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              workers:
+                description: The worker pods. `policyjob run` ignores this.
+                nullable: true
+                properties:
+                  backlogTimeout:
+                    description: "How long tasks wait before the first worker is added. Default: 1s."
+                    maxLength: 24
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time, such as 500ms, 30s or 1h30m
+                      rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
+                  idleTimeout:
+                    description: "How long a worker may be idle before it is released. Default: 60s."
+                    maxLength: 24
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time, such as 500ms, 30s or 1h30m
+                      rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
+                  initial:
+                    description: "The workers to start with. Default: 1, or `min` if that is more."
+                    format: int64
+                    maximum: 1000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  max:
+                    description: "The most workers. Default: 10, or `min` or `initial` if that is more."
+                    format: int64
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  min:
+                    description: "The fewest workers that a running job asks for. It reserves no quota. Default: 0."
+                    format: int64
+                    maximum: 1000.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  resources:
+                    description: "The resources of one worker. Default: 1 CPU and 1Gi, as both request and limit."
+                    nullable: true
+                    properties:
+                      limits:
+                        additionalProperties:
+                          pattern: ^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: >-
+                          The most that a worker may use. Its threads follow the CPU limit, and its cache
+                          the memory limit.
+                        nullable: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        description: What the scheduler sets aside for a worker.
+                        nullable: true
+                        type: object
+                    type: object
+                  speculation:
+                    description: "Whether a straggling task gets a second copy on an idle worker. Default: true."
+                    nullable: true
+                    type: boolean
+                  sustainedBacklogTimeout:
+                    description: "How long tasks wait before each further step of 2, 4, 8 workers. Default: 1s."
+                    maxLength: 24
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a length of time, such as 500ms, 30s or 1h30m
+                      rule: self.matches('^([0-9]{1,5}([.][0-9]+)?(ms|s|m|h))+$')
+                  template:
+                    description: >-
+                      A pod template that is merged over the operator's. Its container is named
+                      `worker`.
+                    properties:
+                      spec:
+                        properties:
+                          containers:
+                            items:
+                              properties:
+                                args:
+                                  items:
+                                    type: string
+                                  type: array
+                                command:
+                                  items:
+                                    type: string
+                                  type: array
+                                image:
+                                  type: string
+                                name:
+                                  maxLength: 63
+                                  type: string
+                                resources:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                              - message: >-
+                                  the worker's image, command, args and resources cannot be set here; resources
+                                  go in workers.resources
+                                rule: >-
+                                  self.name != 'worker' || !(has(self.image) || has(self.command) ||
+                                  has(self.args) || has(self.resources))
+                            maxItems: 16
+                            type: array
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-validations:
+                - message: min cannot be above max
+                  rule: "!has(self.min) || !has(self.max) || self.min <= self.max"
+                - message: initial must lie between min and max
+                  rule: "!has(self.initial) || ((!has(self.min) || self.initial >= self.min) && (!has(self.max) || self.initial <= self.max))"
+            required:
+            - output
+            type: object
+            x-kubernetes-validations:
+            - message: set train, or score with score.policy
+              rule: has(self.train) || (has(self.score) && has(self.score.policy))
+            - message: a job that trains scores with its own policy; remove score.policy or train
+              rule: "!has(self.train) || !has(self.score) || !has(self.score.policy)"
+          status:
+            default:
+              observedGeneration: -1
+            description: >-
+              What the job is doing, and its result. `policyjob run --json` prints the same
+              object.
+            nullable: true
+            properties:
+              activeSeconds:
+                description: The time that counts toward `activeDeadlineSeconds`.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              completionTime:
+                description: >-
+                  Time is a wrapper around time.Time which supports correct marshaling to YAML
+                  and JSON.  Wrappers are provided for many of the factory methods that the time
+                  package offers.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                description: Complete, Failed, Suspended, Ready, Reconciling, Stalled and QuotaLimited.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: >-
+                  The generation that this status describes; -1 until the controller has seen the
+                  job.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                enum:
+                - Pending
+                - Queued
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                - null
+                nullable: true
+                type: string
+              progress:
+                nullable: true
+                type: string
+              result:
+                description: A committed result.
+                nullable: true
+                properties:
+                  contractSignature:
+                    description: A hash of the features, arms, categories and boundaries.
+                    type: string
+                  decision:
+                    description: What the policy decided for the scored rows.
+                    nullable: true
+                    properties:
+                      actions:
+                        additionalProperties:
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        description: Rows by the arm that they were given.
+                        type: object
+                      spend:
+                        description: The cost of all actions.
+                        format: double
+                        type: number
+                    required:
+                    - actions
+                    - spend
+                    type: object
+                  evaluation:
+                    description: Net value per row, on the holdout.
+                    nullable: true
+                    properties:
+                      arms:
+                        additionalProperties:
+                          description: A net value per row.
+                          properties:
+                            standardError:
+                              format: double
+                              type: number
+                            value:
+                              format: double
+                              type: number
+                          required:
+                          - standardError
+                          - value
+                          type: object
+                        description: Each arm, given to everyone.
+                        type: object
+                      overBestArm:
+                        description: >-
+                          The policy's value less that of the best single arm, which is picked on the
+                          training rows.
+                        properties:
+                          arm:
+                            type: string
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - arm
+                        - standardError
+                        - value
+                        type: object
+                      policy:
+                        description: A net value per row.
+                        properties:
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - standardError
+                        - value
+                        type: object
+                      verdict:
+                        description: "`Personalize` when the policy beats the best single arm by more than 1.96 standard errors."
+                        enum:
+                        - Personalize
+                        - SingleArm
+                        type: string
+                    required:
+                    - arms
+                    - overBestArm
+                    - policy
+                    - verdict
+                    type: object
+                  path:
+                    description: The run's folder.
+                    type: string
+                  policySignature:
+                    description: A hash of the contract, the trees and the decision rule.
+                    type: string
+                  reused:
+                    description: Whether an earlier job had already committed this result.
+                    type: boolean
+                  rootSplit:
+                    description: The first split of the first tree.
+                    nullable: true
+                    properties:
+                      categories:
+                        description: The first of the categories that go left.
+                        items:
+                          type: string
+                        type: array
+                      feature:
+                        type: string
+                      missing:
+                        description: Where missing values go.
+                        enum:
+                        - Right
+                        - Left
+                        type: string
+                      score:
+                        format: double
+                        type: number
+                      threshold:
+                        description: >-
+                          Values up to this one go left. Unset for categories, and for a split of missing
+                          against present.
+                        format: double
+                        nullable: true
+                        type: number
+                    required:
+                    - feature
+                    - missing
+                    - score
+                    type: object
+                  rows:
+                    description: Row counts.
+                    properties:
+                      heldOut:
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      read:
+                        description: Rows of the training input, or of the scored input when nothing is trained.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      scored:
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      skipped:
+                        description: Rows with no arm or no outcome.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                      trained:
+                        format: int64
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - heldOut
+                    - read
+                    - scored
+                    - skipped
+                    - trained
+                    type: object
+                  scoresSignature:
+                    description: A hash of the scored rows and their scores, the same in any order.
+                    nullable: true
+                    type: string
+                required:
+                - contractSignature
+                - path
+                - policySignature
+                - reused
+                - rows
+                type: object
+              specHash:
+                description: >-
+                  A hash of the spec that this status describes, by which the controller tells
+                  when to start a new run.
+                nullable: true
+                type: string
+              stage:
+                description: Inspect, Profile, Lock, Grow, Evaluate, Score or Commit.
+                nullable: true
+                type: string
+              startTime:
+                description: >-
+                  Time is a wrapper around time.Time which supports correct marshaling to YAML
+                  and JSON.  Wrappers are provided for many of the factory methods that the time
+                  package offers.
+                format: date-time
+                nullable: true
+                type: string
+              warnings:
+                items:
+                  type: string
+                type: array
+              workers:
+                description: Worker counts.
+                nullable: true
+                properties:
+                  peak:
+                    description: The most that were connected at one time.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  running:
+                    description: How many are connected.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                  target:
+                    description: How many the job asks for.
+                    format: int64
+                    minimum: 0.0
+                    type: integer
+                required:
+                - peak
+                - running
+                - target
+                type: object
+            type: object
+        required:
+        - spec
+        title: PolicyJob
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: policypools.policyjob.dev
+spec:
+  group: policyjob.dev
+  names:
+    kind: PolicyPool
+    plural: policypools
+    singular: policypool
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.weight
+      name: Weight
+      type: integer
+    - jsonPath: .status.demand
+      name: Demand
+      type: integer
+    - jsonPath: .status.share
+      name: Share
+      type: integer
+    - jsonPath: .status.used
+      name: Used
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Divides a namespace's quota among the PolicyJobs that name it.
+        properties:
+          spec:
+            description: A share of the namespace's quota, for the jobs that name it.
+            properties:
+              minShare:
+                description: "Workers that the pool gets before weights apply, while it has work for them. Default: 0."
+                format: int64
+                maximum: 1000000.0
+                minimum: 0.0
+                nullable: true
+                type: integer
+              mode:
+                description: "How the pool's jobs share its workers: evenly, or oldest first. Default: Fair."
+                enum:
+                - Fair
+                - Fifo
+                - null
+                nullable: true
+                type: string
+              weight:
+                description: "The pool's share against other busy pools. Default: 1."
+                format: int64
+                maximum: 1000000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The pool's jobs and workers.
+            nullable: true
+            properties:
+              demand:
+                description: Workers that its jobs ask for.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              jobs:
+                description: Jobs that are running or waiting to.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              share:
+                description: Workers that its jobs may have, with what other pools have lent.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              used:
+                description: Workers that its jobs have.
+                format: int64
+                minimum: 0.0
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: PolicyPool
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

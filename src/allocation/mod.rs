@@ -1,0 +1,9 @@
+//! How many workers a job is worth ([`ramp`]), what fits in a namespace ([`quota`]), and who gets it ([`share`]).
+//!
+//! All of it is pure, so that a simulation can run it with a thousand workers.
+
+pub mod cost;
+pub mod quantity;
+pub mod quota;
+pub mod ramp;
+pub mod share;

@@ -1,0 +1,11 @@
+//! The resources that users write and read. The CRDs are generated from these types, and so are the checks that
+//! `policyjob run` applies, so a file means the same on a laptop as on a cluster.
+
+pub mod check;
+pub mod crd;
+pub mod job;
+pub mod pool;
+pub mod status;
+pub mod train;
+pub mod workers;
+pub mod yaml;

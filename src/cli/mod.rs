@@ -1,0 +1,151 @@
+//! The command line. Results go to standard output; progress and logs go to standard error.
+
+mod pods;
+mod run;
+mod summary;
+mod wait;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use policyjob_learn::score::Kernel;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+use crate::allocation::quantity;
+
+/// Learns who should get which treatment, on this machine or on Kubernetes.
+#[derive(Parser)]
+#[command(
+    name = "policyjob",
+    version,
+    after_help = "Exit status: 0 done; 1 the job failed; 2 the call or the job file is wrong; 3 wait timed out."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a PolicyJob on this machine
+    Run(run::Arguments),
+    /// Follow a PolicyJob on a cluster until it ends
+    Wait(wait::Arguments),
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// What the controller's pod runs
+    Controller(crate::controller::Settings),
+    /// What a worker's pod runs
+    Worker(pods::Worker),
+    /// What the shuffle service's pod runs
+    Shuffle(pods::Shuffle),
+}
+
+/// Why a command did not succeed. Each has its own exit status.
+enum Failure {
+    Job(anyhow::Error),
+    Usage(anyhow::Error),
+    Timeout(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Job(error.into())
+    }
+}
+
+/// A quantity such as `10Gi`, in bytes.
+pub(crate) fn bytes(text: &str) -> Result<u64, String> {
+    let bytes = quantity::parse(text).ok_or("write a size such as 512Mi or 10Gi")? / 1000;
+    Ok(bytes.min(1 << 62) as u64)
+}
+
+fn kernel() -> Result<Kernel, Failure> {
+    match std::env::var("POLICYJOB_KERNEL").unwrap_or_default().as_str() {
+        "" => Ok(Kernel::Vector),
+        "scalar" => Ok(Kernel::Scalar),
+        other => {
+            Err(Failure::Usage(anyhow::anyhow!("POLICYJOB_KERNEL is {other:?}; set it to scalar, or leave it unset")))
+        }
+    }
+}
+
+/// Writes to standard output. A reader that has gone, such as `head`, is no failure.
+fn print(text: impl AsRef<[u8]>) -> std::io::Result<()> {
+    let mut output = std::io::stdout().lock();
+    output
+        .write_all(text.as_ref())
+        .and_then(|()| output.flush())
+        .or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+/// Writes a line to standard error, where a failure to do so could not be reported.
+fn note(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+/// A token that SIGTERM or Ctrl-C cancels.
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move { signal.recv().await.inspect(|()| stop.cancel()) });
+    }
+    Ok(stop)
+}
+
+/// Pods log JSON lines. A person at a terminal sees only errors, unless `POLICYJOB_LOG` asks for more.
+fn start_logs(in_pod: bool) {
+    let filter = EnvFilter::try_from_env("POLICYJOB_LOG")
+        .unwrap_or_else(|_| EnvFilter::new(if in_pod { "info" } else { "off,policyjob=error" }));
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    if in_pod { logs.json().flatten_event(true).with_span_list(false).init() } else { logs.init() }
+}
+
+async fn execute(command: Command) -> Result<(), Failure> {
+    start_logs(match &command {
+        Command::Controller(_) => true,
+        Command::Worker(pods::Worker { process, .. }) | Command::Shuffle(pods::Shuffle { process, .. }) => {
+            !process.child
+        }
+        _ => false,
+    });
+    match command {
+        Command::Run(arguments) => run::run(arguments).await,
+        Command::Wait(arguments) => wait::wait(arguments).await,
+        Command::Crds => Ok(print(crate::api::crd::yaml()?)?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "policyjob", &mut script);
+            Ok(print(script)?)
+        }
+        Command::Controller(settings) => Ok(crate::controller::run(settings, &stop_on_signal()?).await?),
+        Command::Worker(arguments) => pods::worker(arguments).await,
+        Command::Shuffle(arguments) => pods::shuffle(arguments).await,
+    }
+}
+
+pub fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    // Tasks have threads of their own, so the runtime only moves messages.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(pods::cores().clamp(2, 8)).enable_all().build();
+    let ended = runtime.map_err(Failure::from).and_then(|runtime| {
+        let ended = runtime.block_on(execute(command));
+        runtime.shutdown_background();
+        ended
+    });
+    let (status, error) = match ended {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Job(error)) => (1, error),
+        Err(Failure::Usage(error)) => (2, error),
+        Err(Failure::Timeout(error)) => (3, error),
+    };
+    note(format_args!("error: {error:#}"));
+    ExitCode::from(status)
+}

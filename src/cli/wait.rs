@@ -1,0 +1,114 @@
+//! `policyjob wait`: what `kubectl wait` cannot do, which is to wait for either Complete or Failed.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use kube::api::{ApiResource, DynamicObject};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+
+use super::{Failure, note, summary};
+use crate::api::job::PolicyJob;
+use crate::api::status::PolicyJobStatus;
+use crate::api::workers::Span;
+
+/// How long the API server may fail to answer, once it has answered.
+const OUTAGE: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The PolicyJob's name
+    name: String,
+    /// [default: the kubeconfig's]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Give up after this long, such as 90s or 1h [default: never]
+    #[arg(long, value_name = "T", value_parser = span)]
+    timeout: Option<Duration>,
+    /// Print the job's status as JSON, in place of the summary
+    #[arg(long)]
+    json: bool,
+    /// [default: as kubectl finds it]
+    #[arg(long)]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long)]
+    context: Option<String>,
+}
+
+fn span(text: &str) -> Result<Duration, &'static str> {
+    text.parse()
+        .map(Duration::from_secs)
+        .ok()
+        .or_else(|| Span(text.into()).duration())
+        .ok_or("write a length of time such as 90s or 1h")
+}
+
+async fn connect(arguments: &Arguments) -> anyhow::Result<(Api<DynamicObject>, String)> {
+    let options = KubeConfigOptions { context: arguments.context.clone(), ..KubeConfigOptions::default() };
+    let config = match (&arguments.kubeconfig, &arguments.context) {
+        (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+        (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+        (None, None) => Config::infer().await?,
+    };
+    let namespace = arguments.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+    Ok((Api::namespaced_with(Client::try_from(config)?, &namespace, &ApiResource::erase::<PolicyJob>(&())), namespace))
+}
+
+fn describe(status: &PolicyJobStatus) -> String {
+    let Some(phase) = status.phase else { return "the controller has not seen this generation yet".into() };
+    let ready =
+        status.conditions.iter().find(|condition| condition.type_ == "Ready").filter(|ready| ready.reason != "Running");
+    let detail = ready.map(|ready| ready.message.clone()).or_else(|| status.stage.clone());
+    format!("{phase:?}: {}", detail.unwrap_or_default())
+}
+
+/// Follows the job until its current generation ends, and keeps the newest status in `status`.
+async fn follow(
+    api: &Api<DynamicObject>,
+    name: &str,
+    namespace: &str,
+    status: &mut PolicyJobStatus,
+) -> Result<(), Failure> {
+    let (mut answered, mut shown) = (None, String::new());
+    loop {
+        match (api.get_opt(name).await, answered) {
+            (Ok(Some(job)), _) => {
+                answered = Some(std::time::Instant::now());
+                let stored = serde_json::from_value::<PolicyJobStatus>(job.data["status"].clone()).ok();
+                *status =
+                    stored.filter(|status| status.observed_generation == job.metadata.generation).unwrap_or_default();
+            }
+            (Ok(None), None) => {
+                return Err(Failure::Usage(anyhow!("there is no PolicyJob {name:?} in namespace {namespace:?}")));
+            }
+            (Ok(None), Some(_)) => {
+                return Err(Failure::Job(anyhow!("PolicyJob {name:?} was deleted before it was seen to end")));
+            }
+            (Err(_), Some(at)) if at.elapsed() < OUTAGE => {}
+            (Err(error), _) => return Err(Failure::Usage(anyhow!("cannot read PolicyJob {name:?}: {error}"))),
+        }
+        if status.is_finished() {
+            return Ok(());
+        }
+        if std::mem::replace(&mut shown, describe(status)) != shown {
+            note(&shown);
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+pub async fn wait(arguments: Arguments) -> Result<(), Failure> {
+    let (api, namespace) = connect(&arguments).await.context("cannot find the cluster").map_err(Failure::Usage)?;
+    let (name, mut status) = (&arguments.name, PolicyJobStatus::default());
+    // Even the shortest timeout leaves time for one look.
+    let limit = arguments.timeout.map_or(Duration::MAX, |limit| limit.max(Duration::from_secs(1)));
+    match tokio::time::timeout(limit, follow(&api, name, &namespace, &mut status)).await {
+        Ok(ended) => ended.and_then(|()| summary::conclude(name, &status, arguments.json)),
+        Err(_) => {
+            summary::conclude(name, &status, arguments.json)?;
+            Err(Failure::Timeout(anyhow!("timed out waiting for {name}: {}", describe(&status))))
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What a decision about a namespace is made from, and what it asks for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{LimitRange, ObjectReference, Pod, PodSpec, ResourceQuota};
+use kube::api::DynamicObject;
+use policyjob_worker::job::Job;
+
+use super::Settings;
+use crate::Time;
+use crate::api::pool::{PolicyPool, PolicyPoolStatus};
+use crate::api::status::{Cause, PolicyJobStatus};
+use crate::driver::{Event, Patience, View};
+
+/// All that was seen of one namespace at one moment. Objects are in order of age.
+pub struct Snapshot<'a> {
+    pub settings: &'a Settings,
+    pub authority: &'a str,
+    pub jobs: Vec<Arc<DynamicObject>>,
+    pub pools: Vec<PolicyPool>,
+    pub pods: Vec<Arc<Pod>>,
+    pub quotas: Vec<Arc<ResourceQuota>>,
+    pub limit_ranges: Vec<Arc<LimitRange>>,
+    /// By the job's UID.
+    pub drivers: BTreeMap<String, View>,
+    pub now: Time,
+    pub wall_clock: Timestamp,
+}
+
+/// Jobs are named by their UID.
+#[derive(Clone, Debug)]
+pub enum Command {
+    /// Starts a driver, in place of any that the job has.
+    StartDriver {
+        job: String,
+        work: Arc<Job>,
+        patience: Patience,
+    },
+    StopDriver {
+        job: String,
+    },
+    Tell {
+        job: String,
+        event: Event,
+    },
+    /// Creates a pod, if a dry run shows that it is admitted and costs what `assumed` does.
+    CreatePod {
+        job: String,
+        pod: Arc<Pod>,
+        assumed: Arc<PodSpec>,
+    },
+    /// `force` does not wait for the pod's node, which may never answer.
+    DeletePod {
+        name: String,
+        force: bool,
+    },
+    WriteStatus {
+        job: ObjectReference,
+        status: Box<PolicyJobStatus>,
+    },
+    WritePool {
+        name: String,
+        status: PolicyPoolStatus,
+    },
+    DeleteJob {
+        job: ObjectReference,
+    },
+    Announce {
+        job: ObjectReference,
+        warning: bool,
+        cause: Cause,
+    },
+}

@@ -1,0 +1,281 @@
+//! The task that looks after one namespace: snapshot, decide, carry out. A slow tenant thus delays no other.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use k8s_openapi::api::core::v1::{ObjectReference, Pod, PodSpec};
+use k8s_openapi::api::events::v1::Event as ClusterEvent;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Api, ResourceExt};
+use policyjob_worker::lock;
+use policyjob_worker::shuffle::Order;
+use policyjob_worker::task::{AttemptId, Service};
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::JoinSet;
+
+use super::cache::job_resource;
+use super::command::{Command, Snapshot};
+use super::health::{Refusal, refusal};
+use super::metrics::Metrics;
+use super::shuffle::Shuffles;
+use super::tenant::Tenant;
+use super::{MANAGER, Operator};
+use crate::Time;
+use crate::allocation::cost::cost;
+use crate::api::pool::PolicyPool;
+use crate::api::status::Cause;
+use crate::driver::host::{Host, Surroundings};
+use crate::driver::{Event, TaskRecord};
+
+/// The least time between two looks at a namespace, so that a burst of changes is taken together.
+const SETTLE: Time = Time::from_millis(20);
+/// The most pods that one look creates, so that a large job does not hold up the others' statuses.
+const CREATES_PER_LOOK: usize = 20;
+const CALL_LIMIT: Time = Time::from_secs(30);
+
+/// Wakes each touched namespace's task, and starts one where there is none.
+pub async fn dispatch(operator: Arc<Operator>, mut touched: UnboundedReceiver<String>) -> anyhow::Result<()> {
+    let (mut tasks, mut wakers) = (JoinSet::new(), HashMap::<String, Arc<Notify>>::new());
+    loop {
+        let name = tokio::select! {
+            Some(name) = touched.recv() => name,
+            // A task ends when its namespace is empty. Something may have arrived just then, so that is checked again.
+            Some(ended) = tasks.join_next() => {
+                let name = ended?;
+                wakers.remove(&name);
+                name
+            }
+            else => return Ok(()),
+        };
+        let caches = &operator.caches;
+        match wakers.get(&name) {
+            Some(waker) => waker.notify_one(),
+            None if caches.jobs.within(&name).is_empty()
+                && caches.pools.within(&name).is_empty()
+                && caches.pods.within(&name).is_empty() => {}
+            None => {
+                let waker = wakers.entry(name.clone()).or_default().clone();
+                let (operator, started) = (operator.clone(), Instant::now());
+                tasks.spawn(
+                    Namespace { operator, name, waker, started, tenant: Tenant::default(), hosts: BTreeMap::new() }
+                        .run(),
+                );
+            }
+        }
+    }
+}
+
+struct Wiring {
+    shuffles: Shuffles,
+    metrics: Arc<Metrics>,
+    waker: Arc<Notify>,
+}
+
+impl Surroundings for Wiring {
+    fn release(&self, scope: &str, service: Service, attempts: Vec<AttemptId>) {
+        let (shuffles, order) = (self.shuffles.clone(), Order::Release { scope: scope.into(), attempts });
+        tokio::spawn(async move { shuffles.order(&service, &order).await });
+    }
+
+    fn record(&self, task: TaskRecord) {
+        self.metrics.record(task);
+    }
+
+    fn changed(&self) {
+        self.waker.notify_one();
+    }
+}
+
+struct Namespace {
+    operator: Arc<Operator>,
+    name: String,
+    waker: Arc<Notify>,
+    started: Instant,
+    tenant: Tenant,
+    hosts: BTreeMap<String, Arc<Host>>,
+}
+
+impl Namespace {
+    async fn run(mut self) -> String {
+        let (operator, mut last) = (self.operator.clone(), Time::ZERO);
+        loop {
+            let seen = self.snapshot(&operator);
+            let commands = self.tenant.decide(&seen);
+            operator.metrics.set_census(
+                &self.name,
+                &self.tenant.census(),
+                seen.now - std::mem::replace(&mut last, seen.now),
+            );
+            self.carry_out(commands).await;
+            if seen.jobs.is_empty() && seen.pools.is_empty() && self.tenant.fleet.pods.is_empty() {
+                return self.name;
+            }
+            let pause = self.tenant.next_look(&seen);
+            drop(seen);
+            tokio::time::sleep(SETTLE).await;
+            let _ = tokio::time::timeout(pause, self.waker.notified()).await;
+        }
+    }
+
+    fn snapshot<'a>(&self, operator: &'a Operator) -> Snapshot<'a> {
+        let caches = &operator.caches;
+        Snapshot {
+            settings: &operator.settings,
+            authority: &operator.authority,
+            jobs: caches.jobs.within(&self.name),
+            pools: caches.pools.within(&self.name).iter().filter_map(|pool| pool.0.clone().ok()).collect(),
+            pods: caches.pods.within(&self.name),
+            quotas: caches.quotas.within(&self.name),
+            limit_ranges: caches.limit_ranges.within(&self.name),
+            drivers: self.hosts.iter().map(|(job, host)| (job.clone(), host.view())).collect(),
+            now: self.started.elapsed(),
+            wall_clock: jiff::Timestamp::now(),
+        }
+    }
+
+    /// A command that fails is not retried here: the next look decides it again.
+    #[tracing::instrument(skip_all, fields(namespace = self.name))]
+    async fn carry_out(&mut self, commands: Vec<Command>) {
+        let (mut refused, mut creates) = (BTreeSet::new(), 0);
+        for command in commands {
+            if !self.operator.leadership.holds() {
+                // This replica is about to exit. What it has decided must not reach the cluster.
+                return std::future::pending().await;
+            }
+            if let Command::CreatePod { job, .. } = &command {
+                if refused.contains(job) || creates == CREATES_PER_LOOK {
+                    continue;
+                }
+                creates += 1;
+            }
+            let written = if let Command::WriteStatus { job, .. } = &command { job.uid.clone() } else { None };
+            let done = tokio::time::timeout(CALL_LIMIT, self.execute(command, &mut refused)).await;
+            match done {
+                Ok(Ok(())) => {}
+                Ok(Err(kube::Error::Api(status))) if status.is_not_found() => {}
+                failed => {
+                    tracing::warn!(?failed, "a call to the API server failed");
+                    written
+                        .and_then(|job| self.tenant.jobs.get_mut(&job))
+                        .into_iter()
+                        .for_each(|job| job.ledger.write_failed());
+                }
+            }
+        }
+    }
+
+    fn api<K: kube::Resource<Scope = kube::core::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.operator.client.clone(), &self.name)
+    }
+
+    async fn execute(&mut self, command: Command, refused: &mut BTreeSet<String>) -> kube::Result<()> {
+        let jobs = Api::<DynamicObject>::namespaced_with(self.operator.client.clone(), &self.name, &job_resource());
+        let apply = PatchParams::apply(MANAGER).force();
+        match command {
+            Command::StartDriver { job, work, patience } => {
+                let Operator { shuffles, metrics, settings, hosts, .. } = &*self.operator;
+                let wiring = Wiring { shuffles: shuffles.clone(), metrics: metrics.clone(), waker: self.waker.clone() };
+                let (host, mut hosts) = (Host::start(work, settings.tuning, patience, Arc::new(wiring)), lock(hosts));
+                host.handle(Event::Services(shuffles.ready()));
+                hosts.insert(job.clone(), (self.name.clone(), host.clone()));
+                self.hosts.insert(job, host).inspect(|replaced| replaced.close());
+            }
+            Command::StopDriver { job } => {
+                lock(&self.operator.hosts).remove(&job);
+                self.hosts.remove(&job).inspect(|host| host.close());
+                self.operator.shuffles.sweep.notify_one();
+            }
+            Command::Tell { job, event } => {
+                self.hosts.get(&job).into_iter().for_each(|host| host.handle(event.clone()))
+            }
+            Command::CreatePod { job, pod, assumed } => {
+                if !self.create(&job, &pod, &assumed).await {
+                    refused.insert(job);
+                }
+            }
+            Command::DeletePod { name, force } => {
+                self.api::<Pod>()
+                    .delete(
+                        &name,
+                        &DeleteParams { grace_period_seconds: force.then_some(0), ..DeleteParams::default() },
+                    )
+                    .await?;
+            }
+            Command::WriteStatus { job, status } => {
+                let patch = json!({"apiVersion": job.api_version, "kind": job.kind, "metadata": {"uid": job.uid}, "status": status});
+                jobs.patch_status(&job.name.unwrap_or_default(), &apply, &Patch::Apply(patch)).await?;
+            }
+            Command::WritePool { name, status } => {
+                let patch = json!({"apiVersion": "policyjob.dev/v1", "kind": "PolicyPool", "status": status});
+                self.api::<PolicyPool>().patch_status(&name, &apply, &Patch::Apply(patch)).await?;
+            }
+            Command::DeleteJob { job } => {
+                // The version keeps a job that was just edited, and so is no longer finished, from being deleted.
+                let params = DeleteParams::background()
+                    .preconditions(Preconditions { uid: job.uid, resource_version: job.resource_version });
+                jobs.delete(&job.name.unwrap_or_default(), &params).await?;
+            }
+            Command::Announce { job, warning, cause } => self.announce(job, warning, cause),
+        }
+        Ok(())
+    }
+
+    /// Creates a pod after a dry run, and says whether it did.
+    async fn create(&mut self, job: &str, pod: &Pod, assumed: &PodSpec) -> bool {
+        let classify = |error: kube::Error| match error {
+            kube::Error::Api(status) => refusal(status.code, &status.message),
+            _ => Refusal::Passing,
+        };
+        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        let mut answer =
+            self.api::<Pod>().create(&dry_run, pod).await.map(|pod| pod.spec.unwrap_or_default()).map_err(classify);
+        let as_assumed = |pod: &PodSpec| {
+            cost(pod, false) == cost(assumed, false) && pod.priority_class_name == assumed.priority_class_name
+        };
+        let mut created = None;
+        if answer.as_ref().is_ok_and(as_assumed) && self.operator.leadership.holds() {
+            let result = self.api::<Pod>().create(&PostParams::default(), pod).await.map_err(classify);
+            self.operator.metrics.count_create(match &result {
+                Ok(_) => "created",
+                Err(Refusal::Quota(_)) => "refused_for_quota",
+                Err(_) => "failed",
+            });
+            created = result.map_err(|refusal| answer = Err(refusal)).ok();
+        }
+        let (now, Some(tracked)) = (self.started.elapsed(), self.tenant.jobs.get_mut(job)) else { return false };
+        tracked.run.iter_mut().for_each(|run| run.dry_run_answered(answer.clone(), now));
+        let (Some(pod), reference) = (created, tracked.ledger.job.clone()) else { return false };
+        let name = pod.name_any();
+        self.tenant.fleet.created(pod, now);
+        let held = self.tenant.fleet.held_by(job);
+        self.announce(reference, false, Cause::new("ScaledUp", format!("created pod {name}; the job has {held}")));
+        true
+    }
+
+    /// Events are a courtesy, so nothing waits for one or tries it again.
+    fn announce(&self, job: ObjectReference, warning: bool, Cause { reason, message }: Cause) {
+        tracing::info!(job = job.name, reason, message);
+        let event = ClusterEvent {
+            metadata: ObjectMeta { generate_name: Some("policyjob-".into()), ..ObjectMeta::default() },
+            regarding: Some(ObjectReference { resource_version: None, ..job }),
+            type_: Some(if warning { "Warning" } else { "Normal" }.into()),
+            reason: Some(reason.into()),
+            action: Some("Reconcile".into()),
+            note: Some(message[..message.floor_char_boundary(1024)].into()),
+            event_time: Some(MicroTime(jiff::Timestamp::now())).into(),
+            reporting_controller: Some("policyjob.dev/controller".into()),
+            reporting_instance: Some(self.operator.settings.pod.clone()),
+            ..ClusterEvent::default()
+        };
+        let api = self.api::<ClusterEvent>();
+        tokio::spawn(async move {
+            api.create(&PostParams::default(), &event)
+                .await
+                .inspect_err(|error| tracing::debug!(%error, "cannot record an event"))
+        });
+    }
+}

@@ -1,0 +1,182 @@
+//! Building a job's worker pod: the operator's defaults, then the job's template, then what must always hold.
+
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::{Pod, PodSpec, PodTemplateSpec};
+use kube::api::ObjectMeta;
+use policyjob_learn::{Invalid, refuse};
+use policyjob_worker::job::Job;
+use policyjob_worker::storage::is_local;
+use serde_json::{Value, json};
+
+use super::Settings;
+use super::merge::{first_dropped, merge};
+use crate::api::job::{PolicyJobSpec, fingerprint};
+use crate::api::workers::CONTAINER;
+
+const JOB_LABEL: &str = "policyjob.dev/job";
+pub const JOB_UID_LABEL: &str = "policyjob.dev/job-uid";
+/// A hash of all that a pod was built from. A pod with another is replaced.
+pub const REVISION_LABEL: &str = "policyjob.dev/revision";
+
+/// The audience of a worker's token. Neither the API server nor any other service takes a token for it.
+pub const AUDIENCE: &str = "policyjob.dev";
+const TOKEN_FOLDER: &str = "/var/run/secrets/policyjob.dev";
+
+/// A name that fits `limit` characters, with a hash in place of what was cut.
+fn shortened(name: &str, limit: usize) -> String {
+    match name.get(..limit - 11).filter(|_| name.len() > limit) {
+        Some(start) => format!("{}-{}", start.trim_end_matches(['.', '-']), fingerprint(&name)),
+        None => name.into(),
+    }
+}
+
+/// A pod template with one container that passes the `restricted` Pod Security level.
+pub fn restricted(container: &str, settings: &Settings) -> Value {
+    json!({"spec": {
+        "automountServiceAccountToken": false,
+        "enableServiceLinks": false,
+        "terminationGracePeriodSeconds": 10,
+        "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [{
+            "name": container,
+            "image": settings.image,
+            "imagePullPolicy": settings.image_pull_policy,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        }],
+    }})
+}
+
+/// An environment variable with one of the container's limits, or with the node's capacity if it has none.
+pub fn limit_variable(name: &str, resource: &str) -> Value {
+    json!({"name": name, "valueFrom": {"resourceFieldRef": {"resource": resource}}})
+}
+
+pub fn worker(job: &ObjectMeta, spec: &PolicyJobSpec, settings: &Settings, authority: &str) -> Result<Pod, Invalid> {
+    let (name, uid) = (job.name.as_deref().unwrap_or_default(), job.uid.as_deref().unwrap_or_default());
+    let one = json!({"cpu": "1", "memory": "1Gi"});
+    let mut resources =
+        spec.workers().resources.as_ref().map_or(json!({"requests": one, "limits": one}), |set| json!(set));
+    crate::api::check::drop_nulls(&mut resources);
+    let mut pod = restricted(CONTAINER, settings);
+    merge(&mut pod, spec.workers().template.as_ref().unwrap_or(&json!({})));
+    let enforced = json!({
+        "metadata": {"labels": {"app.kubernetes.io/name": "policyjob", "app.kubernetes.io/component": "worker", JOB_LABEL: shortened(name, 63), JOB_UID_LABEL: uid}},
+        "spec": {
+            "restartPolicy": "Never",
+            "containers": [{
+                "name": CONTAINER,
+                "image": settings.image,
+                "args": [
+                    "worker", "--job", uid, "--token-file", format!("{TOKEN_FOLDER}/token"),
+                    "--driver", format!("{}.{}.svc:{}", settings.name, settings.namespace, settings.listen.port()),
+                ],
+                "resources": resources,
+                "env": [
+                    {"name": "POLICYJOB_AUTHORITY", "value": authority},
+                    limit_variable("POLICYJOB_CPUS", "limits.cpu"),
+                    limit_variable("POLICYJOB_MEMORY", "limits.memory"),
+                ],
+                "volumeMounts": [{"name": "policyjob-token", "mountPath": TOKEN_FOLDER, "readOnly": true}],
+            }],
+            "volumes": [{"name": "policyjob-token", "projected": {"sources": [{"serviceAccountToken": {"audience": AUDIENCE, "path": "token"}}]}}],
+        },
+    });
+    merge(&mut pod, &enforced);
+    let template: PodTemplateSpec =
+        serde_json::from_value(pod.clone()).map_err(|error| Invalid(format!("workers.template: {error}")))?;
+    if let Some(path) = first_dropped(&pod, &json!(template)) {
+        refuse!("workers.template{path}: a pod has no such field");
+    }
+    let ObjectMeta { labels, annotations, .. } = template.metadata.unwrap_or_default();
+    let mut labels = labels.unwrap_or_default();
+    labels.insert(REVISION_LABEL.into(), fingerprint(&pod));
+    let owner =
+        json!({"apiVersion": "policyjob.dev/v1", "kind": "PolicyJob", "name": name, "uid": uid, "controller": true});
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{}-worker-", shortened(name, 50))),
+        namespace: job.namespace.clone(),
+        labels: Some(labels),
+        annotations,
+        owner_references: serde_json::from_value(json!([owner])).ok(),
+        ..ObjectMeta::default()
+    };
+    Ok(Pod { metadata, spec: template.spec, status: None })
+}
+
+/// Refuses a local path that is not on a volume which all workers share. A result there would die with its pod.
+pub fn check_paths(job: &Job, pod: &PodSpec) -> Result<(), Invalid> {
+    let mounts = pod
+        .containers
+        .iter()
+        .filter(|container| container.name == CONTAINER)
+        .flat_map(|worker| worker.volume_mounts.iter().flatten());
+    let is_shared = |path: &str| {
+        let mount = mounts
+            .clone()
+            .filter(|mount| Path::new(path).starts_with(&mount.mount_path))
+            .max_by_key(|mount| mount.mount_path.len());
+        let volume = mount.and_then(|mount| pod.volumes.iter().flatten().find(|volume| volume.name == mount.name));
+        // These are made anew for each pod, so even their files' versions differ from worker to worker.
+        let kinds = ["emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI"];
+        volume.map(|volume| json!(volume)).is_some_and(|volume| {
+            volume.as_object().is_some_and(|fields| fields.len() > 1)
+                && kinds.iter().all(|kind| volume.get(kind).is_none())
+        })
+    };
+    let mut paths = vec![("output.path", &job.output)];
+    paths.extend(job.train.iter().flat_map(|train| &train.input.paths).map(|path| ("train.input.paths", path)));
+    paths.extend(job.score.iter().flat_map(|score| &score.input.paths).map(|path| ("score.input.paths", path)));
+    paths.extend(job.score.iter().flat_map(|score| &score.policy).map(|path| ("score.policy", path)));
+    match paths.into_iter().find(|(_, path)| is_local(path) && !is_shared(path)) {
+        Some((field, path)) => refuse!(
+            "{field}: {path} is not on a volume that all workers share; mount one in workers.template, or use an object store"
+        ),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::controller::tenant::tests::{settings, spec};
+
+    fn build(name: &str, template: Value) -> Result<Pod, Invalid> {
+        let job = ObjectMeta { name: Some(name.into()), uid: Some("u1".into()), ..ObjectMeta::default() };
+        worker(&job, &crate::api::check::spec(spec(json!({"workers": {"template": template}})))?, &settings(), "CA")
+    }
+
+    #[test]
+    fn a_template_adds_to_the_pod_but_cannot_undo_the_operators_part() {
+        let env =
+            json!([{"name": "POLICYJOB_AUTHORITY", "value": "mine"}, {"name": "AWS_REGION", "value": "eu-west-1"}]);
+        let template = json!({
+            "metadata": {"name": "mine", "labels": {"team": "crm", JOB_UID_LABEL: "other"}},
+            "spec": {"restartPolicy": "Always", "containers": [{"name": "proxy", "image": "mesh"}, {"name": "worker", "env": env}]},
+        });
+        let pod = json!(build("spring", template).unwrap());
+        assert_eq!([&pod["metadata"]["labels"]["team"], &pod["metadata"]["labels"][JOB_UID_LABEL]], ["crm", "u1"]);
+        assert_eq!([&pod["metadata"]["name"], &pod["spec"]["restartPolicy"]], [&Value::Null, &json!("Never")]);
+        let containers = &pod["spec"]["containers"];
+        assert_eq!(
+            [&containers[0]["env"][0]["value"], &containers[0]["env"][1]["value"], &containers[1]["image"]],
+            ["CA", "eu-west-1", "mesh"]
+        );
+    }
+
+    #[test]
+    fn a_misspelt_template_field_is_refused() {
+        let refusal =
+            build("spring", json!({"spec": {"containers": [{"name": "worker", "volumeMount": []}]}})).unwrap_err();
+        assert_eq!(refusal.0, "workers.template.spec.containers[0].volumeMount: a pod has no such field");
+    }
+
+    #[test]
+    fn long_names_fit_a_label_and_stay_distinct() {
+        let label = |end: &str| {
+            build(&format!("{}{end}", "a.".repeat(100)), json!({})).unwrap().metadata.labels.unwrap()[JOB_LABEL].clone()
+        };
+        assert!(label("x").len() <= 63 && label("x") != label("y") && !label("x").contains(".-"));
+    }
+}

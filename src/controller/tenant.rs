@@ -1,0 +1,192 @@
+//! Deciding for one namespace: from a snapshot and what is remembered, to commands. It does no I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+
+use super::command::{Command, Snapshot};
+use super::fleet::Fleet;
+use super::health::has_ended;
+use super::metrics::Census;
+use super::run::{Offer, Run};
+use super::tracked::Tracked;
+use crate::Time;
+use crate::allocation::quota::{Limit, charges, limits};
+use crate::allocation::share::{Claim, Room, Sharer};
+use crate::api::pool::{self, PolicyPoolSpec, PolicyPoolStatus};
+use crate::api::status::Cause;
+
+/// How often an active namespace is looked at, when nothing in it changes.
+const TICK: Time = Time::from_millis(250);
+
+#[derive(Default)]
+pub struct Tenant {
+    /// By UID.
+    pub jobs: BTreeMap<String, Tracked>,
+    pub fleet: Fleet,
+    sharer: Sharer,
+    arrivals: u64,
+}
+
+impl Tenant {
+    pub fn decide(&mut self, seen: &Snapshot) -> Vec<Command> {
+        let mut commands = Vec::new();
+        self.fleet.observe(seen);
+        self.observe_jobs(seen, &mut commands);
+        self.fleet.dismiss_others(|job| self.jobs.get(job).is_some_and(|job| job.run.is_some()), seen, &mut commands);
+        self.share_out(seen, &mut commands);
+        for job in self.jobs.values_mut() {
+            // Whoever waits on the job gets a moment to read its last status.
+            if job.ledger.is_written() && job.time_to_live(seen) == Some(Time::ZERO) {
+                commands.push(Command::DeleteJob { job: job.ledger.job.clone() });
+            }
+            job.ledger.flush(seen.now, &mut commands);
+        }
+        commands
+    }
+
+    fn observe_jobs(&mut self, seen: &Snapshot, commands: &mut Vec<Command>) {
+        let mut known = std::mem::take(&mut self.jobs);
+        for object in seen.jobs.iter().filter(|object| object.metadata.deletion_timestamp.is_none()) {
+            let uid = object.uid().unwrap_or_default();
+            let mut job = known.remove(&uid).unwrap_or_else(|| {
+                self.arrivals += 1;
+                Tracked::new(object, self.arrivals)
+            });
+            let before = commands.len();
+            job.observe(object, seen, commands);
+            let is_replaced = commands[before..].iter().any(|command| matches!(command, Command::StartDriver { .. }));
+            if let Some(run) = &mut job.run {
+                match run.observe(
+                    seen.drivers.get(&uid).filter(|_| !is_replaced),
+                    &mut self.fleet,
+                    &mut job.ledger,
+                    seen,
+                    commands,
+                ) {
+                    Some(ending) => job.finish(ending, seen, commands),
+                    None => run.release_idle(&mut self.fleet, &job.ledger, seen, commands),
+                }
+            }
+            self.jobs.insert(uid, job);
+        }
+        commands.extend(
+            known.into_iter().filter(|(_, deleted)| deleted.run.is_some()).map(|(job, _)| Command::StopDriver { job }),
+        );
+    }
+
+    /// What each limit has for workers. A quota's `used` can lag either way, so it never makes our pods count for less.
+    fn rooms(&self, limits: &[Limit]) -> Vec<Room> {
+        let (mut ours, mut freeing) = (vec![0; limits.len()], vec![0; limits.len()]);
+        for (pod, spec) in self.fleet.pods.iter().filter_map(|pod| Some((pod, pod.spec.as_ref()?))) {
+            let is_leaving = self.fleet.is_leaving(pod);
+            for (limit, charge) in charges(limits, spec, has_ended(pod)).into_iter().enumerate() {
+                ours[limit] += charge;
+                freeing[limit] += if is_leaving { charge } else { 0 };
+            }
+        }
+        let room = |(index, limit): (usize, &Limit)| {
+            let free = limit.hard - limit.used.max(ours[index]);
+            Room { total: free + ours[index], free, freeing: freeing[index] }
+        };
+        limits.iter().enumerate().map(room).collect()
+    }
+
+    fn share_out(&mut self, seen: &Snapshot, commands: &mut Vec<Command>) {
+        let limits = limits(seen.quotas.iter().map(Arc::as_ref));
+        let rooms = self.rooms(&limits);
+        let (mut names, mut pools): (Vec<String>, Vec<PolicyPoolSpec>) =
+            seen.pools.iter().map(|pool| (pool.name_any(), pool.spec.clone())).unzip();
+        names.push(pool::DEFAULT.into());
+        pools.push(PolicyPoolSpec::default());
+
+        let mut active: Vec<_> =
+            self.jobs.values_mut().filter_map(|job| Some((job.arrival, job.run.as_mut()?, &mut job.ledger))).collect();
+        active.sort_by_key(|(arrival, ..)| *arrival);
+        let claimed: Vec<_> = active.iter().map(|(_, run, _)| claim(run, &names, &limits, seen)).collect();
+        let claims: Vec<Claim> = claimed.iter().flatten().cloned().collect();
+        let mut allotments = self.sharer.allot(&rooms, &pools, &claims, seen.now).into_iter();
+
+        let mut totals = vec![[0; 4]; pools.len()];
+        for ((_, run, ledger), claim) in active.into_iter().zip(claimed) {
+            let offer = claim.map_or_else(
+                |(cause, stalled)| Offer::Nothing(cause, stalled),
+                |claim| {
+                    let allotment = allotments.next().unwrap_or_default();
+                    let numbers = [1, claim.demand, allotment.share, claim.held];
+                    totals[claim.pool].iter_mut().zip(numbers).for_each(|(total, number)| *total += number);
+                    let has = claim.held + allotment.create;
+                    let quota = allotment.limited_by.filter(|_| has < claim.demand).map(|limit| {
+                        let numbers = limits[limit].describe(claim.cost[limit]);
+                        Cause::new(
+                            "WaitingForQuota",
+                            format!("the job has {has} of the {} workers that it asks for: {numbers}", claim.demand),
+                        )
+                    });
+                    Offer::Share(allotment, quota)
+                },
+            );
+            let state = run.accept(offer, &mut self.fleet, ledger, seen, commands);
+            ledger.enter(state, seen, commands);
+        }
+        for (pool, totals) in seen.pools.iter().zip(totals) {
+            let [jobs, demand, share, used] = totals.map(Some);
+            let status = PolicyPoolStatus { observed_generation: pool.metadata.generation, jobs, demand, share, used };
+            commands.extend(
+                (pool.status.as_ref() != Some(&status)).then(|| Command::WritePool { name: pool.name_any(), status }),
+            );
+        }
+    }
+
+    /// How long the namespace can be left alone if nothing in it changes.
+    pub fn next_look(&self, seen: &Snapshot) -> Time {
+        if !self.fleet.pods.is_empty() || self.jobs.values().any(|job| job.run.is_some() || !job.ledger.is_written()) {
+            return TICK;
+        }
+        self.jobs.values().filter_map(|job| job.time_to_live(seen)).fold(Time::from_secs(60), Time::min).max(4 * TICK)
+    }
+
+    pub fn census(&self) -> Census {
+        let mut census = Census::default();
+        for Tracked { ledger, run, .. } in self.jobs.values() {
+            ledger.status.phase.into_iter().for_each(|phase| *census.phases.entry(phase).or_default() += 1);
+            census.quota_limited += i64::from(ledger.status.holds("QuotaLimited").is_some());
+            if let Some(run) = run {
+                census.running_workers += run.view.workers.len() as i64;
+                census.target_workers += i64::from(run.target());
+                census.backlog += i64::from(run.view.waiting);
+            }
+        }
+        census
+    }
+}
+
+/// A job's claim, or why it has none and whether someone must act on that.
+fn claim(run: &Run, pools: &[String], limits: &[Limit], seen: &Snapshot) -> Result<Claim, (Cause, bool)> {
+    let name = run.prepared.spec.pool();
+    let Some(pool) = pools.iter().position(|pool| pool == name) else {
+        return Err((
+            Cause::new(
+                "PoolNotFound",
+                format!("there is no PolicyPool {name:?} in this namespace; the job waits for it"),
+            ),
+            false,
+        ));
+    };
+    let cost = charges(limits, &run.expected_pod(seen), false);
+    match limits.iter().zip(&cost).find(|(limit, cost)| **cost > limit.hard && run.held() == 0) {
+        // A quota of nothing is how a namespace is closed for a while, and no smaller worker would help.
+        Some((limit, &cost)) if limit.hard > 0 => {
+            let message = format!(
+                "one worker needs more than the whole quota: {}; lower workers.resources or raise the quota",
+                limit.describe(cost)
+            );
+            Err((Cause::new("ExceedsQuota", message), true))
+        }
+        _ => Ok(Claim { pool, demand: run.demand(), held: run.held(), cost }),
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests;

@@ -1,0 +1,54 @@
+//! A worker and a shuffle service inside this process.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use policyjob_worker::job::Job;
+use policyjob_worker::pool::Pool;
+use policyjob_worker::shuffle::Order;
+use policyjob_worker::shuffle::store::Store;
+use policyjob_worker::task::{AttemptId, Service};
+use policyjob_worker::tasks::Executor;
+
+use super::{Crew, LIMITS, Options};
+use crate::driver::host::{Host, Surroundings};
+use crate::driver::{Arrival, Event, Patience, ShuffleService};
+
+const NAME: &str = "local";
+
+impl Surroundings for Store {
+    fn release(&self, _: &str, _: Service, attempts: Vec<AttemptId>) {
+        self.obey(&Order::Release { scope: String::new(), attempts });
+    }
+}
+
+pub struct Threads(Arc<Host>);
+
+impl Threads {
+    pub fn start(job: Arc<Job>, patience: Patience, options: Options, folder: &Path) -> anyhow::Result<Self> {
+        let store = Arc::new(Store::open(folder.into(), LIMITS)?);
+        let executor = Arc::new(Executor::new(Job::clone(&job), store.clone(), options.resources));
+        let (pool, host) = (Pool::new(options.threads)?, Host::start(job, options.tuning, patience, store));
+        host.handle(Event::Services(vec![ShuffleService { node: NAME.into(), address: NAME.into() }]));
+        let reports = host.clone();
+        let run = move |worker, assignment| {
+            let host = reports.clone();
+            pool.run(executor.clone(), assignment, move |report| host.handle(Event::Reported { worker, report }));
+        };
+        host.join(
+            Arrival { name: NAME.into(), node: NAME.into(), slots: options.threads as u32, remote: false },
+            Box::new(run),
+        );
+        Ok(Self(host))
+    }
+}
+
+impl Crew for Threads {
+    fn host(&self) -> &Arc<Host> {
+        &self.0
+    }
+
+    fn tend(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! How training is cut into tasks. Sums are exact, so no choice here changes the bits, only time and memory.
+
+use std::ops::Range;
+
+use policyjob_learn::block::row_bytes;
+use policyjob_learn::learner::Learner;
+use policyjob_worker::task::Dimensions;
+
+/// The histogram cells that one task builds.
+const WAVE_CELLS: usize = 1 << 20;
+/// The nodes of one wave, which bounds a search's report.
+const WAVE_NODES: usize = 2048;
+/// The updates that make a task worth its round trip.
+const TASK_UPDATES: f64 = 4e6;
+/// The leaves of the trees that the driver holds at one time.
+const LEAVES_IN_FLIGHT: u32 = 1 << 17;
+const MAX_BLOCKS: u64 = 8192;
+const MAX_REDUCERS: usize = 32;
+
+/// Sizes that trade memory against round trips.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::Args)]
+pub struct Tuning {
+    /// About how many bytes of input one task reads
+    #[arg(long, env = "POLICYJOB_SPLIT_BYTES", hide_short_help = true, default_value_t = Self::default().split_bytes)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1024..=1 << 30))]
+    pub split_bytes: u64,
+    /// About how many bytes of binned rows make one block
+    #[arg(long, env = "POLICYJOB_BLOCK_BYTES", hide_short_help = true, default_value_t = Self::default().block_bytes)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1024..=1 << 30))]
+    pub block_bytes: u64,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { split_bytes: 16 << 20, block_bytes: 32 << 20 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub blocks: u32,
+    /// A wave covers one band of features, and each reducer takes one range of a band.
+    pub bands: Vec<Vec<Range<usize>>>,
+    pub nodes_per_wave: usize,
+    /// Whether the larger child's histograms are its parent's less its sibling's.
+    pub subtracts: bool,
+    /// Trees grow in lanes: a few together, level by level, and several lanes at once.
+    pub trees_per_lane: usize,
+    pub lanes: usize,
+}
+
+/// `whole` in `parts` ranges of nearly equal length.
+fn divide(whole: Range<usize>, parts: usize) -> impl Iterator<Item = Range<usize>> {
+    let parts = parts.clamp(1, whole.len().max(1));
+    let edge = move |part: usize| whole.start + whole.len() * part / parts;
+    (0..parts).map(move |part| edge(part)..edge(part + 1))
+}
+
+impl Layout {
+    /// Holds for any `dimensions`, which come from a worker.
+    pub fn new(dimensions: Dimensions, learner: &Learner, tuning: &Tuning) -> Self {
+        let features = usize::from(dimensions.features).max(1);
+        let by_size = dimensions.rows.saturating_mul(row_bytes(features) as u64).div_ceil(tuning.block_bytes);
+        // A few trees cannot keep several workers busy unless the rows are divided.
+        let for_workers = if learner.trees < 8 { (dimensions.rows >> 15).min(8) } else { 1 };
+        let blocks = by_size.max(for_workers).clamp(1, MAX_BLOCKS) as usize;
+
+        let all_cells = features * usize::from(dimensions.bins.clamp(1, 256)) * usize::from(dimensions.arms.max(1));
+        // Subtraction halves the rows to visit, but needs every feature at every node, and the parents kept.
+        let subtracts = learner.feature_share > 0.5 && all_cells <= WAVE_CELLS;
+        let counted_share = if subtracts { 1.0 } else { learner.feature_share };
+        let node_cells = (all_cells as f64 * counted_share).ceil() as usize;
+        let bands = divide(0..features, node_cells.div_ceil(WAVE_CELLS));
+
+        let choosing =
+            dimensions.rows as f64 / blocks as f64 * learner.row_share / if learner.honest { 2.0 } else { 1.0 };
+        let worthwhile = (TASK_UPDATES / (choosing * features as f64 * counted_share + 1.0)) as u32;
+        let trees_in_flight = (LEAVES_IN_FLIGHT >> learner.max_depth).max(1);
+        let trees_per_lane = worthwhile.min(learner.trees.div_ceil(16)).min(trees_in_flight / 16).max(1) as usize;
+        Self {
+            blocks: blocks as u32,
+            bands: bands.map(|band| divide(band, blocks.min(MAX_REDUCERS)).collect()).collect(),
+            nodes_per_wave: (WAVE_CELLS / node_cells.max(1)).clamp(1, WAVE_NODES),
+            subtracts,
+            trees_per_lane,
+            lanes: (2048 / blocks).clamp(2, 128).min(trees_in_flight as usize / trees_per_lane),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wide_table_is_searched_in_bands_that_cover_each_feature_once() {
+        let layout = Layout::new(
+            Dimensions { rows: 100_000, features: 5000, arms: 64, bins: 65 },
+            &Learner::tree(),
+            &Tuning::default(),
+        );
+        assert!(layout.bands.iter().flatten().cloned().flatten().eq(0..5000));
+        let cells =
+            |band: &Vec<Range<usize>>| band.iter().map(Range::len).sum::<usize>() * 64 * 65 * layout.nodes_per_wave;
+        assert!(layout.bands.iter().all(|band| cells(band) <= WAVE_CELLS));
+    }
+
+    #[test]
+    fn absurd_dimensions_give_a_bounded_layout() {
+        for size in [0, u64::MAX] {
+            let dimensions = Dimensions { rows: size, features: size as u16, arms: size as u8, bins: size as u16 };
+            let layout = Layout::new(
+                dimensions,
+                &Learner { max_depth: 16, trees: 5000, ..Learner::forest() },
+                &Tuning::default(),
+            );
+            assert!((1..=MAX_BLOCKS).contains(&layout.blocks.into()));
+            assert_eq!((layout.lanes, layout.trees_per_lane), (2, 1));
+        }
+    }
+}

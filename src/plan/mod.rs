@@ -1,0 +1,134 @@
+//! From a spec to the job that workers run: defaults filled in, and paths made absolute.
+
+pub mod layout;
+
+use std::path::{Component, Path as LocalPath, PathBuf};
+
+use policyjob_learn::decision::Prices;
+use policyjob_learn::learner::Learner;
+use policyjob_learn::{Invalid, refuse};
+use policyjob_worker::job::{Input, Job, Score, Train};
+use policyjob_worker::storage::is_local;
+use serde_json::Value;
+
+use self::layout::Tuning;
+use crate::api::job::{self as spec, PolicyJobSpec};
+use crate::api::train::{self as train_spec, Kind};
+
+/// Where relative paths start. A cluster has no such place.
+type Base<'a> = Option<&'a LocalPath>;
+
+fn address(field: &str, spec::Path(path): &spec::Path, base: Base) -> Result<String, Invalid> {
+    if !is_local(path) {
+        return Ok(path.trim_end_matches('/').into());
+    }
+    let whole = match base {
+        _ if path.starts_with("~/") => {
+            refuse!("{field}: {path} starts with ~, which only a shell expands; write the whole path")
+        }
+        _ if path.starts_with('/') => PathBuf::from(path),
+        Some(base) => base.join(path),
+        None => refuse!(
+            "{field}: {path} is relative; on a cluster, use a URL, or an absolute path on a volume of workers.template"
+        ),
+    };
+    let mut plain = PathBuf::new();
+    for component in whole.components() {
+        match component {
+            Component::ParentDir => drop(plain.pop()),
+            other => plain.push(other),
+        }
+    }
+    match plain.to_str() {
+        Some("/") => refuse!("{field}: the root of the file system cannot be used; name a folder in it"),
+        Some(plain) => Ok(plain.into()),
+        None => refuse!("{field}: {} is not UTF-8", plain.display()),
+    }
+}
+
+fn input(field: &str, input: &spec::Input, base: Base) -> Result<Input, Invalid> {
+    Ok(Input {
+        paths: input.paths.iter().map(|path| address(field, path, base)).collect::<Result<_, _>>()?,
+        format: input.format.unwrap_or_default(),
+        types: input.types.clone().unwrap_or_default(),
+    })
+}
+
+fn learner(set: &train_spec::Learner) -> Learner {
+    let default = if set.kind == Some(Kind::Tree) { Learner::tree() } else { Learner::forest() };
+    Learner {
+        criterion: set.criterion.unwrap_or(default.criterion),
+        trees: set.trees.unwrap_or(default.trees),
+        max_depth: set.max_depth.unwrap_or(default.max_depth),
+        min_leaf_rows: set.min_leaf_rows.map_or(default.min_leaf_rows, u64::from),
+        min_arm_rows: set.min_arm_rows.map_or(default.min_arm_rows, u64::from),
+        row_share: set.row_share.unwrap_or(default.row_share),
+        feature_share: set.feature_share.unwrap_or(default.feature_share),
+        honest: set.honest.unwrap_or(default.honest),
+        seed: set.seed.map_or(default.seed, u64::from),
+    }
+}
+
+fn train(train: &train_spec::Train, base: Base) -> Result<Train, Invalid> {
+    let control = match &train.treatment.control {
+        Value::String(text) => text.trim().into(),
+        scalar @ (Value::Bool(_) | Value::Number(_)) => scalar.to_string(),
+        _ => refuse!("train.treatment.control: must name one arm"),
+    };
+    let (treatment, outcome) = (train.treatment.column.clone(), train.outcome.column.clone());
+    if treatment == outcome || train.id.as_ref().is_some_and(|id| [&treatment, &outcome].contains(&id)) {
+        refuse!("train: the id, the treatment and the outcome must be different columns");
+    }
+    let set = train.learner.clone().unwrap_or_default();
+    let boundaries = train.boundaries.iter().flatten();
+    Ok(Train {
+        input: input("train.input.paths", &train.input, base)?,
+        id: train.id.clone(),
+        features: train.features.clone(),
+        exclude: train.exclude.clone().unwrap_or_default(),
+        treatment,
+        control,
+        outcome,
+        goal: train.outcome.goal.unwrap_or_default(),
+        holdout: train.holdout.unwrap_or(0.2),
+        boundaries: boundaries
+            .map(|(name, values)| (name.clone(), values.0.iter().map(|value| value.0 as f32).collect()))
+            .collect(),
+        max_bins: set.max_bins.unwrap_or(64) as usize,
+        learner: learner(&set),
+    })
+}
+
+fn score(score: &spec::Score, base: Base) -> Result<Score, Invalid> {
+    Ok(Score {
+        input: input("score.input.paths", &score.input, base)?,
+        policy: score.policy.as_ref().map(|path| address("score.policy", path, base)).transpose()?,
+        keep: score.keep.clone(),
+    })
+}
+
+/// The job that a spec describes. The spec must have passed [`crate::api::check`].
+pub fn job(spec: &PolicyJobSpec, base: Base, tuning: &Tuning) -> Result<Job, Invalid> {
+    let decision = spec.decision.clone().unwrap_or_default();
+    let costs = decision.costs.into_iter().flatten().map(|(arm, cost)| (arm, cost.0)).collect();
+    Ok(Job {
+        train: spec.train.as_ref().map(|set| train(set, base)).transpose()?,
+        prices: Prices { outcome_value: decision.outcome_value, costs },
+        score: spec.score.as_ref().map(|set| score(set, base)).transpose()?,
+        output: address("output.path", &spec.output.path, base)?,
+        split_bytes: tuning.split_bytes,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn relative_paths_start_at_the_job_file_and_need_one() {
+        let resolve = |path: &str, base| address("f", &spec::Path(path.into()), base);
+        assert_eq!(resolve("../data/./*.csv", Some(LocalPath::new("/team/jobs"))), Ok("/team/data/*.csv".into()));
+        assert_eq!(resolve("s3://crm/spring/", None), Ok("s3://crm/spring".into()));
+        assert!(resolve("data.csv", None).unwrap_err().0.contains("is relative"));
+    }
+}
