@@ -156,7 +156,7 @@ impl Scheduler {
         entry.faults += 1;
         if entry.faults > self.patience.backoff_limit {
             let message =
-                format!("a {} task failed {} times; the last: {cause}", entry.request.task.kind(), entry.faults);
+                format!("one {} task failed {} times; the last: {cause}", entry.request.task.kind(), entry.faults);
             return Err(Halt::Fail(Cause::new("BackoffLimitExceeded", message)));
         }
         Ok(entry.faults)

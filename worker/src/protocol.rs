@@ -43,5 +43,5 @@ pub fn authorised<T>(message: T, token: &str) -> Result<tonic::Request<T>, tonic
 /// The bearer token of a request.
 pub fn bearer(metadata: &tonic::metadata::MetadataMap) -> Result<&str, tonic::Status> {
     let token = metadata.get("authorization").and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    token.ok_or_else(|| tonic::Status::unauthenticated("the call has no token"))
+    token.filter(|token| !token.is_empty()).ok_or_else(|| tonic::Status::unauthenticated("the call has no token"))
 }

@@ -1,0 +1,73 @@
+//! Suspending, editing, triggering and recreating a job, and its deadline and time to live.
+
+use serde_json::json;
+
+use crate::harness::{Tenant, get, items};
+use crate::support::{condition, eventually, saved_trees, with};
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_suspended_job_loses_its_pods_and_resumes_from_its_checkpoint() {
+    let tenant = Tenant::alone("suspend");
+    let outcome = tenant.survives(|_| {
+        tenant.patch("job", json!({"suspend": true}));
+        tenant.await_no_pods();
+        tenant.assert_mid_run();
+        let status = tenant.status("job");
+        assert!(
+            status["phase"] == "Suspended"
+                && condition(&status, "Suspended").is_some()
+                && saved_trees(&tenant.folder.join("job")) > 0
+        );
+        tenant.patch("job", json!({"suspend": false}));
+    });
+    assert_eq!(outcome.tasks("Profile"), 0);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn edits_triggers_and_recreation_run_only_what_has_changed() {
+    let tenant = Tenant::new("edits");
+    let (job, scoring) =
+        (tenant.job(3), with(tenant.job(3), json!({"train": null, "score": {"policy": tenant.folder.join("train")}})));
+    tenant.apply("train", job.clone());
+    let first = tenant.wait("train");
+    tenant.apply("score", scoring.clone());
+    assert_eq!(tenant.wait("score").bits()["scoresSignature"], first.bits()["scoresSignature"]);
+
+    tenant.patch("train", json!({"workers": {"max": 5}}));
+    let same = tenant.wait("train").status;
+    assert_eq!((&same["observedGeneration"], &same["completionTime"]), (&json!(2), &first.status["completionTime"]));
+    assert_eq!(condition(&same, "Ready").unwrap()["observedGeneration"], 2);
+
+    tenant.kubectl(&["delete", "pj", "train", "score"]);
+    tenant.apply("train", job);
+    assert_eq!(tenant.wait("train").result(), &with(first.result().clone(), json!({"reused": true})));
+
+    tenant.patch("train", json!({"train": {"learner": {"seed": 1}}}));
+    let retrained = tenant.wait("train").bits();
+    assert!(
+        retrained["policySignature"] != first.bits()["policySignature"] && first.folder().join("result.json").exists()
+    );
+    tenant.apply("score", scoring);
+    assert_eq!(tenant.wait("score").bits()["scoresSignature"], retrained["scoresSignature"]);
+
+    let (data, aside) = (tenant.folder.join("data.csv"), tenant.folder.join("aside.csv"));
+    std::fs::rename(&data, &aside).unwrap();
+    tenant.patch("train", json!({"trigger": "a"}));
+    assert!(tenant.wait("train").failure().contains("does not exist"));
+    std::fs::copy(&aside, &data).unwrap();
+    tenant.patch("train", json!({"trigger": "b"}));
+    assert_eq!(tenant.wait("train").bits(), retrained);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_job_fails_at_its_deadline_and_is_deleted_after_its_time_to_live() {
+    let tenant = Tenant::new("deadline");
+    tenant.apply("job", with(tenant.endless_job(), json!({"activeDeadlineSeconds": 6, "workers": {"max": 1}})));
+    assert!(tenant.wait("job").failure().contains("longer than activeDeadlineSeconds, 6"));
+    tenant.await_no_pods();
+    tenant.patch("job", json!({"ttlSecondsAfterFinished": 5}));
+    eventually("the job to be deleted", 60, || items(get(&tenant.name, &["pj"])).is_empty().then_some(()));
+}

@@ -1,0 +1,203 @@
+//! Tests that reach into the cluster that `tests/cluster/run` starts: its pod network, its keys and its nodes.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use policyjob_worker::protocol::driver_client::DriverClient;
+use policyjob_worker::protocol::from_worker::Message;
+use policyjob_worker::protocol::{self, FromWorker, Hello};
+use serde_json::{Value, json};
+use tonic::Code;
+
+use crate::harness::{SYSTEM, Tenant, get, kubectl, leader, name, succeeded, text};
+use crate::support::{Lab, eventually, repository, with};
+
+/// Where pods reach a server that a test starts.
+const HUB: &str = "10.77.0.1";
+
+fn folder() -> PathBuf {
+    std::env::var("CLUSTER_DIR").unwrap().into()
+}
+
+pub fn control(arguments: &[&str]) {
+    assert!(Command::new(repository("tests/cluster/cluster")).args(arguments).status().unwrap().success());
+}
+
+pub fn signal(pod: &Value, signal: &str) {
+    let socket = folder().join(text(&pod["spec"]["nodeName"])).join("containerd.sock");
+    let container = text(&pod["status"]["containerStatuses"][0]["containerID"]).replace("containerd://", "");
+    succeeded(
+        Command::new("ctr")
+            .arg("-a")
+            .arg(socket)
+            .args(["-n", "k8s.io", "task", "kill", "-s", signal, &container])
+            .output()
+            .unwrap(),
+    );
+}
+
+/// The token with another expiry, signed with the test cluster's own key. The API server issues none that short.
+fn expiring(token: &str, in_seconds: i64) -> String {
+    let script = r#"
+import base64, json, subprocess, sys, time
+encode = lambda data: base64.urlsafe_b64encode(data).rstrip(b"=").decode()
+header, claims, _ = sys.argv[1].split(".")
+claims = json.loads(base64.urlsafe_b64decode(claims + "==")) | {"exp": int(time.time()) + int(sys.argv[2])}
+body = header + "." + encode(json.dumps(claims).encode())
+print(body + "." + encode(subprocess.check_output(["openssl", "dgst", "-sha256", "-sign", sys.argv[3]], input=body.encode())))
+"#;
+    succeeded(
+        Command::new("python3")
+            .args(["-c", script, token, &in_seconds.to_string()])
+            .arg(folder().join("sa.key"))
+            .output()
+            .unwrap(),
+    )
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_controller_takes_only_a_current_token_of_the_jobs_own_pod() {
+    let ours = Tenant::new("tokens");
+    let theirs = ours.neighbour("tokens-other");
+    let start = |tenant: &Tenant, job: &str| {
+        tenant.apply(job, with(tenant.endless_job(), json!({"workers": {"max": 1}})));
+        tenant.await_running(job, 1);
+        tenant.pods().into_iter().find(|pod| pod["metadata"]["labels"]["policyjob.dev/job"] == job).unwrap()
+    };
+    let (pod, sibling) = (start(&ours, "job"), start(&ours, "sibling"));
+    let job = text(&pod["metadata"]["labels"]["policyjob.dev/job-uid"]);
+    let token = |tenant: &Tenant, pod: &str, audience: &str| {
+        tenant.kubectl(&[
+            "create",
+            "token",
+            "default",
+            "--bound-object-kind=Pod",
+            "--bound-object-name",
+            pod,
+            "--audience",
+            audience,
+        ])
+    };
+    // A finalizer keeps this pod, which claims our job from another namespace, although the controller deletes it.
+    let metadata = json!({"name": "impostor", "labels": {"policyjob.dev/job-uid": job}, "finalizers": ["test.policyjob.dev/keep"]});
+    let impostor = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"schedulerName": "none", "containers": [{"name": "c", "image": "none"}]}});
+    eventually("the service account", 30, || {
+        crate::harness::try_kubectl(&["-n", &theirs.name, "get", "sa", "default"], "").status.success().then_some(())
+    });
+    theirs.apply_text(&impostor.to_string());
+
+    let address = format!("{}:7070", text(&get(SYSTEM, &["pod", &leader()])["status"]["podIP"]));
+    let authority = kubectl(&[
+        "-n",
+        SYSTEM,
+        "get",
+        "secret",
+        "policyjob-credentials",
+        "-o",
+        "go-template={{index .data \"ca.crt\" | base64decode}}",
+    ]);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let call = |token: Option<String>, version: &str| {
+        runtime.block_on(async {
+            let hello = tokio_stream::iter([FromWorker {
+                message: Some(Message::Hello(Hello { protocol: version.into(), job: job.clone(), slots: 1 })),
+            }]);
+            let request = match token {
+                Some(token) => protocol::authorised(hello, &token).unwrap(),
+                None => tonic::Request::new(hello),
+            };
+            let channel = policyjob_worker::tls::endpoint(&address, &authority).unwrap().connect().await.unwrap();
+            DriverClient::new(channel).work(request).await.map_or_else(|status| status.code(), |_| Code::Ok)
+        })
+    };
+    let own = token(&ours, &name(&pod), "policyjob.dev");
+    let cases = [
+        (Some(token(&theirs, "impostor", "policyjob.dev")), Code::PermissionDenied),
+        (Some(token(&ours, &name(&sibling), "policyjob.dev")), Code::PermissionDenied),
+        (None, Code::Unauthenticated),
+        (Some(expiring(&own, -600)), Code::Unauthenticated),
+        (Some(token(&ours, &name(&pod), "https://kubernetes.default.svc")), Code::Unauthenticated),
+        (Some(ours.kubectl(&["create", "token", "default", "--audience=policyjob.dev"])), Code::Unauthenticated),
+        (Some(expiring(&own, 600)), Code::Ok),
+    ];
+    for (index, (token, expected)) in cases.into_iter().enumerate() {
+        assert_eq!(call(token, protocol::VERSION), expected, "case {index}");
+    }
+    assert_eq!(call(Some(own), "0/older"), Code::FailedPrecondition);
+    theirs.kubectl(&["patch", "pod", "impostor", "--type=merge", "-p", r#"{"metadata": {"finalizers": null}}"#]);
+}
+
+struct Minio(Child);
+
+impl Drop for Minio {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_job_uses_s3_with_credentials_from_a_secret_that_reach_no_log_or_status() {
+    const KEYS: [&str; 3] = ["test-key-id", "test-secret-key", "wrong-secret-key"];
+    let (tenant, lab) = (Tenant::new("s3"), Lab::new());
+    std::fs::create_dir_all(lab.path("store/bucket")).unwrap();
+    let mut server = Command::new("minio");
+    server
+        .args(["server", "--quiet", "--address", &format!("{HUB}:9000")])
+        .arg(lab.path("store"))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    let _server = Minio(
+        server
+            .envs([
+                ("MINIO_ROOT_USER", KEYS[0]),
+                ("MINIO_ROOT_PASSWORD", KEYS[1]),
+                ("MINIO_UPDATE", "off"),
+                ("MINIO_BROWSER", "off"),
+            ])
+            .spawn()
+            .unwrap(),
+    );
+    let (job, endpoint) = (tenant.job(5), format!("http://{HUB}:9000"));
+    eventually("the upload", 60, || {
+        let mut curl = Command::new("curl");
+        curl.args([
+            "-sf",
+            "--noproxy",
+            "*",
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "--user",
+            &KEYS[..2].join(":"),
+            "-H",
+            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+        ]);
+        curl.arg("-T")
+            .arg(tenant.folder.join("data.csv"))
+            .arg(format!("{endpoint}/bucket/in/data.csv"))
+            .status()
+            .unwrap()
+            .success()
+            .then_some(())
+    });
+    let input = json!({"input": {"paths": ["s3://bucket/in/"]}});
+    for (name, key) in [("right", KEYS[1]), ("wrong", KEYS[2])] {
+        let data = json!({"AWS_ACCESS_KEY_ID": KEYS[0], "AWS_SECRET_ACCESS_KEY": key, "AWS_ENDPOINT": endpoint, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"});
+        tenant.apply_text(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}).to_string(),
+        );
+        let template =
+            json!({"spec": {"containers": [{"name": "worker", "envFrom": [{"secretRef": {"name": name}}]}]}});
+        tenant.apply(name, with(job.clone(), json!({"train": input, "score": input, "output": {"path": "s3://bucket/out"}, "workers": {"template": template}})));
+    }
+    let (right, wrong) = (tenant.wait("right"), tenant.wait("wrong"));
+    assert_eq!(right.bits(), lab.run(&job).bits());
+    assert!(wrong.failure().contains("access was denied; check the credentials"), "{wrong:?}");
+    tenant.patch("right", json!({"trigger": "again"}));
+    assert_eq!(tenant.wait("right").result()["reused"], true);
+    assert!(lab.path("store/bucket/out/latest.json").exists() && !lab.path("store/bucket/out/work").exists());
+    let public =
+        [kubectl(&["-n", SYSTEM, "logs", &leader()]), tenant.kubectl(&["get", "pj,events", "-o", "json"])].concat();
+    assert!(public.contains("s3://bucket/out") && KEYS.iter().all(|key| !public.contains(key)));
+}

@@ -1,0 +1,80 @@
+//! The slow faults, which need the cluster that `tests/cluster/run --soak` starts.
+
+use serde_json::Value;
+
+use crate::faults::{assert_adopted, force_delete, names};
+use crate::harness::{SYSTEM, Tenant, get, kubectl, leader, name, system_pods, text, workers};
+use crate::own_cluster::{control, signal};
+use crate::support::eventually;
+
+/// Runs a job with two replicas of the controller, and strikes the leader.
+fn with_two_controllers(tenant: &Tenant, strike: impl FnOnce(&Value)) {
+    let scale = |replicas: usize| {
+        kubectl(&["-n", SYSTEM, "scale", "deployment", "policyjob", &format!("--replicas={replicas}")]);
+        kubectl(&["-n", SYSTEM, "rollout", "status", "deployment/policyjob"]);
+        eventually("the replicas", 60, || (system_pods("controller").len() == replicas).then_some(()));
+    };
+    scale(2);
+    let mut before = Vec::new();
+    let outcome = tenant.survives(|pods| {
+        before = names(pods);
+        strike(&get(SYSTEM, &["pod", &leader()]));
+    });
+    assert_adopted(&outcome, before);
+    scale(1);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_leader_of_two_is_killed() {
+    let tenant = Tenant::alone("leader");
+    with_two_controllers(&tenant, |old| {
+        // With no chance to release the lease, which must then expire.
+        signal(old, "STOP");
+        force_delete(SYSTEM, &[name(old)]);
+        tenant.assert_mid_run();
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_leader_that_wakes_up_deposed_exits() {
+    let tenant = Tenant::alone("deposed");
+    with_two_controllers(&tenant, |old| {
+        signal(old, "STOP");
+        tenant.assert_mid_run();
+        eventually("a new leader", 60, || (leader() != name(old)).then_some(()));
+        signal(old, "CONT");
+        let last_words = || {
+            get(SYSTEM, &["pod", &name(old)])["status"]["containerStatuses"][0]["lastState"]["terminated"]["message"]
+                .clone()
+        };
+        eventually("the old leader to exit", 60, || {
+            text(&last_words()).contains("the lease was not renewed in time").then_some(())
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_worker_is_frozen() {
+    let tenant = Tenant::alone("frozen");
+    let outcome = tenant.survives(|pods| {
+        pods.iter().for_each(|pod| signal(pod, "STOP"));
+        tenant.assert_mid_run();
+    });
+    assert!(workers(&outcome).len() == 4 && outcome.errors.contains("was out of touch with the controller"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_node_is_powered_off() {
+    let tenant = Tenant::alone("node");
+    let node = if get(SYSTEM, &["pod", &leader()])["spec"]["nodeName"] == "node1" { "2" } else { "1" };
+    tenant.survives(|pods| {
+        assert!(pods.iter().any(|pod| pod["spec"]["nodeName"] == format!("node{node}")));
+        control(&["stop-node", node]);
+        tenant.assert_mid_run();
+    });
+    control(&["start-node", node]);
+}

@@ -1,0 +1,102 @@
+//! Mistakes get a message that names the cause, and leave no result.
+
+use serde_json::json;
+
+use crate::support::mistakes::{bad_inputs, bad_specs};
+use crate::support::table::Table;
+use crate::support::{Lab, manifest, spec, with};
+
+#[test]
+fn a_bad_spec_is_refused_with_status_2() {
+    let lab = Lab::new();
+    for (spec, word) in bad_specs() {
+        let outcome = lab.run(&spec);
+        assert!(outcome.code == Some(2) && outcome.errors.contains(word), "{word}: {outcome:?}");
+    }
+}
+
+#[test]
+fn a_bad_job_file_is_refused_with_advice() {
+    let (lab, good) = (Lab::new(), manifest("test", &with(spec("data.csv"), json!({"output": {"path": "out"}}))));
+    let cases = [
+        (good.replace("\"y\"", "y"), "spec.train.outcome.column: must be text, but YAML reads y, n, yes"),
+        (good.replace("features", "featurs"), "did you mean \"features\"?"),
+        (good.replace("PolicyJob", "Job"), "exactly one document of kind: PolicyJob"),
+        (good.replace("/v1", "/v2"), "apiVersion"),
+        ("spec: [".into(), "not valid YAML"),
+    ];
+    for (text, message) in cases {
+        let outcome = lab.run_file(&lab.write("job.yaml", text));
+        assert!(outcome.code == Some(2) && outcome.errors.contains(message), "{message}: {outcome:?}");
+    }
+    assert_eq!(lab.run_file(&lab.path("absent.yaml")).code, Some(2));
+}
+
+#[test]
+fn bad_data_fails_at_once_and_commits_nothing() {
+    let (lab, table) = (Lab::new(), Table::experiment(300, 2));
+    let edited = |name: &str, column: usize, cell: &str| {
+        let mut table = table.clone();
+        table.rows[248][column] = "CELL".into();
+        spec(lab.write(name, table.csv().replace("CELL", cell)))
+    };
+    let good = |changes| with(spec(lab.write("fine.csv", table.csv())), changes);
+    let scoring = |job: serde_json::Value| good(json!({"score": job["score"]}));
+    let more = [
+        (edited("stray.csv", 1, "twelve"), "stray.csv, line 250, column \"x0\": \"twelve\" is not a number"),
+        (edited("yes.csv", 1, "yes"), "yes.csv, line 250, column \"x0\": \"yes\" is not a number"),
+        (scoring(edited("late.csv", 2, "?")), "late.csv, line 250, column \"x1\": \"?\" is not a number"),
+        (edited("outcome.csv", 5, "lots"), "outcome.csv, line 250, column \"y\": the outcome \"lots\" is neither"),
+        (edited("infinite.csv", 5, "inf"), "infinite.csv, line 250, column \"y\": the outcome inf is beyond"),
+        (edited("ragged.csv", 3, "a,b"), "ragged.csv, line 250: the row has 7 values, but the header has 6"),
+        (edited("quote.csv", 5, "\"1"), "a quote opens and is never closed"),
+        (
+            with(edited("no-id.csv", 0, ""), json!({"train": {"id": "id"}})),
+            "no-id.csv, line 250, column \"id\": the id is empty",
+        ),
+        (spec(lab.write("header.csv", "x0,region,arm,y\n\n")), "header.csv is empty: it has column names but no rows"),
+        (spec(lab.write("twice.csv", table.csv().replacen("x1", "x0", 1))), "two columns named \"x0\""),
+        (
+            spec(lab.write("cut.parquet", &table.parquet(arrow_schema::DataType::Float64, 100)[..900])),
+            "cut.parquet cannot be read as Parquet",
+        ),
+        (scoring(spec(lab.write("renamed.csv", table.csv().replacen("x1", "z", 1)))), "there is no column \"x1\" in "),
+        (
+            spec(lab.write("gain.csv", table.csv().replacen("id", "Gain", 1))),
+            "score.keep: column \"Gain\" has the name of a column that scoring writes",
+        ),
+        (good(json!({"train": {"features": ["y"]}})), "column \"y\" is already train.outcome.column"),
+        (good(json!({"train": {"features": ["regoin"]}})), "did you mean \"region\"?"),
+        (good(json!({"train": {"learner": {"criterion": "KL"}}})), "KL needs an outcome of 0 or 1"),
+        (good(json!({"train": {"treatment": {"column": "id"}}})), "has more than 255 distinct values"),
+        (good(json!({"decision": {"costs": {"male": 1}}})), "decision.costs: there is no arm \"male\""),
+        (good(json!({"train": null, "score": {"policy": "nowhere"}})), "score.policy: there is no policy at "),
+        (good(json!({"output": {"path": "fine.csv/out"}})), "output.path: cannot "),
+    ];
+    for (spec, message) in bad_inputs(&lab.path("")).into_iter().chain(more) {
+        let outcome = lab.run_with(&with(json!({"output": {"path": "out"}}), spec), &["--split-bytes=2000"]);
+        assert!(
+            outcome.failure().contains(message) && outcome.errors.contains(message),
+            "{message}: {}",
+            outcome.errors
+        );
+        assert_eq!(crate::support::condition(&outcome.status, "Failed").unwrap()["reason"], "InvalidInput");
+        let mut runs = std::fs::read_dir(lab.path("out/runs")).into_iter().flatten();
+        assert!(
+            !lab.path("out/latest.json").exists() && runs.all(|run| !run.unwrap().path().join("result.json").exists())
+        );
+    }
+}
+
+#[test]
+fn a_job_past_the_limits_is_refused_before_it_trains() {
+    let lab = Lab::new();
+    let wide = lab.run(&spec(lab.write("wide.csv", Table::experiment(3, 10_000).csv())));
+    assert!(wide.failure().contains("10,001 columns match, and the limit is 10,000"));
+    let learner = json!({"trees": 5000, "maxDepth": 16, "minLeafRows": 1});
+    let large = lab.run(&with(
+        spec(lab.write("data.csv", Table::experiment(1000, 1).csv())),
+        json!({"train": {"learner": learner}}),
+    ));
+    assert!(large.failure().contains("could have 1,250,000 leaves"));
+}

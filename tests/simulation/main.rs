@@ -1,0 +1,8 @@
+//! Seeded simulations of the real driver, tasks and allocation code, under a simulated clock.
+
+mod allocation;
+mod faults;
+mod scheduling;
+#[path = "../support/mod.rs"]
+mod support;
+mod world;

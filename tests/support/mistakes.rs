@@ -1,0 +1,65 @@
+//! Mistakes that must be caught alike on this machine and on a cluster.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::table::Table;
+use super::{spec, with};
+
+/// Specs that are refused before anything runs, each with a word that both refusals have in them.
+pub fn bad_specs() -> Vec<(Value, &'static str)> {
+    let learner = |learner: Value| json!({"train": {"learner": learner}});
+    let worker = |container: Value| json!({"workers": {"template": {"spec": {"containers": [container]}}}});
+    let changes = [
+        (json!({"outptu": {}}), "outptu"),
+        (learner(json!({"maxDepht": 3})), "maxDepht"),
+        (learner(json!({"maxDepth": 17})), "maxDepth"),
+        (learner(json!({"maxBins": 256})), "maxBins"),
+        (learner(json!({"trees": 0})), "trees"),
+        (learner(json!({"trees": 2.5})), "trees"),
+        (learner(json!({"criterion": "Gini"})), "Gini"),
+        (learner(json!({"kind": "Tree", "trees": 5})), "a Tree would ignore trees"),
+        (json!({"train": {"holdout": 1}}), "holdout"),
+        (json!({"train": {"features": []}}), "features"),
+        (json!({"train": {"treatment": {"control": null}}}), "control"),
+        (json!({"train": {"outcome": {"column": true}}}), "outcome.column"),
+        (json!({"train": null}), "set train, or score with score.policy"),
+        (json!({"score": {"policy": "/data/saved"}}), "remove score.policy or train"),
+        (json!({"decision": {"outcomeValue": 0}}), "must be above 0"),
+        (json!({"decision": {"costs": {"mail": -1}}}), "mail"),
+        (json!({"output": {"path": "ftp://host/out"}}), "must be a local path"),
+        (json!({"output": {"path": "s3://key:secret@bucket/out"}}), "no password"),
+        (json!({"output": {"path": "https://host/out"}}), "read only"),
+        (json!({"workers": {"min": 3, "max": 2}}), "min cannot be above max"),
+        (json!({"workers": {"initial": 3, "max": 2}}), "initial must lie between"),
+        (json!({"workers": {"idleTimeout": "soon"}}), "must be a length of time"),
+        (json!({"workers": {"resources": {"limits": {"memory": "1GB"}}}}), "memory"),
+        (worker(json!({"name": "worker", "image": "mine"})), "cannot be set here"),
+    ];
+    let good = with(spec("/data/in.csv"), json!({"output": {"path": "/data/out"}}));
+    changes.into_iter().map(|(change, word)| (with(good.clone(), change), word)).collect()
+}
+
+/// Jobs whose data is wrong, with their files written to `folder`, and what each one's message says.
+pub fn bad_inputs(folder: &Path) -> Vec<(Value, &'static str)> {
+    let table = Table::experiment(300, 2);
+    let file = |name: &str, content: String| {
+        std::fs::write(folder.join(name), content).unwrap();
+        spec(folder.join(name))
+    };
+    let good = file("good.csv", table.csv());
+    vec![
+        (
+            with(good.clone(), json!({"train": {"outcome": {"column": "spend"}}})),
+            "train.outcome.column: there is no column \"spend\" in ",
+        ),
+        (with(good, json!({"train": {"treatment": {"control": "None"}}})), "no row of column \"arm\" is \"None\""),
+        (
+            file("one-arm.csv", table.csv().replace("mail", "none").replace("call", "none")),
+            "has only one arm, \"none\" (300 rows)",
+        ),
+        (file("empty.csv", String::new()), "empty.csv is empty"),
+        (spec(folder.join("absent.csv")), "absent.csv does not exist"),
+    ]
+}
