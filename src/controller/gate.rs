@@ -24,7 +24,7 @@ fn bound_pod(review: &TokenReviewStatus) -> Option<[&str; 3]> {
 #[tonic::async_trait]
 impl Gate for Operator {
     async fn admit(&self, token: &str, job: &str) -> Result<Admitted, Status> {
-        let spec = TokenReviewSpec { token: token.to_owned().into(), audiences: Some(vec![AUDIENCE.into()]) };
+        let spec = TokenReviewSpec { token: token.into(), audiences: Some(vec![AUDIENCE.into()]) };
         let review = Api::all(self.client.clone())
             .create(&PostParams::default(), &TokenReview { spec, ..TokenReview::default() })
             .await;

@@ -100,8 +100,8 @@ pub enum Refusal {
     Policy(Cause),
     /// No namespace would take this pod.
     Invalid(Cause),
-    /// It is nobody's fault, and will pass.
-    Passing,
+    /// It is not the job's fault, and should pass.
+    Passing(Cause),
 }
 
 pub fn refusal(code: u16, message: &str) -> Refusal {
@@ -114,10 +114,14 @@ pub fn refusal(code: u16, message: &str) -> Refusal {
     let set = |field: &str| {
         Cause::new("WorkerRefused", format!("the namespace refuses the worker pod: {message}; set {field}"))
     };
+    let passing = Refusal::Passing(Cause::new(
+        "WorkerRefused",
+        format!("the API server does not create the worker pod: {message}"),
+    ));
     match code {
         403 if says(&["exceeded quota"]) => Refusal::Quota(Cause::new("WaitingForQuota", message)),
         403 if says(&["status unknown for quota", "being terminated", "serviceaccount \"default\" not found"]) => {
-            Refusal::Passing
+            passing
         }
         403 if says(&["must specify", "usage per", "limit to request ratio"]) => {
             Refusal::Policy(set("workers.resources"))
@@ -127,7 +131,7 @@ pub fn refusal(code: u16, message: &str) -> Refusal {
             "InvalidSpec",
             format!("workers.resources or workers.template: the pod is not valid: {message}"),
         )),
-        _ => Refusal::Passing,
+        _ => passing,
     }
 }
 
@@ -165,9 +169,10 @@ mod tests {
         assert!(
             matches!(refusal(403, "failed quota: q: must specify limits.cpu"), Refusal::Policy(cause) if cause.message.ends_with("workers.resources"))
         );
-        assert_eq!(
-            [refusal(403, "status unknown for quota: q"), refusal(409, "conflict")],
-            [Refusal::Passing, Refusal::Passing]
+        assert!(
+            [refusal(403, "status unknown for quota: q"), refusal(409, "conflict")]
+                .iter()
+                .all(|refusal| matches!(refusal, Refusal::Passing(_)))
         );
     }
 }

@@ -33,8 +33,6 @@ use crate::driver::{Event, TaskRecord};
 
 /// The least time between two looks at a namespace, so that a burst of changes is taken together.
 const SETTLE: Time = Time::from_millis(20);
-/// The most pods that one look creates, so that a large job does not hold up the others' statuses.
-const CREATES_PER_LOOK: usize = 20;
 const CALL_LIMIT: Time = Time::from_secs(30);
 
 /// Wakes each touched namespace's task, and starts one where there is none.
@@ -140,17 +138,14 @@ impl Namespace {
     /// A command that fails is not retried here: the next look decides it again.
     #[tracing::instrument(skip_all, fields(namespace = self.name))]
     async fn carry_out(&mut self, commands: Vec<Command>) {
-        let (mut refused, mut creates) = (BTreeSet::new(), 0);
+        let mut refused = BTreeSet::new();
         for command in commands {
             if !self.operator.leadership.holds() {
                 // This replica is about to exit. What it has decided must not reach the cluster.
                 return std::future::pending().await;
             }
-            if let Command::CreatePod { job, .. } = &command {
-                if refused.contains(job) || creates == CREATES_PER_LOOK {
-                    continue;
-                }
-                creates += 1;
+            if matches!(&command, Command::CreatePod { job, .. } if refused.contains(job)) {
+                continue;
             }
             let written = if let Command::WriteStatus { job, .. } = &command { job.uid.clone() } else { None };
             let done = tokio::time::timeout(CALL_LIMIT, self.execute(command, &mut refused)).await;
@@ -228,7 +223,7 @@ impl Namespace {
     async fn create(&mut self, job: &str, pod: &Pod, assumed: &PodSpec) -> bool {
         let classify = |error: kube::Error| match error {
             kube::Error::Api(status) => refusal(status.code, &status.message),
-            _ => Refusal::Passing,
+            other => refusal(0, &other.to_string()),
         };
         let dry_run = PostParams { dry_run: true, ..PostParams::default() };
         let mut answer =
@@ -266,7 +261,7 @@ impl Namespace {
             reason: Some(reason.into()),
             action: Some("Reconcile".into()),
             note: Some(message[..message.floor_char_boundary(1024)].into()),
-            event_time: Some(MicroTime(jiff::Timestamp::now())).into(),
+            event_time: Some(MicroTime(jiff::Timestamp::now())),
             reporting_controller: Some("policyjob.dev/controller".into()),
             reporting_instance: Some(self.operator.settings.pod.clone()),
             ..ClusterEvent::default()

@@ -21,6 +21,11 @@ const PATIENCE: Time = Time::from_secs(300);
 const REFUSAL_LIFETIME: Time = Time::from_secs(3);
 const ADMISSION_LIFETIME: Time = Time::from_secs(60);
 
+/// How long an error from the API server may last before the job shows it and gives up its share.
+const PASSING: Time = Time::from_secs(30);
+/// The most pods that a job gets at one look, so that it does not hold up the others.
+const MAX_CREATES: u32 = 20;
+
 pub struct Run {
     pub prepared: Prepared,
     pub view: View,
@@ -35,6 +40,7 @@ pub struct Run {
     /// The pod as a dry run returned it.
     admitted: Option<(Time, Arc<PodSpec>)>,
     refusal: Option<(Time, Refusal)>,
+    refused_since: Option<Time>,
     stuck_since: Option<Time>,
 }
 
@@ -61,6 +67,7 @@ impl Run {
             startup: Time::ZERO,
             admitted: None,
             refusal: None,
+            refused_since: None,
             stuck_since: None,
         }
     }
@@ -73,7 +80,11 @@ impl Run {
     }
 
     pub fn dry_run_answered(&mut self, answer: Result<PodSpec, Refusal>, now: Time) {
+        self.refused_since = matches!(answer, Err(Refusal::Passing(_))).then(|| self.refused_since.unwrap_or(now));
         match answer {
+            Err(Refusal::Passing(cause)) if self.refused_since.is_some_and(|since| now - since >= PASSING) => {
+                self.refusal = Some((now, Refusal::Policy(cause)))
+            }
             Ok(pod) => (self.admitted, self.refusal) = (Some((now, Arc::new(pod))), None),
             Err(refusal) => self.refusal = Some((now, refusal)),
         }
@@ -241,7 +252,7 @@ impl Run {
         };
         self.let_go(allotment.drain, "drained for a job below its share", fleet, ledger, seen, commands);
         let creates = match &self.refusal {
-            Some((at, Refusal::Policy(_) | Refusal::Passing)) if seen.now - *at < REFUSAL_LIFETIME => 0,
+            Some((at, Refusal::Policy(_) | Refusal::Passing(_))) if seen.now - *at < REFUSAL_LIFETIME => 0,
             Some((_, Refusal::Policy(_))) => u32::from(self.held() < self.target()),
             Some((_, Refusal::Quota(cause))) if allotment.create > 0 => {
                 quota.get_or_insert(cause.clone());
@@ -249,12 +260,12 @@ impl Run {
             }
             _ => allotment.create,
         };
-        for _ in 0..creates {
-            commands.push(Command::CreatePod {
-                job: ledger.job.uid.clone().unwrap_or_default(),
-                pod: self.prepared.pod.clone(),
-                assumed: self.expected_pod(seen),
-            });
+        if creates > 0 {
+            let (job, pod) = (ledger.job.uid.clone().unwrap_or_default(), self.prepared.pod.clone());
+            commands.extend(std::iter::repeat_n(
+                Command::CreatePod { job, pod, assumed: self.expected_pod(seen) },
+                creates.min(MAX_CREATES) as usize,
+            ));
         }
         let is_running = self.muster.members.iter().any(|member| member.running);
         let obstacle = self

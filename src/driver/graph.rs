@@ -65,6 +65,8 @@ pub struct Entry {
     pub faults: u32,
     /// Times that its blocks were lost.
     pub losses: u32,
+    /// When no shuffle service would take its blocks, unless one has since.
+    pub first_refused: Option<Time>,
     state: State,
     batch: Arc<Batch>,
     reply: Option<oneshot::Sender<Output>>,
@@ -124,7 +126,15 @@ impl Graph {
             self.ready.insert((request.lane, id));
             self.entries.insert(
                 id,
-                Entry { request, faults: 0, losses: 0, state: State::Ready, batch: batch.clone(), reply: Some(reply) },
+                Entry {
+                    request,
+                    faults: 0,
+                    losses: 0,
+                    first_refused: None,
+                    state: State::Ready,
+                    batch: batch.clone(),
+                    reply: Some(reply),
+                },
             );
             (id, receiver)
         };
@@ -144,7 +154,8 @@ impl Graph {
         match entry.state {
             State::Ready => drop(self.ready.insert((entry.request.lane, id))),
             State::Running(_) => self.running += 1,
-            State::Done(_) | State::Parked => {}
+            State::Done(_) => entry.first_refused = None,
+            State::Parked => {}
         }
     }
 

@@ -112,7 +112,9 @@ impl Grower<'_> {
             let divisible = |child: u32| candidate.divisible[(child - left) as usize];
             let (smaller, larger) = if candidate.smaller == Side::Left { (left, left + 1) } else { (left + 1, left) };
             if self.layout.subtracts {
-                open.extend(divisible(larger).then(|| Open { place: (tree, smaller), sibling: Some((larger, kept)) }));
+                open.extend(
+                    divisible(larger).then_some(Open { place: (tree, smaller), sibling: Some((larger, kept)) }),
+                );
             } else {
                 open.extend(
                     [left, left + 1]

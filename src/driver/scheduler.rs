@@ -19,6 +19,8 @@ const SUSPICION: Time = Time::from_secs(60);
 const MIN_STRAGGLE: Time = Time::from_secs(2);
 /// How often one task's blocks may be lost before the job gives up.
 const MAX_LOSSES: u32 = 50;
+/// How long the services may refuse a job's blocks. Jobs that have filled them would otherwise wait for each other.
+const MAX_REFUSAL: Time = Time::from_secs(180);
 /// How many ready tasks and free workers are compared to find the best pair.
 const WINDOW: usize = 32;
 
@@ -40,10 +42,10 @@ pub struct Scheduler {
     next_attempt: u64,
     /// What workers that left were running, in case it turns out that they crashed.
     departed: VecDeque<(String, Vec<TaskId>)>,
-    /// Crashes of workers that had no task.
+    /// Crashes of workers that had no task, since a task was last done.
     idle_crashes: u32,
-    /// The last refusal of a task's blocks, until some are taken.
-    refusal: Option<String>,
+    /// When a task's blocks were last refused, and why.
+    refusal: Option<(Time, String)>,
     peak_load: (usize, usize),
     last_speculation: Time,
     actions: Vec<Action>,
@@ -194,8 +196,7 @@ impl Scheduler {
         if service.is_some() && known.is_none() {
             return self.graph.retry(attempt.task, None);
         }
-        self.refusal.take_if(|_| known.is_some());
-        self.tasks_done += 1;
+        (self.tasks_done, self.idle_crashes) = (self.tasks_done + 1, 0);
         self.graph.finish(attempt.task, output, known.map(|service| Stored { service, attempt: id }), time);
     }
 
@@ -214,7 +215,18 @@ impl Scheduler {
                 losses = self.graph.lose(|stored| *stored.service == **address);
                 self.suspected.extend(self.known(address).map(|service| (service, self.now)));
             }
-            Failure::NoShuffle(cause) => (self.refusal, pause) = (Some(cause.clone()), Some(Time::from_secs(1))),
+            Failure::NoShuffle(cause) => {
+                (self.refusal, pause) = (Some((self.now, cause.clone())), Some(Time::from_secs(1)));
+                if self
+                    .graph
+                    .get_mut(task)
+                    .is_some_and(|entry| self.now - *entry.first_refused.get_or_insert(self.now) > MAX_REFUSAL)
+                {
+                    let message =
+                        format!("{cause}; raise the chart's shuffle.size, or trigger the job when others have ended");
+                    return Err(Halt::Fail(Cause::new("ShuffleFailed", message)));
+                }
+            }
         }
         tracing::debug!(%failure, "a task will run again");
         if losses > MAX_LOSSES {
@@ -321,6 +333,10 @@ impl Scheduler {
     }
 
     pub fn obstacle(&self) -> Option<String> {
-        if self.services.is_empty() { Some("no shuffle service is ready".into()) } else { self.refusal.clone() }
+        if self.services.is_empty() {
+            Some("no shuffle service is ready".into())
+        } else {
+            self.refusal.clone().filter(|(at, _)| self.now - *at < SILENCE).map(|(_, cause)| cause)
+        }
     }
 }

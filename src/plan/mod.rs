@@ -35,7 +35,14 @@ fn address(field: &str, spec::Path(path): &spec::Path, base: Base) -> Result<Str
     let mut plain = PathBuf::new();
     for component in whole.components() {
         match component {
-            Component::ParentDir => drop(plain.pop()),
+            Component::ParentDir if base.is_none() => {
+                refuse!("{field}: {path} has .. in it; on a cluster, write the path without")
+            }
+            Component::ParentDir => {
+                // After a link, .. leads to the parent of its target.
+                plain = plain.canonicalize().unwrap_or(plain);
+                plain.pop();
+            }
             other => plain.push(other),
         }
     }

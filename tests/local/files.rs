@@ -59,3 +59,16 @@ fn rows_with_no_arm_or_outcome_are_skipped_counted_and_still_scored() {
     );
     assert_eq!(outcome.status["warnings"], json!(["2 rows have no arm or no outcome and were skipped."]));
 }
+
+#[test]
+fn a_path_means_what_it_does_to_the_shell_and_a_folders_own_brackets_are_no_pattern() {
+    let lab = Lab::new();
+    lab.write("far[1]/data.csv", Table::experiment(700, 1).csv());
+    lab.write("far[1]/deep/other", "");
+    lab.write("data.csv", Table::experiment(300, 1).csv());
+    std::os::unix::fs::symlink("far[1]/deep", lab.path("link")).unwrap();
+    assert_eq!(
+        ["link/../data.csv", "far[1]/*.csv"].map(|path| lab.run(&spec(path)).result()["rows"]["read"].clone()),
+        [700, 700]
+    );
+}

@@ -51,6 +51,10 @@ fn bad_data_fails_at_once_and_commits_nothing() {
         (edited("ragged.csv", 3, "a,b"), "ragged.csv, line 250: the row has 7 values, but the header has 6"),
         (edited("quote.csv", 5, "\"1"), "a quote opens and is never closed"),
         (
+            spec(lab.write("quotes.csv", table.csv().replace("c7,", "\"c7,").replace("c9,", "5\" wide,"))),
+            "quotes.csv, line 9: a quote opens here",
+        ),
+        (
             with(edited("no-id.csv", 0, ""), json!({"train": {"id": "id"}})),
             "no-id.csv, line 250, column \"id\": the id is empty",
         ),

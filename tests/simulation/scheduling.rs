@@ -156,3 +156,11 @@ fn only_the_jobs_own_faults_count_toward_the_backoff_limit() {
     assert!(replacing(false).is_ok());
     assert_eq!(replacing(true).unwrap_err().message, "one Inspect task failed 3 times; the last: OOMKilled");
 }
+
+#[test]
+fn a_job_whose_blocks_are_never_taken_fails_and_so_makes_room() {
+    let lab = Lab::new();
+    let mut world = world(&lab, json!({}), &[0]);
+    world.services.down.lock().unwrap().extend(["service0", "service1"].map(String::from));
+    assert_eq!(world.run(|_| {}).unwrap_err().reason, "ShuffleFailed");
+}

@@ -28,6 +28,9 @@ pub const LAST_TASKS: Duration = Duration::from_secs(5);
 /// How long a worker tries to reach a driver. It outlasts a controller's restart, and then frees the quota.
 const GIVE_UP: Duration = Duration::from_secs(600);
 
+/// How long one call to a disk may take. Calls to object stores and the shuffle service have timeouts of their own.
+const HUNG: Duration = Duration::from_secs(300);
+
 pub struct Settings {
     pub driver: String,
     pub job: String,
@@ -45,8 +48,8 @@ pub enum Error {
     Threads(#[from] std::io::Error),
     #[error("the controller does not take this worker: {0}")]
     Refused(String),
-    #[error("cannot reach the controller at {0}: {1}")]
-    Unreachable(String, String),
+    #[error("a call to storage for {0} does not return")]
+    Hung(String),
 }
 
 /// Works until `stop` is cancelled.
@@ -63,7 +66,13 @@ pub async fn work(settings: &Settings, stop: &CancellationToken) -> Result<(), E
         pause = (pause * 2).clamp(Duration::from_millis(50), Duration::from_secs(1));
         match joined {
             Ok(stay) => {
-                if let Err(status) = stay.serve(&pool, stop).await {
+                let executor = stay.executor.clone();
+                let served = tokio::select! {
+                    served = stay.serve(&pool, stop) => served,
+                    address = hung_call() => return Err(Error::Hung(address)),
+                };
+                executor.abandon();
+                if let Err(status) = served {
                     tracing::warn!(cause = status.message(), "lost the controller");
                 }
                 (last_contact, pause) = (Instant::now(), Duration::from_millis(50));
@@ -72,12 +81,24 @@ pub async fn work(settings: &Settings, stop: &CancellationToken) -> Result<(), E
                 return Err(Error::Refused(status.message().into()));
             }
             Err(status) if last_contact.elapsed() > GIVE_UP => {
-                return Err(Error::Unreachable(settings.driver.clone(), status.message().into()));
+                // Ending well keeps a controller that comes back from counting this as the job's crash.
+                tracing::error!(cause = status.message(), "giving up on the controller");
+                return Ok(());
             }
             Err(status) => tracing::info!(cause = status.message(), "waiting for the controller"),
         }
     }
     Ok(())
+}
+
+/// Returns the path of a call to a disk that has hung. Only ending the process frees the task's thread.
+async fn hung_call() -> String {
+    loop {
+        sleep(HUNG / 10).await;
+        if let Some(address) = crate::storage::local_call_older_than(HUNG) {
+            return address;
+        }
+    }
 }
 
 fn broken(error: impl std::error::Error) -> Status {

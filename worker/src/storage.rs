@@ -7,6 +7,8 @@ use std::error::Error;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex};
+use std::thread::ThreadId;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -112,6 +114,14 @@ fn may_pass(error: &std::io::Error) -> bool {
     )
 }
 
+/// The call to a disk that each thread is in, and when it began.
+static LOCAL_CALLS: LazyLock<Mutex<HashMap<ThreadId, (Instant, String)>>> = LazyLock::new(Mutex::default);
+
+/// The path of a call to a disk that has gone on for longer than `age`, as on a network volume that has hung.
+pub fn local_call_older_than(age: Duration) -> Option<String> {
+    lock(&LOCAL_CALLS).values().find(|(began, _)| began.elapsed() > age).map(|(_, address)| address.clone())
+}
+
 /// A file or folder, ready for calls.
 struct Place<'a> {
     address: &'a str,
@@ -125,7 +135,11 @@ impl Place<'_> {
         static RUNTIME: LazyLock<std::io::Result<tokio::runtime::Runtime>> =
             LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());
         if is_local(self.address) {
-            return futures::executor::block_on(call);
+            let thread = std::thread::current().id();
+            lock(&LOCAL_CALLS).insert(thread, (Instant::now(), self.address.into()));
+            let result = futures::executor::block_on(call);
+            lock(&LOCAL_CALLS).remove(&thread);
+            return result;
         }
         let no_runtime = |error: &std::io::Error| object_store::Error::Generic {
             store: "runtime",
@@ -268,4 +282,25 @@ pub fn overlapped<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> Result<U> 
         }
         Ok(results)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_does_not_return_is_noticed() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("pipe").to_str().unwrap().to_owned();
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        std::thread::scope(|scope| {
+            // Opening a named pipe blocks until it has a writer.
+            scope.spawn(|| Storage::default().pin(&pipe));
+            while local_call_older_than(Duration::from_millis(20)).as_ref() != Some(&pipe) {
+                std::thread::yield_now();
+            }
+            std::fs::write(&pipe, "").unwrap();
+        });
+        assert_eq!(local_call_older_than(Duration::ZERO), None);
+    }
 }

@@ -172,3 +172,16 @@ fn a_pod_that_the_namespace_keeps_refusing_stalls_the_job_and_then_fails_it() {
     bench.decide(301);
     assert_eq!(bench.state("a"), (Phase::Failed, "WorkerRefused"));
 }
+
+#[test]
+fn an_api_error_that_does_not_pass_is_shown() {
+    let mut bench = Bench::default();
+    bench.apply("a", 1, json!({"workers": {"initial": 1000}}));
+    assert_eq!(bench.decide(0).iter().filter(|command| matches!(command, Command::CreatePod { .. })).count(), 20);
+    for (second, reason) in [(1, "Starting"), (31, "WorkerRefused")] {
+        let run = bench.tenant.jobs.get_mut("a").unwrap().run.as_mut().unwrap();
+        run.dry_run_answered(Err(refusal(500, "failed calling webhook")), Time::from_secs(second));
+        bench.decide(second);
+        assert_eq!(bench.state("a").1, reason);
+    }
+}

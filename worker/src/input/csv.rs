@@ -84,6 +84,23 @@ fn line(piece: &Piece, bytes: &[u8], offset: u64) -> String {
     format!("line {}", piece.first + breaks(if bytes.contains(&b'\n') { b'\n' } else { b'\r' }))
 }
 
+/// Whether a quoted value in a record's bytes has text after its closing quote.
+///
+/// The parser lets that pass, so two stray quotes would join all the rows between them into one value.
+fn has_stray_quote(record: &[u8]) -> bool {
+    let (mut quoted, mut just_closed, mut at_start) = (false, false, true);
+    for &byte in record {
+        let ends_value = matches!(byte, b',' | b'\r' | b'\n');
+        if just_closed && !ends_value && byte != b'"' {
+            return true;
+        }
+        let toggles = byte == b'"' && (quoted || at_start || just_closed);
+        (just_closed, quoted) = (toggles && quoted, quoted != toggles);
+        at_start = ends_value && !quoted;
+    }
+    false
+}
+
 pub struct Csv;
 
 impl Reader for Csv {
@@ -136,6 +153,11 @@ impl Reader for Csv {
             let place = || format!("{}, {}", file.address, line(piece, &bytes, offset));
             let more = records.advance(place)?;
             if more {
+                let spans_lines =
+                    records.record.as_slice().iter().fold(false, |found, byte| found | matches!(byte, b'\r' | b'\n'));
+                if spans_lines && has_stray_quote(&bytes[offset as usize..records.offset() as usize]) {
+                    refuse!("{}: a quote opens here, and the next one, on a later line, does not end a value", place());
+                }
                 if records.record.len() != header.len() {
                     refuse!(
                         "{}: the row has {} values, but the header has {} names",

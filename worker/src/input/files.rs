@@ -6,7 +6,7 @@ use globset::GlobBuilder;
 use policyjob_learn::refuse;
 
 use crate::failure::{Failure, Result};
-use crate::storage::{Pinned, Storage};
+use crate::storage::{Pinned, Storage, is_local};
 
 /// The files of `paths`, each once: in the order of the paths, and by name within one.
 ///
@@ -31,7 +31,9 @@ fn expand(storage: &Storage, path: &str, output: &str) -> Result<Vec<Pinned>> {
     // A folder whose own name holds a wildcard's character is still a folder.
     let (mut folder, mut listed) = (path, storage.list(path)?);
     if listed.is_empty() {
-        let Some(wildcard) = path.find(['*', '?', '[', '{']) else {
+        let on_disk = std::path::Path::new(path).ancestors().skip(1).find(|folder| is_local(path) && folder.is_dir());
+        let literal = on_disk.map_or(0, |folder| folder.as_os_str().len());
+        let Some(wildcard) = path[literal..].find(['*', '?', '[', '{']).map(|place| literal + place) else {
             refuse!("{path} does not exist, or is an empty folder")
         };
         folder = path[..wildcard].rsplit_once('/').map_or("", |(folder, _)| folder);

@@ -233,7 +233,7 @@ impl Source {
         }
         match source.splits.len() {
             0 => refuse!("{} is empty: it has column names but no rows", header.first_file),
-            ..=MAX_SPLITS => Ok((source, header)),
+            1..=MAX_SPLITS => Ok((source, header)),
             splits => refuse!(
                 "the files make {} splits, and one job reads at most {}",
                 count(splits as u64),

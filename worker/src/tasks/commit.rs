@@ -162,6 +162,7 @@ pub fn commit(context: &Context, timings: &Timings) -> Result<Made> {
 }
 
 pub(super) fn publish(executor: &Executor, run: RunId, record: Record, reused: bool) -> Result<Made> {
+    executor.check_wanted()?;
     let mut published = executor.results(run).publish(record, reused)?;
     if let Err(failure) = executor.work(run).clear() {
         published.warnings.push(format!("The work files were left behind: {failure}"));

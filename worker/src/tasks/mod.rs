@@ -9,6 +9,7 @@ mod lock;
 mod profile;
 mod score;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -39,6 +40,7 @@ pub struct Executor {
     storage: Storage,
     shuffle: Arc<dyn Shuffle>,
     kernel: Kernel,
+    abandoned: AtomicBool,
     manifest: Memo<Manifest>,
     experiment: Memo<Experiment>,
     policy: Memo<(Policy, Scorer)>,
@@ -90,6 +92,7 @@ impl Executor {
             storage: Storage::default(),
             shuffle,
             kernel: resources.kernel,
+            abandoned: AtomicBool::new(false),
             manifest: Memo::new(),
             experiment: Memo::new(),
             policy: Memo::new(),
@@ -98,7 +101,21 @@ impl Executor {
         }
     }
 
+    /// Says that the driver has gone. Its job may have been edited since, so tasks that still run must not move `latest`.
+    pub fn abandon(&self) {
+        self.abandoned.store(true, Ordering::SeqCst);
+    }
+
+    fn check_wanted(&self) -> Result<()> {
+        if self.abandoned.load(Ordering::SeqCst) {
+            Err(Failure::Fault("the task's driver has gone".into()))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn run(&self, assignment: &Assignment) -> Result<Finished> {
+        self.check_wanted()?;
         let context = &Context { executor: self, assignment };
         let made = match &*assignment.task {
             Task::Inspect => inspect::inspect(self),
