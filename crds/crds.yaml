@@ -60,6 +60,13 @@ spec:
                   leaves unset from the policy.
                 nullable: true
                 properties:
+                  budget:
+                    description: "The most to spend over all scored rows. It is never inherited. Default: no limit."
+                    format: double
+                    maximum: 1.0e+18
+                    minimum: 0.0
+                    nullable: true
+                    type: number
                   costs:
                     additionalProperties:
                       format: double
@@ -210,7 +217,7 @@ spec:
                     nullable: true
                     type: array
                   features:
-                    description: "The columns that the policy may use: names, or patterns such as `hist*`, which skip the id, treatment and outcome."
+                    description: "The columns that the policy may use: names, or patterns such as `hist*`, which skip columns that have another part."
                     items:
                       type: string
                     maxItems: 10000
@@ -278,9 +285,10 @@ spec:
                     nullable: true
                     properties:
                       criterion:
-                        description: "How splits are scored. Default: Effect."
+                        description: "How the splits of a Tree or a Forest are scored. Default: Effect."
                         enum:
                         - Effect
+                        - PolicyValue
                         - DdpEnvelope
                         - KL
                         - Euclidean
@@ -289,7 +297,7 @@ spec:
                         nullable: true
                         type: string
                       featureShare:
-                        description: "The share of the features that each split of a Forest draws. Default: 0.5."
+                        description: "The share of the features that each split of a Forest or of boosting draws. Default: 0.5."
                         format: double
                         maximum: 1.0
                         minimum: 1.0e-6
@@ -300,11 +308,13 @@ spec:
                         nullable: true
                         type: boolean
                       kind:
-                        description: "Default: Auto, which is a Forest."
+                        description: "Default: Auto, which boosts trees of several depths and chooses among them by cross-validation."
                         enum:
                         - Auto
+                        - Boosted
                         - Forest
                         - Tree
+                        - OptimalTree
                         - null
                         nullable: true
                         type: string
@@ -316,7 +326,7 @@ spec:
                         nullable: true
                         type: integer
                       maxDepth:
-                        description: "Levels of splits; 1 is a stump. Default: 7 for a Forest, 4 for a Tree."
+                        description: "Levels of splits; 1 is a stump. Default: 7 for a Forest, 4 for a Tree, 2 for an OptimalTree, and else 3."
                         format: int64
                         maximum: 16.0
                         minimum: 1.0
@@ -337,7 +347,7 @@ spec:
                         nullable: true
                         type: integer
                       rowShare:
-                        description: "The share of the rows that each tree of a Forest draws. Default: 0.5."
+                        description: "The share of the rows that each tree of a Forest or of boosting draws. Default: 0.5."
                         format: double
                         maximum: 1.0
                         minimum: 1.0e-6
@@ -351,7 +361,9 @@ spec:
                         nullable: true
                         type: integer
                       trees:
-                        description: "The trees of a Forest. Default: 50."
+                        description: >-
+                          The trees of a Forest, by default 50; or the most rounds of boosting, by
+                          default 1000.
                         format: int64
                         maximum: 5000.0
                         minimum: 1.0
@@ -359,8 +371,16 @@ spec:
                         type: integer
                     type: object
                     x-kubernetes-validations:
-                    - message: "a Tree would ignore trees, rowShare and featureShare; remove them, or set kind: Forest"
-                      rule: "!has(self.kind) || self.kind != 'Tree' || !(has(self.trees) || has(self.rowShare) || has(self.featureShare))"
+                    - message: "a single tree would ignore trees, rowShare and featureShare; remove them, or set kind: Forest"
+                      rule: "!has(self.kind) || !(self.kind in ['Tree', 'OptimalTree']) || !(has(self.trees) || has(self.rowShare) || has(self.featureShare))"
+                    - message: only a Tree or a Forest takes criterion and honest; remove them, or set kind
+                      rule: >-
+                        has(self.kind) && self.kind in ['Tree', 'Forest'] || !(has(self.criterion) ||
+                        has(self.honest))
+                    - message: an OptimalTree has a maxDepth of 1 or 2
+                      rule: "!has(self.maxDepth) || self.maxDepth <= 2 || !has(self.kind) || self.kind != 'OptimalTree'"
+                    - message: "boosted trees have a maxDepth of at most 8; lower it, or set kind: Forest"
+                      rule: "!has(self.maxDepth) || self.maxDepth <= 8 || has(self.kind) && self.kind in ['Tree', 'Forest']"
                   outcome:
                     description: What came of it.
                     properties:
@@ -382,9 +402,12 @@ spec:
                     description: Who got what.
                     properties:
                       assignment:
-                        description: "How rows got their arms. Default: Randomized, in which an arm's chance is its share of the rows."
+                        description: |-
+                          How rows got their arms. Default: Randomized, in which an arm's chance is its share of the rows.
+                          Observational estimates each row's chances from its features.
                         enum:
                         - Randomized
+                        - Observational
                         - null
                         nullable: true
                         type: string
@@ -396,10 +419,21 @@ spec:
                           The arm that the others are compared with. It matches by exact text, else by
                           boolean or numeric value.
                         x-kubernetes-preserve-unknown-fields: true
+                      probabilityColumn:
+                        description: A column with the logged chance of the arm that the row got.
+                        nullable: true
+                        type: string
                     required:
                     - column
                     - control
                     type: object
+                    x-kubernetes-validations:
+                    - message: "logged chances need no estimate; remove assignment: Observational, or probabilityColumn"
+                      rule: "!has(self.probabilityColumn) || !has(self.assignment) || self.assignment == 'Randomized'"
+                  weight:
+                    description: A column that says how much each row counts. Rows that weigh 0 are skipped.
+                    nullable: true
+                    type: string
                 required:
                 - features
                 - input
@@ -551,6 +585,8 @@ spec:
               rule: has(self.train) || (has(self.score) && has(self.score.policy))
             - message: a job that trains scores with its own policy; remove score.policy or train
               rule: "!has(self.train) || !has(self.score) || !has(self.score.policy)"
+            - message: decision.budget is spent on the scored rows; add score
+              rule: has(self.score) || !has(self.decision) || !has(self.decision.budget)
           status:
             default:
               observedGeneration: -1
@@ -660,6 +696,11 @@ spec:
                           type: integer
                         description: Rows by the arm that they were given.
                         type: object
+                      shadowPrice:
+                        description: Under a budget, the net value that one more unit of money would have earned.
+                        format: double
+                        nullable: true
+                        type: number
                       spend:
                         description: The cost of all actions.
                         format: double
@@ -822,7 +863,7 @@ spec:
                 nullable: true
                 type: string
               stage:
-                description: Inspect, Profile, Lock, Grow, Evaluate, Score or Commit.
+                description: Inspect, Profile, Lock, Grow, Allocate, Evaluate, Score or Commit.
                 nullable: true
                 type: string
               startTime:

@@ -6,7 +6,7 @@ mod forests;
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use policyjob_learn::score::{Kernel, Scorer};
+use policyjob_learn::score::Kernel;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -17,7 +17,7 @@ fn kernels(criterion: &mut Criterion) {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let forest =
         forests::Forest { trees: 50, depth: 7, features: 32, arms: 4, bins: 64, categories: 0.0, fullness: 1.0 };
-    let (scorer, bins) = (Scorer::new(&forest.policy(&mut rng)), forest.rows(ROWS, &mut rng));
+    let (scorer, bins) = (forest.policy(&mut rng).scorer(), forest.rows(ROWS, &mut rng));
     let mut group = criterion.benchmark_group("score");
     group.throughput(Throughput::Elements(ROWS as u64));
     for (name, kernel) in [("row-by-row", Kernel::Scalar), ("vector", Kernel::Vector)] {

@@ -3,6 +3,7 @@
 //! It maps each value to a bin, one byte. Bin 0 holds missing values; present values take the bins from 1 up.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,8 @@ pub const MISSING: u8 = 0;
 pub struct Contract {
     /// In name order.
     pub features: Vec<Feature>,
+    /// The features that are computed from other columns, and their SQL.
+    pub derive: BTreeMap<String, String>,
     pub id: Option<String>,
     pub treatment: String,
     /// In name order.
@@ -134,6 +137,11 @@ impl Contract {
         self.arms.binary_search_by(|arm| arm.as_str().cmp(name)).ok().map(|index| ArmId(index as u8))
     }
 
+    /// A feature's value in SQL.
+    pub fn sql(&self, feature: &str) -> String {
+        self.derive.get(feature).map_or_else(|| crate::sql::identifier(feature), |sql| format!("({sql})"))
+    }
+
     /// Checks everything that binning and scoring rely on.
     pub fn check(&self) -> Result<(), Invalid> {
         if !(2..=limits::ARMS).contains(&self.arms.len())
@@ -173,6 +181,7 @@ impl Contract {
                 signer.each(categories, |signer, name| signer.text(name)).each(rare, |signer, name| signer.text(name))
             }
         });
+        signer.each(&self.derive.iter().collect::<Vec<_>>(), |signer, (name, sql)| signer.text(name).text(sql));
         signer.each(self.id.as_slice(), |signer, id| signer.text(id)).text(&self.treatment);
         signer.each(&self.arms, |signer, arm| signer.text(arm)).count(self.control.index()).text(&self.outcome).finish()
     }

@@ -23,6 +23,8 @@ pub enum Goal {
 pub struct Prices {
     pub outcome_value: Option<f64>,
     pub costs: BTreeMap<String, f64>,
+    /// The most to spend on all scored rows. A policy does not keep it.
+    pub budget: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,25 +69,38 @@ impl Decision {
         Ok(self)
     }
 
+    /// What one more unit of outcome is worth.
+    #[inline]
+    pub fn signed_value(&self) -> f64 {
+        if self.goal == Goal::Minimize { -self.outcome_value } else { self.outcome_value }
+    }
+
     /// What giving `arm` to a row is worth, if its outcome is `outcome`.
     #[inline]
     pub fn net(&self, arm: usize, outcome: f64) -> f64 {
-        let value = if self.goal == Goal::Minimize { -self.outcome_value } else { self.outcome_value };
-        value * outcome - self.costs[arm]
+        self.signed_value() * outcome - self.costs[arm]
+    }
+
+    /// An arm's net value over control, given the difference in their outcomes.
+    #[inline]
+    pub fn gain(&self, control: ArmId, arm: ArmId, effect: f64) -> f64 {
+        self.signed_value() * effect - (self.costs[arm.index()] - self.costs[control.index()])
+    }
+
+    /// The treatments that may be chosen, in name order.
+    #[inline]
+    pub fn treatments(&self, control: ArmId) -> impl Iterator<Item = ArmId> {
+        (0..self.costs.len() as u8).map(ArmId).filter(move |arm| *arm != control && !self.never_chosen.contains(arm))
     }
 
     /// The best arm and its net value over control. Ties go to control, then to the first arm by name.
     #[inline]
     pub fn choose(&self, control: ArmId, outcome: impl Fn(usize) -> f64) -> (ArmId, f64) {
-        let base = self.net(control.index(), outcome(control.index()));
-        let mut best = (control, base);
-        for arm in (0..self.costs.len() as u8).map(ArmId).filter(|arm| !self.never_chosen.contains(arm)) {
-            let net = self.net(arm.index(), outcome(arm.index()));
-            if net > best.1 {
-                best = (arm, net);
-            }
-        }
-        (best.0, best.1 - base)
+        let base = outcome(control.index());
+        self.treatments(control).fold((control, 0.0), |best, arm| {
+            let gain = self.gain(control, arm, outcome(arm.index()) - base);
+            std::hint::select_unpredictable(gain > best.1, (arm, gain), best)
+        })
     }
 
     pub(crate) fn sign<'a>(&self, signer: &'a mut Signer) -> &'a mut Signer {

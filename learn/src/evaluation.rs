@@ -1,19 +1,22 @@
 //! What a policy is worth, from the holdout alone.
 //!
-//! A row's doubly robust score for arm a is Γ = μ(a) + [it got a] × (y − μ(a)) / e(a), with the policy's own scores as
-//! μ and the arms' shares as e. A value is the mean net value of Γ. Its standard error takes a unit's rows together.
+//! A row's doubly robust score for arm a is Γ = μ(a) + [it got a] × (y − μ(a)) / e(a), where μ is an outcome model and
+//! e the chance of the arm. A value is the weighted mean net value of Γ. Its standard error takes a unit's rows together.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::arms::ArmId;
 use crate::block::Block;
+use crate::budget::{Cutoff, Ladder, Upgrade};
+use crate::curves::{Bounds, Contest, Curves, Frontier, SpendPoint};
+use crate::decision::Goal;
 use crate::exact::ExactSum;
+use crate::footing::Footing;
+use crate::hash::{Draw, Purpose};
+use crate::labels::Labels;
 use crate::policy::Policy;
-use crate::scale::Scale;
-use crate::score::{Bins, Kernel, Scorer};
 
 /// A net value per row.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -50,115 +53,224 @@ pub struct Evaluation {
     pub verdict: Verdict,
 }
 
-/// Sums over units of a unit's total S and rows n: S, S² and nS.
+/// One treatment against control. With `Minimize`, the curves count a fall in the outcome as a gain.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Treatment {
+    /// The mean difference in the outcome itself.
+    pub effect: Estimate,
+    pub curves: Curves,
+}
+
+/// What an evaluation finds beside the values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Details {
+    pub treatments: BTreeMap<String, Treatment>,
+    /// Where no arm costs anything, the spend is the share of the rows that are treated.
+    pub value_by_spend: Vec<SpendPoint>,
+    /// Each feature's share of the splits' scores, highest first.
+    pub importance: Vec<(String, f64)>,
+}
+
+/// Sums over units of a unit's weighted total S and weight W: S, S² and WS.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Moments([ExactSum; 3]);
 
 /// Sums over some of the holdout. They merge in any order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Totals {
-    rows: u64,
     units: u64,
-    squared_unit_rows: u128,
-    /// For each arm, then the policy, then the policy less the best arm.
+    /// Of the units' weights, and of their squares.
+    weights: [ExactSum; 2],
+    /// Each arm's net value, each arm's effect, the policy's net value, and that less the best arm's.
     series: Vec<Moments>,
+    contests: Vec<Contest>,
+    frontier: Frontier,
+}
+
+/// One block's holdout, with what models that have not seen it say of each row.
+pub struct Holdout<'a> {
+    pub block: &'a Block,
+    /// The policy's scores, by arm.
+    pub scores: Vec<Vec<f32>>,
+    /// Of the arm that the row got.
+    pub chances: Vec<f64>,
+    /// The rows' own weights, and any baseline.
+    pub labels: Labels,
 }
 
 /// What the training rows and the profile contribute to an evaluation.
 #[derive(Clone, Debug)]
 pub struct Evaluator<'a> {
     pub policy: &'a Policy,
-    pub scale: Scale,
-    /// Each arm's rows in the whole experiment.
-    pub arm_rows: &'a [u64],
-    /// Each arm's mean outcome over the training rows.
-    pub arm_means: &'a [f64],
+    /// Of the labels as they were given, and as the learner took them.
+    pub given: &'a Footing,
+    pub learned: &'a Footing,
+    pub outcome_bound: f64,
+    pub binary: bool,
+    pub cutoff: Option<Cutoff>,
 }
 
 impl Evaluator<'_> {
-    fn best_arm(&self) -> ArmId {
-        self.policy.decision().choose(self.policy.contract().control, |arm| self.arm_means[arm]).0
+    /// The best arm to give to everyone, among those that a budget would reach.
+    fn best_arm(&self) -> usize {
+        let (decision, control) = (self.policy.decision(), self.policy.contract().control);
+        let affordable = |arm: &usize| self.cutoff.is_none_or(|cutoff| decision.costs[*arm] <= cutoff.per_row);
+        let arms = std::iter::once(control).chain(decision.treatments(control)).map(|arm| arm.index());
+        let net = |arm: usize| decision.net(arm, self.learned.means[arm]);
+        arms.filter(affordable).min_by(|&a, &b| net(b).total_cmp(&net(a))).unwrap_or(control.index())
     }
 
-    /// Sums one block's holdout, in which the rows of a unit are adjacent.
-    pub fn sum(&self, scorer: &Scorer, kernel: Kernel, holdout: Block) -> Totals {
-        const BATCH: usize = 4096;
-        let (contract, decision) = (self.policy.contract(), self.policy.decision());
-        let (arms, best_arm) = (contract.arms.len(), self.best_arm().index());
-        let all_rows = self.arm_rows.iter().sum::<u64>() as f64;
-        let mut totals = Totals { series: vec![Moments::default(); arms + 2], ..Totals::default() };
-        let (mut unit, mut unit_rows, mut nets) = (vec![0.0; arms + 2], 0, vec![0.0; arms + 2]);
-        for start in (0..holdout.len()).step_by(BATCH) {
-            let rows = start..holdout.len().min(start + BATCH);
-            let mut bins = Bins::new(contract.features.len(), rows.len());
-            for feature in 0..contract.features.len() {
-                bins.column_mut(feature)
-                    .iter_mut()
-                    .zip(rows.clone())
-                    .for_each(|(bin, row)| *bin = holdout.row(row).bins[feature]);
+    fn bounds(&self) -> Bounds {
+        Bounds { weight: self.given.weight_bound, outcome: self.outcome_bound }
+    }
+
+    fn money_bound(&self) -> f64 {
+        let decision = self.policy.decision();
+        decision
+            .costs
+            .iter()
+            .fold((decision.outcome_value * self.outcome_bound).max(1.0), |bound, &cost| bound.max(cost))
+    }
+
+    fn ladder(&self) -> (Ladder<'_>, Vec<f64>) {
+        let (decision, control) = (self.policy.decision(), self.policy.contract().control);
+        let free = decision.costs.iter().all(|&cost| cost == 0.0);
+        let treats = (0..decision.costs.len()).map(|arm| f64::from(arm != control.index()));
+        let costs = if free { treats.collect() } else { decision.costs.clone() };
+        (Ladder::new(decision, control, costs.clone()), costs)
+    }
+
+    /// Fills in a row's Γ. A fitted baseline replaces the mean of the scores, which a tree knows only roughly.
+    fn robust(&self, holdout: &Holdout, row: usize, outcome: f64, robust: &mut [f64]) {
+        robust.iter_mut().zip(&holdout.scores).for_each(|(expected, scores)| *expected = scores[row].into());
+        if !holdout.labels.baseline.is_empty() {
+            let shift = holdout.labels.intercept + holdout.labels.baseline(row) - self.learned.pooled(robust);
+            robust.iter_mut().for_each(|expected| *expected += shift);
+        }
+        let given = usize::from(holdout.block.arms()[row]);
+        robust[given] += (outcome - robust[given]) / holdout.chances[row];
+    }
+
+    fn add_to_contests(&self, holdout: &Holdout, row: usize, outcome: f64, contests: &mut [Contest]) {
+        let (control, given) = (self.policy.contract().control.index(), usize::from(holdout.block.arms()[row]));
+        let weight = holdout.labels.weight(row) * (self.given.shares[given] / holdout.chances[row]);
+        let (sign, good) = match self.policy.decision().goal {
+            Goal::Maximize => (1.0, outcome),
+            Goal::Minimize => (-1.0, f64::from(self.binary) - outcome),
+        };
+        for (arm, contest) in contests.iter_mut().enumerate().filter(|&(arm, _)| arm != control) {
+            if given == arm || given == control {
+                let predicted = sign * (holdout.scores[arm][row] - holdout.scores[control][row]);
+                contest.add(self.bounds(), given == arm, weight, good, predicted);
             }
-            let scores = scorer.score(kernel, &bins);
-            for index in rows {
-                let (row, expected) = (holdout.row(index), |arm: usize| f64::from(scores[arm][index - start]));
-                let given = row.arm().index();
-                let surprise = (row.outcome() as f64 * self.scale.unit() - expected(given)) * all_rows
-                    / self.arm_rows[given] as f64;
-                for (arm, net) in nets[..arms].iter_mut().enumerate() {
-                    *net = decision.net(arm, expected(arm) + if arm == given { surprise } else { 0.0 });
+        }
+    }
+
+    /// Sums one block's holdout.
+    pub fn sum(&self, holdout: &Holdout) -> Totals {
+        let (decision, control) = (self.policy.decision(), self.policy.contract().control);
+        let (arms, best_arm, money, (mut ladder, costs)) =
+            (decision.costs.len(), self.best_arm(), self.money_bound(), self.ladder());
+        let (mut robust, mut unit, mut unit_weight) = (vec![0.0; arms], vec![0.0; 2 * arms + 2], 0.0);
+        let mut totals = Totals::new(arms);
+        let mut rows = holdout.block.row_keys().zip(holdout.block.outcomes()).enumerate().peekable();
+        while let Some((row, ((key, _), outcome))) = rows.next() {
+            self.robust(holdout, row, outcome, &mut robust);
+            self.add_to_contests(holdout, row, outcome, &mut totals.contests);
+            let (weight, expected) = (holdout.labels.weight(row), |arm: usize| f64::from(holdout.scores[arm][row]));
+            let net = |arm: usize| decision.net(arm, robust[arm]);
+
+            let (start, share) = (ladder.climb(expected).index(), weight / self.given.weight_bound);
+            totals.frontier.add(money, f32::INFINITY, share, SpendPoint { spend: costs[start], value: net(start) });
+            for &Upgrade { from, to, price } in &ladder.upgrades {
+                let (from, to) = (from.index(), to.index());
+                totals.frontier.add(
+                    money,
+                    price,
+                    share,
+                    SpendPoint { spend: costs[to] - costs[from], value: net(to) - net(from) },
+                );
+            }
+
+            let chosen = match self.cutoff {
+                None => decision.choose(control, expected).0,
+                Some(cutoff) => {
+                    let (limit, lucky) =
+                        (cutoff.shadow_price(), Draw::new(0, Purpose::Ties).of(key) < Draw::cutoff(cutoff.tie_share));
+                    ladder.choose(expected, |upgrade| upgrade.price > limit || (upgrade.price == limit && lucky))
                 }
-                nets[arms] = nets[decision.choose(contract.control, expected).0.index()];
-                nets[arms + 1] = nets[arms] - nets[best_arm];
-                unit.iter_mut().zip(&nets).for_each(|(sum, net)| *sum += net);
-                unit_rows += 1;
-                if index + 1 == holdout.len() || holdout.row(index + 1).key() != row.key() {
-                    totals.add_unit(&unit, std::mem::take(&mut unit_rows));
-                    unit.fill(0.0);
-                }
+            };
+            let effects = robust.iter().map(|outcome| outcome - robust[control.index()]);
+            let terms =
+                (0..arms).map(net).chain(effects).chain([net(chosen.index()), net(chosen.index()) - net(best_arm)]);
+            unit.iter_mut().zip(terms).for_each(|(sum, term)| *sum += weight * term);
+            unit_weight += weight;
+            if rows.peek().is_none_or(|(_, ((_, starts_unit), _))| *starts_unit) {
+                totals.add_unit(&unit, std::mem::take(&mut unit_weight));
+                unit.fill(0.0);
             }
         }
         totals
     }
 
     /// The evaluation, if the holdout has the two units that a standard error needs.
-    pub fn conclude(&self, totals: &Totals) -> Option<Evaluation> {
-        let names = &self.policy.contract().arms;
+    pub fn conclude(&self, totals: &Totals) -> Option<(Evaluation, Details)> {
+        let (contract, names) = (self.policy.contract(), &self.policy.contract().arms);
         let estimates: Vec<Estimate> = totals.series.iter().map(|moments| totals.estimate(moments)).collect();
-        let (arms, &[policy, Estimate { value, standard_error }]) =
+        let (by_arm, &[policy, Estimate { value, standard_error }]) =
             estimates.split_last_chunk().filter(|_| totals.units >= 2)?;
-        Some(Evaluation {
+        let treatment = |arm: usize| {
+            let curves = totals.contests[arm].curves(self.bounds(), self.binary);
+            (names[arm].clone(), Treatment { effect: by_arm[names.len() + arm], curves })
+        };
+        let evaluation = Evaluation {
             policy,
-            arms: names.iter().cloned().zip(arms.iter().copied()).collect(),
-            over_best_arm: Advantage { arm: names[self.best_arm().index()].clone(), value, standard_error },
+            arms: names.iter().cloned().zip(by_arm.iter().copied()).collect(),
+            over_best_arm: Advantage { arm: names[self.best_arm()].clone(), value, standard_error },
             verdict: if value > 1.96 * standard_error { Verdict::Personalize } else { Verdict::SingleArm },
-        })
+        };
+        let details = Details {
+            treatments: (0..names.len()).filter(|&arm| arm != contract.control.index()).map(treatment).collect(),
+            value_by_spend: totals.frontier.points(self.money_bound()),
+            importance: crate::ensemble::importance(contract, self.policy.trees()),
+        };
+        Some((evaluation, details))
     }
 }
 
 impl Totals {
-    fn add_unit(&mut self, sums: &[f64], rows: u64) {
-        self.rows += rows;
-        self.units += 1;
-        self.squared_unit_rows += u128::from(rows).pow(2);
-        for (Moments(moments), &sum) in self.series.iter_mut().zip(sums) {
-            moments.iter_mut().zip([sum, sum * sum, rows as f64 * sum]).for_each(|(moment, term)| moment.add(term));
+    pub fn new(arms: usize) -> Self {
+        Self {
+            series: vec![Moments::default(); 2 * arms + 2],
+            contests: vec![Contest::default(); arms],
+            ..Self::default()
         }
     }
 
-    pub fn merge(&mut self, other: &Self) {
-        self.rows += other.rows;
-        self.units += other.units;
-        self.squared_unit_rows += other.squared_unit_rows;
-        self.series.resize(self.series.len().max(other.series.len()), Moments::default());
-        for (mine, theirs) in self.series.iter_mut().zip(&other.series) {
-            mine.0.iter_mut().zip(&theirs.0).for_each(|(mine, theirs)| mine.merge(theirs));
+    fn add_unit(&mut self, sums: &[f64], weight: f64) {
+        self.units += 1;
+        self.weights.iter_mut().zip([weight, weight * weight]).for_each(|(sum, term)| sum.add(term));
+        for (Moments(moments), &sum) in self.series.iter_mut().zip(sums) {
+            moments.iter_mut().zip([sum, sum * sum, weight * sum]).for_each(|(moment, term)| moment.add(term));
         }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.units += other.units;
+        let mine = self.series.iter_mut().flat_map(|moments| &mut moments.0).chain(&mut self.weights);
+        mine.zip(other.series.iter().flat_map(|moments| &moments.0).chain(&other.weights))
+            .for_each(|(mine, theirs)| mine.merge(theirs));
+        self.contests.iter_mut().zip(other.contests).for_each(|(mine, theirs)| mine.merge(theirs));
+        self.frontier.merge(other.frontier);
     }
 
     fn estimate(&self, moments: &Moments) -> Estimate {
         let [sum, squares, weighted] = moments.0.each_ref().map(ExactSum::value);
-        let value = sum / self.rows as f64;
-        let spread = squares - 2.0 * value * weighted + value * value * self.squared_unit_rows as f64;
-        Estimate { value, standard_error: spread.max(0.0).sqrt() / self.rows as f64 }
+        let [weight, squared_weights] = self.weights.each_ref().map(ExactSum::value);
+        let value = sum / weight;
+        let spread = squares - 2.0 * value * weighted + value * value * squared_weights;
+        Estimate { value, standard_error: spread.max(0.0).sqrt() / weight }
     }
 }
 
@@ -169,8 +281,8 @@ mod tests {
     #[test]
     fn the_standard_error_takes_a_units_rows_together() {
         let mut totals = Totals { series: vec![Moments::default()], ..Totals::default() };
-        totals.add_unit(&[1.0 + 5.0 + 6.0], 3);
-        totals.add_unit(&[0.0], 1);
+        totals.add_unit(&[1.0 + 5.0 + 6.0], 3.0);
+        totals.add_unit(&[0.0], 1.0);
         // The mean is 3, so the units lie 3 above and 3 below it.
         assert_eq!(totals.estimate(&totals.series[0]), Estimate { value: 3.0, standard_error: 18f64.sqrt() / 4.0 });
     }

@@ -28,6 +28,10 @@ pub enum Purpose {
     Holdout = 1,
     Subsample = 2,
     Features = 3,
+    Folds = 4,
+    Boosting = 5,
+    Diagnosis = 6,
+    Ties = 7,
 }
 
 /// A random number for each key, fixed by a seed and a purpose.

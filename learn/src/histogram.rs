@@ -1,22 +1,24 @@
-//! Histograms: for one node and feature, the rows and the outcome sum of each bin and arm, in exact integers.
+//! Histograms: for one node and feature, the rows, weight and label sum of each bin and arm, in exact integers.
 //!
 //! A block's rows are counted in packed cells, one add per row and feature, and travel in that form. A packed cell
 //! is only as wide as the node's rows in that block need. Blocks are merged, and siblings subtracted, in [`Cell`]s.
 //!
-//! Encoded, a node is two bytes (the cell's width and the bits of its count), then each feature's cells by arm and bin.
+//! Encoded, a node is three bytes (the cell's width, the bits of its count, and whether rows have weights), then each
+//! feature's cells by arm and bin. With weights, each feature has a second plane of cells, which sums them.
 
-use std::ops::{AddAssign, Sub};
+use std::ops::{Add, AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
 
 use crate::block::Block;
 use crate::contract::Contract;
-use crate::scale::Scale;
+use crate::scale::PACKED_BITS;
 
 /// Some rows of one arm.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cell {
     pub rows: u64,
+    pub weight: u64,
     pub sum: i128,
 }
 
@@ -31,13 +33,26 @@ impl Cell {
         }
         i64::try_from(self.sum).map_or_else(|_| wide(self.sum), |sum| sum as f64)
     }
+
+    #[inline]
+    pub fn of_all(cells: &[Self]) -> Self {
+        cells.iter().fold(Self::default(), |all, &cell| all + cell)
+    }
+}
+
+impl Add for Cell {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self { rows: self.rows + other.rows, weight: self.weight + other.weight, sum: self.sum + other.sum }
+    }
 }
 
 impl AddAssign for Cell {
     #[inline]
     fn add_assign(&mut self, other: Self) {
-        self.rows += other.rows;
-        self.sum += other.sum;
+        *self = *self + other;
     }
 }
 
@@ -46,16 +61,22 @@ impl Sub for Cell {
 
     #[inline]
     fn sub(self, other: Self) -> Self {
-        Self { rows: self.rows - other.rows, sum: self.sum - other.sum }
+        Self { rows: self.rows - other.rows, weight: self.weight - other.weight, sum: self.sum - other.sum }
     }
+}
+
+/// Adds `cells` to `totals`, place by place.
+#[inline]
+pub fn add(totals: &mut [Cell], cells: &[Cell]) {
+    totals.iter_mut().zip(cells).for_each(|(total, &cell)| *total += cell);
 }
 
 /// A signed integer with a count in its low bits and a sum in the rest.
 trait Packed: Copy + Default + AddAssign {
     const BYTES: usize;
-    fn one_row(outcome: i64, count_bits: u8) -> Self;
+    fn one_row(value: i64, count_bits: u8) -> Self;
     fn write(cells: &[Self], out: &mut Vec<u8>);
-    fn read(bytes: &[u8], count_bits: u8) -> impl Iterator<Item = Cell>;
+    fn read(bytes: &[u8], count_bits: u8) -> impl Iterator<Item = (u64, i128)>;
 }
 
 macro_rules! packed {
@@ -64,8 +85,8 @@ macro_rules! packed {
             const BYTES: usize = size_of::<Self>();
 
             #[inline]
-            fn one_row(outcome: i64, count_bits: u8) -> Self {
-                ((outcome as Self) << count_bits) + 1
+            fn one_row(value: i64, count_bits: u8) -> Self {
+                ((value as Self) << count_bits) + 1
             }
 
             fn write(cells: &[Self], out: &mut Vec<u8>) {
@@ -73,10 +94,10 @@ macro_rules! packed {
             }
 
             #[inline]
-            fn read(bytes: &[u8], count_bits: u8) -> impl Iterator<Item = Cell> {
+            fn read(bytes: &[u8], count_bits: u8) -> impl Iterator<Item = (u64, i128)> {
                 bytes.as_chunks().0.iter().map(move |&bytes| {
                     let cell = Self::from_le_bytes(bytes);
-                    Cell { rows: (cell & ((1 << count_bits) - 1)) as u64, sum: (cell >> count_bits).into() }
+                    ((cell & ((1 << count_bits) - 1)) as u64, (cell >> count_bits).into())
                 })
             }
         }
@@ -85,56 +106,90 @@ macro_rules! packed {
 packed!(i32, i64, i128);
 
 /// The width of an encoded [`Cell`].
-const WIDE: usize = 24;
+const WIDE: usize = 32;
 
-/// Counts one node's `rows` of a block. The features of `groups[i]` are appended to `parts[i]`.
-pub fn count(
-    contract: &Contract,
-    scale: Scale,
-    block: Block,
-    rows: &[u32],
-    groups: &[Vec<usize>],
-    parts: &mut [Vec<u8>],
-) {
-    let count_bits = (usize::BITS - rows.len().leading_zeros()) as u8;
-    match 2 * u32::from(count_bits) + scale.bits + 1 {
-        _ if rows.is_empty() => parts.iter_mut().for_each(|part| part.extend([0, 0])),
-        ..=32 => count_packed::<i32>(contract, block, rows, count_bits, groups, parts),
-        33..=64 => count_packed::<i64>(contract, block, rows, count_bits, groups, parts),
-        _ => count_packed::<i128>(contract, block, rows, count_bits, groups, parts),
+/// Rows that are fetched together before they are counted, so that their cache misses overlap.
+const CHUNK: usize = 128;
+
+/// A block and what its rows add to a histogram.
+pub(crate) struct Counter<'a, V> {
+    pub contract: &'a Contract,
+    pub block: &'a Block,
+    /// A row's weighted label, whose size is below 2^`bits`.
+    pub value: V,
+    pub bits: u32,
+    /// Empty if every row weighs 1.
+    pub weights: &'a [u32],
+}
+
+impl<V: Fn(usize) -> i64> Counter<'_, V> {
+    pub fn count(&self, rows: &[u32], groups: &[Vec<usize>], parts: &mut [Vec<u8>]) {
+        let count_bits = (usize::BITS - rows.len().leading_zeros()) as u8;
+        let bits = if self.weights.is_empty() { self.bits } else { self.bits.max(PACKED_BITS) };
+        match 2 * u32::from(count_bits) + bits + 1 {
+            _ if rows.is_empty() => parts.iter_mut().for_each(|part| part.extend([0; 3])),
+            ..=32 => self.count_packed::<i32>(rows, count_bits, groups, parts),
+            33..=64 => self.count_packed::<i64>(rows, count_bits, groups, parts),
+            _ => self.count_packed::<i128>(rows, count_bits, groups, parts),
+        }
+    }
+
+    fn count_packed<P: Packed>(&self, rows: &[u32], count_bits: u8, groups: &[Vec<usize>], parts: &mut [Vec<u8>]) {
+        let bins = |feature: usize| self.contract.features[feature].bins();
+        let mut per_arm = 0;
+        let mut starts = Vec::new();
+        for &feature in groups.iter().flatten() {
+            starts.push((feature, per_arm));
+            per_arm += bins(feature);
+        }
+        let weighted = !self.weights.is_empty();
+        let mut planes = vec![self.plane(rows, &starts, per_arm, |row| P::one_row((self.value)(row), count_bits))];
+        if weighted {
+            planes.push(self.plane(rows, &starts, per_arm, |row| P::one_row(self.weights[row].into(), count_bits)));
+        }
+        let mut start = 0;
+        for (group, part) in groups.iter().zip(parts) {
+            part.extend([P::BYTES as u8, count_bits, weighted.into()]);
+            for &feature in group {
+                let arms = planes.iter().flat_map(|plane| plane.chunks(per_arm));
+                arms.for_each(|arm| P::write(&arm[start..][..bins(feature)], part));
+                start += bins(feature);
+            }
+        }
+    }
+
+    /// Cells by arm, feature and bin. `starts` gives each feature and where its cells start within an arm's.
+    fn plane<P: Packed>(
+        &self,
+        rows: &[u32],
+        starts: &[(usize, usize)],
+        per_arm: usize,
+        value: impl Fn(usize) -> P,
+    ) -> Vec<P> {
+        let (width, arms, all_bins) = (self.contract.features.len(), self.block.arms(), self.block.bins());
+        let mut cells = vec![P::default(); per_arm * self.contract.arms.len()];
+        let mut fetched = Vec::with_capacity(CHUNK);
+        for chunk in rows.chunks(CHUNK) {
+            fetched.clear();
+            fetched.extend(chunk.iter().map(|&row| {
+                let (row, bins) = (row as usize, &all_bins[row as usize * width..][..width]);
+                std::hint::black_box([bins[0], bins[width - 1]]);
+                (bins, usize::from(arms[row]) * per_arm, value(row))
+            }));
+            let (fours, rest) = starts.as_chunks::<4>();
+            fours.iter().for_each(|&starts| tally(&mut cells, &fetched, starts));
+            rest.iter().for_each(|&start| tally(&mut cells, &fetched, [start]));
+        }
+        cells
     }
 }
 
-fn count_packed<P: Packed>(
-    contract: &Contract,
-    block: Block,
-    rows: &[u32],
-    count_bits: u8,
-    groups: &[Vec<usize>],
-    parts: &mut [Vec<u8>],
-) {
-    let bins = |feature: usize| contract.features[feature].bins();
-    let mut per_arm = 0;
-    let mut starts = Vec::new();
-    for &feature in groups.iter().flatten() {
-        starts.push((feature as u32, per_arm as u32));
-        per_arm += bins(feature);
-    }
-    let mut cells = vec![P::default(); per_arm * contract.arms.len()];
-    for &row in rows {
-        let row = block.row(row as usize);
-        let value = P::one_row(row.outcome(), count_bits);
-        let cells = &mut cells[row.arm().index() * per_arm..];
-        for &(feature, start) in &starts {
-            cells[start as usize + usize::from(row.bins[feature as usize])] += value;
-        }
-    }
-    let mut start = 0;
-    for (group, part) in groups.iter().zip(parts) {
-        part.extend([P::BYTES as u8, count_bits]);
-        for &feature in group {
-            cells.chunks(per_arm).for_each(|arm| P::write(&arm[start..][..bins(feature)], part));
-            start += bins(feature);
+/// Adds rows to a few features' cells, whose places stay in registers meanwhile.
+#[inline]
+fn tally<P: Packed, const N: usize>(cells: &mut [P], rows: &[(&[u8], usize, P)], starts: [(usize, usize); N]) {
+    for &(bins, arm, value) in rows {
+        for (feature, start) in starts {
+            cells[arm + start + usize::from(bins[feature])] += value;
         }
     }
 }
@@ -148,6 +203,11 @@ pub struct Histogram {
 }
 
 impl Histogram {
+    /// A histogram of these cells, which go by bin and then arm.
+    pub fn new(arms: usize, cells: Vec<Cell>) -> Self {
+        Self { arms, cells }
+    }
+
     /// Empties the histogram and gives it the shape of a feature.
     pub fn reset(&mut self, contract: &Contract, feature: usize) {
         self.arms = contract.arms.len();
@@ -160,8 +220,26 @@ impl Histogram {
         self.cells.chunks_exact(self.arms)
     }
 
+    #[inline]
     pub fn bin(&self, bin: u8) -> &[Cell] {
         &self.cells[usize::from(bin) * self.arms..][..self.arms]
+    }
+
+    /// The bins of present values that hold rows.
+    pub fn filled(&self) -> Vec<u8> {
+        let bins = (0..=u8::MAX).zip(self.bins()).skip(1);
+        bins.filter(|(_, cells)| cells.iter().any(|cell| cell.rows > 0)).map(|(bin, _)| bin).collect()
+    }
+
+    /// Each arm's cell over the bins that `counts` accepts.
+    pub fn totals(&self, counts: impl Fn(u8) -> bool) -> Vec<Cell> {
+        let mut totals = vec![Cell::default(); self.arms];
+        (0..=u8::MAX).zip(self.bins()).filter(|&(bin, _)| counts(bin)).for_each(|(_, cells)| add(&mut totals, cells));
+        totals
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        add(&mut self.cells, &other.cells);
     }
 
     /// Turns a parent's histogram into that of `child`'s sibling.
@@ -171,21 +249,16 @@ impl Histogram {
 
     /// Starts a node whose features follow by [`Histogram::write`].
     pub fn write_header(out: &mut Vec<u8>) {
-        out.extend([WIDE as u8, 0]);
+        out.extend([WIDE as u8, 0, 0]);
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
         for arm in 0..self.arms {
             for cell in self.bins().map(|bin| bin[arm]) {
-                out.extend(cell.rows.to_le_bytes());
+                out.extend((u128::from(cell.weight) << 64 | u128::from(cell.rows)).to_le_bytes());
                 out.extend(cell.sum.to_le_bytes());
             }
         }
-    }
-
-    #[inline]
-    fn add_arm(&mut self, arm: usize, cells: impl Iterator<Item = Cell>) {
-        self.cells.chunks_exact_mut(self.arms).zip(cells).for_each(|(bin, cell)| bin[arm] += cell);
     }
 }
 
@@ -200,38 +273,59 @@ pub struct Reader<'a> {
     bytes: &'a [u8],
     width: usize,
     count_bits: u8,
+    weighted: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, width: 0, count_bits: 0 }
+        Self { bytes, width: 0, count_bits: 0, weighted: false }
     }
 
     pub fn next_node(&mut self) -> Result<(), Misshapen> {
-        let (&[width, count_bits], rest) = self.bytes.split_first_chunk().ok_or(Misshapen)?;
-        *self = Self { bytes: rest, width: width.into(), count_bits };
+        let (&[width, count_bits, weighted], rest) = self.bytes.split_first_chunk().ok_or(Misshapen)?;
+        *self = Self { bytes: rest, width: width.into(), count_bits, weighted: weighted == 1 };
         Ok(())
     }
 
     /// Adds the node's next feature to `histogram`, which has that feature's shape.
     pub fn add_to(&mut self, histogram: &mut Histogram) -> Result<(), Misshapen> {
+        match self.width {
+            0 => Ok(()),
+            4 => self.add_packed::<i32>(histogram),
+            8 => self.add_packed::<i64>(histogram),
+            16 => self.add_packed::<i128>(histogram),
+            WIDE => self.add_plane(histogram, |bytes| bytes.as_chunks().0.as_chunks().0.iter().map(read_wide)),
+            _ => Err(Misshapen),
+        }
+    }
+
+    fn add_packed<P: Packed>(&mut self, histogram: &mut Histogram) -> Result<(), Misshapen> {
+        let Self { count_bits, weighted, .. } = *self;
+        let values = move |(rows, sum)| Cell { rows, weight: if weighted { 0 } else { rows }, sum };
+        self.add_plane(histogram, |bytes| P::read(bytes, count_bits).map(values))?;
+        if weighted {
+            let weights = |(_, sum)| Cell { weight: sum as u64, ..Cell::default() };
+            self.add_plane(histogram, |bytes| P::read(bytes, count_bits).map(weights))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add_plane<Cells: Iterator<Item = Cell>>(
+        &mut self,
+        histogram: &mut Histogram,
+        read: impl Fn(&'a [u8]) -> Cells,
+    ) -> Result<(), Misshapen> {
         let arm_bytes = histogram.bins().len() * self.width;
         for arm in 0..histogram.arms {
-            let bytes = self.bytes.split_off(..arm_bytes).ok_or(Misshapen)?;
-            match self.width {
-                0 => {}
-                4 => histogram.add_arm(arm, i32::read(bytes, self.count_bits)),
-                8 => histogram.add_arm(arm, i64::read(bytes, self.count_bits)),
-                16 => histogram.add_arm(arm, i128::read(bytes, self.count_bits)),
-                WIDE => histogram.add_arm(arm, bytes.as_chunks().0.iter().map(read_wide)),
-                _ => return Err(Misshapen),
-            }
+            let cells = read(self.bytes.split_off(..arm_bytes).ok_or(Misshapen)?);
+            histogram.cells.chunks_exact_mut(histogram.arms).zip(cells).for_each(|(bin, cell)| bin[arm] += cell);
         }
         Ok(())
     }
 }
 
-fn read_wide(bytes: &[u8; WIDE]) -> Cell {
-    let rows = u64::from_le_bytes(std::array::from_fn(|index| bytes[index]));
-    Cell { rows, sum: i128::from_le_bytes(std::array::from_fn(|index| bytes[8 + index])) }
+fn read_wide(&[counts, sum]: &[[u8; 16]; 2]) -> Cell {
+    let counts = u128::from_le_bytes(counts);
+    Cell { rows: counts as u64, weight: (counts >> 64) as u64, sum: i128::from_le_bytes(sum) }
 }

@@ -2,15 +2,28 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::contract::{Contract, Feature};
 use crate::criterion::Criterion;
 use crate::hash::{Draw, Purpose};
 use crate::phrase::count;
 use crate::{Invalid, limits, refuse};
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Kind {
+    #[default]
+    Auto,
+    Boosted,
+    Forest,
+    Tree,
+    OptimalTree,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Learner {
+    pub kind: Kind,
     pub criterion: Criterion,
     pub trees: u32,
     pub max_depth: u32,
@@ -30,8 +43,10 @@ pub enum Role {
 }
 
 impl Learner {
-    pub fn forest() -> Self {
-        Self {
+    /// A kind with its defaults.
+    pub fn new(kind: Kind) -> Self {
+        let forest = Self {
+            kind,
             criterion: Criterion::Effect,
             trees: 50,
             max_depth: 7,
@@ -41,11 +56,28 @@ impl Learner {
             feature_share: 0.5,
             honest: true,
             seed: 0,
+        };
+        let tree = Self { trees: 1, max_depth: 4, row_share: 1.0, feature_share: 1.0, ..forest.clone() };
+        match kind {
+            Kind::Auto | Kind::Boosted => Self { trees: 1000, max_depth: 3, honest: false, ..forest },
+            Kind::Forest => forest,
+            Kind::Tree => tree,
+            Kind::OptimalTree => Self { criterion: Criterion::PolicyValue, max_depth: 2, honest: false, ..tree },
         }
     }
 
-    pub fn tree() -> Self {
-        Self { trees: 1, max_depth: 4, row_share: 1.0, feature_share: 1.0, ..Self::forest() }
+    pub fn boosts(&self) -> bool {
+        matches!(self.kind, Kind::Auto | Kind::Boosted)
+    }
+
+    /// Whether it searches pairs of features.
+    pub fn pairs(&self) -> bool {
+        self.kind == Kind::OptimalTree && self.max_depth > 1
+    }
+
+    /// How many rows of a parent's estimate join an arm's own `rows`: `minArmRows`, fading to none at ten times that.
+    pub fn pull(&self, rows: u64) -> f64 {
+        (self.min_arm_rows as f64 - rows as f64 / 10.0).max(0.0)
     }
 
     /// Whether `tree` uses the row with a given key in `role`.
@@ -79,7 +111,19 @@ impl Learner {
     }
 
     /// Refuses, before any tree is grown, settings that do not fit the data or could outgrow a policy's limits.
-    pub fn check(&self, rows: u64, arms: usize, binary_outcome: bool) -> Result<(), Invalid> {
+    pub fn check(&self, contract: &Contract, rows: u64, binary_outcome: bool) -> Result<(), Invalid> {
+        let (arms, bins) = (contract.arms.len(), || contract.features.iter().map(Feature::bins));
+        let pair_cells = bins().sum::<usize>() * bins().max().unwrap_or(0) * arms;
+        if self.pairs() && (contract.features.len() > limits::PAIRED_FEATURES || pair_cells > limits::PAIRED_CELLS) {
+            refuse!(
+                "train.learner: an OptimalTree of depth 2 takes at most {} features, and {} for features × bins² × \
+                 arms; here they are {} and {}\n  use fewer features, lower maxBins, or set maxDepth: 1",
+                limits::PAIRED_FEATURES,
+                count(limits::PAIRED_CELLS as u64),
+                contract.features.len(),
+                count(pair_cells as u64)
+            );
+        }
         if self.criterion.needs_binary_outcome() && !binary_outcome {
             refuse!(
                 "train.learner.criterion: {:?} needs an outcome of 0 or 1; use Effect for other numbers",
@@ -88,8 +132,9 @@ impl Learner {
         }
         let choosing = rows as f64 * self.row_share / if self.honest { 2.0 } else { 1.0 };
         let leaves = u64::from(self.trees) * (choosing as u64 / self.min_leaf_rows).clamp(1, 1 << self.max_depth);
-        let limit = limits::LEAVES.min(limits::LEAF_SCORES / arms as u64);
-        if leaves > limit {
+        let limit = limits::leaves(arms);
+        // Boosting stops at the limit by itself.
+        if leaves > limit && !self.boosts() {
             refuse!(
                 "train.learner: these trees could have {} leaves, and a policy of {arms} arms holds at most {}\n  \
                  lower trees or maxDepth, or raise minLeafRows",
@@ -107,7 +152,8 @@ mod tests {
 
     #[test]
     fn an_honest_tree_fills_leaves_with_other_rows_than_chose_its_splits() {
-        let [chooses, fills] = [Role::ChoosesSplits, Role::FillsLeaves].map(|role| Learner::forest().uses(3, role));
+        let [chooses, fills] =
+            [Role::ChoosesSplits, Role::FillsLeaves].map(|role| Learner::new(Kind::Forest).uses(3, role));
         assert!((0..40_000).all(|key| !(chooses(key) && fills(key))));
         for uses in [chooses, fills] {
             assert!((9_700..10_300).contains(&(0..40_000).filter(|&key| uses(key)).count()));
@@ -116,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_node_draws_the_same_features_however_they_are_divided() {
-        let searched = |within| Learner::forest().searched(1, 5, 11, within);
+        let searched = |within| Learner::new(Kind::Forest).searched(1, 5, 11, within);
         assert_eq!(searched(0..11).len(), 6);
         assert_eq!([searched(0..4), searched(4..11)].concat(), searched(0..11));
     }

@@ -1,80 +1,122 @@
 //! Filling a tree's leaves with each arm's expected outcome.
 //!
-//! A node's estimate is its rows' mean, pulled toward its parent's estimate with the weight of `minArmRows` rows, so
-//! that a few lucky rows never win a population. An arm too small to be split at a node keeps that node's estimate.
+//! An arm's estimate is its rows' mean label plus the node's mean baseline. A small arm is pulled toward the parent's
+//! estimate, so that a few lucky rows never win a population. One too small to be split at a node keeps that node's.
 
 use crate::block::Block;
+use crate::footing::Footing;
 use crate::histogram::Cell;
-use crate::learner::{Learner, Role};
+use crate::labels::{Labels, Quantised};
+use crate::learner::{Kind, Learner, Role};
 use crate::partition::Partition;
-use crate::scale::Scale;
-use crate::tree::{Node, Shape, Tree};
+use crate::tree::{Shape, Tree};
+use crate::value::robust_sum;
 
-/// The cells of one block's leaf-filling rows, by node and then arm. Only leaves have rows.
-pub fn totals(learner: &Learner, tree: u32, shape: &Shape, arms: usize, block: Block) -> Vec<Cell> {
-    let mut partition = Partition::new(block, learner.uses(tree, Role::FillsLeaves));
-    partition.advance(block, shape);
-    let mut cells = vec![Cell::default(); shape.nodes().len() * arms];
-    for (node, _) in shape.nodes().iter().enumerate().filter(|(_, branch)| branch.is_none()) {
-        for row in partition.rows(node as u32).iter().map(|&row| block.row(row as usize)) {
-            cells[node * arms + row.arm().index()] += Cell { rows: 1, sum: row.outcome().into() };
-        }
-    }
-    cells
+pub struct Filler<'a> {
+    pub learner: &'a Learner,
+    pub footing: &'a Footing,
 }
 
-/// The finished tree, from the [`totals`] of all blocks. An arm with no row in the tree takes its `overall` mean.
-pub fn fill(learner: &Learner, scale: Scale, shape: &Shape, mut cells: Vec<Cell>, overall: &[f64]) -> Tree {
-    let arms = overall.len();
-    let branches =
-        || shape.nodes().iter().enumerate().filter_map(|(node, branch)| Some((node, branch.as_ref()?.left as usize)));
-    for (node, left) in branches().rev() {
-        for arm in 0..arms {
-            let mut both = cells[left * arms + arm];
-            both += cells[(left + 1) * arms + arm];
-            cells[node * arms + arm] = both;
+impl Filler<'_> {
+    /// The cells of one block's leaf-filling rows: for each node, each arm's and then the baseline's.
+    pub fn totals(&self, tree: u32, shape: &Shape, block: &Block, labels: &Labels, quantised: &Quantised) -> Vec<Cell> {
+        let (Footing { units, baseline_scale, .. }, width) = (self.footing, self.footing.shares.len() + 1);
+        let mut partition = Partition::new(block.keys().map(self.learner.uses(tree, Role::FillsLeaves)));
+        partition.advance(block, shape);
+        let mut cells = vec![Cell::default(); shape.nodes().len() * width];
+        for (node, cells) in cells.chunks_mut(width).enumerate().filter(|&(node, _)| shape.nodes()[node].is_none()) {
+            for row in partition.rows(node as u32).iter().map(|&row| row as usize) {
+                let weight = quantised.weights.get(row).map_or(1, |&weight| weight.into());
+                cells[usize::from(block.arms()[row])] += Cell { rows: 1, weight, sum: quantised.values[row].into() };
+                let baseline = units.weight_of(&quantised.weights, row) * labels.baseline(row);
+                cells[width - 1] += Cell { rows: 1, weight, sum: baseline_scale.quantise(baseline).into() };
+            }
         }
+        cells
     }
-    let total = |cell: Cell| cell.total() * scale.unit();
-    let mut estimates = vec![0.0; cells.len()];
-    for (arm, &cell) in cells[..arms].iter().enumerate() {
-        estimates[arm] = if cell.rows == 0 { overall[arm] } else { total(cell) / cell.rows as f64 };
-    }
-    let pull = learner.min_arm_rows as f64;
-    for (node, left) in branches() {
-        for (child, arm) in (left..left + 2).flat_map(|child| (0..arms).map(move |arm| (child, arm))) {
-            let (parent, cell) = (estimates[node * arms + arm], cells[child * arms + arm]);
-            let own = (total(cell) + pull * parent) / (cell.rows as f64 + pull);
-            estimates[child * arms + arm] =
-                if learner.can_split_arm(cells[node * arms + arm].rows) { own } else { parent };
-        }
-    }
-    let node = |(branch, estimates): (&Option<_>, &[f64])| {
-        branch
-            .map_or_else(|| Node::Leaf(estimates.iter().map(|&estimate| estimate as f32 + 0.0).collect()), Node::Branch)
-    };
-    Tree(shape.nodes().iter().zip(estimates.chunks(arms)).map(node).collect())
-}
 
-/// Each arm's mean outcome. An arm with no rows takes the mean of all.
-pub fn arm_means(scale: Scale, arms: &[Cell]) -> Vec<f64> {
-    let mut all = Cell::default();
-    arms.iter().for_each(|&arm| all += arm);
-    let mean = |cell: Cell| cell.total() * scale.unit() / cell.rows.max(1) as f64;
-    arms.iter().map(|&arm| mean(if arm.rows == 0 { all } else { arm })).collect()
+    /// An arm's mean label at a node with these cells, given its mean at the parent and the parent's rows of it.
+    fn estimate(&self, arm: usize, cells: &[Cell], parent: f64, parent_rows: u64) -> f64 {
+        let (units, own) = (&self.footing.units, cells[arm]);
+        if own.rows == 0 {
+            return parent;
+        }
+        if self.learner.kind == Kind::OptimalTree && self.learner.can_split_arm(self.footing.arm_rows[arm]) {
+            // So that each leaf's best arm is the one that the search valued.
+            let mass = units.mass(cells[cells.len() - 1]);
+            return robust_sum(self.footing, arm, own, mass) / mass;
+        }
+        if !self.learner.can_split_arm(parent_rows) {
+            return parent;
+        }
+        let (mean, pull) = (units.total(own) / units.mass(own), self.learner.pull(own.rows));
+        mean + (parent - mean) * (pull / (own.rows as f64 + pull))
+    }
+
+    /// The finished tree, from the [`Self::totals`] of all blocks.
+    pub fn fill(&self, shape: &Shape, mut cells: Vec<Cell>) -> Tree {
+        let (Footing { units, baseline_scale, intercept, means, .. }, arms) = (self.footing, self.footing.shares.len());
+        let width = arms + 1;
+        let lefts = shape.nodes().iter().map(|branch| branch.map(|branch| branch.left as usize));
+        let branches: Vec<(usize, usize)> = lefts.enumerate().filter_map(|(node, left)| Some((node, left?))).collect();
+        for &(node, left) in branches.iter().rev() {
+            for place in 0..width {
+                cells[node * width + place] = cells[left * width + place] + cells[(left + 1) * width + place];
+            }
+        }
+        let cells: Vec<&[Cell]> = cells.chunks(width).collect();
+        let estimates_at = |node: usize, parent: &[f64], parent_rows: &dyn Fn(usize) -> u64| -> Vec<f64> {
+            let baseline = match cells[node][arms] {
+                Cell { rows: 0, .. } => parent[arms],
+                all => all.total() * baseline_scale.unit / (all.weight as f64 * units.weight.unit),
+            };
+            (0..arms)
+                .map(|arm| self.estimate(arm, cells[node], parent[arm], parent_rows(arm)))
+                .chain([baseline])
+                .collect()
+        };
+        let mut estimates = vec![estimates_at(0, &[&means[..], &[0.0]].concat(), &|_| u64::MAX)];
+        for (node, left) in branches {
+            let children =
+                [left, left + 1].map(|child| estimates_at(child, &estimates[node], &|arm| cells[node][arm].rows));
+            estimates.extend(children);
+        }
+        shape.tree(|node| {
+            let baseline = intercept + estimates[node][arms];
+            estimates[node][..arms].iter().map(|label| (baseline + label) as f32 + 0.0).collect()
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::footing::Units;
+    use crate::scale::Scale;
     use crate::split::{Cut, Side, Split};
+    use crate::tree::Node;
 
     #[test]
-    fn leaves_shrink_to_their_parent_and_a_small_arm_keeps_its_estimate() {
+    fn small_leaves_shrink_to_their_parent_and_a_tiny_arm_keeps_its_estimate() {
         let mut shape = Shape::default();
         shape.split(0, Split { feature: 0, cut: Cut::UpTo(1), missing: Side::Right }, 1.0);
-        let cells = [(0, 0), (0, 0), (40, 0), (3, 3), (40, 40), (9, 0)].map(|(rows, sum)| Cell { rows, sum });
-        let tree = fill(&Learner::tree(), Scale { exponent: 0, bits: 1 }, &shape, cells.to_vec(), &[0.0, 0.0]);
-        assert_eq!(tree.0[1..], [Node::Leaf(vec![0.1, 0.25]), Node::Leaf(vec![0.9, 0.25])]);
+        let whole = Scale::new(0, 1);
+        let footing = Footing {
+            arm_rows: vec![200, 12],
+            shares: vec![0.9, 0.1],
+            means: vec![0.75, 0.25],
+            capped_means: Vec::new(),
+            variance: 0.0,
+            spread: 1.0,
+            weight_bound: 2.0,
+            units: Units { value: whole, weight: whole, per_mean_weight: 1.0 },
+            baseline_scale: whole,
+            intercept: 0.0,
+            clipped: 0,
+        };
+        let cells = [[(0, 0); 3], [(50, 0), (3, 3), (53, 0)], [(150, 150), (9, 0), (159, 0)]];
+        let cells = cells.as_flattened().iter().map(|&(rows, sum)| Cell { rows, weight: rows, sum }).collect();
+        let tree = Filler { learner: &Learner::new(Kind::Tree), footing: &footing }.fill(&shape, cells);
+        assert_eq!(tree.0[1..], [Node::Leaf(vec![0.75 * 5.0 / 55.0, 0.25]), Node::Leaf(vec![1.0, 0.25])]);
     }
 }

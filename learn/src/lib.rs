@@ -6,17 +6,27 @@
 
 pub mod arms;
 pub mod block;
+pub mod boost;
 mod boundaries;
+pub mod budget;
 pub mod contract;
 pub mod criterion;
+pub mod curves;
 pub mod decision;
+pub mod diagnosis;
+pub mod ensemble;
 pub mod evaluation;
 mod exact;
+pub mod footing;
 pub mod hash;
 pub mod histogram;
+pub mod labels;
 pub mod learner;
 pub mod leaves;
 pub mod limits;
+pub mod method;
+pub mod optimal;
+pub mod outline;
 pub mod partition;
 pub mod phrase;
 pub mod policy;
@@ -27,9 +37,11 @@ pub mod score;
 pub mod search;
 pub mod signature;
 pub mod split;
+pub mod sql;
 pub mod table;
 pub mod text;
 pub mod tree;
+pub mod value;
 
 /// The data or the settings cannot be used. The message names the place, the cause and the way out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -13,26 +13,25 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// Puts the rows whose key `uses` accepts in the root.
-    pub fn new(block: Block, uses: impl Fn(u64) -> bool) -> Self {
-        let mut order = vec![0; block.len()];
-        let mut used = 0;
-        for (index, row) in block.rows().enumerate() {
-            order[used] = index as u32;
-            used += usize::from(uses(row.key()));
-        }
+    /// Puts in the root the rows that are `used`, which has a value for each row of a block.
+    pub fn new(used: impl ExactSizeIterator<Item = bool>) -> Self {
+        let mut order = vec![0; used.len()];
+        let used = used.enumerate().fold(0, |count, (row, used)| {
+            order[count] = row as u32;
+            count + usize::from(used)
+        });
         order.truncate(used);
         order.shrink_to_fit();
         Self { order, nodes: std::iter::once(0..used).collect() }
     }
 
     /// Applies the splits that have not been applied yet.
-    pub fn advance(&mut self, block: Block, shape: &Shape) {
+    pub fn advance(&mut self, block: &Block, shape: &Shape) {
         let mut right = Vec::new();
         for (node, branch) in shape.nodes().iter().enumerate() {
             let Some(branch) = branch.filter(|branch| branch.left as usize == self.nodes.len()) else { continue };
             let goes_left: [bool; 256] = std::array::from_fn(|bin| branch.split.goes_left(bin as u8));
-            let range = self.nodes[node].clone();
+            let (range, bins) = (self.nodes[node].clone(), block.columns().column(branch.split.feature.into()));
             let rows = &mut self.order[range.clone()];
             right.resize(rows.len(), 0);
             // Writing each row to both sides avoids a branch that the processor could not predict.
@@ -41,9 +40,7 @@ impl Partition {
                 let row = rows[index];
                 rows[left] = row;
                 right[index - left] = row;
-                left += usize::from(
-                    goes_left[usize::from(block.row(row as usize).bins[usize::from(branch.split.feature)])],
-                );
+                left += usize::from(goes_left[usize::from(bins[row as usize])]);
             }
             let right_rows = rows.len() - left;
             rows[left..].copy_from_slice(&right[..right_rows]);

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::contract::Contract;
-use crate::decision::Decision;
+use crate::contract::{Contract, Feature};
+use crate::decision::{Decision, Prices};
+use crate::score::Scorer;
 use crate::signature::Signer;
 use crate::tree::Tree;
-use crate::{Invalid, limits, refuse};
+use crate::{Invalid, refuse};
 
 /// The version of the files in a result.
 pub const FORMAT_VERSION: u32 = 1;
@@ -22,6 +23,8 @@ struct File {
     signature: String,
     contract: Contract,
     decision: Decision,
+    /// For each feature, the rows in each bin of a sample of the training rows, by which drift is noticed.
+    bin_rows: Vec<Vec<u64>>,
     trees: Vec<Tree>,
 }
 
@@ -51,8 +54,11 @@ impl File {
         if !finite || costs.len() != arms || never_chosen.iter().any(|arm| arm.index() >= arms) {
             refuse!("its decision rule does not fit its arms");
         }
-        if !(1..=limits::TREES as usize).contains(&self.trees.len()) {
-            refuse!("it must have 1 to {} trees", limits::TREES);
+        if !self.bin_rows.iter().map(Vec::len).eq(self.contract.features.iter().map(Feature::bins)) {
+            refuse!("its bin counts do not fit its features");
+        }
+        if self.trees.is_empty() || self.trees.iter().map(Tree::reach).sum::<f64>() > 1e37 {
+            refuse!("it must have trees, and their sum must be finite");
         }
         for (index, tree) in self.trees.iter().enumerate() {
             tree.check(&self.contract).map_err(|cause| Invalid(format!("tree {index}: {cause}")))?;
@@ -63,16 +69,37 @@ impl File {
     fn sign(&self) -> String {
         let mut signer = Signer::new("policy");
         self.decision.sign(signer.text(&self.contract.signature()));
+        signer.each(&self.bin_rows, |signer, bins| signer.each(bins, |signer, &rows| signer.integer(rows)));
         signer.each(&self.trees, |signer, tree| tree.sign(signer)).finish()
     }
 }
 
 impl Policy {
-    pub fn new(contract: Contract, decision: Decision, trees: Vec<Tree>) -> Result<Self, Invalid> {
-        let mut file = File { format_version: FORMAT_VERSION, signature: String::new(), contract, decision, trees };
+    pub fn new(
+        contract: Contract,
+        decision: Decision,
+        bin_rows: Vec<Vec<u64>>,
+        trees: Vec<Tree>,
+    ) -> Result<Self, Invalid> {
+        Self::signed(File {
+            format_version: FORMAT_VERSION,
+            signature: String::new(),
+            contract,
+            decision,
+            bin_rows,
+            trees,
+        })
+    }
+
+    fn signed(mut file: File) -> Result<Self, Invalid> {
         file.check()?;
         file.signature = file.sign();
         Ok(Self(file))
+    }
+
+    /// The policy with a job's prices laid over its own.
+    pub fn priced(self, prices: &Prices) -> Result<Self, Invalid> {
+        Self::signed(File { decision: self.0.decision.priced(prices, &self.0.contract.arms)?, ..self.0 })
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self, Invalid> {
@@ -100,6 +127,14 @@ impl Policy {
 
     pub fn decision(&self) -> &Decision {
         &self.0.decision
+    }
+
+    pub fn bin_rows(&self) -> &[Vec<u64>] {
+        &self.0.bin_rows
+    }
+
+    pub fn scorer(&self) -> Scorer {
+        Scorer::new(&self.0.trees, self.0.contract.arms.len())
     }
 
     pub fn trees(&self) -> &[Tree] {

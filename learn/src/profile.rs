@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::contract::{Binning, Contract, Feature};
 use crate::phrase::{count, list, quote, suggestion};
 use crate::sample::Sample;
-use crate::scale::OutcomeFacts;
+use crate::scale::Sizes;
 use crate::table::{Column, Rows, category_bits, extend_hashes, number_bits};
 use crate::text::{self, Reading};
 use crate::{Invalid, arms, boundaries, limits, refuse};
@@ -32,6 +32,7 @@ pub struct FeatureRequest {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     pub features: Vec<FeatureRequest>,
+    pub derive: BTreeMap<String, String>,
     pub id: Option<String>,
     pub treatment: String,
     pub control: String,
@@ -205,7 +206,7 @@ pub struct Profile {
     /// Rows that had no arm or no outcome.
     pub skipped: u64,
     arms: Tally,
-    outcomes: OutcomeFacts,
+    outcomes: Sizes,
     features: Vec<FeatureFacts>,
     sample: Sample,
 }
@@ -247,7 +248,7 @@ impl Profile {
     pub fn merge(&mut self, other: Self) {
         self.skipped += other.skipped;
         self.arms.merge(other.arms, limits::ARMS);
-        self.outcomes.merge(other.outcomes);
+        self.outcomes.merge(&other.outcomes);
         self.features.iter_mut().zip(other.features).for_each(|(facts, other)| facts.merge(other));
         self.sample.merge(other.sample);
     }
@@ -284,7 +285,15 @@ impl Profile {
             return Ok(Conclusion::Declare(declare));
         }
         let (id, treatment, outcome) = (request.id.clone(), request.treatment.clone(), request.outcome.clone());
-        Ok(Conclusion::Contract(Contract { features, id, treatment, arms, control, outcome }))
+        Ok(Conclusion::Contract(Contract {
+            features,
+            derive: request.derive.clone(),
+            id,
+            treatment,
+            arms,
+            control,
+            outcome,
+        }))
     }
 
     fn arms(&self, request: &Request) -> Result<(Vec<String>, arms::ArmId), Invalid> {
@@ -320,12 +329,36 @@ impl Profile {
         }
     }
 
+    /// The features that look like ids: nearly every row has its own name, or its own number from a dense range.
+    pub fn id_like<'a>(&self, contract: &'a Contract) -> Vec<&'a str> {
+        let rows = self.arm_rows().iter().sum::<u64>() as f64;
+        let id_like = |index: usize, feature: &Feature| {
+            if feature.is_category() {
+                return self.features[index].categories.0.len() as f64 > 0.5 * rows;
+            }
+            let mut values: Vec<f32> = self.sample.values(index).into_iter().map(|(value, _)| value).collect();
+            if !values.iter().all(|value| value.fract() == 0.0) {
+                return false;
+            }
+            let (sampled, name) = (values.len() as f64, feature.name.to_lowercase());
+            values.sort_by(f32::total_cmp);
+            values.dedup();
+            let range = values.last().zip(values.first()).map_or(0.0, |(high, low)| f64::from(high - low));
+            let named_so = name.split(|letter: char| !letter.is_alphanumeric()).any(|word| word == "id");
+            let distinct = values.len() as f64 / sampled;
+            values.len() >= 100 && if named_so { distinct > 0.2 } else { distinct > 0.99 && range <= 4.0 * rows }
+        };
+        let features =
+            contract.features.iter().enumerate().filter(|&(index, feature)| rows >= 100.0 && id_like(index, feature));
+        features.map(|(_, feature)| feature.name.as_str()).collect()
+    }
+
     /// Rows of each arm, in name order.
     pub fn arm_rows(&self) -> Vec<u64> {
         self.arms.0.values().copied().collect()
     }
 
-    pub fn outcomes(&self) -> &OutcomeFacts {
+    pub fn outcomes(&self) -> &Sizes {
         &self.outcomes
     }
 }

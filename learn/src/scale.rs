@@ -1,80 +1,150 @@
-//! The fixed-point scale that turns outcomes into integers, so that sums over rows are exact.
+//! Fixed-point scales, which turn values into integers so that sums over rows are exact.
 //!
-//! The unit is a power of two. It is the finest binary digit that any outcome uses, so that counts and 0/1 outcomes
-//! stay small and exact; but no finer than 2⁻³⁰ of the median size, nor than 2⁻⁶¹ of the largest.
-
-use std::collections::BTreeMap;
+//! A unit is a power of two, chosen from order-free facts about the values. It is never finer than the finest binary
+//! digit that a value uses, so counts and 0/1 outcomes stay small and exact.
 
 use serde::{Deserialize, Serialize};
 
-/// Order-free facts about the outcomes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct OutcomeFacts {
-    /// Rows by the exponent of their outcome's highest binary digit; zeros are left out.
-    sizes: BTreeMap<i32, u64>,
-    finest_digit: Option<i32>,
+/// The bits that let a block's count and sum share one 64-bit cell.
+pub const PACKED_BITS: u32 = 24;
+
+/// Values are outliers if no other lies within 2 to this power below them.
+const OUTLIER_GAP: i32 = 20;
+
+/// Order-free facts about the sizes of some values.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sizes {
+    /// Values by their exponent's bits. Zeros are in the first place.
+    counts: Vec<u64>,
+    finest_digit: i32,
     beyond_binary: bool,
 }
 
-impl OutcomeFacts {
-    pub fn add(&mut self, outcome: f64) {
-        self.beyond_binary |= outcome != 0.0 && outcome != 1.0;
-        if outcome.is_normal() {
-            let size = libm::ilogb(outcome);
-            *self.sizes.entry(size).or_default() += 1;
-            self.see_digit(size - 52 + (outcome.to_bits() | 1 << 52).trailing_zeros() as i32);
-        }
+impl Default for Sizes {
+    fn default() -> Self {
+        Self { counts: vec![0; 2048], finest_digit: i32::MAX, beyond_binary: false }
+    }
+}
+
+/// The size at which outliers are capped, and how many there are.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outliers {
+    pub cap: f64,
+    pub rows: u64,
+}
+
+impl Sizes {
+    #[inline]
+    pub fn add(&mut self, value: f64) {
+        self.beyond_binary |= (value != 0.0) & (value != 1.0);
+        let exponent = (value.to_bits() >> 52) as usize & 0x7ff;
+        self.counts[exponent] += 1;
+        let digit = exponent as i32 - 1075 + (value.to_bits() | 1 << 52).trailing_zeros() as i32;
+        self.finest_digit = self.finest_digit.min(if exponent == 0 { i32::MAX } else { digit });
     }
 
-    fn see_digit(&mut self, digit: i32) {
-        self.finest_digit = Some(self.finest_digit.map_or(digit, |finest| finest.min(digit)));
-    }
-
-    pub fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, other: &Self) {
         self.beyond_binary |= other.beyond_binary;
-        for (size, rows) in other.sizes {
-            *self.sizes.entry(size).or_default() += rows;
-        }
-        if let Some(digit) = other.finest_digit {
-            self.see_digit(digit);
-        }
+        self.counts.iter_mut().zip(&other.counts).for_each(|(mine, theirs)| *mine += theirs);
+        self.finest_digit = self.finest_digit.min(other.finest_digit);
     }
 
-    /// Whether every outcome is 0 or 1.
+    /// Whether every value is 0 or 1.
     pub fn is_binary(&self) -> bool {
         !self.beyond_binary
     }
 
-    pub fn scale(&self) -> Scale {
-        let (Some(finest), Some((&largest, _))) = (self.finest_digit, self.sizes.last_key_value()) else {
-            return Scale { exponent: 0, bits: 1 };
-        };
-        let half = self.sizes.values().sum::<u64>().div_ceil(2);
-        let mut seen = 0;
-        let median = self.sizes.iter().find(|&(_, rows)| {
-            seen += rows;
+    /// The exponents of the values other than zero, rising, with their counts.
+    fn sizes(&self) -> impl Iterator<Item = (i32, u64)> {
+        (-1023..).zip(self.counts.iter().copied()).skip(1).filter(|&(_, count)| count > 0)
+    }
+
+    fn largest(&self) -> i32 {
+        self.sizes().last().map_or(0, |(size, _)| size).max(-900)
+    }
+
+    fn median(&self) -> i32 {
+        let (half, mut seen) = (self.sizes().map(|(_, count)| count).sum::<u64>().div_ceil(2), 0);
+        let reached = self.sizes().find(|&(_, count)| {
+            seen += count;
             seen >= half
         });
-        let exponent = finest.max(median.map_or(largest, |(&size, _)| size) - 30).max(largest - 61);
+        reached.map_or(0, |(size, _)| size)
+    }
+
+    /// A power of two above every value's size.
+    pub fn bound(&self) -> f64 {
+        libm::scalbn(2.0, self.largest())
+    }
+
+    /// The largest power of two of which every value is a multiple.
+    pub fn finest(&self) -> f64 {
+        libm::scalbn(1.0, self.finest_digit.min(self.largest()))
+    }
+
+    /// The median size of the values other than zero, as a power of two.
+    pub fn typical(&self) -> f64 {
+        libm::scalbn(1.0, self.median())
+    }
+
+    /// The few values, one in a thousand at most, that are a million times all the others.
+    pub fn outliers(&self) -> Option<Outliers> {
+        let sizes: Vec<_> = self.sizes().collect();
+        let few = (sizes.iter().map(|(_, count)| count).sum::<u64>() / 1000).max(1);
+        (1..sizes.len()).filter(|&index| sizes[index].0 - sizes[index - 1].0 > OUTLIER_GAP).find_map(|index| {
+            let rows = sizes[index..].iter().map(|(_, count)| count).sum();
+            let below: u64 = sizes[..index].iter().map(|(_, count)| count).sum();
+            (rows <= few && below >= 20).then(|| Outliers { cap: libm::scalbn(2.0, sizes[index - 1].0), rows })
+        })
+    }
+
+    fn scale(&self, wanted: i32) -> Scale {
+        let largest = self.largest();
+        let finest = self.finest_digit.min(largest);
+        let exponent = finest.max(wanted).max(largest - 60);
         // Rounding can carry into one more digit.
-        Scale { exponent, bits: (largest - exponent) as u32 + 1 + u32::from(exponent > finest) }
+        Scale::new(exponent, (largest - exponent) as u32 + 1 + u32::from(exponent > finest))
+    }
+
+    /// A unit of 2⁻³⁰ of the median size.
+    pub fn precise(&self) -> Scale {
+        self.scale(self.median() - 30)
+    }
+
+    /// A scale of [`PACKED_BITS`], whatever that rounds away.
+    pub fn packed(&self) -> Scale {
+        self.scale(self.largest() + 2 - PACKED_BITS as i32)
+    }
+
+    /// A scale of [`PACKED_BITS`], or of more if the median size would be left with fewer than ten.
+    pub fn coarse(&self) -> Scale {
+        self.scale((self.largest() + 2 - PACKED_BITS as i32).min(self.median() - 10))
     }
 }
 
-/// An outcome is stored as a whole number of units of 2^`exponent`, whose size is below 2^`bits`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A value is stored as a whole number of units, whose size is below 2^`bits`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Scale {
-    pub exponent: i32,
+    pub unit: f64,
+    per_unit: f64,
     pub bits: u32,
 }
 
 impl Scale {
-    pub fn quantise(self, outcome: f64) -> i64 {
-        libm::round(libm::scalbn(outcome, -self.exponent)) as i64
+    pub fn new(exponent: i32, bits: u32) -> Self {
+        Self { unit: libm::scalbn(1.0, exponent), per_unit: libm::scalbn(1.0, -exponent), bits }
     }
 
-    pub fn unit(self) -> f64 {
-        libm::scalbn(1.0, self.exponent)
+    /// A scale of [`PACKED_BITS`] for values up to `bound`.
+    pub fn reaching(bound: f64) -> Self {
+        Self::new(libm::ilogb(bound.max(1e-200)) + 1 - PACKED_BITS as i32, PACKED_BITS)
+    }
+
+    /// The nearest whole number of units that fits the bits.
+    #[inline]
+    pub fn quantise(self, value: f64) -> i64 {
+        let (units, most) = (value * self.per_unit, (1 << self.bits) - 1);
+        ((units + 0.499_999_999_999_999_94f64.copysign(units)) as i64).min(most).max(-most)
     }
 }
 
@@ -82,22 +152,30 @@ impl Scale {
 mod tests {
     use super::*;
 
-    fn scale(outcomes: &[f64]) -> Scale {
-        let mut facts = OutcomeFacts::default();
-        outcomes.iter().for_each(|&outcome| facts.add(outcome));
-        facts.scale()
+    fn sizes(values: impl IntoIterator<Item = f64>) -> Sizes {
+        let mut sizes = Sizes::default();
+        values.into_iter().for_each(|value| sizes.add(value));
+        sizes
     }
 
     #[test]
     fn binary_outcomes_take_one_bit() {
-        assert_eq!(scale(&[0.0, 1.0, 1.0]), Scale { exponent: 0, bits: 1 });
+        assert_eq!(sizes([0.0, 1.0, 1.0]).precise(), Scale::new(0, 1));
     }
 
     #[test]
     fn an_outlier_does_not_round_cents_away() {
-        let scale = scale(&[0.01, 0.02, 0.03, -1e12]);
-        assert!((scale.quantise(0.01) as f64 * scale.unit() - 0.01).abs() < 1e-6);
-        assert_eq!(scale.quantise(-1e12) as f64 * scale.unit(), -1e12);
-        assert!(scale.quantise(-1e12).unsigned_abs() < 1 << scale.bits);
+        let sizes = sizes([0.01, 0.02, 0.03, -1e12]);
+        for scale in [sizes.precise(), sizes.coarse()] {
+            assert!((scale.quantise(0.01) as f64 * scale.unit - 0.01).abs() < 1e-5);
+            assert_eq!(scale.quantise(-1e12) as f64 * scale.unit, -1e12);
+        }
+    }
+
+    #[test]
+    fn only_a_few_values_far_above_all_others_are_outliers() {
+        let with_large = |large: f64, count| sizes([vec![0.03; 500], vec![large; count]].concat()).outliers();
+        assert_eq!(with_large(1e12, 1), Some(Outliers { cap: 0.03125, rows: 1 }));
+        assert_eq!([with_large(1e12, 50), with_large(900.0, 1)], [None, None]);
     }
 }

@@ -1,150 +1,141 @@
 //! Split search: the best way to divide a node on one feature, from that feature's histogram.
 //!
-//! Numbers are cut after each bin that holds rows, and categories after each prefix in order of a treatment's
-//! effect. Each cut is tried with the missing values on either side, and so is missing against present.
+//! Numbers are cut after each bin that holds rows, and categories after each prefix of some orders. Each cut is tried
+//! with the missing values on either side, and so is missing against present. A [`Judge`] scores them.
 
 use crate::contract::{Contract, MISSING};
-use crate::criterion::Arm;
-use crate::histogram::{Cell, Histogram};
+use crate::criterion::Contrast;
+use crate::decision::Decision;
+use crate::footing::Footing;
+use crate::histogram::{Cell, Histogram, add};
 use crate::learner::Learner;
-use crate::scale::Scale;
 use crate::split::{BinSet, Candidate, Cut, Side, Split};
+use crate::value::Value;
 
-/// Offers each valid split of `feature` to `best`.
-pub fn search(
-    contract: &Contract,
-    scale: Scale,
-    learner: &Learner,
-    feature: usize,
-    histogram: &Histogram,
-    best: &mut Option<Candidate>,
-) {
-    let Some(mut node) = Node::new(contract, scale, learner, feature, histogram) else { return };
-    let filled: Vec<u8> =
-        (0..=u8::MAX).zip(histogram.bins()).skip(1).filter(|(_, bin)| rows(bin) > 0).map(|(bin, _)| bin).collect();
-    let last_bin = (histogram.bins().len() - 1) as u8;
-    if contract.features[feature].is_category() {
-        for treatment in 1..node.active.len() {
-            let order = node.by_effect(&filled, treatment);
-            node.scan(&order, best, |prefix| Cut::Among(prefix.iter().copied().collect()));
+/// Scores the ways to divide one node.
+pub(crate) trait Judge {
+    /// The score of sending these cells left and the node's others right, if each side has enough of each arm.
+    fn score(&mut self, left: &[Cell]) -> Option<f64>;
+
+    /// How many orders of the categories are worth trying.
+    fn orders(&self) -> usize;
+
+    /// A category's place in one of those orders.
+    fn rank(&self, order: usize, cells: &[Cell]) -> f64;
+}
+
+/// All that a search needs beside histograms.
+#[derive(Clone, Copy)]
+pub struct Searcher<'a> {
+    pub contract: &'a Contract,
+    pub learner: &'a Learner,
+    pub footing: &'a Footing,
+    pub decision: &'a Decision,
+}
+
+impl Searcher<'_> {
+    /// Offers each valid split of `feature` to `best`, by the learner's criterion.
+    pub fn search(&self, feature: usize, histogram: &Histogram, best: &mut Option<Candidate>) {
+        let totals = histogram.totals(|_| true);
+        let Some(active) = self.active(|arm| totals[arm].rows) else { return };
+        match self.learner.criterion.contrast() {
+            Some(score) => self.scan(&mut Contrast::new(self, score, totals, active), feature, histogram, best),
+            None => self.scan(&mut Value::new(self, totals, &active), feature, histogram, best),
         }
-        node.missing_against_present(Cut::Among((1..=last_bin).collect::<BinSet>()), best);
-    } else {
-        node.scan(&filled, best, |prefix| Cut::UpTo(prefix[prefix.len() - 1]));
-        node.missing_against_present(Cut::UpTo(last_bin), best);
+    }
+
+    /// The arms large enough to split, the control first; none unless the control and a treatment are.
+    pub(crate) fn active(&self, rows: impl Fn(usize) -> u64) -> Option<Vec<usize>> {
+        let control = self.contract.control.index();
+        let arms = std::iter::once(control).chain((0..self.contract.arms.len()).filter(|&arm| arm != control));
+        let active: Vec<usize> = arms.filter(|&arm| self.learner.can_split_arm(rows(arm))).collect();
+        (active.len() >= 2 && active[0] == control).then_some(active)
+    }
+
+    pub(crate) fn scan(
+        &self,
+        judge: &mut impl Judge,
+        feature: usize,
+        histogram: &Histogram,
+        best: &mut Option<Candidate>,
+    ) {
+        let present = histogram.totals(|bin| bin != MISSING);
+        let rows = rows(&present) + rows(histogram.bin(MISSING));
+        let (filled, last_bin) = (histogram.filled(), (histogram.bins().len() - 1) as u8);
+        let mut scan = Scan { searcher: self, judge, feature, histogram, rows, best };
+        if self.contract.features[feature].is_category() {
+            for order in 0..scan.judge.orders() {
+                let order = ranked(scan.judge, order, histogram, &filled);
+                scan.prefixes(&order, |prefix| Cut::Among(prefix.iter().copied().collect()));
+            }
+            scan.consider(&present, Side::Right, || Cut::Among((1..=last_bin).collect::<BinSet>()));
+        } else {
+            scan.prefixes(&filled, |prefix| Cut::UpTo(prefix[prefix.len() - 1]));
+            scan.consider(&present, Side::Right, || Cut::UpTo(last_bin));
+        }
+    }
+
+    /// A split whose left and right side have these rows.
+    pub(crate) fn candidate(&self, split: Split, score: f64, rows: [u64; 2]) -> Candidate {
+        Candidate {
+            split,
+            score,
+            threshold: split.threshold(&self.contract.features[usize::from(split.feature)]).unwrap_or(f32::INFINITY),
+            smaller: if rows[0] <= rows[1] { Side::Left } else { Side::Right },
+            divisible: rows.map(|rows| rows >= 2 * self.learner.min_leaf_rows),
+            update: None,
+        }
     }
 }
 
-fn rows(cells: &[Cell]) -> u64 {
-    cells.iter().map(|cell| cell.rows).sum()
-}
-
-fn add(totals: &mut [Cell], cells: &[Cell]) {
-    totals.iter_mut().zip(cells).for_each(|(total, &cell)| *total += cell);
+/// `bins` in one of a judge's orders, ties by name.
+pub(crate) fn ranked(judge: &impl Judge, order: usize, histogram: &Histogram, bins: &[u8]) -> Vec<u8> {
+    let mut ranks: Vec<_> = bins.iter().map(|&bin| (judge.rank(order, histogram.bin(bin)) + 0.0, bin)).collect();
+    ranks.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranks.into_iter().map(|(_, bin)| bin).collect()
 }
 
 #[inline]
-fn summarise(cell: Cell, unit: f64) -> Arm {
-    // No count reaches 2⁶³, and a signed conversion is the faster one.
-    let rows = cell.rows as i64 as f64;
-    Arm { rows, inverse_rows: 1.0 / rows, mean: cell.total() / rows * unit }
+pub(crate) fn rows(cells: &[Cell]) -> u64 {
+    cells.iter().map(|cell| cell.rows).sum()
 }
 
-struct Node<'a> {
-    contract: &'a Contract,
-    learner: &'a Learner,
+struct Scan<'a, J> {
+    searcher: &'a Searcher<'a>,
+    judge: &'a mut J,
     feature: usize,
     histogram: &'a Histogram,
-    unit: f64,
-    totals: Vec<Cell>,
     rows: u64,
-    /// The arms large enough to split, the control first.
-    active: Vec<usize>,
-    parent: Vec<Arm>,
-    left: Vec<Arm>,
-    right: Vec<Arm>,
+    best: &'a mut Option<Candidate>,
 }
 
-impl<'a> Node<'a> {
-    fn new(
-        contract: &'a Contract,
-        scale: Scale,
-        learner: &'a Learner,
-        feature: usize,
-        histogram: &'a Histogram,
-    ) -> Option<Self> {
-        let mut totals = vec![Cell::default(); contract.arms.len()];
-        histogram.bins().for_each(|bin| add(&mut totals, bin));
-        let control = contract.control.index();
-        let arms = std::iter::once(control).chain((0..totals.len()).filter(|&arm| arm != control));
-        let active: Vec<usize> = arms.filter(|&arm| learner.can_split_arm(totals[arm].rows)).collect();
-        if active.len() < 2 || active[0] != control {
-            return None;
-        }
-        let unit = scale.unit();
-        let parent: Vec<Arm> = active.iter().map(|&arm| summarise(totals[arm], unit)).collect();
-        let (left, right, rows) = (parent.clone(), parent.clone(), rows(&totals));
-        Some(Self { contract, learner, feature, histogram, unit, totals, rows, active, parent, left, right })
-    }
-
-    /// The bins in rising order of a treatment's effect. An arm with no row in a bin takes its mean at the node.
-    fn by_effect(&self, bins: &[u8], treatment: usize) -> Vec<u8> {
-        let mean = |bin: u8, place: usize| match self.histogram.bin(bin)[self.active[place]] {
-            Cell { rows: 0, .. } => self.parent[place].mean,
-            cell => summarise(cell, self.unit).mean,
-        };
-        let mut order: Vec<(f64, u8)> =
-            bins.iter().map(|&bin| (mean(bin, treatment) - mean(bin, 0) + 0.0, bin)).collect();
-        order.sort_by(|a, b| a.0.total_cmp(&b.0));
-        order.into_iter().map(|(_, bin)| bin).collect()
-    }
-
+impl<J: Judge> Scan<'_, J> {
     /// Tries each proper prefix of `order` as the left side.
-    fn scan(&mut self, order: &[u8], best: &mut Option<Candidate>, cut: impl Fn(&[u8]) -> Cut) {
+    fn prefixes(&mut self, order: &[u8], cut: impl Fn(&[u8]) -> Cut) {
         let mut with_missing = self.histogram.bin(MISSING).to_vec();
         let any_missing = rows(&with_missing) > 0;
         let mut without_missing = vec![Cell::default(); with_missing.len()];
         for length in 1..order.len() {
             let bin = self.histogram.bin(order[length - 1]);
             add(&mut without_missing, bin);
-            self.consider(&without_missing, Side::Right, best, || cut(&order[..length]));
+            self.consider(&without_missing, Side::Right, || cut(&order[..length]));
             if any_missing {
                 add(&mut with_missing, bin);
-                self.consider(&with_missing, Side::Left, best, || cut(&order[..length]));
+                self.consider(&with_missing, Side::Left, || cut(&order[..length]));
             }
         }
     }
 
-    fn missing_against_present(&mut self, every_bin: Cut, best: &mut Option<Candidate>) {
-        let present = self.totals.iter().zip(self.histogram.bin(MISSING)).map(|(&total, &missing)| total - missing);
-        self.consider(&present.collect::<Vec<_>>(), Side::Right, best, || every_bin);
-    }
-
-    #[inline]
-    fn consider(&mut self, left: &[Cell], missing: Side, best: &mut Option<Candidate>, cut: impl FnOnce() -> Cut) {
-        let left_rows = rows(left);
-        let right_rows = self.rows - left_rows;
-        if left_rows.min(right_rows) < self.learner.min_leaf_rows {
-            return;
-        }
-        for ((&arm, left_arm), right_arm) in self.active.iter().zip(&mut self.left).zip(&mut self.right) {
-            let (left, right) = (left[arm], self.totals[arm] - left[arm]);
-            if left.rows.min(right.rows) < self.learner.min_arm_rows {
-                return;
-            }
-            (*left_arm, *right_arm) = (summarise(left, self.unit), summarise(right, self.unit));
-        }
-        let score = self.learner.criterion.score(&self.parent, &self.left, &self.right);
-        if score > 0.0 && best.as_ref().is_none_or(|best| score >= best.score) {
+    #[inline(always)]
+    fn consider(&mut self, left: &[Cell], missing: Side, cut: impl FnOnce() -> Cut) {
+        let sides = [rows(left), self.rows - rows(left)];
+        if sides[0].min(sides[1]) >= self.searcher.learner.min_leaf_rows
+            && let Some(score) = self.judge.score(left)
+            && score > 0.0
+            && self.best.as_ref().is_none_or(|best| score >= best.score)
+        {
             let split = Split { feature: self.feature as u16, cut: cut(), missing };
-            let candidate = Candidate {
-                split,
-                score,
-                threshold: split.threshold(&self.contract.features[self.feature]).unwrap_or(f32::INFINITY),
-                smaller: if left_rows <= right_rows { Side::Left } else { Side::Right },
-                divisible: [left_rows, right_rows].map(|rows| rows >= 2 * self.learner.min_leaf_rows),
-            };
-            candidate.offer(best);
+            self.searcher.candidate(split, score, sides).offer(self.best);
         }
     }
 }

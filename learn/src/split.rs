@@ -5,17 +5,18 @@ use std::cmp::Ordering;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::arms::ArmId;
 use crate::contract::{Binning, Feature, MISSING};
 
 /// A side of a split.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Side {
     Right,
     Left,
 }
 
 /// A set of bins: bit `b % 8` of byte `b / 8` stands for bin `b`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BinSet(pub [u8; 32]);
 
 impl BinSet {
@@ -42,7 +43,7 @@ impl FromIterator<u8> for BinSet {
 }
 
 /// Which present values go left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Cut {
     /// The bins from 1 to this one.
@@ -50,7 +51,7 @@ pub enum Cut {
     Among(BinSet),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Split {
     /// The feature's place in the contract.
@@ -97,6 +98,16 @@ pub struct Candidate {
     pub smaller: Side,
     /// Whether the left and the right side have enough rows to be split again.
     pub divisible: [bool; 2],
+    /// In boosting, what the two sides add to the model.
+    pub update: Option<Update>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Update {
+    /// The arm that is moved against the others; none if all move together.
+    pub arm: Option<ArmId>,
+    /// For the left and the right side.
+    pub values: [f32; 2],
 }
 
 impl Candidate {

@@ -18,6 +18,8 @@ pub struct Rows<'a> {
     pub arms: Vec<&'a str>,
     pub outcomes: Vec<f64>,
     pub ids: Option<Vec<&'a str>>,
+    /// Each row's weight and logged chance; empty if the experiment has neither.
+    pub weightings: Vec<[f32; 2]>,
 }
 
 /// A cell that cannot be used. The caller knows which file and line the row came from.
@@ -62,10 +64,13 @@ impl Column<'_> {
 }
 
 impl Rows<'_> {
-    /// Each row's hash over its arm and outcome, to be extended by each feature in turn.
+    /// Each row's hash over its arm, outcome and weighting, to be extended by each feature in turn.
     pub(crate) fn start_hashes(&self) -> Vec<u64> {
         let hash = |(arm, outcome): (&&str, &f64)| hash::chain(hash::text(arm), (outcome + 0.0).to_bits());
-        self.arms.iter().zip(&self.outcomes).map(hash).collect()
+        let mut hashes: Vec<u64> = self.arms.iter().zip(&self.outcomes).map(hash).collect();
+        let bits = |&[weight, chance]: &[f32; 2]| number_bits(weight) << 32 | number_bits(chance);
+        extend_hashes(&mut hashes, self.weightings.iter().map(bits));
+        hashes
     }
 }
 

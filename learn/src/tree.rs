@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::contract::Contract;
 use crate::signature::Signer;
 use crate::split::{Cut, Side, Split};
-use crate::{Invalid, limits, refuse};
+use crate::{Invalid, refuse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +32,13 @@ impl Shape {
         &self.0
     }
 
+    /// The tree whose leaves have the given scores.
+    pub fn tree(&self, mut scores: impl FnMut(usize) -> Vec<f32>) -> Tree {
+        let node =
+            |(node, branch): (usize, &Option<Branch>)| branch.map_or_else(|| Node::Leaf(scores(node)), Node::Branch);
+        Tree(self.0.iter().enumerate().map(node).collect())
+    }
+
     /// Splits a leaf and returns its left child.
     pub fn split(&mut self, node: u32, split: Split, score: f64) -> u32 {
         let left = self.0.len() as u32;
@@ -45,7 +52,7 @@ impl Shape {
 #[serde(rename_all = "camelCase")]
 pub enum Node {
     Branch(Branch),
-    /// Each arm's expected outcome.
+    /// What the leaf adds to each arm's expected outcome.
     Leaf(Vec<f32>),
 }
 
@@ -53,6 +60,19 @@ pub enum Node {
 pub struct Tree(pub Vec<Node>);
 
 impl Tree {
+    pub fn branches(&self) -> impl Iterator<Item = &Branch> {
+        self.0.iter().filter_map(|node| if let Node::Branch(branch) = node { Some(branch) } else { None })
+    }
+
+    pub fn leaves(&self) -> impl Iterator<Item = &[f32]> {
+        self.0.iter().filter_map(|node| if let Node::Leaf(scores) = node { Some(&scores[..]) } else { None })
+    }
+
+    /// The largest size of a score.
+    pub fn reach(&self) -> f64 {
+        self.leaves().flatten().fold(0.0f32, |reach, score| reach.max(score.abs())).into()
+    }
+
     /// Checks everything that scoring relies on.
     pub fn check(&self, contract: &Contract) -> Result<(), Invalid> {
         let mut next_child = 1;
@@ -60,7 +80,7 @@ impl Tree {
             match node {
                 _ if index >= next_child => refuse!("node {index} has no parent"),
                 Node::Leaf(scores) => {
-                    let in_range = |score: &f32| f64::from(score.abs()) <= 2.0 * limits::OUTCOME;
+                    let in_range = |score: &f32| score.is_finite();
                     if scores.len() != contract.arms.len() || !scores.iter().all(in_range) {
                         refuse!("node {index} does not have one finite score for each arm");
                     }

@@ -26,6 +26,7 @@ use super::workers::Workers;
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.train) || (has(self.score) && has(self.score.policy))", "message": "set train, or score with score.policy"},
     {"rule": "!has(self.train) || !has(self.score) || !has(self.score.policy)", "message": "a job that trains scores with its own policy; remove score.policy or train"},
+    {"rule": "has(self.score) || !has(self.decision) || !has(self.decision.budget)", "message": "decision.budget is spent on the scored rows; add score"},
 ]))]
 pub struct PolicyJobSpec {
     /// Learns a policy from an experiment.
@@ -85,6 +86,9 @@ pub struct Decision {
     pub outcome_value: Option<f64>,
     /// Money per row that is given an arm, by arm. Default: 0.
     pub costs: Option<BTreeMap<String, Cost>>,
+    /// The most to spend over all scored rows. It is never inherited. Default: no limit.
+    #[schemars(range(min = 0, max = 1e18))]
+    pub budget: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

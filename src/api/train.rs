@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use policyjob_learn::criterion::Criterion;
 use policyjob_learn::decision::Goal;
+use policyjob_learn::learner::Kind;
 use policyjob_learn::limits;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ pub struct Train {
     pub input: Input,
     /// A column whose value names a unit. Rows that share one stay together, in the holdout and in each tree.
     pub id: Option<String>,
-    /// The columns that the policy may use: names, or patterns such as `hist*`, which skip the id, treatment and outcome.
+    /// The columns that the policy may use: names, or patterns such as `hist*`, which skip columns that have another part.
     #[schemars(length(min = 1, max = limits::FEATURES))]
     pub features: Vec<String>,
     /// Names or patterns to leave out of the features.
@@ -26,6 +27,8 @@ pub struct Train {
     pub treatment: Treatment,
     /// What came of it.
     pub outcome: Outcome,
+    /// A column that says how much each row counts. Rows that weigh 0 are skipped.
+    pub weight: Option<String>,
     /// The share of the rows that is kept out of all fitting, for evaluation. 0 turns it off. Default: 0.2.
     #[schemars(range(min = 0, max = 0.9))]
     pub holdout: Option<f64>,
@@ -48,6 +51,11 @@ fn untyped(_: &mut SchemaGenerator) -> Schema {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.probabilityColumn) || !has(self.assignment) || self.assignment == 'Randomized'",
+    "message": "logged chances need no estimate; remove assignment: Observational, or probabilityColumn",
+}]))]
 pub struct Treatment {
     /// The column that holds each row's arm.
     pub column: String,
@@ -55,12 +63,16 @@ pub struct Treatment {
     #[schemars(schema_with = "untyped")]
     pub control: serde_json::Value,
     /// How rows got their arms. Default: Randomized, in which an arm's chance is its share of the rows.
+    /// Observational estimates each row's chances from its features.
     pub assignment: Option<Assignment>,
+    /// A column with the logged chance of the arm that the row got.
+    pub probability_column: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Assignment {
     Randomized,
+    Observational,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,28 +83,30 @@ pub struct Outcome {
     pub goal: Option<Goal>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Kind {
-    Auto,
-    Forest,
-    Tree,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!has(self.kind) || self.kind != 'Tree' || !(has(self.trees) || has(self.rowShare) || has(self.featureShare))",
-    "message": "a Tree would ignore trees, rowShare and featureShare; remove them, or set kind: Forest",
+    "rule": "!has(self.kind) || !(self.kind in ['Tree', 'OptimalTree']) || !(has(self.trees) || has(self.rowShare) || has(self.featureShare))",
+    "message": "a single tree would ignore trees, rowShare and featureShare; remove them, or set kind: Forest",
+}, {
+    "rule": "has(self.kind) && self.kind in ['Tree', 'Forest'] || !(has(self.criterion) || has(self.honest))",
+    "message": "only a Tree or a Forest takes criterion and honest; remove them, or set kind",
+}, {
+    "rule": "!has(self.maxDepth) || self.maxDepth <= 2 || !has(self.kind) || self.kind != 'OptimalTree'",
+    "message": "an OptimalTree has a maxDepth of 1 or 2",
+}, {
+    "rule": "!has(self.maxDepth) || self.maxDepth <= 8 || has(self.kind) && self.kind in ['Tree', 'Forest']",
+    "message": "boosted trees have a maxDepth of at most 8; lower it, or set kind: Forest",
 }]))]
 pub struct Learner {
-    /// Default: Auto, which is a Forest.
+    /// Default: Auto, which boosts trees of several depths and chooses among them by cross-validation.
     pub kind: Option<Kind>,
-    /// How splits are scored. Default: Effect.
+    /// How the splits of a Tree or a Forest are scored. Default: Effect.
     pub criterion: Option<Criterion>,
-    /// The trees of a Forest. Default: 50.
+    /// The trees of a Forest, by default 50; or the most rounds of boosting, by default 1000.
     #[schemars(range(min = 1, max = limits::TREES))]
     pub trees: Option<u32>,
-    /// Levels of splits; 1 is a stump. Default: 7 for a Forest, 4 for a Tree.
+    /// Levels of splits; 1 is a stump. Default: 7 for a Forest, 4 for a Tree, 2 for an OptimalTree, and else 3.
     #[schemars(range(min = 1, max = limits::DEPTH))]
     pub max_depth: Option<u32>,
     /// The fewest rows on a side of a split, of those that choose the splits. Default: 100.
@@ -104,10 +118,10 @@ pub struct Learner {
     /// The most bins for a feature's values. Default: 64.
     #[schemars(range(min = 2, max = limits::BINS))]
     pub max_bins: Option<u32>,
-    /// The share of the rows that each tree of a Forest draws. Default: 0.5.
+    /// The share of the rows that each tree of a Forest or of boosting draws. Default: 0.5.
     #[schemars(range(min = 0.000_001, max = 1))]
     pub row_share: Option<f64>,
-    /// The share of the features that each split of a Forest draws. Default: 0.5.
+    /// The share of the features that each split of a Forest or of boosting draws. Default: 0.5.
     #[schemars(range(min = 0.000_001, max = 1))]
     pub feature_share: Option<f64>,
     /// Whether half of a tree's rows choose its splits and the others fill its leaves. Default: true.

@@ -2,6 +2,7 @@
 
 mod pods;
 mod run;
+mod saved;
 mod summary;
 mod wait;
 
@@ -32,6 +33,10 @@ struct Arguments {
 enum Command {
     /// Run a PolicyJob on this machine
     Run(run::Arguments),
+    /// Print a result's summary, and its policy as rules
+    Show(saved::Place),
+    /// Print a policy in another language
+    Export(saved::Export),
     /// Follow a PolicyJob on a cluster until it ends
     Wait(wait::Arguments),
     /// Print the CustomResourceDefinitions
@@ -117,6 +122,8 @@ async fn execute(command: Command) -> Result<(), Failure> {
     });
     match command {
         Command::Run(arguments) => run::run(arguments).await,
+        Command::Show(place) => tokio::task::block_in_place(|| saved::show(&place)),
+        Command::Export(arguments) => tokio::task::block_in_place(|| saved::export(&arguments)),
         Command::Wait(arguments) => wait::wait(arguments).await,
         Command::Crds => Ok(print(crate::api::crd::yaml()?)?),
         Command::Completions { shell } => {

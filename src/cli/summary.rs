@@ -11,14 +11,15 @@ pub fn conclude(name: &str, status: &PolicyJobStatus, json: bool) -> Result<(), 
     if json {
         print(serde_json::to_string_pretty(status)? + "\n")?;
     } else if let Some(result) = &status.result {
-        print(describe(name, result).join("\n") + "\n")?;
+        let ending = if result.reused { "reused its committed result" } else { "succeeded" };
+        print(format!("{} {ending}\n{}\n", plain(name), describe(result).join("\n")))?;
     }
     status.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     status.holds("Failed").map_or(Ok(()), |failed| Err(Failure::Job(anyhow::anyhow!("{}", failed.message))))
 }
 
 /// A name from the data, with nothing in it that a terminal would obey.
-fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     name.chars()
         .flat_map(
             |character| if character.is_control() { character.escape_default().collect() } else { vec![character] },
@@ -78,22 +79,21 @@ fn actions(decided: &Decided, scored: u64) -> Vec<String> {
     let share = |rows: u64| format!("{:>13}  {:>5.1}%", count(rows), 100.0 * rows as f64 / scored as f64);
     let title =
         if decided.spend > 0.0 { format!("Actions, which cost {:.2} in all", decided.spend) } else { "Actions".into() };
-    [String::new(), title]
+    let price = decided.shadow_price.map(|price| format!(", at a shadow price of {price}"));
+    [String::new(), title + &price.unwrap_or_default()]
         .into_iter()
         .chain(table(decided.actions.iter().map(|(arm, &rows)| (plain(arm), share(rows))).collect()))
         .collect()
 }
 
-fn describe(name: &str, result: &Summary) -> Vec<String> {
-    let mut lines =
-        vec![format!("{} {}", plain(name), if result.reused { "reused its committed result" } else { "succeeded" })];
+pub fn describe(result: &Summary) -> Vec<String> {
     let mut facts = vec![("Result".into(), plain(&result.path)), ("Rows".into(), row_counts(&result.rows))];
     facts.extend(result.root_split.iter().map(|root| ("First split".into(), split(root))));
     let signatures = [("Policy", Some(&result.policy_signature)), ("Scores", result.scores_signature.as_ref())];
     facts.extend(
         signatures.into_iter().filter_map(|(what, signature)| Some((format!("{what} signature"), signature?.clone()))),
     );
-    lines.extend(table(facts));
+    let mut lines: Vec<String> = table(facts).collect();
     lines.extend(result.evaluation.iter().flat_map(values));
     lines.extend(result.decision.iter().flat_map(|decided| actions(decided, result.rows.scored)));
     lines

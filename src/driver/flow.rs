@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use policyjob_learn::budget::Window;
 use policyjob_learn::limits;
 use policyjob_worker::input::MAX_SPLITS;
 use policyjob_worker::job::{Job, Train};
@@ -10,9 +11,9 @@ use policyjob_worker::output::record::Published;
 use policyjob_worker::task::{Dimensions, Inspection, Output, Task};
 
 use super::graph::{Request, TaskId};
-use super::grow::Grower;
 use super::link::{Link, Result, unexpected};
 use super::progress::Stage;
+use super::train::Trainer;
 use crate::plan::layout::{Layout, Tuning};
 
 pub async fn run(link: Link, job: Arc<Job>, tuning: Tuning) -> Result<Published> {
@@ -22,9 +23,22 @@ pub async fn run(link: Link, job: Arc<Job>, tuning: Tuning) -> Result<Published>
         other => return published(other),
     };
     link.lock().scheduler.run = found.run;
-    if let Some(train) = &job.train {
-        learn(&link, train, &found, &tuning).await?;
+    let evaluates = job.train.as_ref().is_some_and(|train| train.holdout > 0.0 && !found.evaluated);
+    let (scatters, gathers) = match &job.train {
+        Some(train) if evaluates || !found.assembled || found.dimensions.is_none() => {
+            learn(&link, train, &found, &tuning).await?
+        }
+        _ => Default::default(),
+    };
+    if job.prices.budget.is_some() && !found.allocated {
+        allocate(&link, found.score_splits).await?;
     }
+    if evaluates {
+        link.begin(Stage::Evaluate, gathers.len() as u64);
+        link.reduce(Request::new(Task::Evaluate).on_each(&gathers), 1, Task::Conclude).await?;
+    }
+    link.forget(&gathers);
+    link.forget(&scatters);
     if job.score.is_some() {
         let scored: BTreeSet<u32> = found.scored_splits.iter().copied().collect();
         link.begin(Stage::Score, found.score_splits.into());
@@ -41,11 +55,13 @@ fn published(output: Output) -> Result<Published> {
     serde_json::from_str(&json).map_err(|_| unexpected())
 }
 
-async fn learn(link: &Link, train: &Train, found: &Inspection, tuning: &Tuning) -> Result<()> {
-    let evaluates = train.holdout > 0.0 && !found.evaluated;
-    if found.assembled && found.dimensions.is_some() && !evaluates {
-        return Ok(());
-    }
+/// Locks the rows and trains on them. Returns the tasks that scattered and gathered them, which are still known.
+async fn learn(
+    link: &Link,
+    train: &Train,
+    found: &Inspection,
+    tuning: &Tuning,
+) -> Result<(Arc<[TaskId]>, Arc<[TaskId]>)> {
     let dimensions = match found.dimensions {
         Some(dimensions) => dimensions,
         None => profile(link, found.train_splits).await?,
@@ -60,19 +76,28 @@ async fn learn(link: &Link, train: &Train, found: &Inspection, tuning: &Tuning) 
     link.release(&scatters);
 
     if !found.assembled {
-        Grower { link, learner: &train.learner, layout: &layout, gathers: &gathers }.grow(&found.saved_trees).await?;
-        link.run_one(Request::new(Task::Assemble).needs(gathers.clone())).await?;
+        Trainer { link, train, dimensions, layout: &layout, gathers: &gathers, found }.train().await?;
     }
-    if evaluates {
-        link.begin(Stage::Evaluate, layout.blocks.into());
-        let evaluate = |&gather: &TaskId| Request::new(Task::Evaluate).needs([gather].into());
-        let sums = link.run(gathers.iter().map(evaluate).collect(), 1).await?.ids;
-        link.run_one(Request::new(Task::Conclude).needs(sums.clone())).await?;
-        link.forget(&sums);
+    Ok((scatters, gathers))
+}
+
+/// Prices every scored row's upgrades once, and narrows down to the first that the budget does not reach.
+async fn allocate(link: &Link, splits: u32) -> Result<()> {
+    link.begin(Stage::Allocate, splits.into());
+    let prices = link.run((0..splits).map(|split| Request::new(Task::Price { split })).collect(), 1).await?.ids;
+    let mut window = Window::default();
+    for _ in 0..Window::PASSES {
+        let bid = Request::new(Task::Bid { window: window.clone() });
+        let bids = prices.iter().map(|&price| bid.clone().needs([price].into())).collect();
+        match link.reduce(bids, 0, Task::Narrow { window }).await? {
+            Output::Window(narrower) => window = narrower,
+            _ => {
+                link.forget(&prices);
+                return Ok(());
+            }
+        }
     }
-    link.forget(&gathers);
-    link.forget(&scatters);
-    Ok(())
+    Err(unexpected())
 }
 
 /// Takes the profile, and takes it again if some features turn out to be categories that look like numbers.
@@ -81,9 +106,8 @@ async fn profile(link: &Link, splits: u32) -> Result<Dimensions> {
     for _ in 0..2 {
         link.begin(Stage::Profile, splits.into());
         let profile = |split| Request::new(Task::Profile { split, categories: categories.clone() });
-        let profiles = link.run((0..splits).map(profile).collect(), 1).await?.ids;
-        let output = link.run_one(Request::new(Task::Contract { categories }).needs(profiles.clone())).await?;
-        link.forget(&profiles);
+        let profiles = (0..splits).map(profile).collect();
+        let output = link.reduce(profiles, 1, Task::Contract { categories }).await?;
         match output {
             Output::Contract(dimensions) if usize::from(dimensions.features) <= limits::FEATURES => {
                 return Ok(dimensions);

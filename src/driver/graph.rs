@@ -37,8 +37,9 @@ impl Request {
         Self { lane, ..self }
     }
 
-    pub fn on_block(self, block: TaskId) -> Self {
-        Self { block: Some(block), ..self.needs([block].into()) }
+    /// This request once for each of `blocks`.
+    pub fn on_each(self, blocks: &[TaskId]) -> Vec<Self> {
+        blocks.iter().map(|&block| Self { block: Some(block), ..self.clone().needs([block].into()) }).collect()
     }
 }
 

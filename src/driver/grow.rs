@@ -1,21 +1,17 @@
 //! Growing trees: for each level, count histograms, search them, and apply the best splits.
-//!
-//! Lanes of trees grow independently, so workers never wait at a barrier and finished trees are saved as they come.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use futures::stream::{self, TryStreamExt};
-use futures::{FutureExt, StreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
+use policyjob_learn::boost::{Loss, Step};
 use policyjob_learn::learner::Learner;
 use policyjob_learn::split::{Candidate, Side};
-use policyjob_learn::tree::Shape;
-use policyjob_worker::task::{Counted, Derived, Growing, Output, Task, Wave};
+use policyjob_worker::task::{Counted, Derived, Growing, History, Output, Task, Wave};
 
 use super::graph::{Request, TaskId};
-use super::link::{Link, Result, unexpected};
-use super::progress::Stage;
+use super::link::{Done, Link, Result, unexpected};
 use crate::plan::layout::Layout;
 
 /// A tree, and a node of it.
@@ -40,6 +36,7 @@ struct Searched {
     counts: Arc<[TaskId]>,
     searches: Arc<[TaskId]>,
     best: Vec<(Place, Candidate, Kept)>,
+    loss: Loss,
 }
 
 pub struct Grower<'a> {
@@ -47,22 +44,16 @@ pub struct Grower<'a> {
     pub learner: &'a Learner,
     pub layout: &'a Layout,
     pub gathers: &'a [TaskId],
+    /// The booster whose trees are grown; none for the learner's own.
+    pub booster: Option<u16>,
 }
 
 impl Grower<'_> {
-    /// Grows and saves every tree that is not among `saved`.
-    pub async fn grow(&self, saved: &[u32]) -> Result<()> {
-        let trees: Vec<u32> = (0..self.learner.trees).filter(|tree| saved.binary_search(tree).is_err()).collect();
-        let steps_per_tree = u64::from(self.learner.max_depth) + 1;
-        self.link.begin(Stage::Grow, u64::from(self.learner.trees) * steps_per_tree);
-        self.link.advance((u64::from(self.learner.trees) - trees.len() as u64) * steps_per_tree);
-        let lanes: Vec<_> = trees.chunks(self.layout.trees_per_lane).map(|trees| self.lane(trees).boxed()).collect();
-        stream::iter(lanes).buffer_unordered(self.layout.lanes).try_collect().await
-    }
-
-    async fn lane(&self, trees: &[u32]) -> Result<()> {
-        let lane = trees[0];
-        let mut shapes: BTreeMap<u32, Arc<Shape>> = trees.iter().map(|&tree| (tree, Arc::default())).collect();
+    /// Grows some trees together, and returns them in order with a booster's loss before them.
+    /// Each level adds `steps` to the progress.
+    pub async fn grow(&self, lane: u32, trees: &[u32], history: &History, steps: u64) -> Result<(Vec<Step>, Loss)> {
+        let mut grown: BTreeMap<u32, Step> = trees.iter().map(|&tree| (tree, Step::default())).collect();
+        let mut loss = Loss::default();
         let mut open: Vec<Open> = trees.iter().map(|&tree| Open { place: (tree, 0), sibling: None }).collect();
         // With subtraction each level is made from the one before, so all of them stay known until the last is done.
         let (mut lineage, mut parents) = (Vec::new(), Vec::new());
@@ -73,11 +64,12 @@ impl Grower<'_> {
             let bands = self.layout.bands.len();
             let wave = |index: usize| {
                 let nodes = open.chunks(self.layout.nodes_per_wave).nth(index / bands).unwrap_or_default();
-                self.wave(lane, &shapes, nodes, &self.layout.bands[index % bands], keeps)
+                self.wave(lane, (&grown, history), nodes, &self.layout.bands[index % bands], keeps)
             };
             let waves = 0..open.len().div_ceil(self.layout.nodes_per_wave) * bands;
             let mut waves = stream::iter(waves).map(wave).buffer_unordered(self.waves_at_once()).boxed();
             while let Some(searched) = waves.try_next().await? {
+                loss = searched.loss;
                 if keeps {
                     lineage.extend([searched.counts, searched.searches.clone()]);
                     searches.push(searched.searches);
@@ -90,13 +82,11 @@ impl Grower<'_> {
             }
             drop(waves);
             std::mem::replace(&mut parents, searches).iter().for_each(|searches| self.link.release(searches));
-            open = self.apply(&mut shapes, best);
-            self.link.advance(trees.len() as u64);
+            open = self.apply(&mut grown, best);
+            self.link.advance(steps);
         }
         lineage.iter().for_each(|ids| self.link.forget(ids));
-        self.finish(lane, shapes.into_iter().collect()).await?;
-        self.link.advance(trees.len() as u64);
-        Ok(())
+        Ok((grown.into_values().collect(), loss))
     }
 
     /// Enough to keep workers busy when there are few lanes and blocks, and no more.
@@ -105,10 +95,15 @@ impl Grower<'_> {
     }
 
     /// Splits the nodes in order, so that children are numbered the same however the waves were cut.
-    fn apply(&self, shapes: &mut BTreeMap<u32, Arc<Shape>>, best: BTreeMap<Place, (Candidate, Kept)>) -> Vec<Open> {
+    fn apply(&self, grown: &mut BTreeMap<u32, Step>, best: BTreeMap<Place, (Candidate, Kept)>) -> Vec<Open> {
         let mut open = Vec::new();
         for ((tree, node), (candidate, kept)) in best {
-            let left = Arc::make_mut(shapes.entry(tree).or_default()).split(node, candidate.split, candidate.score);
+            let step = grown.entry(tree).or_default();
+            let left = step.shape.split(node, candidate.split, candidate.score);
+            if let Some(update) = candidate.update {
+                step.arm = update.arm;
+                step.values.extend(update.values);
+            }
             let divisible = |child: u32| candidate.divisible[(child - left) as usize];
             let (smaller, larger) = if candidate.smaller == Side::Left { (left, left + 1) } else { (left + 1, left) };
             if self.layout.subtracts {
@@ -130,7 +125,7 @@ impl Grower<'_> {
     async fn wave(
         &self,
         lane: u32,
-        shapes: &BTreeMap<u32, Arc<Shape>>,
+        (grown, history): (&BTreeMap<u32, Step>, &History),
         nodes: &[Open],
         reducers: &[Range<usize>],
         keeps: bool,
@@ -144,14 +139,28 @@ impl Grower<'_> {
                 }
                 Derived { node: *node, parent_input: parents.len() as u32 - 1, parent_block: kept.block }
             });
-            counted.push(Counted { tree: *tree, node: *node, sibling });
+            counted.push(Counted {
+                tree: *tree,
+                node: *node,
+                moved: grown.get(tree).and_then(|step| step.arm),
+                sibling,
+            });
         }
         let in_wave = |(tree, _): &(&u32, _)| counted.iter().any(|counted| counted.tree == **tree);
-        let trees: Vec<Growing> = shapes.iter().filter(in_wave).map(|(&tree, shape)| (tree, shape.clone())).collect();
-        let wave =
-            Arc::new(Wave { nodes: counted, reducers: reducers.into(), subtracts: self.layout.subtracts, keeps });
+        let trees: Vec<Growing> =
+            grown.iter().filter(in_wave).map(|(&tree, step)| (tree, Arc::new(step.shape.clone()))).collect();
+        let wave = Arc::new(Wave {
+            booster: self.booster,
+            nodes: counted,
+            reducers: reducers.into(),
+            subtracts: self.layout.subtracts,
+            keeps,
+        });
 
-        let counts = self.link.run(self.on_each_block(lane, Task::Count { wave: wave.clone(), trees }), 0).await?.ids;
+        let count = Request::new(Task::Count { wave: wave.clone(), trees, history: history.clone() }).in_lane(lane);
+        let Done { ids: counts, outputs } = self.link.run(count.on_each(self.gathers), 0).await?;
+        let loss = |all, output| if let Output::Loss(loss) = output { all + loss } else { all };
+        let loss = outputs.into_iter().fold(Loss::default(), loss);
         let search = |reducer: usize| {
             let needs = if parents.is_empty() {
                 counts.clone()
@@ -187,22 +196,6 @@ impl Grower<'_> {
             .zip(best)
             .filter_map(|((block, place), best)| Some((place, best?, kept(block))))
             .collect();
-        Ok(Searched { counts, searches: searches.ids, best })
-    }
-
-    fn on_each_block(&self, lane: u32, task: Task) -> Vec<Request> {
-        let request = Request::new(task).in_lane(lane);
-        self.gathers.iter().map(|&gather| request.clone().on_block(gather)).collect()
-    }
-
-    async fn finish(&self, lane: u32, trees: Vec<Growing>) -> Result<()> {
-        let fills = self.link.run(self.on_each_block(lane, Task::Fill { trees: trees.clone() }), 0).await?.ids;
-        let needs = fills.iter().chain(self.gathers).copied().collect();
-        self.link
-            .run_one(Request::new(Task::Finish { trees, blocks: fills.len() as u32 }).needs(needs).in_lane(lane))
-            .await?;
-        self.link.forget(&fills);
-        self.link.lock().scheduler.workers.forget_lane(lane);
-        Ok(())
+        Ok(Searched { counts, searches: searches.ids, best, loss })
     }
 }

@@ -7,7 +7,7 @@ use futures::stream::{FuturesOrdered, StreamExt};
 use policyjob_worker::job::Job;
 use policyjob_worker::lock;
 use policyjob_worker::output::record::Timings;
-use policyjob_worker::task::Output;
+use policyjob_worker::task::{Output, Task};
 
 use super::Patience;
 use super::graph::{Request, TaskId};
@@ -74,6 +74,15 @@ impl Link {
         let mut done = self.run(vec![request], 0).await?;
         self.forget(&done.ids);
         done.outputs.pop().ok_or_else(unexpected)
+    }
+
+    /// Runs tasks side by side, and then one that merges their blocks.
+    pub async fn reduce(&self, requests: Vec<Request>, steps: u64, merge: Task) -> Result<Output> {
+        let lane = requests.first().map_or(0, |request| request.lane);
+        let parts = self.run(requests, steps).await?.ids;
+        let output = self.run_one(Request::new(merge).needs(parts.clone()).in_lane(lane)).await?;
+        self.forget(&parts);
+        Ok(output)
     }
 
     /// Drops these tasks' blocks, but remembers how to make them again.

@@ -12,7 +12,9 @@
 //!
 //! If Search finds Count 1's blocks gone, Count 1 runs again, and Gather 1 before it if that is gone too.
 
+mod boost;
 mod flow;
+mod forest;
 mod graph;
 mod grow;
 pub mod host;
@@ -20,6 +22,7 @@ mod link;
 mod progress;
 mod scheduler;
 pub mod server;
+mod train;
 mod workers;
 
 use std::sync::Arc;

@@ -12,6 +12,7 @@ pub enum Stage {
     Profile,
     Lock,
     Grow,
+    Allocate,
     Evaluate,
     Score,
     Commit,
@@ -26,7 +27,7 @@ impl std::fmt::Display for Stage {
 #[derive(Clone, Debug)]
 pub struct Progress {
     /// Each stage's usual part of the whole, in the order of [`Stage`].
-    weights: [f64; 7],
+    weights: [f64; 8],
     stage: Stage,
     /// The stage's steps: those done, and all.
     steps: (u64, u64),
@@ -38,7 +39,16 @@ pub struct Progress {
 impl Progress {
     pub fn new(job: &Job) -> Self {
         let (train, score) = (f64::from(job.train.is_some()), f64::from(job.score.is_some()));
-        let weights = [0.5, 6.0 * train, 8.0 * train, 70.0 * train, 2.0 * train, 13.0 * score, 0.5];
+        let weights = [
+            0.5,
+            6.0 * train,
+            8.0 * train,
+            70.0 * train,
+            13.0 * f64::from(job.prices.budget.is_some()),
+            2.0 * train,
+            13.0 * score,
+            0.5,
+        ];
         Self { weights, stage: Stage::Inspect, steps: (0, 1), began: (Time::ZERO, 0), past: Vec::new() }
     }
 

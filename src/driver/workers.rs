@@ -101,11 +101,18 @@ impl Workers {
         if self.times.len() < MAX_TIMES && !self.times.contains_key(&worker.name) {
             self.times.insert(
                 worker.name.clone(),
-                WorkerTime { name: worker.name.clone(), node: worker.node.clone(), tasks: 0, busy_seconds: 0.0 },
+                WorkerTime {
+                    name: worker.name.clone(),
+                    node: worker.node.clone(),
+                    tasks: 0,
+                    busy_seconds: 0.0,
+                    from_second: attempt.started.as_secs_f64(),
+                    to_second: 0.0,
+                },
             );
         }
         if let Some(time) = self.times.get_mut(&worker.name) {
-            time.tasks += 1;
+            (time.tasks, time.to_second) = (time.tasks + 1, now.as_secs_f64());
             time.busy_seconds += now.saturating_sub(attempt.started).as_secs_f64();
         }
         Some(attempt)

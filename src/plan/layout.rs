@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use policyjob_learn::block::row_bytes;
+use policyjob_learn::boost::Booster;
 use policyjob_learn::learner::Learner;
 use policyjob_worker::task::Dimensions;
 
@@ -15,6 +16,8 @@ const TASK_UPDATES: f64 = 4e6;
 /// The leaves of the trees that the driver holds at one time.
 const LEAVES_IN_FLIGHT: u32 = 1 << 17;
 const MAX_BLOCKS: u64 = 8192;
+/// The cells that make one more reducer of a booster's wave worth its round trip.
+const REDUCER_CELLS: usize = 1 << 16;
 const MAX_REDUCERS: usize = 32;
 
 /// Sizes that trade memory against round trips.
@@ -62,12 +65,31 @@ impl Layout {
         let features = usize::from(dimensions.features).max(1);
         let by_size = dimensions.rows.saturating_mul(row_bytes(features) as u64).div_ceil(tuning.block_bytes);
         // A few trees cannot keep several workers busy unless the rows are divided.
-        let for_workers = if learner.trees < 8 { (dimensions.rows >> 15).min(8) } else { 1 };
-        let blocks = by_size.max(for_workers).clamp(1, MAX_BLOCKS) as usize;
+        let for_workers = match learner.trees {
+            _ if learner.boosts() => (dimensions.rows >> 14).min(2).max(dimensions.rows >> 17).min(8),
+            ..8 if !learner.pairs() => (dimensions.rows >> 15).min(8),
+            _ => 1,
+        };
+        Self::over(by_size.max(for_workers).clamp(1, MAX_BLOCKS) as usize, dimensions, learner)
+    }
 
+    /// The layout of a booster over the same blocks. Its waves are small, so they need few reducers.
+    pub fn for_booster(&self, dimensions: Dimensions, booster: &Booster) -> Self {
+        let mut layout = Self::over(self.blocks as usize, dimensions, &booster.learner);
+        let cells =
+            usize::from(dimensions.bins) * usize::from(dimensions.arms) * (self.blocks * booster.models) as usize;
+        for band in &mut layout.bands {
+            let features = band.first().map_or(0, |first| first.start)..band.last().map_or(0, |last| last.end);
+            *band = divide(features.clone(), (features.len() * cells / REDUCER_CELLS).min(MAX_REDUCERS)).collect();
+        }
+        layout
+    }
+
+    fn over(blocks: usize, dimensions: Dimensions, learner: &Learner) -> Self {
+        let features = usize::from(dimensions.features).max(1);
         let all_cells = features * usize::from(dimensions.bins.clamp(1, 256)) * usize::from(dimensions.arms.max(1));
         // Subtraction halves the rows to visit, but needs every feature at every node, and the parents kept.
-        let subtracts = learner.feature_share > 0.5 && all_cells <= WAVE_CELLS;
+        let subtracts = learner.feature_share > 0.5 && all_cells <= WAVE_CELLS && !learner.boosts();
         let counted_share = if subtracts { 1.0 } else { learner.feature_share };
         let node_cells = (all_cells as f64 * counted_share).ceil() as usize;
         let bands = divide(0..features, node_cells.div_ceil(WAVE_CELLS));
@@ -90,13 +112,15 @@ impl Layout {
 
 #[cfg(test)]
 mod tests {
+    use policyjob_learn::learner::Kind;
+
     use super::*;
 
     #[test]
     fn a_wide_table_is_searched_in_bands_that_cover_each_feature_once() {
         let layout = Layout::new(
             Dimensions { rows: 100_000, features: 5000, arms: 64, bins: 65 },
-            &Learner::tree(),
+            &Learner::new(Kind::Tree),
             &Tuning::default(),
         );
         assert!(layout.bands.iter().flatten().cloned().flatten().eq(0..5000));
@@ -111,7 +135,7 @@ mod tests {
             let dimensions = Dimensions { rows: size, features: size as u16, arms: size as u8, bins: size as u16 };
             let layout = Layout::new(
                 dimensions,
-                &Learner { max_depth: 16, trees: 5000, ..Learner::forest() },
+                &Learner { max_depth: 16, trees: 5000, ..Learner::new(Kind::Forest) },
                 &Tuning::default(),
             );
             assert!((1..=MAX_BLOCKS).contains(&layout.blocks.into()));

@@ -13,12 +13,12 @@ use serde_json::Value;
 
 use self::layout::Tuning;
 use crate::api::job::{self as spec, PolicyJobSpec};
-use crate::api::train::{self as train_spec, Kind};
+use crate::api::train::{self as train_spec, Assignment};
 
 /// Where relative paths start. A cluster has no such place.
 type Base<'a> = Option<&'a LocalPath>;
 
-fn address(field: &str, spec::Path(path): &spec::Path, base: Base) -> Result<String, Invalid> {
+pub fn address(field: &str, spec::Path(path): &spec::Path, base: Base) -> Result<String, Invalid> {
     if !is_local(path) {
         return Ok(path.trim_end_matches('/').into());
     }
@@ -62,8 +62,9 @@ fn input(field: &str, input: &spec::Input, base: Base) -> Result<Input, Invalid>
 }
 
 fn learner(set: &train_spec::Learner) -> Learner {
-    let default = if set.kind == Some(Kind::Tree) { Learner::tree() } else { Learner::forest() };
+    let default = Learner::new(set.kind.unwrap_or_default());
     Learner {
+        kind: default.kind,
         criterion: set.criterion.unwrap_or(default.criterion),
         trees: set.trees.unwrap_or(default.trees),
         max_depth: set.max_depth.unwrap_or(default.max_depth),
@@ -82,20 +83,19 @@ fn train(train: &train_spec::Train, base: Base) -> Result<Train, Invalid> {
         scalar @ (Value::Bool(_) | Value::Number(_)) => scalar.to_string(),
         _ => refuse!("train.treatment.control: must name one arm"),
     };
-    let (treatment, outcome) = (train.treatment.column.clone(), train.outcome.column.clone());
-    if treatment == outcome || train.id.as_ref().is_some_and(|id| [&treatment, &outcome].contains(&id)) {
-        refuse!("train: the id, the treatment and the outcome must be different columns");
-    }
     let set = train.learner.clone().unwrap_or_default();
     let boundaries = train.boundaries.iter().flatten();
-    Ok(Train {
+    let train = Train {
         input: input("train.input.paths", &train.input, base)?,
         id: train.id.clone(),
         features: train.features.clone(),
         exclude: train.exclude.clone().unwrap_or_default(),
-        treatment,
+        treatment: train.treatment.column.clone(),
         control,
-        outcome,
+        outcome: train.outcome.column.clone(),
+        weight: train.weight.clone(),
+        probability: train.treatment.probability_column.clone(),
+        observational: train.treatment.assignment == Some(Assignment::Observational),
         goal: train.outcome.goal.unwrap_or_default(),
         holdout: train.holdout.unwrap_or(0.2),
         boundaries: boundaries
@@ -103,7 +103,13 @@ fn train(train: &train_spec::Train, base: Base) -> Result<Train, Invalid> {
             .collect(),
         max_bins: set.max_bins.unwrap_or(64) as usize,
         learner: learner(&set),
-    })
+    };
+    for (place, (field, column)) in train.roles().enumerate() {
+        if let Some((other, _)) = train.roles().take(place).find(|(_, other)| *other == column) {
+            refuse!("{field} and {other} must be different columns");
+        }
+    }
+    Ok(train)
 }
 
 fn score(score: &spec::Score, base: Base) -> Result<Score, Invalid> {
@@ -120,7 +126,7 @@ pub fn job(spec: &PolicyJobSpec, base: Base, tuning: &Tuning) -> Result<Job, Inv
     let costs = decision.costs.into_iter().flatten().map(|(arm, cost)| (arm, cost.0)).collect();
     Ok(Job {
         train: spec.train.as_ref().map(|set| train(set, base)).transpose()?,
-        prices: Prices { outcome_value: decision.outcome_value, costs },
+        prices: Prices { outcome_value: decision.outcome_value, costs, budget: decision.budget },
         score: spec.score.as_ref().map(|set| score(set, base)).transpose()?,
         output: address("output.path", &spec.output.path, base)?,
         split_bytes: tuning.split_bytes,

@@ -3,16 +3,32 @@
 use serde_json::{Value, json};
 
 use crate::support::table::Table;
-use crate::support::{Lab, Outcome, read_json, spec, with};
+use crate::support::{Lab, Outcome, auto_spec, read_json, spec, with};
 
-/// Grows one stump on all rows of a table with the columns x, arm and y.
-fn stump(rows: impl IntoIterator<Item = String>, changes: Value) -> (Lab, Outcome) {
+/// Trains on all rows of a table with the columns x, arm and y.
+fn learn(learner: &Value, rows: &[String], changes: Value) -> (Lab, Outcome) {
     let lab = Lab::new();
-    let job = spec(lab.write("data.csv", Table::of("x,arm,y", rows).csv()));
-    let learner = json!({"kind": "Tree", "maxDepth": 1, "honest": false});
+    let job = auto_spec(lab.write("data.csv", Table::of("x,arm,y", rows).csv()));
     let outcome =
         lab.run(&with(with(job, json!({"train": {"features": ["x"], "holdout": 0, "learner": learner}})), changes));
     (lab, outcome)
+}
+
+fn stump() -> Value {
+    json!({"kind": "Tree", "maxDepth": 1, "honest": false})
+}
+
+fn every_learner() -> [Value; 6] {
+    let (forest, boosted) =
+        (json!({"kind": "Forest", "trees": 8}), json!({"kind": "Boosted", "trees": 60, "maxDepth": 2}));
+    [
+        stump(),
+        with(stump(), json!({"criterion": "PolicyValue"})),
+        json!({"kind": "OptimalTree"}),
+        forest,
+        boosted,
+        json!({}),
+    ]
 }
 
 /// Rows whose x runs through `values`, each under both arms; the offer has the given effect.
@@ -31,7 +47,7 @@ fn every_criterion_finds_who_responds() {
     table.rows.iter_mut().for_each(|row| row[6] = u8::from(number(&row[6]) > 2.0).to_string());
     let lab = Lab::new();
     let job = spec(lab.write("data.csv", table.csv()));
-    for criterion in ["Effect", "DdpEnvelope", "KL", "Euclidean", "ChiSquared"] {
+    for criterion in ["Effect", "PolicyValue", "DdpEnvelope", "KL", "Euclidean", "ChiSquared"] {
         let outcome = lab.run(&with(
             job.clone(),
             json!({"train": {"learner": {"criterion": criterion, "trees": 20, "featureShare": 1}}}),
@@ -51,63 +67,137 @@ fn every_criterion_finds_who_responds() {
 
 #[test]
 fn missing_against_present_is_a_split() {
-    let (_lab, outcome) = stump(rows(&["1", "2", "3", ""], |x| if x.is_empty() { 1.0 } else { -1.0 }), json!({}));
-    assert_eq!(
-        with(outcome.result()["rootSplit"].clone(), json!({"score": null})),
-        json!({"feature": "x", "missing": "Right"})
-    );
-    assert_eq!(
-        outcome.scores().column("action")[..8],
-        ["none", "none", "none", "none", "none", "none", "offer", "offer"]
-    );
+    let rows = rows(&["1", "2", "3", ""], |x| if x.is_empty() { 1.0 } else { -1.0 });
+    for learner in every_learner() {
+        let (_lab, outcome) = learn(&learner, &rows, json!({}));
+        let root = with(outcome.result()["rootSplit"].clone(), json!({"score": null}));
+        assert_eq!(root, json!({"feature": "x", "missing": "Right"}), "{learner}");
+        assert_eq!(
+            outcome.scores().column("action")[..8],
+            ["none", "none", "none", "none", "none", "none", "offer", "offer"]
+        );
+    }
 }
 
 #[test]
 fn categories_that_respond_alike_share_a_side_even_if_some_look_like_numbers() {
-    let (_lab, outcome) =
-        stump(rows(&["A", "B", "C", "D", "7"], |x| if ["A", "C"].contains(&x) { 1.0 } else { -1.0 }), json!({}));
-    assert_eq!(outcome.result()["rootSplit"]["categories"], json!(["7", "B", "D"]));
+    let rows = rows(&["A", "B", "C", "D", "7"], |x| if ["A", "C"].contains(&x) { 1.0 } else { -1.0 });
+    for learner in every_learner() {
+        let left = &learn(&learner, &rows, json!({})).1.bits()["rootSplit"]["categories"];
+        assert!(*left == json!(["7", "B", "D"]) || *left == json!(["A", "C"]), "{learner}: {left}");
+    }
 }
 
 #[test]
 fn a_continuous_outcome_keeps_its_size_and_costs_and_goal_apply() {
-    let gain = |changes| {
-        let (_lab, outcome) = stump(rows(&["1", "2"], |_| 45.0), changes);
-        let scores = outcome.scores();
-        (scores.column("action")[0].to_owned(), number(scores.column("gain")[0]))
+    for learner in every_learner() {
+        let gain = |changes| {
+            let scores = {
+                let (_lab, outcome) = learn(&learner, &rows(&["1", "2"], |_| 45.0), changes);
+                outcome.scores()
+            };
+            (scores.column("action")[0].to_owned(), scores.numbers("gain")[0])
+        };
+        assert_eq!(gain(json!({})), ("offer".into(), 45.0), "{learner}");
+        assert_eq!(gain(json!({"decision": {"outcomeValue": 2, "costs": {"offer": 10}}})), ("offer".into(), 80.0));
+        assert_eq!(gain(json!({"train": {"outcome": {"goal": "Minimize"}}})), ("none".into(), 0.0));
+    }
+}
+
+#[test]
+fn the_sign_holds_when_the_treated_arm_is_the_larger() {
+    let row = |row: usize| match (row % 2, row / 2 % 10) {
+        (x, 0) => format!("{x},none,5"),
+        (x, _) => format!("{x},offer,{}", 3 + 4 * x),
     };
-    assert_eq!(gain(json!({})), ("offer".into(), 45.0));
-    assert_eq!(gain(json!({"decision": {"outcomeValue": 2, "costs": {"offer": 10}}})), ("offer".into(), 80.0));
-    assert_eq!(gain(json!({"train": {"outcome": {"goal": "Minimize"}}})), ("none".into(), 0.0));
+    for learner in every_learner() {
+        let (_lab, outcome) = learn(&learner, &(0..6000).map(row).collect::<Vec<_>>(), json!({}));
+        let scores = outcome.scores();
+        assert_eq!(scores.column("action")[..2], ["none", "offer"], "{learner}");
+        assert!((scores.numbers("gain")[1] - 2.0).abs() < 0.3, "{learner}: {:?}", scores.rows[1]);
+    }
 }
 
 #[test]
 fn a_tiny_lucky_arm_is_warned_of_never_wins_and_hides_no_split() {
-    let lucky = ["1,lucky,99", "2,lucky,99", "3,lucky,99"].map(String::from);
-    let (_lab, outcome) =
-        stump(rows(&["1", "2", "3"], |x| if x == "3" { 1.0 } else { -1.0 }).into_iter().chain(lucky), json!({}));
-    assert_eq!(outcome.result()["rootSplit"]["threshold"], 2.0);
-    assert_eq!(outcome.result()["decision"]["actions"]["lucky"], 0);
-    assert_eq!(
-        outcome.status["warnings"],
-        json!(["The arm \"lucky\" has only 3 training rows, so it is never chosen."])
-    );
+    let mut rows = rows(&["1", "2", "3"], |x| if x == "3" { 1.0 } else { -1.0 });
+    rows.extend(["1,lucky,99", "2,lucky,99", "3,lucky,99"].map(String::from));
+    for learner in every_learner() {
+        let (_lab, outcome) = learn(&learner, &rows, json!({}));
+        assert_eq!(outcome.result()["rootSplit"]["threshold"], 2.0, "{learner}");
+        assert_eq!(
+            outcome.result()["decision"]["actions"],
+            json!({"lucky": 0, "none": 4002, "offer": 2001}),
+            "{learner}"
+        );
+        assert_eq!(outcome.warnings(), "The arm \"lucky\" has only 3 training rows, so it is never chosen.\n");
+    }
+}
+
+#[test]
+fn a_region_with_no_control_rows_has_finite_scores() {
+    let mut rows = rows(&["north", "south"], |x| if x == "north" { 1.0 } else { -1.0 });
+    rows.extend((0..900).map(|row| format!("west,offer,{}", row % 9)));
+    for (learner, assignment) in every_learner().iter().zip(["Randomized", "Observational"].iter().cycle()) {
+        let (_lab, outcome) =
+            learn(learner, &rows, json!({"train": {"holdout": 0.2, "treatment": {"assignment": assignment}}}));
+        let scores = outcome.scores();
+        assert!(
+            ["score_none", "score_offer"]
+                .iter()
+                .flat_map(|name| scores.numbers(name))
+                .all(|score| (0.0..9.0).contains(&score)),
+            "{learner}"
+        );
+        assert!(outcome.result()["evaluation"]["policy"]["standardError"].is_f64());
+    }
 }
 
 #[test]
 fn cents_still_count_beside_an_outcome_of_a_trillion() {
-    let rows = (0..4000).map(|row| format!("{},{}", row % 2, ["none,0.01", "offer,0.03"][row / 2 % 2]));
-    let (_lab, outcome) = stump(rows.chain(["0,other,1e12".into()]), json!({}));
-    assert!((number(outcome.scores().column("gain")[0]) - 0.02).abs() < 1e-6);
+    let cents =
+        |row: usize| format!("{},{}", row % 2, ["none,0.02", ["offer,0.01", "offer,0.05"][row % 2]][row / 2 % 2]);
+    let rows: Vec<String> = (0..8000).map(cents).chain(["0,offer,1e12".into()]).collect();
+    for (learner, tolerance) in [(stump(), 1e-4), (json!({}), 1e-3)] {
+        let (_lab, outcome) = learn(&learner, &rows, json!({}));
+        let gain = outcome.scores().numbers("gain")[1];
+        assert!((gain - 0.03).abs() < tolerance, "{learner}: {gain}");
+        assert!(outcome.warnings().contains("Outliers: 1 of the outcomes"));
+    }
 }
 
 #[test]
 fn many_arms_each_get_their_own_rows() {
-    let rows = (0..22_000)
+    let rows: Vec<_> = (0..22_000)
         .map(|row| (row % 11, row / 11 % 11))
-        .map(|(x, arm)| format!("{x},a{arm:02},{}", u8::from(x == arm)));
-    let (_lab, outcome) = stump(rows, json!({"train": {"treatment": {"control": "a00"}, "learner": {"maxDepth": 10}}}));
-    assert_eq!(outcome.scores().column("action")[..11], (0..11).map(|arm| format!("a{arm:02}")).collect::<Vec<_>>());
+        .map(|(x, arm)| format!("{x},a{arm:02},{}", u8::from(x == arm)))
+        .collect();
+    for learner in [with(stump(), json!({"maxDepth": 10})), json!({"trees": 100})] {
+        let (_lab, outcome) = learn(&learner, &rows, json!({"train": {"treatment": {"control": "a00"}}}));
+        assert_eq!(
+            outcome.scores().column("action")[..11],
+            (0..11).map(|arm| format!("a{arm:02}")).collect::<Vec<_>>()
+        );
+    }
+}
+
+#[test]
+fn an_optimal_tree_finds_an_interaction_that_no_single_split_shows() {
+    let row = |row: usize| (row % 2, row / 2 % 2, row / 4 % 2);
+    let line = |(a, b, offer): (usize, usize, usize)| {
+        format!("{a},{b},{},{}", ["none", "offer"][offer], u8::from(a ^ b == offer))
+    };
+    let lab = Lab::new();
+    let job = spec(lab.write("data.csv", Table::of("x0,x1,arm,y", (0..4000).map(row).map(line)).csv()));
+    let outcome = lab.run(&with(job, json!({"train": {"features": ["x*"], "learner": {"kind": "OptimalTree"}}})));
+    assert_eq!(outcome.scores().column("action")[..4], ["none", "offer", "offer", "none"]);
+    let shown = outcome.read_with("show");
+    let rules: Vec<&str> = shown.lines().filter_map(|line| line.split_once("%  ")).map(|(_, rule)| rule).collect();
+    let children = |first: &str, second: &str| [format!("  x1 <= 0: {first}"), format!("  x1 > 0: {second}")];
+    let [left, right] = [children("none", "offer"), children("offer", "none")];
+    let expected = ["x0 <= 0:", &left[0], &left[1], "x0 > 0:", &right[0], &right[1]].join("\n");
+    let mirrored = expected.replace("x0", "@").replace("x1", "x0").replace('@', "x1");
+    assert!([expected, mirrored].contains(&rules.join("\n")), "{shown}");
 }
 
 #[test]

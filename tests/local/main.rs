@@ -1,10 +1,14 @@
 //! Tests through the binary, with no cluster.
 
+mod budgets;
+mod evaluation;
+mod export;
 mod files;
 mod learning;
 mod mistakes;
 mod real_data;
 mod recovery;
+mod report;
 mod repository;
 mod results;
 mod same_bits;
@@ -12,3 +16,4 @@ mod shuffle_service;
 #[path = "../support/mod.rs"]
 mod support;
 mod system;
+mod warnings;

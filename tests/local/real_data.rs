@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::table::Table;
-use crate::support::{Lab, hillstrom, read_json, real_data, spec, starbucks, with};
+use crate::support::{Lab, auto_spec, hillstrom, read_json, real_data, spec, starbucks, with};
 
 #[test]
 #[cfg_attr(not(test_data), ignore = "needs POLICYJOB_TEST_DATA")]
@@ -62,7 +62,7 @@ fn hillstroms_root_splits_equal_the_reference() {
 #[test]
 #[cfg_attr(not(test_data), ignore = "needs POLICYJOB_TEST_DATA")]
 fn social_pressures_copies_are_spread_over_the_holdout() {
-    let train = json!({"features": ["*"], "treatment": {"column": "messages", "control": "Control"}, "outcome": {"column": "primary2006"}, "learner": {"trees": 8}});
+    let train = json!({"features": ["*"], "treatment": {"column": "messages", "control": "Control"}, "outcome": {"column": "primary2006"}, "learner": null});
     let result =
         Lab::new().run(&with(spec(real_data("social_pressure.csv")), json!({"train": train, "score": null}))).bits();
     // A fifth of 305,866 independent rows, within three standard deviations. Whole groups of copies would vary far more.
@@ -86,4 +86,52 @@ fn starbucks_unquoted_no_and_yes_find_their_arms() {
     let policy = read_json(outcome.folder().join("policy.json"));
     let found = json!([policy["contract"]["arms"], policy["contract"]["control"], policy["decision"]["costs"]]);
     assert_eq!(found, json!([["No", "Yes"], 0, [0.0, 0.15]]));
+}
+
+#[test]
+#[cfg_attr(not(test_data), ignore = "needs POLICYJOB_TEST_DATA")]
+fn starbucks_earns_more_than_the_exercises_reference_model() {
+    let train = json!({"id": "ID", "features": ["V*"], "treatment": {"column": "Promotion", "control": "No"}, "outcome": {"column": "purchase"}});
+    let score = json!({"input": {"paths": [real_data("starbucks_test.csv")]}, "keep": ["Promotion", "purchase"]});
+    let changes = json!({"train": train, "score": score, "decision": {"outcomeValue": 10, "costs": {"Yes": 0.15}}});
+    let lab = Lab::new();
+    let scores = lab.run(&with(auto_spec(real_data("starbucks_train.csv")), changes)).scores();
+    let rows = scores.column("action").into_iter().zip(scores.column("Promotion")).zip(scores.numbers("purchase"));
+    let revenue =
+        |((_, got), bought): ((&str, &str), f64)| if got == "Yes" { 10.0 * bought - 0.15 } else { -10.0 * bought };
+    let revenue: f64 = rows.filter(|((action, _), _)| *action == "Yes").map(revenue).sum();
+    println!("net incremental revenue: {revenue:.2}");
+    assert!(revenue > 189.45);
+}
+
+/// The published range is that of DoubleML's documented estimates.
+#[test]
+#[cfg_attr(not(test_data), ignore = "needs POLICYJOB_TEST_DATA")]
+fn the_401k_effect_agrees_with_published_estimates_and_not_with_the_raw_difference() {
+    let features = ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"];
+    let train = json!({"features": features, "treatment": {"column": "e401", "control": 0, "assignment": "Observational"}, "outcome": {"column": "net_tfa"}});
+    let lab = Lab::new();
+    let effect = &lab.run(&with(auto_spec(real_data("pension_401k.csv")), json!({"train": train}))).evaluation()["treatments"]
+        ["1"]["effect"];
+    let [value, error] = ["value", "standardError"].map(|field| effect[field].as_f64().unwrap());
+    let (low, high) = (value - 1.96 * error, value + 1.96 * error);
+    println!("the effect of eligibility: {value:.0}, from {low:.0} to {high:.0}");
+    assert!(low < 9580.0 && high > 6133.0 && high < 19_559.0);
+}
+
+#[test]
+#[cfg_attr(not(test_data), ignore = "needs POLICYJOB_TEST_DATA")]
+fn the_womens_e_mail_lifts_those_who_bought_womens_goods() {
+    let lab = Lab::new();
+    let outcome = lab.run(&with(hillstrom(real_data("hillstrom.csv")), json!({"train": {"learner": null}})));
+    let scores = outcome.scores();
+    let [mens, womens, treated, control] =
+        ["mens", "womens", "score_womens_e_mail", "score_no_e_mail"].map(|name| scores.numbers(name));
+    for (bought, lift) in [([1.0, 0.0], 0.011), ([0.0, 1.0], 0.074)] {
+        let rows: Vec<usize> = (0..64_000).filter(|&row| [mens[row], womens[row]] == bought).collect();
+        let predicted = rows.iter().map(|&row| treated[row] - control[row]).sum::<f64>() / rows.len() as f64;
+        println!("a lift of {predicted:.4}, against {lift}");
+        assert!((predicted - lift).abs() < 0.01);
+    }
+    assert_eq!(outcome.warnings(), "");
 }

@@ -4,7 +4,7 @@ use arrow_schema::DataType;
 use serde_json::{Value, json};
 
 use crate::support::table::Table;
-use crate::support::{Lab, spec, with};
+use crate::support::{Lab, Outcome, auto_spec, spec, with};
 
 /// Runs a job under each disturbance, and checks that only removing rows changes anything.
 pub fn assert_invariant(table: &Table, spec: impl Fn(&str) -> Value) {
@@ -38,6 +38,8 @@ pub fn assert_invariant(table: &Table, spec: impl Fn(&str) -> Value) {
     for (input, arguments) in disturbances {
         let disturbed = lab.run_with(&spec(input), arguments);
         assert_eq!(disturbed.bits(), plain.bits(), "{input} {arguments:?}");
+        let told = |outcome: &Outcome| (outcome.evaluation(), outcome.record()["outline"].take(), outcome.warnings());
+        assert!(told(&disturbed) == told(&plain), "{input} {arguments:?} has other curves, rules or warnings");
         if !["shuffled.csv", "reversed.csv"].contains(&input) {
             assert!(
                 disturbed.scores().column("gain") == plain.scores().column("gain"),
@@ -46,7 +48,7 @@ pub fn assert_invariant(table: &Table, spec: impl Fn(&str) -> Value) {
         }
     }
     let scalar = lab.command(&lab.job_file(&spec("plain.csv"))).env("POLICYJOB_KERNEL", "scalar").output().unwrap();
-    assert_eq!(crate::support::Outcome::from(scalar).bits(), plain.bits());
+    assert_eq!(Outcome::from(scalar).bits(), plain.bits());
     let fewer = lab.run(&spec("fewer.csv")).bits();
     for signature in ["policySignature", "scoresSignature"] {
         assert_ne!(fewer[signature], plain.bits()[signature]);
@@ -92,4 +94,27 @@ fn the_order_of_features_does_not_count_and_the_seed_does() {
     let run = |train: Value| lab.run(&with(job.clone(), json!({"train": train}))).bits();
     assert_eq!(run(json!({"features": ["x1", "region", "x0"]})), run(json!({})));
     assert_ne!(run(json!({"learner": {"seed": 1}}))["policySignature"], run(json!({}))["policySignature"]);
+}
+
+#[test]
+fn boosting_on_weighted_observational_rows_has_the_same_bits_and_spends_its_budget_alike() {
+    let table = Table::experiment(4000, 3).with_column("w", |row| format!("{}.3", row % 4));
+    assert_invariant(&table, |input| {
+        let train = json!({"weight": "w", "treatment": {"assignment": "Observational"}, "learner": {"trees": 20}});
+        with(
+            auto_spec(input),
+            json!({"train": train, "decision": {"costs": {"mail": 0.5, "call": 0.7}, "budget": 300}}),
+        )
+    });
+}
+
+#[test]
+fn an_optimal_tree_on_logged_chances_has_the_same_bits_however_it_is_run() {
+    let table = Table::experiment(4000, 3).with_column("p", |row| format!("0.3{}", row % 7));
+    assert_invariant(&table, |input| {
+        with(
+            spec(input),
+            json!({"train": {"treatment": {"probabilityColumn": "p"}, "learner": {"kind": "OptimalTree", "maxBins": 16}}}),
+        )
+    });
 }

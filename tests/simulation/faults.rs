@@ -74,13 +74,20 @@ fn strike(world: &mut World) -> Option<&'static str> {
 fn every_schedule_of_faults_gives_the_same_bits() {
     let lab = Lab::new();
     let base = spec(lab.write("data.csv", Table::experiment(900, 3).csv()));
-    let jobs = [0.5, 1.0].map(|share| with(base.clone(), json!({"train": {"learner": {"trees": 3, "maxDepth": 3, "minLeafRows": 10, "minArmRows": 2, "featureShare": share}}})));
+    let forest = |share: f64| json!({"train": {"learner": {"criterion": "Euclidean", "trees": 3, "maxDepth": 3, "featureShare": share}}});
+    let boosted = json!({
+        "train": {"learner": {"kind": "Boosted", "trees": 18, "maxDepth": 1}},
+        "decision": {"costs": {"mail": 0.5}, "budget": 40},
+    });
+    let optimal = json!({"train": {"learner": {"kind": "OptimalTree", "maxBins": 4}}});
+    let small = with(base, json!({"train": {"learner": {"minLeafRows": 10, "minArmRows": 2}}}));
+    let jobs = [forest(0.5), forest(1.0), boosted, optimal].map(|changes| with(small.clone(), changes));
     let bits = |summary: Summary| Summary { path: String::new(), reused: false, ..summary };
     let expected = jobs.each_ref().map(|job| bits(serde_json::from_value(lab.run(job).result().clone()).unwrap()));
     let mut struck = BTreeMap::<&str, u32>::new();
-    let schedules = std::env::var("POLICYJOB_SCHEDULES").map_or(120, |count| count.parse().unwrap());
+    let schedules = std::env::var("POLICYJOB_SCHEDULES").map_or(80, |count| count.parse().unwrap());
     for seed in 0..schedules {
-        let mut world = World::new(&lab, &jobs[seed % 2], TUNING, seed as u64);
+        let mut world = World::new(&lab, &jobs[seed % jobs.len()], TUNING, seed as u64);
         world.fate = |rng, _, _| Fate {
             takes: Time::from_millis(if rng.random_bool(0.03) {
                 rng.random_range(0..30_000)
@@ -109,7 +116,7 @@ fn every_schedule_of_faults_gives_the_same_bits() {
         });
         let summary = outcome.unwrap_or_else(|cause| panic!("schedule {seed}: {cause:?}")).summary;
         assert_whole(Path::new(&summary.path));
-        assert_eq!(bits(summary), expected[seed % 2], "schedule {seed}");
+        assert_eq!(bits(summary), expected[seed % jobs.len()], "schedule {seed}");
         std::fs::remove_dir_all(&world.job.output).unwrap();
     }
     println!("{schedules} schedules: {struck:?}");

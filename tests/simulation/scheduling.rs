@@ -17,7 +17,7 @@ use crate::world::{Fate, World};
 fn world(lab: &Lab, changes: Value, nodes: &[u64]) -> World {
     let job = with(
         spec(lab.write("data.csv", Table::experiment(3000, 3).csv())),
-        json!({"train": {"learner": {"trees": 4, "maxDepth": 3, "minLeafRows": 10}}}),
+        json!({"train": {"learner": {"criterion": "Euclidean", "trees": 4, "maxDepth": 3, "minLeafRows": 10}}}),
     );
     let mut world = World::new(lab, &with(job, changes), Tuning { split_bytes: 9000, block_bytes: 40_000 }, 0);
     for &node in nodes {
@@ -31,7 +31,7 @@ fn the_bytes_received_for_a_level_do_not_grow_with_rows_features_or_bins() {
     // The bytes of each level's reports, and the bytes that went through the shuffle service for all levels.
     let traffic = |rows: usize, features: usize, bins: usize| {
         let lab = Lab::new();
-        let learner = json!({"kind": "Tree", "maxDepth": 3, "maxBins": bins, "minLeafRows": 1, "minArmRows": 1});
+        let learner = json!({"kind": "Tree", "criterion": "Euclidean", "maxDepth": 3, "maxBins": bins, "minLeafRows": 1, "minArmRows": 1});
         let job = with(
             spec(lab.write("data.csv", Table::experiment(rows, features).csv())),
             json!({"train": {"features": ["x*"], "learner": learner}, "score": null}),

@@ -38,13 +38,18 @@ pub fn with(mut base: Value, changes: Value) -> Value {
     base
 }
 
-/// A spec that trains on a [`Table::experiment`] and scores it.
+/// A spec that trains a forest on a [`Table::experiment`] and scores it.
 pub fn spec(data: impl AsRef<Path>) -> Value {
     let input = json!({"paths": [data.as_ref()]});
     json!({
-        "train": {"input": input, "features": ["x*", "region"], "treatment": {"column": "arm", "control": "none"}, "outcome": {"column": "y"}},
+        "train": {"input": input, "features": ["x*", "region"], "treatment": {"column": "arm", "control": "none"}, "outcome": {"column": "y"}, "learner": {"kind": "Forest"}},
         "score": {"input": input},
     })
+}
+
+/// The same with the default learner.
+pub fn auto_spec(data: impl AsRef<Path>) -> Value {
+    with(spec(data), json!({"train": {"learner": null}}))
 }
 
 pub fn hillstrom(data: impl AsRef<Path>) -> Value {
@@ -61,7 +66,7 @@ pub fn starbucks(data: &Path, rest: &Value) -> String {
     let data = data.display();
     format!(
         "apiVersion: policyjob.dev/v1\nkind: PolicyJob\nmetadata: {{name: starbucks}}\nspec:\n  train:\n    input: {{paths: [{data}]}}\n    id: ID\n    \
-         features: [V*]\n    treatment: {{column: Promotion, control: No}}\n    outcome: {{column: purchase}}\n    learner: {{trees: 8}}\n  \
+         features: [V*]\n    treatment: {{column: Promotion, control: No}}\n    outcome: {{column: purchase}}\n    learner: {{kind: Forest, trees: 8}}\n  \
          decision: {{outcomeValue: 10, costs: {{Yes: 0.15}}}}\n  score: {{input: {{paths: [{data}]}}}}\n{rest}"
     )
 }
@@ -130,6 +135,28 @@ impl Outcome {
 
     pub fn scores(&self) -> Table {
         Table::read_parquet(&self.folder().join("scores"))
+    }
+
+    pub fn evaluation(&self) -> Value {
+        read_json(self.folder().join("evaluation.json"))
+    }
+
+    /// All warnings, a line each.
+    pub fn warnings(&self) -> String {
+        self.result();
+        self.status["warnings"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|line| format!("{}\n", line.as_str().unwrap()))
+            .collect()
+    }
+
+    /// What a command that reads the result prints.
+    pub fn read_with(&self, command: &str) -> String {
+        let output = Command::new(BINARY).arg(command).arg(self.folder()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// The message of a job that failed.

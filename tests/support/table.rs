@@ -80,6 +80,23 @@ impl Table {
         self.rows.iter().map(|row| row[index].as_str()).collect()
     }
 
+    pub fn numbers(&self, name: &str) -> Vec<f64> {
+        self.column(name).into_iter().map(|cell| cell.parse().unwrap()).collect()
+    }
+
+    /// The table with one more column, made from each row's number.
+    pub fn with_column(mut self, name: &str, cell: impl Fn(usize) -> String) -> Self {
+        self.names.push(name.into());
+        self.rows.iter_mut().enumerate().for_each(|(index, row)| row.push(cell(index)));
+        self
+    }
+
+    /// A table whose rows are drawn at random, as lines of CSV with no quotes.
+    pub fn drawn(header: &str, rows: usize, mut line: impl FnMut(&mut ChaCha8Rng) -> String) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(3);
+        Self::of(header, (0..rows).map(|_| line(&mut rng)))
+    }
+
     pub fn shuffled(mut self) -> Self {
         self.rows.shuffle(&mut ChaCha8Rng::seed_from_u64(1));
         self

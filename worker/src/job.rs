@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use policyjob_learn::decision::{Goal, Prices};
 use policyjob_learn::learner::Learner;
+use policyjob_learn::method::{Chances, Method};
 use policyjob_learn::profile::ColumnType;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::task::Dimensions;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -27,11 +30,42 @@ pub struct Train {
     pub treatment: String,
     pub control: String,
     pub outcome: String,
+    pub weight: Option<String>,
+    pub probability: Option<String>,
+    pub observational: bool,
     pub goal: Goal,
     pub holdout: f64,
     pub boundaries: BTreeMap<String, Vec<f32>>,
     pub max_bins: usize,
     pub learner: Learner,
+}
+
+impl Train {
+    /// The columns that have a part other than that of a feature, each with the field that names it.
+    pub fn roles(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let roles = [
+            ("train.treatment.column", Some(&self.treatment)),
+            ("train.outcome.column", Some(&self.outcome)),
+            ("train.id", self.id.as_ref()),
+            ("train.weight", self.weight.as_ref()),
+            ("train.treatment.probabilityColumn", self.probability.as_ref()),
+        ];
+        roles.into_iter().filter_map(|(field, column)| Some((field, column?.as_str())))
+    }
+
+    /// Whether rows carry a weight and a logged chance.
+    pub fn is_weighted(&self) -> bool {
+        self.weight.is_some() || self.probability.is_some()
+    }
+
+    pub fn method(&self, dimensions: Dimensions) -> Method {
+        let chances = match self.probability {
+            Some(_) => Chances::Logged,
+            None if self.observational => Chances::Estimated,
+            None => Chances::Shares,
+        };
+        Method::new(&self.learner, chances, dimensions.rows as f64 * (1.0 - self.holdout), dimensions.arms)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

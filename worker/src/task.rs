@@ -6,6 +6,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use policyjob_learn::arms::ArmId;
+use policyjob_learn::boost::{Loss, Round};
+use policyjob_learn::budget::Window;
+use policyjob_learn::labels::Basis;
 use policyjob_learn::split::Candidate;
 use policyjob_learn::tree::Shape;
 use serde::{Deserialize, Serialize};
@@ -63,17 +67,37 @@ pub enum Task {
     Scatter { split: u32, blocks: u32 },
     /// Joins one block from every `Scatter`.
     Gather { block: u32 },
+    /// Sums one `Gather`'s labels.
+    Survey { basis: Basis },
+    /// Merges every `Survey` and saves the footing.
+    Settle { basis: Basis },
     /// Counts one `Gather`'s rows into histograms, one block of them for each reducer.
-    Count { wave: Arc<Wave>, trees: Vec<Growing> },
+    Count { wave: Arc<Wave>, trees: Vec<Growing>, history: History },
     /// Merges one reducer's histograms from each of `blocks` `Count`s and searches them. Any further inputs are the
     /// `Search`es that kept the parents' histograms.
     Search { wave: Arc<Wave>, reducer: u32, blocks: u32 },
+    /// Saves a booster's recent rounds as its next segment.
+    Save { booster: u16, history: History },
+    /// Saves a booster's first `rounds` as its model.
+    Keep { booster: u16, history: History, rounds: u32, gain: f64 },
+    /// Counts one `Gather`'s rows into histograms of every feature, for each bin of `root`.
+    CountPairs { root: u16 },
+    /// Merges every `CountPairs` of a root feature, and finds the best tree with that root.
+    SearchPairs { root: u16 },
     /// Sums one `Gather`'s rows by leaf.
     Fill { trees: Vec<Growing> },
-    /// Merges each of `blocks` `Fill`s and saves the finished trees. The further inputs are every `Gather`.
-    Finish { trees: Vec<Growing>, blocks: u32 },
-    /// Makes the policy from the saved trees and every `Gather`.
+    /// Merges every `Fill` and saves the finished trees.
+    Finish { trees: Vec<Growing> },
+    /// Counts a sample of one `Gather`'s rows for the warnings, and draws one for the outline.
+    Diagnose,
+    /// Makes the policy from the saved trees and models, and every `Diagnose`.
     Assemble,
+    /// Scores one split and lists its rows' upgrades.
+    Price { split: u32 },
+    /// Sums the cost of one `Price`'s upgrades.
+    Bid { window: Window },
+    /// Merges every `Bid`, and narrows the window or saves the cutoff.
+    Narrow { window: Window },
     /// Sums over one `Gather`'s holdout.
     Evaluate,
     /// Merges every `Evaluate`.
@@ -94,9 +118,19 @@ impl Task {
             Self::Gather { .. } => "Gather",
             Self::Count { .. } => "Count",
             Self::Search { .. } => "Search",
+            Self::Survey { .. } => "Survey",
+            Self::Settle { .. } => "Settle",
+            Self::Save { .. } => "Save",
+            Self::Keep { .. } => "Keep",
+            Self::CountPairs { .. } => "CountPairs",
+            Self::SearchPairs { .. } => "SearchPairs",
             Self::Fill { .. } => "Fill",
             Self::Finish { .. } => "Finish",
+            Self::Diagnose => "Diagnose",
             Self::Assemble => "Assemble",
+            Self::Price { .. } => "Price",
+            Self::Bid { .. } => "Bid",
+            Self::Narrow { .. } => "Narrow",
             Self::Evaluate => "Evaluate",
             Self::Conclude => "Conclude",
             Self::Score { .. } => "Score",
@@ -105,9 +139,27 @@ impl Task {
     }
 }
 
+/// A booster's rounds so far. Most are in saved segments, so that a task stays small.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
+    pub segments: u32,
+    pub recent: Vec<Arc<Round>>,
+}
+
+impl History {
+    /// The rounds of one segment.
+    pub const SEGMENT: u32 = 16;
+
+    pub fn rounds(&self) -> u32 {
+        self.segments * Self::SEGMENT + self.recent.len() as u32
+    }
+}
+
 /// Nodes of one level whose histograms are built and searched together.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wave {
+    /// The booster whose trees these are; none for the learner's own.
+    pub booster: Option<u16>,
     pub nodes: Vec<Counted>,
     /// Each reducer's features.
     pub reducers: Vec<Range<usize>>,
@@ -122,6 +174,8 @@ pub struct Wave {
 pub struct Counted {
     pub tree: u32,
     pub node: u32,
+    /// The arm that a boosted tree moves, once its root has chosen one.
+    pub moved: Option<ArmId>,
     pub sibling: Option<Derived>,
 }
 
@@ -166,7 +220,9 @@ pub struct Inspection {
     pub score_splits: u32,
     pub dimensions: Option<Dimensions>,
     pub saved_trees: Vec<u32>,
+    pub saved_boosters: Vec<u16>,
     pub assembled: bool,
+    pub allocated: bool,
     pub evaluated: bool,
     pub scored_splits: Vec<u32>,
 }
@@ -178,6 +234,9 @@ pub enum Output {
     /// These features are categories, some of which look like numbers, so the profile must be taken again.
     Declare(Vec<u16>),
     Contract(Dimensions),
+    /// A booster's loss on one block, before the round that is being grown.
+    Loss(Loss),
+    Window(Window),
     /// The best split of each searched node among one reducer's features.
     Splits(Vec<Option<Candidate>>),
     /// The [`crate::output::record::Published`] result, as JSON.

@@ -1,14 +1,15 @@
 //! Scoring: each arm's expected outcome for a batch of binned rows.
 //!
-//! A row's score is the `f32` sum of its leaves in tree order, divided by the number of trees. Every kernel adds in
-//! that order, so all give the same bits.
+//! A row's score is the `f32` sum of its leaves in tree order. Every kernel adds in that order, so all give the
+//! same bits.
 
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod avx2;
+mod bins;
 mod scalar;
 
-use crate::policy::Policy;
+pub use self::bins::Bins;
 use crate::split::{BinSet, Cut, Side};
 use crate::tree::{Node, Tree};
 
@@ -34,30 +35,6 @@ impl Kernel {
         return is_x86_feature_detected!("avx2");
         #[cfg(not(target_arch = "x86_64"))]
         false
-    }
-}
-
-/// A batch's bins, one column for each feature, each padded to whole tiles.
-#[derive(Clone, Debug)]
-pub struct Bins {
-    rows: usize,
-    stride: usize,
-    bytes: Vec<u8>,
-}
-
-impl Bins {
-    pub fn new(features: usize, rows: usize) -> Self {
-        // The extra cache line keeps the columns of one tile from competing for the same cache sets.
-        let stride = rows.next_multiple_of(TILE) + 64;
-        Self { rows, stride, bytes: vec![0; features * stride] }
-    }
-
-    pub fn column(&self, feature: usize) -> &[u8] {
-        &self.bytes[feature * self.stride..][..self.rows]
-    }
-
-    pub fn column_mut(&mut self, feature: usize) -> &mut [u8] {
-        &mut self.bytes[feature * self.stride..][..self.rows]
     }
 }
 
@@ -130,26 +107,45 @@ impl Compiled {
         Self { steps, leaves }
     }
 
+    /// Finds each row's slot, and lets `sink` use them.
     #[inline]
-    fn add_leaves<Slot: Copy + Into<u32>>(&self, slots: &[Slot; TILE], sums: &mut [[Quad; TILE]]) {
-        for (sums, leaves) in sums.iter_mut().zip(&self.leaves) {
+    fn walk(&self, kernel: Kernel, tile: Tile, sink: impl Sink) {
+        match kernel {
+            #[cfg(target_arch = "x86_64")]
+            Kernel::Vector if let Some(slots) = avx2::slots(&self.steps, tile) => sink.take(&self.leaves, &slots),
+            _ => sink.take(&self.leaves, &scalar::slots(&self.steps, tile)),
+        }
+    }
+}
+
+trait Sink {
+    fn take<Slot: Copy + Into<u32>>(self, leaves: &[Vec<Quad>], slots: &[Slot; TILE]);
+}
+
+/// Adds every arm's score to each row's sums.
+impl Sink for &mut [[Quad; TILE]] {
+    #[inline]
+    fn take<Slot: Copy + Into<u32>>(self, leaves: &[Vec<Quad>], slots: &[Slot; TILE]) {
+        for (sums, leaves) in self.iter_mut().zip(leaves) {
             for (sum, &slot) in sums.iter_mut().zip(slots) {
                 let leaf = leaves[slot.into() as usize];
                 *sum = std::array::from_fn(|arm| sum[arm] + leaf[arm]);
             }
         }
     }
+}
 
-    fn add(&self, kernel: Kernel, tile: Tile, sums: &mut [[Quad; TILE]]) {
-        match kernel {
-            #[cfg(target_arch = "x86_64")]
-            Kernel::Vector if let Some(slots) = avx2::slots(&self.steps, tile) => self.add_leaves(&slots, sums),
-            _ => self.add_leaves(&scalar::slots(&self.steps, tile), sums),
+/// Takes the score of each row's own arm off its residual.
+impl Sink for (&[u8], &mut [f32]) {
+    #[inline]
+    fn take<Slot: Copy + Into<u32>>(self, leaves: &[Vec<Quad>], slots: &[Slot; TILE]) {
+        for ((&arm, residual), &slot) in self.0.iter().zip(self.1).zip(slots) {
+            *residual -= leaves[usize::from(arm / 4)][slot.into() as usize][usize::from(arm % 4)];
         }
     }
 }
 
-/// A policy's trees, laid out for the kernels.
+/// Trees, laid out for the kernels.
 #[derive(Clone, Debug)]
 pub struct Scorer {
     arms: usize,
@@ -157,22 +153,27 @@ pub struct Scorer {
 }
 
 impl Scorer {
-    pub fn new(policy: &Policy) -> Self {
-        let arms = policy.contract().arms.len();
-        Self { arms, trees: policy.trees().iter().map(|tree| Compiled::new(tree, arms)).collect() }
+    /// For trees that have passed [`Tree::check`], with `arms` scores in each leaf.
+    pub fn new(trees: &[Tree], arms: usize) -> Self {
+        Self { arms, trees: trees.iter().map(|tree| Compiled::new(tree, arms)).collect() }
+    }
+
+    /// Takes each tree's score for each row's own arm off its residual, one tree after another.
+    pub fn subtract(&self, kernel: Kernel, bins: &Bins, arms: &[u8], residuals: &mut [f32]) {
+        for ((_, tile), (arms, residuals)) in bins.tiles().zip(arms.chunks(TILE).zip(residuals.chunks_mut(TILE))) {
+            self.trees.iter().for_each(|tree| tree.walk(kernel, tile, (arms, &mut *residuals)));
+        }
     }
 
     /// One column of scores for each arm.
     pub fn score(&self, kernel: Kernel, bins: &Bins) -> Vec<Vec<f32>> {
-        let mut columns: Vec<Vec<f32>> = (0..self.arms).map(|_| Vec::with_capacity(bins.rows)).collect();
+        let mut columns: Vec<Vec<f32>> = (0..self.arms).map(|_| Vec::with_capacity(bins.rows())).collect();
         let mut sums = vec![[Quad::default(); TILE]; self.arms.div_ceil(4)];
-        for start in (0..bins.rows).step_by(TILE) {
+        for (rows, tile) in bins.tiles() {
             sums.as_flattened_mut().fill(Quad::default());
-            let tile = Tile { bytes: &bins.bytes[start..], stride: bins.stride };
-            self.trees.iter().for_each(|tree| tree.add(kernel, tile, &mut sums));
+            self.trees.iter().for_each(|tree| tree.walk(kernel, tile, &mut sums[..]));
             for (arm, column) in columns.iter_mut().enumerate() {
-                let sums = sums[arm / 4].iter().take(bins.rows - start);
-                column.extend(sums.map(|sum| sum[arm % 4] / self.trees.len() as f32));
+                column.extend(sums[arm / 4][..rows].iter().map(|sum| sum[arm % 4]));
             }
         }
         columns

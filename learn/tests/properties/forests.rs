@@ -6,7 +6,7 @@ use policyjob_learn::decision::{Decision, Goal};
 use policyjob_learn::policy::Policy;
 use policyjob_learn::score::Bins;
 use policyjob_learn::split::{Cut, Side, Split};
-use policyjob_learn::tree::{Node, Shape, Tree};
+use policyjob_learn::tree::{Shape, Tree};
 use rand::Rng;
 
 pub struct Forest {
@@ -34,6 +34,7 @@ impl Forest {
         };
         let contract = Contract {
             features: names(self.features).into_iter().map(feature).collect(),
+            derive: Default::default(),
             id: None,
             treatment: "arm".into(),
             arms: names(self.arms),
@@ -41,7 +42,8 @@ impl Forest {
             outcome: "y".into(),
         };
         let trees = (0..self.trees).map(|_| self.tree(&contract, rng)).collect();
-        Policy::new(contract, Decision::new(Goal::Maximize, self.arms), trees).unwrap()
+        let bin_rows = vec![vec![1; self.bins + 1]; self.features];
+        Policy::new(contract, Decision::new(Goal::Maximize, self.arms), bin_rows, trees).unwrap()
     }
 
     fn tree(&self, contract: &Contract, rng: &mut impl Rng) -> Tree {
@@ -62,8 +64,7 @@ impl Forest {
             }
             level = level.end..shape.nodes().len() as u32;
         }
-        let mut leaf = || Node::Leaf((0..self.arms).map(|_| rng.random_range(-9.0..9.0)).collect());
-        Tree(shape.nodes().iter().map(|branch| branch.map_or_else(&mut leaf, Node::Branch)).collect())
+        shape.tree(|_| (0..self.arms).map(|_| rng.random_range(-9.0..9.0)).collect())
     }
 
     /// Rows with a tenth of their values missing.

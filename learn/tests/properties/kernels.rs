@@ -1,4 +1,4 @@
-use policyjob_learn::score::{Kernel, Scorer};
+use policyjob_learn::score::Kernel;
 use policyjob_learn::tree::{Node, Tree};
 use proptest::prelude::*;
 use rand::SeedableRng;
@@ -34,11 +34,11 @@ proptest! {
         let forest = Forest { trees: 3, depth, features: 5, arms, bins, categories: 0.4, fullness };
         let (policy, bins) = (forest.policy(&mut rng), forest.rows(rows, &mut rng));
         let plain = |arm: usize, row: usize| {
-            policy.trees().iter().fold(0.0, |sum, tree| sum + leaf(tree, |feature| bins.column(feature)[row])[arm]) / 3.0
+            policy.trees().iter().fold(0.0, |sum, tree| sum + leaf(tree, |feature| bins.column(feature)[row])[arm])
         };
         let expected: Vec<Vec<f32>> = (0..arms).map(|arm| (0..rows).map(|row| plain(arm, row)).collect()).collect();
         for kernel in [Kernel::Scalar, Kernel::Vector] {
-            prop_assert_eq!(&Scorer::new(&policy).score(kernel, &bins), &expected, "{:?}", kernel);
+            prop_assert_eq!(&policy.scorer().score(kernel, &bins), &expected, "{:?}", kernel);
         }
     }
 }

@@ -1,5 +1,5 @@
 use policyjob_learn::policy::Policy;
-use policyjob_learn::score::{Kernel, Scorer};
+use policyjob_learn::score::Kernel;
 use proptest::prelude::*;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -70,9 +70,9 @@ proptest! {
         **place.get_mut(&mut numbers) = number.into();
         let parts = serde_json::json!([file["contract"], file["decision"], file["trees"]]);
         if let Ok((contract, decision, trees)) = serde_json::from_value(parts)
-            && let Ok(policy) = Policy::new(contract, decision, trees)
+            && let Ok(policy) = Policy::new(contract, decision, policy().bin_rows().into(), trees)
         {
-            let (scorer, rows) = (Scorer::new(&policy), FOREST.rows(70, &mut ChaCha8Rng::seed_from_u64(0)));
+            let (scorer, rows) = (policy.scorer(), FOREST.rows(70, &mut ChaCha8Rng::seed_from_u64(0)));
             prop_assert_eq!(scorer.score(Kernel::Vector, &rows), scorer.score(Kernel::Scalar, &rows));
         }
     }

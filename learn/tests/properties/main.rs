@@ -1,8 +1,11 @@
 //! Seeded property tests that hold the fast code to plain restatements of the method.
 
+mod budgets;
 mod forests;
 mod kernels;
 mod loader;
+mod optimal_tree;
+mod raw;
 mod split_search;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -1,14 +1,16 @@
 //! From Arrow arrays of any type to the numbers and texts that learning takes.
 
+use std::ops::RangeInclusive;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, Float32Array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
-use policyjob_learn::limits;
 use policyjob_learn::phrase::quote;
 use policyjob_learn::table::{BadCell, Column, Rows};
 use policyjob_learn::text::{self, Reading};
+use policyjob_learn::{hash, limits};
 
 use super::Batch;
 use crate::failure::{Failure, Result};
@@ -85,17 +87,59 @@ impl Batch<'_> {
         }
     }
 
-    /// Each row's outcome, or NaN. An `f32` is read as it prints, so that it agrees with its CSV text.
-    fn outcomes(&self, name: &str) -> Result<Vec<f64>> {
+    /// A hash of each cell that is the same in every file format. A nested column's are all equal.
+    pub fn hashes(&self, name: &str) -> Result<Vec<u64>> {
+        if self.find(name).is_none_or(|array| array.data_type().is_nested()) {
+            return Ok(vec![0; self.rows]);
+        }
+        let hash = |cell: Option<&str>| match (cell.and_then(|cell| cell.parse::<i64>().ok()), text::read(cell)) {
+            (Some(whole), _) => whole as u64,
+            (_, Reading::Missing) => 1 << 63,
+            (_, Reading::Number(number)) if number.fract() == 0.0 => number as i64 as u64,
+            (_, Reading::Number(number)) => hash::mix((number as f32).to_bits().into()),
+            (_, Reading::Boolean(value)) => value.into(),
+            (_, Reading::Word(word)) => hash::text(word),
+        };
+        Ok(self.text(name)?.texts().map(hash).collect())
+    }
+
+    /// The used rows' weights or logged chances, each within `range`; all 1 if there is no such column.
+    fn factors(
+        &self,
+        name: Option<&String>,
+        what: &str,
+        range: RangeInclusive<f64>,
+        used: &[usize],
+    ) -> Result<Vec<f32>> {
+        let Some(name) = name else { return Ok(vec![1.0; used.len()]) };
+        let values = self.numbers(name, what)?;
+        let factor = |&row: &usize| match values[row] {
+            value if range.contains(&value) => Ok(value as f32),
+            value => {
+                let found = if value.is_nan() { "missing".into() } else { value.to_string() };
+                let message = format!(
+                    "column {}: the {what} is {found}, and must be from {:e} to {:e}",
+                    quote(name),
+                    range.start(),
+                    range.end()
+                );
+                Err(self.refuse(BadCell { row, message }))
+            }
+        };
+        used.iter().map(factor).collect()
+    }
+
+    /// Each row's number, or NaN. An `f32` is read as it prints, so that it agrees with its CSV text.
+    fn numbers(&self, name: &str, what: &str) -> Result<Vec<f64>> {
         let array = self.array(name)?;
         let refuse = |row, cause: String| {
-            self.refuse(BadCell { row, message: format!("column {}: the outcome {cause}", quote(name)) })
+            self.refuse(BadCell { row, message: format!("column {}: the {what} {cause}", quote(name)) })
         };
-        let outcomes: Vec<f64> = if holds_numbers(array) && *value_type(array) != DataType::Float32 {
+        let numbers: Vec<f64> = if holds_numbers(array) && *value_type(array) != DataType::Float32 {
             let numbers = self.cast(name, array, &DataType::Float64)?;
             numbers.as_primitive::<Float64Type>().iter().map(|number| number.unwrap_or(f64::NAN)).collect()
         } else {
-            let outcome = |(row, cell)| match text::read(cell) {
+            let number = |(row, cell)| match text::read(cell) {
                 Reading::Missing => Ok(f64::NAN),
                 Reading::Number(number) => Ok(number),
                 Reading::Boolean(value) => Ok(f64::from(value)),
@@ -103,15 +147,15 @@ impl Batch<'_> {
                     Err(refuse(row, format!("{} is neither a number nor true or false", quote(word))))
                 }
             };
-            self.text(name)?.texts().enumerate().map(outcome).collect::<Result<_>>()?
+            self.text(name)?.texts().enumerate().map(number).collect::<Result<_>>()?
         };
-        match outcomes.iter().position(|outcome| outcome.abs() > limits::OUTCOME) {
-            Some(row) => Err(refuse(row, format!("{:e} is beyond ±{:e}", outcomes[row], limits::OUTCOME))),
-            None => Ok(outcomes),
+        match numbers.iter().position(|number| number.abs() > limits::OUTCOME) {
+            Some(row) => Err(refuse(row, format!("{:e} is beyond ±{:e}", numbers[row], limits::OUTCOME))),
+            None => Ok(numbers),
         }
     }
 
-    /// Hands `take` the rows that have an arm and an outcome, and each one's row in the batch.
+    /// Hands `take` the rows that have an arm, an outcome and some weight, and each one's row in the batch.
     ///
     /// `features` gives each feature's name and whether it is a category.
     pub fn experiment(
@@ -120,15 +164,22 @@ impl Batch<'_> {
         features: &[(&str, bool)],
         take: impl FnOnce(&Rows, &[usize]) -> Result<()>,
     ) -> Result<()> {
-        let (arms, outcomes) = (self.text(&train.treatment)?, self.outcomes(&train.outcome)?);
+        let (arms, outcomes) = (self.text(&train.treatment)?, self.numbers(&train.outcome, "outcome")?);
+        let weights = train.weight.as_ref().map(|name| self.numbers(name, "weight")).transpose()?;
+        let counts = |row: usize| weights.as_ref().is_none_or(|weights| weights[row] != 0.0);
         let mut rows = Rows::default();
         let mut used = Vec::new();
         for (row, (arm, outcome)) in arms.texts().zip(outcomes).enumerate() {
-            if let Some(arm) = arm.and_then(text::present).filter(|_| !outcome.is_nan()) {
+            if let Some(arm) = arm.and_then(text::present).filter(|_| !outcome.is_nan() && counts(row)) {
                 rows.arms.push(arm);
                 rows.outcomes.push(outcome);
                 used.push(row);
             }
+        }
+        if train.is_weighted() {
+            let weights = self.factors(train.weight.as_ref(), "weight", limits::WEIGHT, &used)?;
+            let chances = self.factors(train.probability.as_ref(), "probability", limits::CHANCE, &used)?;
+            rows.weightings = weights.into_iter().zip(chances).map(Into::into).collect();
         }
         let ids = train.id.as_ref().map(|name| self.text(name).map(|ids| (name, ids))).transpose()?;
         if let Some((name, ids)) = &ids {

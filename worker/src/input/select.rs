@@ -24,10 +24,8 @@ fn matching<'a>(header: &'a Header, field: &str, pattern: &'a str) -> Result<Vec
 }
 
 fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeSet<&'a str>> {
-    let mut roles = vec![("train.treatment.column", &train.treatment), ("train.outcome.column", &train.outcome)];
-    roles.extend(train.id.iter().map(|id| ("train.id", id)));
-    roles.iter().try_for_each(|(field, name)| header.require(field, name))?;
-    let role = |name: &str| roles.iter().find(|(_, column)| *column == name).map(|(field, _)| field);
+    train.roles().try_for_each(|(field, name)| header.require(field, name))?;
+    let role = |name: &str| train.roles().find(|(_, column)| *column == name).map(|(field, _)| field);
     let mut features = BTreeSet::new();
     for pattern in &train.features {
         if let Some(field) = role(pattern) {
@@ -75,6 +73,7 @@ pub fn request(train: &Train, header: &Header) -> Result<Request> {
     };
     Ok(Request {
         features: features.into_iter().map(feature).collect(),
+        derive: Default::default(),
         id: train.id.clone(),
         treatment: train.treatment.clone(),
         control: train.control.clone(),

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use policyjob_learn::evaluation::Evaluation;
+use policyjob_learn::evaluation::{Details, Evaluation};
+use policyjob_learn::outline::Outline;
 use policyjob_learn::split::Side;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -62,9 +63,13 @@ pub struct RootSplit {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Decided {
     /// The cost of all actions.
     pub spend: f64,
+    /// Under a budget, the net value that one more unit of money would have earned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shadow_price: Option<f64>,
     /// Rows by the arm that they were given.
     pub actions: BTreeMap<String, u64>,
 }
@@ -98,6 +103,9 @@ pub struct WorkerTime {
     pub node: String,
     pub tasks: u64,
     pub busy_seconds: f64,
+    /// When its first task began and its last one ended, in seconds from the start of the first stage.
+    pub from_second: f64,
+    pub to_second: f64,
 }
 
 /// A file of a result.
@@ -118,8 +126,19 @@ pub struct Record {
     #[serde(flatten)]
     pub summary: Summary,
     pub warnings: Vec<String>,
+    /// The policy as a few rules, if this job trained it.
+    pub outline: Option<Outline>,
     /// Each arm's column in the scores.
     pub score_columns: BTreeMap<String, String>,
     pub files: Vec<FileEntry>,
     pub timings: Timings,
+}
+
+/// `evaluation.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EvaluationFile {
+    #[serde(flatten)]
+    pub evaluation: Evaluation,
+    #[serde(flatten)]
+    pub details: Details,
 }

@@ -61,6 +61,14 @@ impl RunFolder<'_> {
         Ok(FileEntry { path: path.into(), bytes: content.len() as u64, sha256: checksum(&content) })
     }
 
+    /// Adds a file that differs between attempts. The first one stands.
+    pub fn add_once(&self, path: &str, content: Bytes) -> Result<FileEntry> {
+        let address = self.file(path);
+        let first = if self.storage.create(&address, content.clone())? { None } else { self.storage.read(&address)? };
+        let content = first.unwrap_or(content);
+        Ok(FileEntry { path: path.into(), bytes: content.len() as u64, sha256: checksum(&content) })
+    }
+
     /// A test of whether a file is there at its recorded size.
     pub fn present(&self) -> Result<impl Fn(&FileEntry) -> bool> {
         let sizes: HashMap<String, u64> =
@@ -120,8 +128,27 @@ impl RunFolder<'_> {
     }
 }
 
+/// A policy that was read from a result, or from a file of its own.
+pub struct Saved {
+    pub policy: Policy,
+    /// The folder that its file is in.
+    pub folder: String,
+}
+
+impl Saved {
+    /// The record of the result that the policy belongs to, if it lies in one.
+    pub fn record(&self, storage: &Storage) -> Result<Option<Record>> {
+        let address = format!("{}/result.json", self.folder);
+        let Some(bytes) = storage.read(&address)? else { return Ok(None) };
+        let unusable = |cause: &dyn std::fmt::Display| Failure::Invalid(format!("{address} cannot be used: {cause}"));
+        check_format(&bytes).map_err(|cause| unusable(&cause))?;
+        let record: Record = serde_json::from_slice(&bytes).map_err(|cause| unusable(&cause))?;
+        Ok(Some(record).filter(|record| record.summary.policy_signature == self.policy.signature()))
+    }
+}
+
 /// The policy at `address`: an output folder, a run folder or a `policy.json`.
-pub fn find_policy(storage: &Storage, address: &str) -> Result<Policy> {
+pub fn find_policy(storage: &Storage, address: &str) -> Result<Saved> {
     let mut candidates = vec![address.to_owned(), format!("{address}/policy.json")];
     let pointer = format!("{address}/latest.json");
     if let Some(bytes) = storage.read(&pointer)? {
@@ -136,7 +163,8 @@ pub fn find_policy(storage: &Storage, address: &str) -> Result<Policy> {
             refuse!("{candidate} is over {} MiB, which is more than any policy", MAX_POLICY_BYTES >> 20);
         }
         let policy = Policy::from_json(&storage.read_range(&file, 0..file.size)?);
-        return policy.map_err(|cause| Failure::Invalid(format!("{candidate} cannot be used: {cause}")));
+        let policy = policy.map_err(|cause| Failure::Invalid(format!("{candidate} cannot be used: {cause}")))?;
+        return Ok(Saved { policy, folder: candidate.rsplit_once('/').map_or("", |(folder, _)| folder).into() });
     }
     refuse!("there is no policy at {}; name an output folder, a run folder or a policy.json", candidates[0])
 }

@@ -1,4 +1,4 @@
-//! Scoring batches into one Parquet file: the kept columns, `action`, each arm's score, and `gain`.
+//! Writing scored batches to one Parquet file: the kept columns, `action`, each arm's score, and `gain`.
 
 use std::sync::Arc;
 
@@ -9,16 +9,28 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use policyjob_learn::arms::{self, ArmId};
+use policyjob_learn::hash;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
-use policyjob_learn::score::{Bins, Kernel, Scorer};
+use policyjob_learn::score::Bins;
 use policyjob_learn::signature::RowSum;
-use policyjob_learn::{arms, hash};
 use serde::{Deserialize, Serialize};
 
 use super::record::FileEntry;
 use crate::failure::{Failure, Result};
 use crate::input::Batch;
 use crate::input::select::Kept;
+
+/// What the policy's trees make of a batch.
+pub struct Scored {
+    pub bins: Bins,
+    /// By arm.
+    pub scores: Vec<Vec<f32>>,
+    /// For each feature, the rows with a category that training never saw.
+    pub unseen: Vec<u64>,
+    /// Under a budget, a hash of each row's features and kept columns.
+    pub tie_hashes: Vec<u64>,
+}
 
 /// Sums over scored rows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +40,8 @@ pub struct Tally {
     pub actions: Vec<u64>,
     /// For each feature, the rows with a category that training never saw.
     pub unseen: Vec<u64>,
+    /// For each feature, the rows in each bin.
+    pub bin_rows: Vec<Vec<u64>>,
 }
 
 impl Tally {
@@ -37,14 +51,54 @@ impl Tally {
             signature: RowSum::default(),
             actions: vec![0; contract.arms.len()],
             unseen: vec![0; contract.features.len()],
+            bin_rows: contract.features.iter().map(|feature| vec![0; feature.bins()]).collect(),
         }
+    }
+
+    pub fn add(
+        &mut self,
+        policy: &Policy,
+        batch: &Batch,
+        scored: &Scored,
+        actions: &[ArmId],
+        gains: &[f32],
+    ) -> Result<()> {
+        let mut hashes = row_hashes(policy, batch, &scored.bins)?;
+        for scores in &scored.scores {
+            hashes.iter_mut().zip(scores).for_each(|(row, score)| *row = hash::chain(*row, score.to_bits().into()));
+        }
+        for ((row, action), gain) in hashes.into_iter().zip(actions).zip(gains) {
+            self.signature.add_row(hash::chain(row, u64::from(action.0) << 32 | u64::from(gain.to_bits())));
+            self.actions[action.index()] += 1;
+        }
+        for (feature, totals) in self.bin_rows.iter_mut().enumerate() {
+            let mut rows = [0u32; 256];
+            scored.bins.column(feature).iter().for_each(|&bin| rows[usize::from(bin)] += 1);
+            totals.iter_mut().zip(rows).for_each(|(total, rows)| *total += u64::from(rows));
+        }
+        self.unseen.iter_mut().zip(&scored.unseen).for_each(|(total, rows)| *total += rows);
+        Ok(())
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.signature.merge(other.signature);
-        let mine = self.actions.iter_mut().chain(&mut self.unseen);
-        mine.zip(other.actions.iter().chain(&other.unseen)).for_each(|(mine, theirs)| *mine += theirs);
+        let mine = self.actions.iter_mut().chain(&mut self.unseen).chain(self.bin_rows.iter_mut().flatten());
+        let theirs = other.actions.iter().chain(&other.unseen).chain(other.bin_rows.iter().flatten());
+        mine.zip(theirs).for_each(|(mine, theirs)| *mine += theirs);
     }
+}
+
+/// A hash of what tells rows apart whatever their file's format: the id if it is read, and the bins.
+fn row_hashes(policy: &Policy, batch: &Batch, bins: &Bins) -> Result<Vec<u64>> {
+    let contract = policy.contract();
+    let mut hashes = match contract.id.as_ref().filter(|id| batch.find(id).is_some()) {
+        Some(id) => batch.text(id)?.texts().map(|id| hash::text(id.unwrap_or_default())).collect(),
+        None => vec![0; batch.rows()],
+    };
+    for (row, bins) in hashes.iter_mut().zip(bins.to_rows().chunks(contract.features.len())) {
+        *row ^= xxhash_rust::xxh3::xxh3_64(bins);
+    }
+    Ok(hashes.into_iter().map(hash::mix).collect())
 }
 
 /// What one split's scoring wrote.
@@ -57,12 +111,9 @@ pub struct Receipt {
 
 pub struct ScoreFile<'a> {
     policy: &'a Policy,
-    scorer: &'a Scorer,
-    kernel: Kernel,
     kept: &'a [Kept],
     score_columns: Vec<String>,
     writer: Option<ArrowWriter<Vec<u8>>>,
-    tally: Tally,
 }
 
 fn unwritable(error: impl std::fmt::Display) -> Failure {
@@ -70,38 +121,12 @@ fn unwritable(error: impl std::fmt::Display) -> Failure {
 }
 
 impl<'a> ScoreFile<'a> {
-    pub fn new(policy: &'a Policy, scorer: &'a Scorer, kernel: Kernel, kept: &'a [Kept]) -> Self {
-        let score_columns = arms::score_columns(&policy.contract().arms);
-        Self { policy, scorer, kernel, kept, score_columns, writer: None, tally: Tally::new(policy) }
+    pub fn new(policy: &'a Policy, kept: &'a [Kept]) -> Self {
+        Self { policy, kept, score_columns: arms::score_columns(&policy.contract().arms), writer: None }
     }
 
-    /// The columns that a batch must have been read with.
-    pub fn reads(&self) -> Vec<&'a str> {
-        let features = self.policy.contract().features.iter().map(|feature| feature.name.as_str());
-        features.chain(self.kept.iter().map(|kept| kept.name.as_str())).collect()
-    }
-
-    pub fn add(&mut self, batch: &Batch) -> Result<()> {
+    pub fn add(&mut self, batch: &Batch, scores: Vec<Vec<f32>>, actions: &[ArmId], gains: Vec<f32>) -> Result<()> {
         let contract = self.policy.contract();
-        let mut bins = Bins::new(contract.features.len(), batch.rows());
-        for (index, feature) in contract.features.iter().enumerate() {
-            let decoded = batch.feature(&feature.name, feature.is_category())?;
-            let unseen = feature.bin(&decoded.column(), bins.column_mut(index), &mut []);
-            self.tally.unseen[index] += unseen.map_err(|cell| batch.refuse(cell))?;
-        }
-        let scores = self.scorer.score(self.kernel, &bins);
-        let choose = |row: usize| self.policy.decision().choose(contract.control, |arm| scores[arm][row].into());
-        let (actions, gains): (Vec<usize>, Vec<f32>) =
-            (0..batch.rows()).map(choose).map(|(arm, gain)| (arm.index(), gain as f32)).unzip();
-        for (mut row_hash, (row, &action)) in self.row_hashes(batch, &bins)?.into_iter().zip(actions.iter().enumerate())
-        {
-            row_hash =
-                scores.iter().fold(row_hash, |row_hash, scores| hash::chain(row_hash, scores[row].to_bits().into()));
-            self.tally
-                .signature
-                .add_row(hash::chain(row_hash, (action as u64) << 32 | u64::from(gains[row].to_bits())));
-            self.tally.actions[action] += 1;
-        }
         let mut columns = Vec::new();
         for Kept { name, uniform } in self.kept {
             let array = match batch.find(name) {
@@ -114,33 +139,13 @@ impl<'a> ScoreFile<'a> {
         let floats = |values: Vec<f32>| Arc::new(Float32Array::from(values)) as ArrayRef;
         columns.push((
             "action",
-            Arc::new(StringArray::from_iter_values(actions.iter().map(|&arm| &contract.arms[arm]))),
+            Arc::new(StringArray::from_iter_values(actions.iter().map(|arm| &contract.arms[arm.index()]))),
             false,
         ));
         columns
             .extend(self.score_columns.iter().zip(scores).map(|(name, scores)| (name.as_str(), floats(scores), false)));
         columns.push(("gain", floats(gains), false));
         self.write(&RecordBatch::try_from_iter_with_nullable(columns).map_err(unwritable)?)
-    }
-
-    /// A hash of what tells rows apart whatever their file's format: the id if it is read, and the bins.
-    fn row_hashes(&self, batch: &Batch, bins: &Bins) -> Result<Vec<u64>> {
-        let contract = self.policy.contract();
-        let mut hashes = match contract.id.as_ref().filter(|id| batch.find(id).is_some()) {
-            Some(id) => batch.text(id)?.texts().map(|id| hash::text(id.unwrap_or_default())).collect(),
-            None => vec![0; batch.rows()],
-        };
-        let mut words = vec![0u64; batch.rows()];
-        for first in (0..contract.features.len()).step_by(8) {
-            for feature in first..contract.features.len().min(first + 8) {
-                words.iter_mut().zip(bins.column(feature)).for_each(|(word, &bin)| *word = *word << 8 | u64::from(bin));
-            }
-            hashes
-                .iter_mut()
-                .zip(&mut words)
-                .for_each(|(row_hash, word)| *row_hash = hash::chain(*row_hash, std::mem::take(word)));
-        }
-        Ok(hashes)
     }
 
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -166,8 +171,8 @@ impl<'a> ScoreFile<'a> {
         writer.write(batch).map_err(unwritable)
     }
 
-    /// The file, if any row was added, and the sums over its rows.
-    pub fn finish(self) -> Result<(Option<Bytes>, Tally)> {
-        Ok((self.writer.map(ArrowWriter::into_inner).transpose().map_err(unwritable)?.map(Bytes::from), self.tally))
+    /// The file, if any row was added.
+    pub fn finish(self) -> Result<Option<Bytes>> {
+        Ok(self.writer.map(ArrowWriter::into_inner).transpose().map_err(unwritable)?.map(Bytes::from))
     }
 }

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use policyjob_learn::contract::Contract;
+use policyjob_learn::labels::Basis;
+use policyjob_learn::outline::Outline;
 use policyjob_learn::profile::Request;
-use policyjob_learn::scale::Scale;
+use policyjob_learn::scale::Outliers;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -18,17 +20,23 @@ use crate::storage::{self, Durability, Storage};
 use crate::task::{Dimensions, RunId};
 
 /// The names of work files.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Name {
     /// A [`Manifest`].
     Manifest,
     /// An [`Experiment`].
     Experiment,
+    Footing(Basis),
+    /// Some rounds of a booster.
+    Segment(u16, u32),
+    /// A booster's model.
+    Model(u16),
     Tree(u32),
     /// The policy, as JSON.
     Policy,
     /// A [`Training`], written after the policy.
     Training,
+    Cutoff,
     Evaluation,
     /// A [`super::scores::Receipt`], written after its split's scores.
     Receipt(u32),
@@ -39,6 +47,10 @@ impl std::fmt::Display for Name {
         match self {
             Self::Manifest => write!(formatter, "manifest"),
             Self::Experiment => write!(formatter, "experiment"),
+            Self::Footing(basis) => write!(formatter, "footing-{}", *basis as u8),
+            Self::Segment(booster, segment) => write!(formatter, "rounds-{booster}-{segment}"),
+            Self::Model(booster) => write!(formatter, "model-{booster}"),
+            Self::Cutoff => write!(formatter, "cutoff"),
             Self::Tree(tree) => write!(formatter, "tree-{tree}"),
             Self::Policy => write!(formatter, "policy"),
             Self::Training => write!(formatter, "training"),
@@ -59,15 +71,26 @@ pub struct Manifest {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Experiment {
     pub contract: Contract,
-    pub scale: Scale,
-    pub arm_rows: Vec<u64>,
+    pub rows: u64,
     pub skipped: u64,
+    /// Whether every outcome is 0 or 1.
+    pub binary: bool,
+    /// A size above every outcome's, and the median size.
+    pub bound: f64,
+    pub typical: f64,
+    pub outliers: Option<Outliers>,
+    pub id_like: Vec<String>,
 }
 
 impl Experiment {
+    /// The size at which boosting caps outcomes.
+    pub fn cap(&self) -> f64 {
+        self.outliers.map_or(self.bound, |outliers| outliers.cap)
+    }
+
     pub fn dimensions(&self) -> Dimensions {
         Dimensions {
-            rows: self.arm_rows.iter().sum(),
+            rows: self.rows,
             features: self.contract.features.len() as u16,
             arms: self.contract.arms.len() as u8,
             bins: self.contract.features.iter().map(|feature| feature.bins() as u16).max().unwrap_or(0),
@@ -75,11 +98,12 @@ impl Experiment {
     }
 }
 
-/// Each arm's training rows and mean outcome.
+/// What training found beside the policy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Training {
-    pub arm_rows: Vec<u64>,
-    pub arm_means: Vec<f64>,
+    pub rows: u64,
+    pub warnings: Vec<String>,
+    pub outline: Option<Outline>,
 }
 
 pub struct WorkFolder<'a> {

@@ -1,17 +1,17 @@
 //! Commit: turn the work files into a result, mark it whole, and point `latest` at it.
 
-use policyjob_learn::arms;
-use policyjob_learn::evaluation::Evaluation;
-use policyjob_learn::phrase::{count, quote};
+use policyjob_learn::budget::Money;
+use policyjob_learn::evaluation::{Details, Evaluation};
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
-use policyjob_learn::refuse;
 use policyjob_learn::tree::Node;
+use policyjob_learn::{arms, refuse};
 use serde::Serialize;
 
-use super::{Context, Executor, Made};
+use super::{Context, Executor, Made, warnings};
 use crate::failure::{Failure, Result};
 use crate::input::Source;
-use crate::output::record::{Decided, Record, RootSplit, Summary, Timings};
+use crate::output::record::{Decided, EvaluationFile, Record, RootSplit, Summary, Timings};
+use crate::output::report;
 use crate::output::results::json;
 use crate::output::scores::{Receipt, Tally};
 use crate::output::work::{Name, Training};
@@ -19,6 +19,11 @@ use crate::storage::overlapped;
 use crate::task::{Output, RunId};
 
 const MAX_WARNINGS: usize = 20;
+
+/// Through its text, so that 500.005 does not show as 500.0050048828125.
+fn widen(value: f32) -> f64 {
+    value.to_string().parse().unwrap_or(value.into())
+}
 
 /// A file's content with the format version before it.
 #[derive(Serialize)]
@@ -37,51 +42,34 @@ fn add_json(context: &Context, record: &mut Record, path: &str, content: &impl S
 fn root_split(policy: &Policy) -> Option<RootSplit> {
     let Node::Branch(root) = policy.trees().first()?.0.first()? else { return None };
     let feature = &policy.contract().features[usize::from(root.split.feature)];
-    Some(RootSplit {
+    // The splits of a baseline have no score, and decide nothing.
+    (root.score > 0.0).then(|| RootSplit {
         feature: feature.name.clone(),
-        // Through its text, so that 500.005 does not show as 500.0050048828125.
-        threshold: root.split.threshold(feature).and_then(|threshold| threshold.to_string().parse().ok()),
+        threshold: root.split.threshold(feature).map(widen),
         categories: root.split.categories(feature).into_iter().take(20).cloned().collect(),
         missing: root.split.missing,
         score: root.score,
     })
 }
 
-fn add_training(context: &Context, policy: &Policy, record: &mut Record) -> Result<()> {
-    let (experiment, train, work) = (context.experiment()?, context.train()?, context.work());
-    let Training { arm_rows, .. } = work.load(Name::Training)?;
+fn add_training(context: &Context, record: &mut Record) -> Result<Option<Details>> {
+    let (experiment, work) = (context.experiment()?, context.work());
+    let training: Training = work.load(Name::Training)?;
     let rows = &mut record.summary.rows;
-    (rows.skipped, rows.trained) = (experiment.skipped, arm_rows.iter().sum());
-    rows.held_out = experiment.dimensions().rows - rows.trained;
-    rows.read = rows.skipped + rows.trained + rows.held_out;
-    if rows.skipped > 0 {
-        record.warnings.push(format!("{} rows have no arm or no outcome and were skipped.", count(rows.skipped)));
+    (rows.skipped, rows.trained, rows.held_out) = (experiment.skipped, training.rows, experiment.rows - training.rows);
+    rows.read = experiment.skipped + experiment.rows;
+    (record.warnings, record.outline) = (training.warnings, training.outline);
+    if context.train()?.holdout == 0.0 {
+        return Ok(None);
     }
-    if policy.trees().iter().all(|tree| tree.0.len() == 1) {
-        record
-            .warnings
-            .push("No tree found a split, so every row gets the same arm. With few rows, lower minLeafRows.".into());
-    }
-    for (index, (arm, &rows)) in policy.contract().arms.iter().zip(&arm_rows).enumerate() {
-        if !train.learner.can_split_arm(rows) {
-            let effect = if index == policy.contract().control.index() {
-                "no effect can be told from noise"
-            } else {
-                "it is never chosen"
-            };
-            record.warnings.push(format!("The arm {} has only {rows} training rows, so {effect}.", quote(arm)));
-        }
-    }
-    if train.holdout > 0.0 {
-        match work.load::<Option<Evaluation>>(Name::Evaluation)? {
-            Some(evaluation) => {
-                add_json(context, record, "evaluation.json", &evaluation)?;
-                record.summary.evaluation = Some(evaluation);
-            }
-            None => record.warnings.push("The holdout has too few rows to evaluate the policy.".into()),
-        }
-    }
-    Ok(())
+    let Some((evaluation, details)): Option<(Evaluation, Details)> = work.load(Name::Evaluation)? else {
+        record.warnings.push("The holdout has too few rows to evaluate the policy.".into());
+        return Ok(None);
+    };
+    let file = EvaluationFile { evaluation, details };
+    add_json(context, record, "evaluation.json", &file)?;
+    record.summary.evaluation = Some(file.evaluation);
+    Ok(Some(file.details))
 }
 
 fn add_scores(context: &Context, policy: &Policy, source: &Source, record: &mut Record) -> Result<()> {
@@ -102,15 +90,11 @@ fn add_scores(context: &Context, policy: &Policy, source: &Source, record: &mut 
     }
     summary.scores_signature = Some(tally.signature.signature());
     summary.decision = Some(Decided {
-        spend: policy.decision().costs.iter().zip(&tally.actions).map(|(cost, &rows)| cost * rows as f64).sum(),
-        actions: contract.arms.iter().cloned().zip(tally.actions).collect(),
+        spend: Money::spent(&policy.decision().costs, &tally.actions).amount(),
+        shadow_price: context.cutoff()?.map(|cutoff| widen(cutoff.shadow_price())),
+        actions: contract.arms.iter().cloned().zip(tally.actions.iter().copied()).collect(),
     });
-    for (feature, rows) in contract.features.iter().zip(tally.unseen).filter(|(_, rows)| *rows > 0) {
-        let (rows, feature) = (count(rows), quote(&feature.name));
-        record.warnings.push(format!(
-            "{rows} scored rows have a category of {feature} that training never saw; it was treated as missing."
-        ));
-    }
+    record.warnings.extend(warnings::of_scores(policy, &tally));
     Ok(())
 }
 
@@ -131,13 +115,12 @@ fn write_result(context: &Context, timings: &Timings) -> Result<Record> {
             ..Summary::default()
         },
         warnings: Vec::new(),
+        outline: None,
         score_columns: contract.arms.iter().cloned().zip(arms::score_columns(&contract.arms)).collect(),
         files: Vec::new(),
         timings: timings.clone(),
     };
-    if manifest.train.is_some() {
-        add_training(context, policy, &mut record)?;
-    }
+    let details = if manifest.train.is_some() { add_training(context, &mut record)? } else { None };
     if let Some((source, _)) = &manifest.score {
         add_scores(context, policy, source, &mut record)?;
     }
@@ -147,6 +130,8 @@ fn write_result(context: &Context, timings: &Timings) -> Result<Record> {
     }
     add_json(context, &mut record, "contract.json", contract)?;
     record.files.push(results.add("policy.json", context.work().load_bytes(Name::Policy)?)?);
+    let page = report::page(&record, policy, details.as_ref()).map_err(Failure::bug)?;
+    record.files.push(results.add_once("report.html", page.into())?);
     let present = results.present()?;
     if let Some(file) = record.files.iter().find(|file| !present(file)) {
         return Err(Failure::StartOver(format!("{} is gone from {}", file.path, results.address())));

@@ -1,36 +1,54 @@
 //! Grow: count each block's rows into histograms, shuffle them by feature, and search them where they meet.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use bytes::Bytes;
-use policyjob_learn::block::Block;
-use policyjob_learn::contract::Contract;
-use policyjob_learn::histogram::{self, Histogram, Reader};
-use policyjob_learn::learner::{Learner, Role};
+use policyjob_learn::arms::ArmId;
+use policyjob_learn::boost::{Booster, Target};
+use policyjob_learn::histogram::{Histogram, Reader};
+use policyjob_learn::learner::Role;
 use policyjob_learn::partition::Partition;
-use policyjob_learn::scale::Scale;
-use policyjob_learn::search;
+use policyjob_learn::search::Searcher;
 use policyjob_learn::split::Candidate;
 
 use super::exchange::FAN_IN;
-use super::{Context, Made};
+use super::kept::Part;
+use super::{Context, Made, boost};
 use crate::failure::Result;
 use crate::lock;
-use crate::task::{Counted, Growing, Output, Wave};
+use crate::task::{Counted, Growing, History, Output, Wave};
 
 /// A search folds the histograms that it has fetched into one when they take more than this.
 const HELD_BYTES: usize = 32 << 20;
 
 struct Grower<'a> {
-    contract: &'a Contract,
-    scale: Scale,
-    learner: &'a Learner,
+    searcher: Searcher<'a>,
+    booster: Option<&'a Booster>,
     wave: &'a Wave,
+}
+
+fn with_grower<T>(context: &Context, wave: &Wave, work: impl FnOnce(&Grower) -> Result<T>) -> Result<T> {
+    let method = context.method()?;
+    let booster = wave.booster.map(|id| &method.boosters[usize::from(id)]);
+    let target = booster.map_or(Target::Effects, |booster| booster.target);
+    context.with_searcher(target, |searcher| work(&Grower { searcher, booster, wave }))
 }
 
 impl Grower<'_> {
     fn searched(&self, tree: u32, node: u32, within: &Range<usize>) -> Vec<usize> {
-        self.learner.searched(tree, node, self.contract.features.len(), within.clone())
+        let learner = self.booster.map_or(self.searcher.learner, |booster| &booster.learner);
+        learner.searched(tree, node, self.searcher.contract.features.len(), within.clone())
+    }
+
+    /// Each node of the wave in one tree, with the features to count there for each reducer.
+    fn nodes(&self, tree: u32) -> impl Iterator<Item = (u32, Vec<Vec<usize>>)> {
+        let groups = |counted| self.wave.reducers.iter().map(|features| self.counted(counted, features)).collect();
+        self.wave
+            .nodes
+            .iter()
+            .filter(move |counted| counted.tree == tree)
+            .map(move |counted| (counted.node, groups(counted)))
     }
 
     /// The features among `within` that have histograms at a node.
@@ -40,7 +58,7 @@ impl Grower<'_> {
 
     /// Merges the next feature of every reader.
     fn merge(&self, readers: &mut [Reader], feature: usize, histogram: &mut Histogram) -> Result<()> {
-        histogram.reset(self.contract, feature);
+        histogram.reset(self.searcher.contract, feature);
         Ok(readers.iter_mut().try_for_each(|reader| reader.add_to(histogram))?)
     }
 
@@ -58,15 +76,18 @@ impl Grower<'_> {
         Ok(folded.into())
     }
 
-    fn start(&self, tree: u32, node: u32, features: &Range<usize>) -> NodeSearch {
+    fn start(&self, Counted { tree, moved, .. }: Counted, node: u32, features: &Range<usize>) -> NodeSearch {
         let mut kept = Vec::new();
         Histogram::write_header(&mut kept);
-        NodeSearch { searched: self.searched(tree, node, features), best: None, kept }
+        NodeSearch { searched: self.searched(tree, node, features), moved, best: None, kept }
     }
 
     fn visit(&self, node: &mut NodeSearch, feature: usize, histogram: &Histogram) {
         if node.searched.binary_search(&feature).is_ok() {
-            search::search(self.contract, self.scale, self.learner, feature, histogram, &mut node.best);
+            match self.booster {
+                Some(booster) => booster.search(self.searcher, node.moved, feature, histogram, &mut node.best),
+                None => self.searcher.search(feature, histogram, &mut node.best),
+            }
         }
         if self.wave.keeps {
             histogram.write(&mut node.kept);
@@ -77,34 +98,52 @@ impl Grower<'_> {
 /// One node's search, feature by feature.
 struct NodeSearch {
     searched: Vec<usize>,
+    moved: Option<ArmId>,
     best: Option<Candidate>,
     /// The histograms from which the next level subtracts.
     kept: Vec<u8>,
 }
 
-pub fn count(context: &Context, wave: &Wave, trees: &[Growing]) -> Result<Made> {
-    let (experiment, learner) = (context.experiment()?, &context.train()?.learner);
-    let grower = Grower { contract: &experiment.contract, scale: experiment.scale, learner, wave };
-    let (key, rows) = context.training_rows()?;
-    let block = Block::new(&rows, grower.contract.features.len());
+pub fn count(context: &Context, wave: &Wave, trees: &[Growing], history: &History) -> Result<Made> {
     let mut parts = vec![Vec::new(); wave.reducers.len()];
+    let output = with_grower(context, wave, |grower| match wave.booster {
+        None => count_trees(context, grower, trees, &mut parts).map(|()| Output::Done),
+        Some(id) => boost::with_state(context, id, history, |state| {
+            for (tree, shape) in trees {
+                for (node, groups) in grower.nodes(*tree) {
+                    state.count(grower.searcher.contract, (*tree, shape, node), &groups, &mut parts);
+                }
+            }
+            Output::Loss(state.loss())
+        }),
+    })?;
+    Ok(Made { output, ..Made::blocks(parts) })
+}
+
+fn count_trees(context: &Context, grower: &Grower, trees: &[Growing], parts: &mut [Vec<u8>]) -> Result<()> {
+    let (Searcher { contract, learner, .. }, block) = (grower.searcher, &*context.training_rows()?);
+    let labels = context.quantised()?;
     for (tree, shape) in trees {
-        let cached = lock(&context.executor.partitions).take(&(key, *tree));
-        let mut partition = cached.unwrap_or_else(|| Partition::new(block, learner.uses(*tree, Role::ChoosesSplits)));
+        let partition = context.part(Part::Partition(*tree), || {
+            let partition = Partition::new(block.keys().map(learner.uses(*tree, Role::ChoosesSplits)));
+            let bytes = partition.bytes();
+            Ok((Mutex::new(partition), bytes))
+        })?;
+        let mut partition = lock(&partition);
         partition.advance(block, shape);
-        for counted in wave.nodes.iter().filter(|counted| counted.tree == *tree) {
-            let groups: Vec<_> = wave.reducers.iter().map(|features| grower.counted(counted, features)).collect();
-            histogram::count(grower.contract, grower.scale, block, partition.rows(counted.node), &groups, &mut parts);
-        }
-        let bytes = partition.bytes();
-        lock(&context.executor.partitions).insert((key, *tree), partition, bytes);
+        grower
+            .nodes(*tree)
+            .for_each(|(node, groups)| labels.count(contract, block, partition.rows(node), &groups, parts));
     }
-    Ok(Made::blocks(parts))
+    Ok(())
 }
 
 pub fn search(context: &Context, wave: &Wave, reducer: u32, blocks: u32) -> Result<Made> {
-    let (experiment, learner) = (context.experiment()?, &context.train()?.learner);
-    let grower = Grower { contract: &experiment.contract, scale: experiment.scale, learner, wave };
+    with_grower(context, wave, |grower| search_features(context, grower, reducer, blocks))
+}
+
+fn search_features(context: &Context, grower: &Grower, reducer: u32, blocks: u32) -> Result<Made> {
+    let wave = grower.wave;
     let features = &wave.reducers[reducer as usize];
     let (counts, searches) = context.assignment.inputs.split_at(blocks as usize);
     let mut parts: Vec<Bytes> = Vec::new();
@@ -123,10 +162,9 @@ pub fn search(context: &Context, wave: &Wave, reducer: u32, blocks: u32) -> Resu
     let (mut histogram, mut derived) = (Histogram::default(), Histogram::default());
     let mut nodes = Vec::new();
     for counted in &wave.nodes {
-        let mut node = grower.start(counted.tree, counted.node, features);
-        let mut sibling = counted
-            .sibling
-            .and_then(|sibling| Some((grower.start(counted.tree, sibling.node, features), parents.next()?)));
+        let mut node = grower.start(*counted, counted.node, features);
+        let mut sibling =
+            counted.sibling.and_then(|sibling| Some((grower.start(*counted, sibling.node, features), parents.next()?)));
         readers.iter_mut().chain(sibling.iter_mut().flat_map(|(_, parent)| parent)).try_for_each(Reader::next_node)?;
         for feature in grower.counted(counted, features) {
             grower.merge(&mut readers, feature, &mut histogram)?;

@@ -1,5 +1,6 @@
 //! Inspect: pin the inputs, name the run, and find out how much of it is done already.
 
+use policyjob_learn::limits;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::signature::Signer;
 
@@ -37,8 +38,7 @@ fn run_id(job: &Job, files: [&[Pinned]; 2], policy: Option<&Policy>) -> Result<R
 fn saved_policy(executor: &Executor) -> Result<Option<Policy>> {
     let Some(address) = executor.job.score.as_ref().and_then(|score| score.policy.as_ref()) else { return Ok(None) };
     let saved = find_policy(&executor.storage, address).map_err(|failure| failure.in_field("score.policy"))?;
-    let decision = saved.decision().clone().priced(&executor.job.prices, &saved.contract().arms)?;
-    Ok(Some(Policy::new(saved.contract().clone(), decision, saved.trees().to_vec())?))
+    Ok(Some(saved.policy.priced(&executor.job.prices)?))
 }
 
 fn manifest(
@@ -100,6 +100,9 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
             .transpose()?
             .map(|found| found.dimensions()),
         saved_trees: (0..trees).filter(|&tree| saved(Name::Tree(tree))).collect(),
+        // A chance for each arm, the baseline and three depths.
+        saved_boosters: (0..limits::ARMS as u16 + 4).filter(|&booster| saved(Name::Model(booster))).collect(),
+        allocated: saved(Name::Cutoff),
         assembled: saved(Name::Training) && saved(Name::Policy),
         evaluated: saved(Name::Evaluation),
         scored_splits: whole.into_iter().flatten().collect(),

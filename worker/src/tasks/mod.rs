@@ -1,31 +1,35 @@
 //! Running tasks. Each stage's module holds its tasks; this one holds what they share.
 
+mod allocate;
+mod assemble;
+mod boost;
 mod commit;
+mod evaluate;
 mod exchange;
 mod grow;
 mod inspect;
+mod kept;
+mod labels;
 mod leaves;
 mod lock;
+mod pairs;
 mod profile;
 mod score;
+mod warnings;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 
-use bytes::Bytes;
-use policyjob_learn::partition::Partition;
-use policyjob_learn::policy::Policy;
-use policyjob_learn::score::{Kernel, Scorer};
+use policyjob_learn::score::Kernel;
 
-use crate::cache::Cache;
+use self::kept::Kept;
 use crate::failure::{Failure, Result};
 use crate::job::{Job, Train};
-use crate::lock;
 use crate::output::results::RunFolder;
-use crate::output::work::{Experiment, Manifest, Name, WorkFolder};
+use crate::output::work::WorkFolder;
 use crate::shuffle::Shuffle;
 use crate::storage::Storage;
-use crate::task::{Assignment, AttemptId, Finished, Output, RunId, Task};
+use crate::task::{Assignment, Finished, Output, RunId, Task};
 
 /// What a worker has to work with.
 #[derive(Clone, Copy, Debug)]
@@ -41,29 +45,7 @@ pub struct Executor {
     shuffle: Arc<dyn Shuffle>,
     kernel: Kernel,
     abandoned: AtomicBool,
-    manifest: Memo<Manifest>,
-    experiment: Memo<Experiment>,
-    policy: Memo<(Policy, Scorer)>,
-    /// Training rows, by the `Gather` that made them.
-    blocks: Mutex<Cache<AttemptId, Bytes>>,
-    /// By block and tree.
-    partitions: Mutex<Cache<(AttemptId, u32), Partition>>,
-}
-
-/// A work file, loaded once for a run.
-struct Memo<T>(Mutex<Option<(RunId, Arc<T>)>>);
-
-impl<T> Memo<T> {
-    fn new() -> Self {
-        Self(Mutex::new(None))
-    }
-
-    fn get(&self, run: RunId, load: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        match &mut *lock(&self.0) {
-            Some((held, value)) if *held == run => Ok(value.clone()),
-            slot => Ok(slot.insert((run, Arc::new(load()?))).1.clone()),
-        }
-    }
+    kept: Kept,
 }
 
 /// What a task made.
@@ -93,11 +75,7 @@ impl Executor {
             shuffle,
             kernel: resources.kernel,
             abandoned: AtomicBool::new(false),
-            manifest: Memo::new(),
-            experiment: Memo::new(),
-            policy: Memo::new(),
-            blocks: Mutex::new(Cache::new(resources.cache_bytes / 4 * 3)),
-            partitions: Mutex::new(Cache::new(resources.cache_bytes / 4)),
+            kept: Kept::new(resources.cache_bytes),
         }
     }
 
@@ -123,13 +101,23 @@ impl Executor {
             Task::Contract { categories } => profile::contract(context, categories),
             Task::Scatter { split, blocks } => lock::scatter(context, *split, *blocks),
             Task::Gather { block } => lock::gather(context, *block),
-            Task::Count { wave, trees } => grow::count(context, wave, trees),
+            Task::Survey { basis } => labels::survey(context, *basis),
+            Task::Settle { basis } => labels::settle(context, *basis),
+            Task::Count { wave, trees, history } => grow::count(context, wave, trees, history),
             Task::Search { wave, reducer, blocks } => grow::search(context, wave, *reducer, *blocks),
+            Task::Save { booster, history } => boost::save(context, *booster, history),
+            Task::Keep { booster, history, rounds, gain } => boost::keep(context, *booster, history, *rounds, *gain),
+            Task::CountPairs { root } => pairs::count(context, (*root).into()),
+            Task::SearchPairs { root } => pairs::search(context, (*root).into()),
             Task::Fill { trees } => leaves::fill(context, trees),
-            Task::Finish { trees, blocks } => leaves::finish(context, trees, *blocks),
-            Task::Assemble => leaves::assemble(context),
-            Task::Evaluate => score::evaluate(context),
-            Task::Conclude => score::conclude(context),
+            Task::Finish { trees } => leaves::finish(context, trees),
+            Task::Diagnose => assemble::diagnose(context),
+            Task::Assemble => assemble::assemble(context),
+            Task::Price { split } => allocate::price(context, *split),
+            Task::Bid { window } => allocate::bid(context, window),
+            Task::Narrow { window } => allocate::narrow(context, window),
+            Task::Evaluate => evaluate::evaluate(context),
+            Task::Conclude => evaluate::conclude(context),
             Task::Score { split } => score::score(context, *split),
             Task::Commit { timings } => commit::commit(context, timings),
         }?;
@@ -168,21 +156,5 @@ impl Context<'_> {
 
     fn results(&self) -> RunFolder<'_> {
         self.executor.results(self.assignment.run)
-    }
-
-    fn manifest(&self) -> Result<Arc<Manifest>> {
-        self.executor.manifest.get(self.assignment.run, || self.work().load(Name::Manifest))
-    }
-
-    fn experiment(&self) -> Result<Arc<Experiment>> {
-        self.executor.experiment.get(self.assignment.run, || self.work().load(Name::Experiment))
-    }
-
-    fn policy(&self) -> Result<Arc<(Policy, Scorer)>> {
-        self.executor.policy.get(self.assignment.run, || {
-            let policy = Policy::from_json(&self.work().load_bytes(Name::Policy)?).map_err(Failure::bug)?;
-            let scorer = Scorer::new(&policy);
-            Ok((policy, scorer))
-        })
     }
 }

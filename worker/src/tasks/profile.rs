@@ -19,7 +19,7 @@ pub(super) fn read_experiment(
     mut take: impl FnMut(&Batch, &Rows, &[usize]) -> Result<()>,
 ) -> Result<u64> {
     let (train, manifest) = (context.train()?, context.manifest()?);
-    let roles = [&train.treatment, &train.outcome].into_iter().chain(&train.id).map(String::as_str);
+    let roles = train.roles().map(|(_, column)| column);
     let names = features.iter().map(|&(name, _)| name).chain(roles).collect();
     let (source, _) = expected(&manifest.train)?;
     source.read(&context.executor.storage, split, names, |batch| {
@@ -59,15 +59,20 @@ pub fn contract(context: &Context, categories: &[u16]) -> Result<Made> {
         Conclusion::Contract(contract) => contract,
         Conclusion::Declare(features) => return Ok(Output::Declare(features).into()),
     };
+    let outcomes = profile.outcomes();
     let experiment = Experiment {
-        contract,
-        scale: profile.outcomes().scale(),
-        arm_rows: profile.arm_rows(),
+        rows: profile.arm_rows().iter().sum(),
         skipped: profile.skipped,
+        binary: outcomes.is_binary(),
+        bound: outcomes.bound(),
+        typical: outcomes.typical(),
+        outliers: outcomes.outliers(),
+        id_like: profile.id_like(&contract).into_iter().map(String::from).collect(),
+        contract,
     };
     let (arms, dimensions) = (&experiment.contract.arms, experiment.dimensions());
     // Whatever depends on the arms is checked now, so that a mistake does not wait for the end of training.
-    train.learner.check(dimensions.rows, arms.len(), profile.outcomes().is_binary())?;
+    train.learner.check(&experiment.contract, experiment.rows, experiment.binary)?;
     Decision::new(train.goal, arms.len()).priced(&context.executor.job.prices, arms)?;
     context.manifest()?.score.iter().try_for_each(|(_, kept)| select::check_kept(kept, arms))?;
     context.work().save(Name::Experiment, &experiment)?;

@@ -1,47 +1,66 @@
-//! Applying the policy: to the holdout, to evaluate it, and to the rows that want a decision.
+//! Score: give each row of a split its arm, and write them to one file.
 
-use policyjob_learn::block::Block;
-use policyjob_learn::evaluation::{Evaluator, Totals};
-use policyjob_learn::score::Scorer;
+use policyjob_learn::arms::ArmId;
+use policyjob_learn::budget::Ladder;
+use policyjob_learn::hash;
+use policyjob_learn::score::Bins;
 
-use super::lock::HOLDOUT;
 use super::{Context, Made, expected};
 use crate::failure::Result;
-use crate::output::scores::{Receipt, ScoreFile};
-use crate::output::work::{Name, Training};
-use crate::protocol::encode;
+use crate::input::Batch;
+use crate::output::scores::{Receipt, ScoreFile, Scored, Tally};
+use crate::output::work::Name;
 use crate::task::Output;
 
-fn with_evaluator<T>(context: &Context, apply: impl FnOnce(&Evaluator, &Scorer) -> Result<T>) -> Result<T> {
-    let (experiment, (policy, scorer)) = (context.experiment()?, &*context.policy()?);
-    let Training { arm_means, .. } = context.work().load(Name::Training)?;
-    apply(&Evaluator { policy, scale: experiment.scale, arm_rows: &experiment.arm_rows, arm_means: &arm_means }, scorer)
-}
-
-pub fn evaluate(context: &Context) -> Result<Made> {
-    with_evaluator(context, |evaluator, scorer| {
-        let rows = context.get_one(HOLDOUT)?;
-        let holdout = Block::new(&rows, evaluator.policy.contract().features.len());
-        Ok(Made::blocks(vec![encode(&evaluator.sum(scorer, context.executor.kernel, holdout))?]))
-    })
-}
-
-pub fn conclude(context: &Context) -> Result<Made> {
-    let mut totals = Totals::default();
-    context.merge(&context.assignment.inputs, 0, |part| totals.merge(&part))?;
-    with_evaluator(context, |evaluator, _| context.work().save(Name::Evaluation, &evaluator.conclude(&totals)))?;
-    Ok(Output::Done.into())
+impl Context<'_> {
+    /// Hands `take` each batch of a split with its scores. Returns the rows read.
+    pub(super) fn score_split(&self, split: u32, mut take: impl FnMut(&Batch, Scored) -> Result<()>) -> Result<u64> {
+        let (manifest, (policy, scorer)) = (self.manifest()?, &*self.policy()?);
+        let ((source, kept), features) = (expected(&manifest.score)?, &policy.contract().features);
+        let mut others: Vec<&str> = kept.iter().map(|kept| kept.name.as_str()).collect();
+        others.sort_unstable();
+        let names = features.iter().map(|feature| feature.name.as_str()).chain(others.iter().copied()).collect();
+        source.read(&self.executor.storage, split, names, |batch| {
+            let (mut bins, mut unseen) = (Bins::new(features.len(), batch.rows()), Vec::new());
+            let mut tie_hashes = vec![0; self.executor.job.prices.budget.map_or(0, |_| batch.rows())];
+            for (index, feature) in features.iter().enumerate() {
+                let decoded = batch.feature(&feature.name, feature.is_category())?;
+                let binned = feature.bin(&decoded.column(), bins.column_mut(index), &mut tie_hashes);
+                unseen.push(binned.map_err(|cell| batch.refuse(cell))?);
+            }
+            for name in if tie_hashes.is_empty() { &[] } else { &others[..] } {
+                tie_hashes.iter_mut().zip(batch.hashes(name)?).for_each(|(row, cell)| *row = hash::chain(*row, cell));
+            }
+            take(batch, Scored { scores: scorer.score(self.executor.kernel, &bins), bins, unseen, tie_hashes })
+        })
+    }
 }
 
 pub fn score(context: &Context, split: u32) -> Result<Made> {
-    let (manifest, (policy, scorer)) = (context.manifest()?, &*context.policy()?);
-    let (source, kept) = expected(&manifest.score)?;
-    let mut file = ScoreFile::new(policy, scorer, context.executor.kernel, kept);
-    let rows = source.read(&context.executor.storage, split, file.reads(), |batch| file.add(batch))?;
-    let (content, tally) = file.finish()?;
-    let file = content
-        .map(|content| context.results().add(&format!("scores/part-{split:05}.parquet"), content))
-        .transpose()?;
+    let (manifest, (policy, _), cutoff) = (context.manifest()?, &*context.policy()?, context.cutoff()?);
+    let (decision, control) = (policy.decision(), policy.contract().control);
+    let (mut file, mut tally) = (ScoreFile::new(policy, &expected(&manifest.score)?.1), Tally::new(policy));
+    let (mut ladder, mut first) = (Ladder::new(decision, control, decision.costs.clone()), 0);
+    let rows = context.score_split(split, |batch, scored| {
+        let choose = |row: usize| -> (ArmId, f32) {
+            let outcome = |arm: usize| f64::from(scored.scores[arm][row]);
+            let (arm, gain) = cutoff.map_or_else(
+                || decision.choose(control, outcome),
+                |cutoff| {
+                    let (hash, place) = (scored.tie_hashes[row], (split, first + row as u32));
+                    let arm = ladder.choose(outcome, |upgrade| upgrade.key(hash, place) < cutoff.key);
+                    (arm, decision.gain(control, arm, outcome(arm.index()) - outcome(control.index())))
+                },
+            );
+            (arm, gain as f32 + 0.0)
+        };
+        let (actions, gains): (Vec<_>, Vec<_>) = (0..batch.rows()).map(choose).unzip();
+        first += batch.rows() as u32;
+        tally.add(policy, batch, &scored, &actions, &gains)?;
+        file.add(batch, scored.scores, &actions, gains)
+    })?;
+    let path = format!("scores/part-{split:05}.parquet");
+    let file = file.finish()?.map(|content| context.results().add(&path, content)).transpose()?;
     context.work().save(Name::Receipt(split), &Receipt { file, tally })?;
     Ok(Made { rows, ..Output::Done.into() })
 }

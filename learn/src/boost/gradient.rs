@@ -1,0 +1,132 @@
+//! The split that takes the most off a booster's squared error.
+
+use super::{Booster, Target};
+use crate::arms::ArmId;
+use crate::footing::Units;
+use crate::histogram::{Cell, Histogram};
+use crate::search::{Judge, Searcher};
+use crate::split::{Candidate, Update};
+
+/// A leaf's value is pulled toward zero by this many rows' worth of curvature.
+const RIDGE: f64 = 5.0;
+
+/// Sorting pure noise in n categories and cutting it once gains about this times n variances.
+const CATEGORY_NOISE: f64 = 0.64;
+/// The best cut of a number gains about this many.
+const NUMBER_NOISE: f64 = 4.0;
+
+/// Judges a histogram of two columns: the arm that moves, and all others.
+struct Gradient {
+    /// What a step of 1 adds to the two columns' rows.
+    direction: [f64; 2],
+    units: Units,
+    totals: [Cell; 2],
+    min_rows: [u64; 2],
+    before: f64,
+}
+
+impl Gradient {
+    /// The slope and the curvature of the error over some rows.
+    #[inline]
+    fn terms(&self, cells: [Cell; 2]) -> (f64, f64) {
+        let [own, rest] = self.direction;
+        let slope = own * self.units.total(cells[0]) + rest * self.units.total(cells[1]);
+        (slope, own * own * self.units.mass(cells[0]) + rest * rest * self.units.mass(cells[1]) + RIDGE)
+    }
+
+    #[inline]
+    fn gain(&self, cells: [Cell; 2]) -> f64 {
+        let (slope, curvature) = self.terms(cells);
+        slope * slope / curvature
+    }
+
+    fn step(&self, cells: [Cell; 2]) -> f64 {
+        let (slope, curvature) = self.terms(cells);
+        slope / curvature
+    }
+
+    #[inline]
+    fn sides(&self, left: &[Cell]) -> [[Cell; 2]; 2] {
+        [[left[0], left[1]], [self.totals[0] - left[0], self.totals[1] - left[1]]]
+    }
+}
+
+impl Judge for Gradient {
+    #[inline]
+    fn score(&mut self, left: &[Cell]) -> Option<f64> {
+        let [left, right] = self.sides(left);
+        let enough = |column: usize| left[column].rows.min(right[column].rows) >= self.min_rows[column];
+        (enough(0) && enough(1)).then(|| self.gain(left) + self.gain(right) - self.before)
+    }
+
+    fn orders(&self) -> usize {
+        1
+    }
+
+    fn rank(&self, _: usize, cells: &[Cell]) -> f64 {
+        self.step([cells[0], cells[1]])
+    }
+}
+
+impl Booster {
+    /// Offers each valid split of `feature` to `best`. `moved` is the arm that the tree's root chose, if it has yet.
+    pub fn search(
+        &self,
+        searcher: Searcher,
+        moved: Option<ArmId>,
+        feature: usize,
+        histogram: &Histogram,
+        best: &mut Option<Candidate>,
+    ) {
+        let searcher = Searcher { learner: &self.learner, ..searcher };
+        let arms: Vec<Option<ArmId>> = if self.target == Target::Effects && moved.is_none() {
+            let active = searcher.active(|arm| searcher.footing.arm_rows[arm]).unwrap_or_default();
+            // Of two arms, moving one is moving the other.
+            active
+                .iter()
+                .skip(usize::from(searcher.contract.arms.len() == 2))
+                .map(|&arm| Some(ArmId(arm as u8)))
+                .collect()
+        } else {
+            vec![moved]
+        };
+        let all: Vec<Cell> = histogram.bins().map(Cell::of_all).collect();
+        for arm in arms {
+            let own = histogram.bins().zip(&all).map(|(bin, &all)| (arm.map_or(all, |arm| bin[arm.index()]), all));
+            let pairs = Histogram::new(2, own.flat_map(|(own, all)| [own, all - own]).collect());
+            if let Some(candidate) = self.best_for(&searcher, arm, feature, &pairs) {
+                candidate.offer(best);
+            }
+        }
+    }
+
+    fn best_for(
+        &self,
+        searcher: &Searcher,
+        arm: Option<ArmId>,
+        feature: usize,
+        pairs: &Histogram,
+    ) -> Option<Candidate> {
+        let (footing, totals) = (searcher.footing, pairs.totals(|_| true));
+        let share = arm.map(|arm| footing.shares[arm.index()]);
+        let mut judge = Gradient {
+            direction: share.map_or([1.0, 0.0], |share| [1.0 - share, -share]),
+            units: self.units(footing),
+            totals: [totals[0], totals[1]],
+            min_rows: [if arm.is_some() { self.learner.min_arm_rows } else { 0 }; 2],
+            before: 0.0,
+        };
+        judge.before = judge.gain(judge.totals);
+        let mut found = None;
+        searcher.scan(&mut judge, feature, pairs, &mut found);
+        let mut found = found?;
+        if searcher.contract.features[feature].is_category() {
+            let excess = (CATEGORY_NOISE * pairs.filled().len() as f64 - NUMBER_NOISE).max(0.0);
+            // Never below zero, so that a category can still be used when nothing else is left.
+            found.score = (found.score - excess * self.noise(footing).1).max(found.score / 100.0);
+        }
+        let sides = judge.sides(&pairs.totals(|bin| found.split.goes_left(bin)));
+        found.update = Some(Update { arm, values: sides.map(|side| (self.rate * judge.step(side)) as f32) });
+        Some(found)
+    }
+}

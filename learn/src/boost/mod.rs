@@ -1,0 +1,110 @@
+//! Boosting: shallow trees on what earlier trees left, stopped early by cross-validation.
+//!
+//! A booster grows one model for each fold, which never sees that fold's rows. Every tree takes a small step down
+//! the squared error. A tree of effects moves one arm, chosen at its root, against all the others, in the
+//! proportion that leaves their mean where the baseline put it. That is the R-learner's loss.
+
+mod gradient;
+mod model;
+mod state;
+mod stop;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::model::{Model, Predictor};
+pub use self::state::{Loss, State};
+pub use self::stop::Stopper;
+use crate::arms::ArmId;
+use crate::footing::{Footing, Units};
+use crate::hash::{Draw, Purpose};
+use crate::learner::Learner;
+use crate::scale::Scale;
+use crate::tree::{Shape, Tree};
+
+/// What a booster predicts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    /// The chance of an arm.
+    Arm(ArmId),
+    Baseline,
+    Effects,
+}
+
+#[derive(Clone, Debug)]
+pub struct Booster {
+    pub target: Target,
+    /// How each tree grows. `trees` is the most rounds.
+    pub learner: Learner,
+    pub rate: f64,
+    pub folds: u32,
+    /// How many of the folds get a model.
+    pub models: u32,
+    /// The share of the rows that take part at all.
+    pub row_share: f64,
+    /// It stops after this many rounds in which the loss fell by less than `tolerance` of its first value.
+    pub patience: u32,
+    pub tolerance: f64,
+}
+
+/// One round's tree for one model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub shape: Shape,
+    /// The arm that is moved against the others; none if all move together.
+    pub arm: Option<ArmId>,
+    /// For each node but the root.
+    pub values: Vec<f32>,
+}
+
+/// A step for each model.
+pub type Round = Vec<Step>;
+
+impl Step {
+    /// The step as a tree of one score for each of `shares`, times `factor`.
+    pub fn tree(&self, shares: &[f64], factor: f64) -> Tree {
+        self.shape.tree(|node| {
+            let value = node.checked_sub(1).and_then(|place| self.values.get(place)).map_or(0.0, |&value| value.into());
+            let direction = |arm| self.arm.map_or(1.0, |moved| f64::from(arm == moved.index()) - shares[moved.index()]);
+            (0..shares.len()).map(|arm| (factor * value * direction(arm)) as f32).collect()
+        })
+    }
+}
+
+impl Booster {
+    /// The number of a round's tree for one model, which decides the tree's draws.
+    pub fn tree(&self, round: u32, model: u32) -> u32 {
+        round * self.models + model
+    }
+
+    fn fold(&self) -> impl Fn(u64) -> u8 + use<> {
+        // Each target has its own folds, so that one's errors do not line up with another's folds.
+        let draw = Draw::new(self.learner.seed, Purpose::Folds).within((self.target == Target::Effects).into());
+        let folds = u64::from(self.folds);
+        move |key| ((draw.of(key) * folds) >> 53) as u8
+    }
+
+    /// What is predicted for each arm before any tree. A small arm is pulled toward the mean of all.
+    pub fn offsets(&self, footing: &Footing) -> Vec<f64> {
+        if let Target::Arm(arm) = self.target {
+            return vec![footing.shares[arm.index()]; footing.shares.len()];
+        }
+        let pooled = footing.pooled(&footing.capped_means);
+        let offset = |(mean, &rows): (&f64, &u64)| {
+            let pull = if self.target == Target::Effects { self.learner.pull(rows) } else { 0.0 };
+            if pull > 0.0 { mean + (pooled - mean) * pull / (rows as f64 + pull) } else { *mean }
+        };
+        footing.capped_means.iter().zip(&footing.arm_rows).map(offset).collect()
+    }
+
+    /// The range and the variance of the first residuals.
+    fn noise(&self, footing: &Footing) -> (f64, f64) {
+        match self.target {
+            Target::Arm(arm) => (1.0, footing.shares[arm.index()] * (1.0 - footing.shares[arm.index()])),
+            _ => (footing.spread, footing.variance),
+        }
+    }
+
+    fn units(&self, footing: &Footing) -> Units {
+        Units { value: Scale::reaching(self.noise(footing).0 * footing.weight_bound), ..footing.units }
+    }
+}

@@ -1,0 +1,258 @@
+//! Budgets: which rows get a dearer arm when the money does not reach all.
+//!
+//! Each row starts at its cheapest arm and has a ladder of upgrades, each with a break-even price: its gain per unit
+//! of money. All upgrades are put in one order, by falling price and then by a hash and the row's place, and are bought
+//! until one does not fit. That one is found by narrowing a merged histogram, so rows are never collected.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+
+use crate::arms::ArmId;
+use crate::decision::Decision;
+use crate::{Invalid, refuse};
+
+/// Money in whole units of 10⁻¹², so that ten times 0.15 is exactly 1.5.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Money(u128);
+
+impl Money {
+    /// The amount as its shortest decimal text has it.
+    pub fn of(amount: f64) -> Self {
+        let text = amount.to_string();
+        let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+        Self(format!("{whole}{fraction:0<12.12}").parse().unwrap_or(0))
+    }
+
+    /// The cost of giving each arm to so many rows.
+    pub fn spent(costs: &[f64], rows: &[u64]) -> Self {
+        let each = costs.iter().zip(rows).map(|(&cost, &rows)| Self::of(cost).0.saturating_mul(rows.into()));
+        Self(each.fold(0, u128::saturating_add))
+    }
+
+    pub fn amount(self) -> f64 {
+        format!("{}e-12", self.0).parse().unwrap_or(f64::MAX)
+    }
+}
+
+/// A step from one arm to a dearer one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Upgrade {
+    pub from: ArmId,
+    pub to: ArmId,
+    pub price: f32,
+}
+
+/// The bits of a key below the price, and below the hash.
+const PRICE_SHIFT: u32 = 96;
+const HASH_SHIFT: u32 = 48;
+
+impl Upgrade {
+    /// Its place in the order of buying. `place` is the row's split and its number within that.
+    pub fn key(self, hash: u64, place: (u32, u32)) -> u128 {
+        u128::from(!self.price.to_bits()) << PRICE_SHIFT
+            | u128::from(hash >> 16) << HASH_SHIFT
+            | u128::from(place.0) << 32
+            | u128::from(place.1)
+    }
+}
+
+/// Works out rows' upgrades.
+pub struct Ladder<'a> {
+    decision: &'a Decision,
+    control: ArmId,
+    costs: Vec<f64>,
+    /// The arms that may be given: by cost, then control, then by name.
+    pub arms: Vec<ArmId>,
+    rungs: Vec<(ArmId, f64)>,
+    /// The last row's upgrades, by falling price.
+    pub upgrades: Vec<Upgrade>,
+}
+
+impl<'a> Ladder<'a> {
+    /// `costs` are what the budget counts.
+    pub fn new(decision: &'a Decision, control: ArmId, costs: Vec<f64>) -> Self {
+        let mut arms: Vec<ArmId> = std::iter::once(control).chain(decision.treatments(control)).collect();
+        arms.sort_by(|a, b| costs[a.index()].total_cmp(&costs[b.index()]));
+        Self { decision, control, costs, arms, rungs: Vec::new(), upgrades: Vec::new() }
+    }
+
+    /// Finds a row's upgrades, which are the upper hull of gain against cost, and returns the arm that it starts at.
+    pub fn climb(&mut self, outcome: impl Fn(usize) -> f64) -> ArmId {
+        let base = outcome(self.control.index());
+        self.rungs.clear();
+        self.upgrades.clear();
+        for &arm in &self.arms {
+            let gain = self.decision.gain(self.control, arm, outcome(arm.index()) - base);
+            if self.rungs.last().is_some_and(|&(_, best)| gain <= best) {
+                continue;
+            }
+            while let Some(&(from, before)) = self.rungs.last() {
+                let extra = self.costs[arm.index()] - self.costs[from.index()];
+                let price = (((gain - before) / extra) as f32).clamp(f32::MIN_POSITIVE, f32::MAX);
+                if extra > 0.0 && self.upgrades.last().is_none_or(|last| last.price > price) {
+                    self.upgrades.push(Upgrade { from, to: arm, price });
+                    break;
+                }
+                self.rungs.pop();
+                self.upgrades.pop();
+            }
+            self.rungs.push((arm, gain));
+        }
+        self.rungs.first().map_or(self.control, |&(arm, _)| arm)
+    }
+
+    /// A row's arm, if it gets the upgrades that `bought` accepts.
+    pub fn choose(&mut self, outcome: impl Fn(usize) -> f64, bought: impl Fn(Upgrade) -> bool) -> ArmId {
+        let start = self.climb(outcome);
+        self.upgrades.iter().take_while(|&&upgrade| bought(upgrade)).last().map_or(start, |upgrade| upgrade.to)
+    }
+}
+
+/// Some scored rows' upgrades.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Offers {
+    pub rows: u64,
+    /// Each one's key, and the arms that it leads from and to.
+    pub upgrades: Vec<(u128, ArmId, ArmId)>,
+}
+
+/// The keys among which the first upgrade that does not fit lies.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    keys: RangeInclusive<u128>,
+    /// Once the price is known, the share of the upgrades at that price which the money reaches.
+    tie_share: Option<f64>,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self { keys: 0..=u128::MAX, tie_share: None }
+    }
+}
+
+impl Window {
+    /// No search takes more passes: each settles at least eleven bits of the key, or the price.
+    pub const PASSES: usize = 16;
+
+    /// While the window spans several prices, no bucket holds part of one.
+    fn shift(&self) -> u32 {
+        let (low, high) = (*self.keys.start(), *self.keys.end());
+        let shift = (128 - high.saturating_sub(low).leading_zeros()).saturating_sub(12);
+        if low >> PRICE_SHIFT == high >> PRICE_SHIFT { shift } else { shift.max(PRICE_SHIFT) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Bucket {
+    cost: u128,
+    first: u128,
+    last: u128,
+}
+
+/// A histogram of the cost of the upgrades in a window.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Bids {
+    rows: u64,
+    /// The cost of the upgrades before the window.
+    before: u128,
+    buckets: BTreeMap<u128, Bucket>,
+}
+
+/// How a budget was met.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cutoff {
+    /// Upgrades with a lower key are bought.
+    pub key: u128,
+    pub tie_share: f64,
+    /// The most that an arm may cost for every scored row to get it.
+    pub per_row: f64,
+}
+
+impl Cutoff {
+    /// What one more unit of money would have earned.
+    pub fn shadow_price(&self) -> f32 {
+        f32::from_bits(!((self.key >> PRICE_SHIFT) as u32))
+    }
+}
+
+pub enum Narrowed {
+    To(Window),
+    Found(Cutoff),
+}
+
+impl Bids {
+    pub fn of(offers: &Offers, costs: &[f64], window: &Window) -> Self {
+        let (costs, shift): (Vec<Money>, _) = (costs.iter().map(|&cost| Money::of(cost)).collect(), window.shift());
+        let mut bids = Self { rows: offers.rows, ..Self::default() };
+        for &(key, from, to) in &offers.upgrades {
+            let cost = costs[to.index()].0 - costs[from.index()].0;
+            if key < *window.keys.start() {
+                bids.before = bids.before.saturating_add(cost);
+            } else if key <= *window.keys.end() {
+                bids.add(key >> shift, Bucket { cost, first: key, last: key });
+            }
+        }
+        bids
+    }
+
+    fn add(&mut self, place: u128, new: Bucket) {
+        let bucket = self.buckets.entry(place).or_insert(Bucket { cost: 0, ..new });
+        let cost = bucket.cost.saturating_add(new.cost);
+        *bucket = Bucket { cost, first: bucket.first.min(new.first), last: bucket.last.max(new.last) };
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        (self.rows, self.before) = (self.rows + other.rows, self.before.saturating_add(other.before));
+        other.buckets.into_iter().for_each(|(place, bucket)| self.add(place, bucket));
+    }
+
+    /// The next step, from the bids of all rows. `cheapest` is the cost of the arm that every row starts at.
+    pub fn narrow(&self, window: &Window, budget: f64, cheapest: f64) -> Result<Narrowed, Invalid> {
+        let least = Money::spent(&[cheapest], &[self.rows]);
+        let Some(left) = Money::of(budget).0.checked_sub(least.0) else {
+            refuse!(
+                "decision.budget: {budget} is below {}, the cost of the cheapest arm for every row",
+                least.amount()
+            );
+        };
+        let (mut left, per_row) = (left.saturating_sub(self.before), budget / self.rows.max(1) as f64);
+        for bucket in self.buckets.values() {
+            if let Some(rest) = left.checked_sub(bucket.cost) {
+                left = rest;
+                continue;
+            }
+            let one_price = bucket.first >> PRICE_SHIFT == bucket.last >> PRICE_SHIFT;
+            let tie_share = window.tie_share.or(one_price.then_some(left as f64 / bucket.cost as f64));
+            return Ok(match tie_share {
+                Some(tie_share) if bucket.first == bucket.last => {
+                    Narrowed::Found(Cutoff { key: bucket.first, tie_share, per_row })
+                }
+                _ => Narrowed::To(Window { keys: bucket.first..=bucket.last, tie_share }),
+            });
+        }
+        Ok(Narrowed::Found(Cutoff { key: u128::MAX, tie_share: 1.0, per_row }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::decision::Goal;
+
+    #[test]
+    fn money_adds_as_decimals_do() {
+        assert_eq!(Money::spent(&[0.15, 0.1], &[10, 3]), Money::of(1.8));
+        assert_eq!(Money::spent(&[0.15], &[33_333]).amount(), 4999.95);
+    }
+
+    #[test]
+    fn a_ladder_skips_arms_that_no_price_would_choose() {
+        let decision = Decision::new(Goal::Maximize, 5);
+        let mut ladder = Ladder::new(&decision, ArmId(0), vec![0.0, 1.0, 2.0, 4.0, 5.0]);
+        assert_eq!(ladder.climb(|arm| [0.0, 1.0, 6.0, 7.0, 7.0][arm]), ArmId(0));
+        let upgrade = |from, to, price| Upgrade { from: ArmId(from), to: ArmId(to), price };
+        assert_eq!(ladder.upgrades, [upgrade(0, 2, 3.0), upgrade(2, 3, 0.5)]);
+    }
+}

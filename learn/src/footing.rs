@@ -1,0 +1,161 @@
+//! What a learner must know of all its labels before it starts: their scales, and each arm's share and mean.
+
+use serde::{Deserialize, Serialize};
+
+use crate::block::Block;
+use crate::exact::ExactSum;
+use crate::histogram::Cell;
+use crate::labels::{Basis, Labels};
+use crate::scale::{Scale, Sizes};
+
+/// How a histogram's integers stand for weights and weighted labels.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Units {
+    pub value: Scale,
+    pub weight: Scale,
+    /// Sums are multiplied by this, so that the mean row weighs 1.
+    pub per_mean_weight: f64,
+}
+
+impl Units {
+    /// No weight rounds to zero, so that some rows always have some mass.
+    pub fn quantise_weights(&self, weights: impl Iterator<Item = f32>) -> Vec<u32> {
+        weights.map(|weight| self.weight.quantise(weight.into()).max(1) as u32).collect()
+    }
+
+    #[inline]
+    pub fn weight_of(&self, quantised: &[u32], row: usize) -> f64 {
+        quantised.get(row).map_or(1.0, |&weight| f64::from(weight) * self.weight.unit)
+    }
+
+    /// The cell's weight, in mean rows.
+    #[inline]
+    pub fn mass(&self, cell: Cell) -> f64 {
+        // No sum reaches 2⁶³, and a signed conversion is the faster one.
+        cell.weight as i64 as f64 * (self.weight.unit * self.per_mean_weight)
+    }
+
+    #[inline]
+    pub fn total(&self, cell: Cell) -> f64 {
+        cell.total() * (self.value.unit * self.per_mean_weight)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Footing {
+    pub arm_rows: Vec<u64>,
+    /// Each arm's part of the weight. None is zero.
+    pub shares: Vec<f64>,
+    /// Each arm's mean label. An arm with no rows takes the mean of all.
+    pub means: Vec<f64>,
+    /// The same with outliers capped, as boosting takes the labels.
+    pub capped_means: Vec<f64>,
+    /// Of the capped labels within an arm.
+    pub variance: f64,
+    /// From the lowest capped label to the highest.
+    pub spread: f64,
+    /// A power of two above every weight.
+    pub weight_bound: f64,
+    pub units: Units,
+    pub baseline_scale: Scale,
+    pub intercept: f64,
+    pub clipped: u64,
+}
+
+impl Footing {
+    pub fn rows(&self) -> u64 {
+        self.arm_rows.iter().sum()
+    }
+
+    /// The mean over arms, by their shares.
+    pub fn pooled(&self, by_arm: &[f64]) -> f64 {
+        self.shares.iter().zip(by_arm).map(|(share, value)| share * value).sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct ArmSums {
+    rows: u64,
+    /// Of the weights, and of the weighted labels, capped labels and their squares.
+    sums: [ExactSum; 4],
+}
+
+/// Sums over some training rows. They merge in any order.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    arms: Vec<ArmSums>,
+    /// Of the weights, and of the weighted labels and baselines.
+    sizes: [Sizes; 3],
+    range: (f64, f64),
+    intercept: f64,
+    clipped: u64,
+}
+
+impl Survey {
+    pub fn new(arms: usize) -> Self {
+        Self {
+            arms: vec![ArmSums::default(); arms],
+            sizes: Default::default(),
+            range: (f64::MAX, f64::MIN),
+            intercept: 0.0,
+            clipped: 0,
+        }
+    }
+
+    pub fn of(block: &Block, labels: &Labels, arms: usize, cap: f64) -> Self {
+        let mut survey = Self { intercept: labels.intercept, clipped: labels.clipped, ..Self::new(arms) };
+        for (row, (outcome, &arm)) in block.outcomes().zip(block.arms()).enumerate() {
+            let (weight, label) = (labels.weight(row), labels.label(row, outcome));
+            let capped = labels.label(row, outcome.clamp(-cap, cap));
+            let arm = &mut survey.arms[usize::from(arm)];
+            arm.rows += 1;
+            let terms = [weight, weight * label, weight * capped, weight * capped * capped];
+            arm.sums.iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
+            let values = [weight, weight * label, weight * labels.baseline(row)];
+            survey.sizes.iter_mut().zip(values).for_each(|(sizes, value)| sizes.add(value));
+            survey.range = (survey.range.0.min(capped), survey.range.1.max(capped));
+        }
+        survey
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (mine, theirs) in self.arms.iter_mut().zip(&other.arms) {
+            mine.rows += theirs.rows;
+            mine.sums.iter_mut().zip(&theirs.sums).for_each(|(mine, theirs)| mine.merge(theirs));
+        }
+        self.sizes.iter_mut().zip(&other.sizes).for_each(|(mine, theirs)| mine.merge(theirs));
+        self.range = (self.range.0.min(other.range.0), self.range.1.max(other.range.1));
+        (self.intercept, self.clipped) = (other.intercept, self.clipped + other.clipped);
+    }
+
+    /// The footing, if there is any row.
+    pub fn conclude(&self, basis: Basis) -> Option<Footing> {
+        let arm_rows: Vec<u64> = self.arms.iter().map(|arm| arm.rows).collect();
+        let rows = Some(arm_rows.iter().sum::<u64>() as f64).filter(|&rows| rows > 0.0)?;
+        let sums: Vec<[f64; 4]> = self.arms.iter().map(|arm| arm.sums.each_ref().map(ExactSum::value)).collect();
+        let all: [f64; 4] = std::array::from_fn(|term| sums.iter().map(|sums| sums[term]).sum());
+        let means = |term: usize| -> Vec<f64> {
+            sums.iter().map(|sums| if sums[0] > 0.0 { sums[term] / sums[0] } else { all[term] / all[0] }).collect()
+        };
+        let explained: f64 = sums.iter().zip(means(2)).map(|(sums, mean)| sums[2] * mean).sum();
+        let [weights, values, baselines] = &self.sizes;
+        Some(Footing {
+            arm_rows,
+            shares: sums.iter().map(|sums| if sums[0] > 0.0 { sums[0] / all[0] } else { 0.5 / rows }).collect(),
+            means: means(1),
+            capped_means: means(2),
+            variance: ((all[3] - explained) / all[0]).max(0.0),
+            spread: self.range.1 - self.range.0,
+            weight_bound: weights.bound(),
+            units: Units {
+                // What is left after a baseline is centred, so it needs fewer digits.
+                value: if basis == Basis::Residual { values.coarse() } else { values.precise() },
+                weight: weights.packed(),
+                per_mean_weight: rows / all[0],
+            },
+            baseline_scale: baselines.coarse(),
+            intercept: self.intercept,
+            clipped: self.clipped,
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Which models a job fits on the way to its policy. It follows from the settings and the size of the data alone.
+//!
+//! In order: the chance of each arm, if it must be estimated; a baseline, which is the outcome whatever the arm; and
+//! then the learner's own trees, on what the baseline leaves.
+
+use serde::{Deserialize, Serialize};
+
+use crate::arms::ArmId;
+use crate::boost::{Booster, Target};
+use crate::criterion::Criterion;
+use crate::labels::Basis;
+use crate::learner::{Kind, Learner};
+use crate::limits;
+
+/// How a row's chance of its arm is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Chances {
+    Shares,
+    Logged,
+    Estimated,
+}
+
+#[derive(Clone, Debug)]
+pub struct Method {
+    pub chances: Chances,
+    /// A booster's place here is its id.
+    pub boosters: Vec<Booster>,
+    /// Value is summed over the whole population, so a learner of value does not favour part of it.
+    pub favours_overlap: bool,
+}
+
+impl Method {
+    /// `rows` counts those that are trained on, roughly. It holds for any values, which come from a worker.
+    pub fn new(learner: &Learner, chances: Chances, rows: f64, arms: u8) -> Self {
+        let settings = |max_depth: u32, rounds: u32| {
+            // The baseline and three depths may each take a quarter of the policy, with four folds each.
+            let room = (limits::leaves(arms.into()) / 17) >> max_depth.min(limits::BOOSTED_DEPTH);
+            let trees = rounds.min(room as u32).min(if learner.boosts() { learner.trees } else { rounds }).max(1);
+            // A small experiment would otherwise have no split at all, in the part of its rows that a tree draws.
+            let min_leaf_rows = learner.min_leaf_rows.min((rows / 50.0) as u64).max(1);
+            let own = Learner { min_leaf_rows, seed: learner.seed, ..Learner::new(Kind::Boosted) };
+            Learner { max_depth, trees, ..own }
+        };
+        let nuisance = |target, most_rows: f64| Booster {
+            target,
+            learner: settings(3, 300),
+            rate: 0.15,
+            folds: 4,
+            models: 4,
+            row_share: (most_rows / rows).min(1.0),
+            patience: 12,
+            tolerance: 1e-4,
+        };
+        let mut boosters = Vec::new();
+        if chances == Chances::Estimated {
+            // With two arms, one's chance gives the other's.
+            boosters.extend((u8::from(arms == 2)..arms).map(|arm| nuisance(Target::Arm(ArmId(arm)), 1e6)));
+        }
+        if chances == Chances::Estimated && (learner.boosts() || learner.criterion.takes_baseline()) {
+            // Here the baseline removes bias and not only noise, so it gets more care.
+            boosters.push(Booster { tolerance: 2e-5, ..nuisance(Target::Baseline, 1e6) });
+        } else if learner.boosts() {
+            boosters.push(nuisance(Target::Baseline, 2e5));
+        } else if learner.criterion.takes_baseline() {
+            let light = nuisance(Target::Baseline, 4e4);
+            let learner = settings(3, 24);
+            boosters.push(Booster { learner, rate: 0.3, folds: 2, models: 2, patience: 3, tolerance: 1e-3, ..light });
+        }
+        let depths = match learner.kind {
+            Kind::Auto => (1..learner.max_depth.min(3)).chain([learner.max_depth]).collect(),
+            Kind::Boosted => vec![learner.max_depth],
+            _ => Vec::new(),
+        };
+        // More rows bear longer steps, and make one fold enough to tell when to stop.
+        let (folds, models) = if rows <= 3e5 { (4, 4) } else { (8, 1) };
+        boosters.extend(depths.into_iter().map(|max_depth| Booster {
+            target: Target::Effects,
+            learner: Learner { max_depth, trees: settings(max_depth, learner.trees).trees, ..learner.clone() },
+            rate: (0.08 * (rows / 1e5).sqrt()).clamp(0.08, 0.25),
+            folds,
+            models,
+            row_share: 1.0,
+            patience: 40,
+            tolerance: 1e-7,
+        }));
+        Self { chances, boosters, favours_overlap: learner.criterion != Criterion::PolicyValue }
+    }
+
+    /// The ids of the boosters whose target `wanted` accepts.
+    pub fn ids(&self, wanted: impl Fn(Target) -> bool) -> Vec<u16> {
+        (0..).zip(&self.boosters).filter(|(_, booster)| wanted(booster.target)).map(|(id, _)| id).collect()
+    }
+
+    pub fn baseline(&self) -> Option<u16> {
+        self.ids(|target| target == Target::Baseline).pop()
+    }
+
+    /// The bases that differ from the one before, in order.
+    pub fn bases(&self) -> Vec<Basis> {
+        let balanced = (self.chances != Chances::Shares).then_some(Basis::Balanced);
+        [Some(Basis::Given), balanced, self.baseline().map(|_| Basis::Residual)].into_iter().flatten().collect()
+    }
+
+    /// The labels that a target is fitted on. A learner's own trees take those of the effects.
+    pub fn basis(&self, target: Target) -> Basis {
+        match target {
+            Target::Effects if self.baseline().is_some() => Basis::Residual,
+            Target::Effects | Target::Baseline if self.chances != Chances::Shares => Basis::Balanced,
+            _ => Basis::Given,
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Narrowing histograms of upgrades, against sorting them all.
+
+use policyjob_learn::arms::ArmId;
+use policyjob_learn::budget::{Bids, Ladder, Money, Narrowed, Offers, Window};
+use policyjob_learn::decision::{Decision, Goal};
+use proptest::prelude::*;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const COSTS: [f64; 4] = [0.0, 0.15, 0.15, 0.4];
+
+proptest! {
+    #![proptest_config(crate::seeded(100))]
+
+    #[test]
+    fn the_cutoff_is_the_first_upgrade_that_does_not_fit(seed: u64, levels in prop::sample::select(vec![2, 9, 1_000_000]), cents in 0u32..9000) {
+        let (mut rng, budget) = (ChaCha8Rng::seed_from_u64(seed), f64::from(cents) / 100.0);
+        let decision = Decision { costs: COSTS.into(), ..Decision::new(Goal::Maximize, 4) };
+        let (mut ladder, mut splits) = (Ladder::new(&decision, ArmId(0), COSTS.into()), vec![Offers::default(); 3]);
+        let rows: Vec<[f64; 4]> = (0..500).map(|_| [(); 4].map(|()| f64::from(rng.random_range(0..levels)) / f64::from(levels))).collect();
+        let place = |row: u32| (u64::from(row % 7) << 60, (row % 3, row));
+        for (row, scores) in (0..).zip(&rows) {
+            let ((hash, place), _) = (place(row), ladder.climb(|arm| scores[arm]));
+            splits[place.0 as usize].upgrades.extend(ladder.upgrades.iter().map(|step| (step.key(hash, place), step.from, step.to)));
+        }
+        let mut window = Window::default();
+        let cutoff = (0..Window::PASSES).find_map(|_| {
+            let mut bids = Bids::default();
+            splits.iter().for_each(|offers| bids.merge(Bids::of(offers, &COSTS, &window)));
+            match bids.narrow(&window, budget, 0.0).unwrap() {
+                Narrowed::Found(cutoff) => return Some(cutoff),
+                Narrowed::To(narrower) => window = narrower,
+            }
+            None
+        });
+        let cutoff = cutoff.unwrap();
+
+        let mut sorted: Vec<_> = splits.into_iter().flat_map(|offers| offers.upgrades).collect();
+        sorted.sort();
+        let mut given = [500, 0, 0, 0];
+        let first_left_out = sorted.into_iter().find(|&(_, from, to)| {
+            given[from.index()] -= 1;
+            given[to.index()] += 1;
+            Money::spent(&COSTS, &given) > Money::of(budget)
+        });
+        prop_assert_eq!(cutoff.key, first_left_out.map_or(u128::MAX, |(key, ..)| key));
+
+        for (row, scores) in (0..).zip(&rows) {
+            let (hash, place) = place(row);
+            let chosen = ladder.choose(|arm| scores[arm], |step| step.key(hash, place) < cutoff.key);
+            let priced = |arm: usize| scores[arm] - COSTS[arm] * (1.0 + f64::from(cutoff.shadow_price()));
+            prop_assert!((0..4).all(|arm| priced(arm) <= priced(chosen.index()) + 1e-6));
+        }
+    }
+}

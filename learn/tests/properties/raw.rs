@@ -1,0 +1,188 @@
+//! Small random experiments, as raw rows and as the blocks and histograms that learning makes of them.
+
+use policyjob_learn::block::{self, Block, Division, Format};
+use policyjob_learn::contract::Contract;
+use policyjob_learn::decision::{Decision, Goal};
+use policyjob_learn::footing::{Footing, Survey};
+use policyjob_learn::histogram::{Histogram, Reader};
+use policyjob_learn::labels::{Basis, Labels};
+use policyjob_learn::learner::Learner;
+use policyjob_learn::profile::{Conclusion, FeatureRequest, Profile, Request};
+use policyjob_learn::search::Searcher;
+use policyjob_learn::split::{Side, Split};
+use policyjob_learn::table::{Column, Rows};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const ARMS: [&str; 4] = ["a", "b", "control", "rare"];
+pub const CONTROL: usize = 2;
+pub const CATEGORIES: [&str; 5] = ["p", "q", "r", "s", "t"];
+pub const COSTS: [f64; 4] = [0.05, 0.125, 0.0, 0.0];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Raw {
+    pub category: Option<&'static str>,
+    pub numbers: [f32; 2],
+    pub arm: usize,
+    pub outcome: f64,
+    pub weight: f64,
+}
+
+/// Whole-numbered values, so that many lie on a boundary. `size` picks the width of the packed cells.
+pub fn raw_rows(seed: u64, size: Option<f64>) -> Vec<Raw> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let (missing, heaviest) = ([0.0, 0.1, 0.5][rng.random_range(0..3)], [1, 5][rng.random_range(0..2)]);
+    let row = |index: usize| Raw {
+        category: (index < 4 || !rng.random_bool(missing)).then(|| CATEGORIES[rng.random_range(0..5)]),
+        numbers: [(); 2].map(|()| if rng.random_bool(missing) { f32::NAN } else { rng.random_range(-4..9) as f32 }),
+        arm: match index {
+            ..4 => index,
+            _ if rng.random_bool(0.02) => 3,
+            _ => rng.random_range(0..3),
+        },
+        outcome: match size {
+            None => f64::from(rng.random_bool(0.4)),
+            Some(size) if index == 0 => size,
+            Some(_) => f64::from(rng.random_range(-4000..4000)) / 8.0,
+        },
+        weight: rng.random_range(1..=heaviest).into(),
+    };
+    (0..160).map(row).collect()
+}
+
+pub struct Locked {
+    pub contract: Contract,
+    footing: Footing,
+    decision: Decision,
+    blocks: Vec<Block>,
+}
+
+impl Locked {
+    pub fn new(raw: &[Raw], blocks: usize) -> Self {
+        let numbers = |index: usize| Column::Numbers(raw.iter().map(|row| row.numbers[index]).collect());
+        let format = Format { features: 3, weighted: raw.iter().any(|row| row.weight != 1.0) };
+        let rows = Rows {
+            features: vec![numbers(0), numbers(1), Column::Texts(raw.iter().map(|row| row.category).collect())],
+            arms: raw.iter().map(|row| ARMS[row.arm]).collect(),
+            outcomes: raw.iter().map(|row| row.outcome).collect(),
+            ids: None,
+            weightings: raw.iter().filter(|_| format.weighted).map(|row| [row.weight as f32, 1.0]).collect(),
+        };
+        let mut features = ["x0", "x1", "z"].map(|name| FeatureRequest { name: name.into(), ..Default::default() });
+        features[1].boundaries = Some(vec![-0.0, 2.5, 3.0, 7.0, 50.0]);
+        let request =
+            Request { features: features.into(), control: "control".into(), max_bins: 6, ..Default::default() };
+        let mut profile = Profile::new(3);
+        profile.add(&request, &rows, &|_| String::new());
+        let Ok(Conclusion::Contract(contract)) = profile.conclude(&request) else { panic!("no contract") };
+        let (mut pieces, mut survey) = (vec![Vec::new(); blocks], Survey::new(contract.arms.len()));
+        block::scatter(&contract, &rows, &mut pieces).unwrap();
+        let gather = |piece: &Vec<u8>| {
+            let [training, _] = block::gather(format, &[piece], Division { has_id: false, seed: 0, holdout: 0.0 });
+            let block = Block::new(training.into(), format);
+            survey.merge(&Survey::of(&block, &Labels::given(&block), contract.arms.len(), f64::MAX));
+            block
+        };
+        let blocks = pieces.iter().map(gather).collect();
+        let decision = Decision { costs: COSTS.into(), ..Decision::new(Goal::Maximize, 4) };
+        Self { footing: survey.conclude(Basis::Given).unwrap(), contract, decision, blocks }
+    }
+
+    pub fn searcher<'a>(&'a self, learner: &'a Learner) -> Searcher<'a> {
+        Searcher { contract: &self.contract, learner, footing: &self.footing, decision: &self.decision }
+    }
+
+    /// The merged histogram of the rows whose bins `pick` accepts.
+    pub fn histogram(&self, feature: usize, pick: impl Fn(&[u8]) -> bool) -> Histogram {
+        let mut histogram = Histogram::default();
+        histogram.reset(&self.contract, feature);
+        for block in &self.blocks {
+            let rows: Vec<u32> =
+                (0..).zip(block.bins().chunks(3)).filter(|(_, bins)| pick(bins)).map(|(row, _)| row).collect();
+            let (labels, mut parts) = (Labels::given(block).quantise(block, &self.footing.units), [Vec::new()]);
+            labels.count(&self.contract, block, &rows, &[vec![feature]], &mut parts);
+            let mut reader = Reader::new(&parts[0]);
+            reader.next_node().unwrap();
+            reader.add_to(&mut histogram).unwrap();
+        }
+        histogram
+    }
+
+    /// A split as a test of raw values.
+    pub fn test(&self, split: Split) -> Test {
+        let (index, missing_left) = (usize::from(split.feature), split.missing == Side::Left);
+        let feature = &self.contract.features[index];
+        match feature.is_category() {
+            true => by_category(split.categories(feature).into_iter().cloned().collect(), missing_left),
+            false => by_number(index, split.threshold(feature).unwrap_or(f32::INFINITY), missing_left),
+        }
+    }
+
+    /// Every way to divide rows on a feature: at each boundary, or by each subset of the categories.
+    pub fn tests(&self, feature: usize) -> Vec<Test> {
+        let with_missing = |left: bool| -> Vec<Test> {
+            match &self.contract.features[feature].binning {
+                policyjob_learn::contract::Binning::Number { boundaries, .. } => {
+                    boundaries.iter().chain([&f32::INFINITY]).map(|&limit| by_number(feature, limit, left)).collect()
+                }
+                _ => {
+                    let subset = |mask: u8| {
+                        (0..5).filter(|bit| mask >> bit & 1 == 1).map(|bit| CATEGORIES[bit].into()).collect()
+                    };
+                    (0..32).map(|mask| by_category(subset(mask), left)).collect()
+                }
+            }
+        };
+        [false, true].into_iter().flat_map(with_missing).collect()
+    }
+}
+
+/// Whether a row goes left.
+pub type Test = Box<dyn Fn(&Raw) -> bool>;
+
+fn by_number(feature: usize, threshold: f32, missing_left: bool) -> Test {
+    Box::new(move |row| if row.numbers[feature].is_nan() { missing_left } else { row.numbers[feature] <= threshold })
+}
+
+pub fn by_category(left: Vec<String>, missing_left: bool) -> Test {
+    Box::new(move |row| row.category.map_or(missing_left, |category| left.iter().any(|name| name == category)))
+}
+
+pub fn count(rows: &[Raw], arm: usize) -> u64 {
+    rows.iter().filter(|row| row.arm == arm).count() as u64
+}
+
+pub fn weight(rows: &[Raw], arm: usize) -> f64 {
+    rows.iter().filter(|row| row.arm == arm).map(|row| row.weight).sum()
+}
+
+pub fn mean(rows: &[Raw], arm: usize) -> f64 {
+    rows.iter().filter(|row| row.arm == arm).map(|row| row.weight * row.outcome).sum::<f64>() / weight(rows, arm)
+}
+
+/// The arms with enough rows to be split.
+pub fn active(learner: &Learner, rows: &[Raw]) -> Vec<usize> {
+    (0..4).filter(|&arm| count(rows, arm) >= 2 * learner.min_arm_rows).collect()
+}
+
+/// The two sides of a test, if each has enough rows, and enough of each of `arms`.
+pub fn divide(learner: &Learner, arms: &[usize], rows: &[Raw], test: &Test) -> Option<[Vec<Raw>; 2]> {
+    let sides: [Vec<Raw>; 2] = rows.iter().partition::<Vec<Raw>, _>(|row| test(row)).into();
+    let valid = |side: &Vec<Raw>| {
+        side.len() as u64 >= learner.min_leaf_rows && arms.iter().all(|&arm| count(side, arm) >= learner.min_arm_rows)
+    };
+    sides.iter().all(valid).then_some(sides)
+}
+
+/// A function from some of `all` rows to their doubly robust net value under the best of `arms`, row by row.
+pub fn best_value(all: &[Raw], arms: &[usize]) -> impl Fn(&[Raw]) -> f64 {
+    let total: f64 = all.iter().map(|row| row.weight).sum();
+    let arms: Vec<_> = arms.iter().map(|&arm| (arm, mean(all, arm), weight(all, arm) / total)).collect();
+    move |rows| {
+        let value = |&(arm, mean, share): &(usize, f64, f64)| {
+            let robust = |row: &Raw| mean + if row.arm == arm { (row.outcome - mean) / share } else { 0.0 };
+            rows.iter().map(|row| row.weight * (robust(row) - COSTS[arm])).sum::<f64>() / total
+        };
+        arms.iter().map(value).fold(f64::MIN, f64::max)
+    }
+}

@@ -1,0 +1,164 @@
+//! What a policy is said to be worth, on experiments whose truth is known.
+
+use rand::Rng;
+use serde_json::{Value, json};
+
+use crate::support::table::Table;
+use crate::support::{Lab, Outcome, auto_spec, with};
+
+fn run(lab: &Lab, table: &Table, changes: Value) -> Outcome {
+    lab.run(&with(with(auto_spec(lab.write("data.csv", table.csv())), json!({"train": {"features": ["x"]}})), changes))
+}
+
+#[track_caller]
+pub fn assert_near(estimate: &Value, truth: f64, largest_error: f64) {
+    let [value, error] = ["value", "standardError"].map(|field| estimate[field].as_f64().unwrap());
+    assert!((value - truth).abs() < 3.0 * error && error < largest_error, "{estimate} against {truth}");
+}
+
+fn column(points: &Value, field: &str) -> Vec<f64> {
+    points.as_array().unwrap().iter().map(|point| point[field].as_f64().unwrap()).collect()
+}
+
+/// Rows with a high x do better anyway, and get the offer more often. It adds 1 below x = 0.5, and takes 2 above.
+fn confounded() -> Table {
+    Table::drawn("x,p,arm,y", 20_000, |rng| {
+        let x = f64::from(rng.random_range(0..1000)) / 1000.0;
+        let (chance, effect) = (0.1 + 0.8 * x, if x < 0.5 { 1.0 } else { -2.0 });
+        let (arm, chance, effect) =
+            if rng.random_bool(chance) { ("offer", chance, effect) } else { ("none", 1.0 - chance, 0.0) };
+        format!("{x},{chance},{arm},{}", 10.0 * x + effect + rng.random_range(-1.0..1.0))
+    })
+}
+
+#[test]
+fn estimated_and_logged_chances_both_undo_confounding() {
+    let (lab, table) = (Lab::new(), confounded());
+    for treatment in [json!({"assignment": "Observational"}), json!({"probabilityColumn": "p"})] {
+        for kind in ["Auto", "Tree", "OptimalTree"] {
+            let outcome = run(&lab, &table, json!({"train": {"treatment": treatment, "learner": {"kind": kind}}}));
+            let evaluation = outcome.evaluation();
+            assert_near(&evaluation["treatments"]["offer"]["effect"], -0.5, 0.05);
+            assert_near(&evaluation["policy"], 5.495, 0.06);
+            assert_near(&evaluation["overBestArm"], 0.5, 0.03);
+            assert!(evaluation["verdict"] == "Personalize" && !outcome.warnings().contains("randomised"));
+        }
+    }
+}
+
+#[test]
+fn weights_say_how_much_rows_count() {
+    // The offer adds 1 for nine rows in ten, and takes 1 from the tenth, which weighs 27.
+    let table = Table::drawn("x,w,arm,y", 20_000, |rng| {
+        let (heavy, offer) = (rng.random_bool(0.1), rng.random_bool(0.5));
+        let (weight, effect) = if heavy { (27, -1.0) } else { (1, 1.0) };
+        format!(
+            "{},{weight},{},{}",
+            rng.random_range(0..5),
+            ["none", "offer"][usize::from(offer)],
+            f64::from(offer) * effect
+        )
+    });
+    let lab = Lab::new();
+    for (weight, effect, action) in [(json!(null), 0.8, "offer"), (json!("w"), -0.5, "none")] {
+        for kind in ["Auto", "Forest"] {
+            let outcome = run(&lab, &table, json!({"train": {"weight": weight, "learner": {"kind": kind}}}));
+            assert_near(&outcome.evaluation()["treatments"]["offer"]["effect"], effect, 0.08);
+            assert_eq!(outcome.result()["decision"]["actions"][action], 20_000);
+        }
+    }
+}
+
+#[test]
+fn bad_weights_and_chances_are_refused_by_line_and_weightless_rows_are_skipped() {
+    let lab = Lab::new();
+    let with_first = |cell: &str, train: Value| {
+        let rows = (0..400).map(|row| {
+            format!("{},{},{},{}", row % 5, ["none", "offer"][row % 2], row % 3, if row == 0 { cell } else { "0.5" })
+        });
+        run(&lab, &Table::of("x,arm,y,f", rows), json!({"train": train}))
+    };
+    let (weight, chance) = (json!({"weight": "f"}), json!({"treatment": {"probabilityColumn": "f"}}));
+    for (cell, train, cause) in [
+        ("-1", &weight, "weight is -1"),
+        ("", &weight, "weight is missing"),
+        ("0", &chance, "probability is 0"),
+        ("50", &chance, "probability is 50"),
+    ] {
+        let outcome = with_first(cell, train.clone());
+        assert!(
+            outcome.failure().contains(&format!("line 2, column \"f\": the {cause}, and must be")),
+            "{}",
+            outcome.errors
+        );
+    }
+    assert_eq!(with_first("0", weight).result()["rows"]["skipped"], 1);
+}
+
+#[test]
+fn copies_of_a_unit_do_not_narrow_the_interval() {
+    let (lab, once) = (Lab::new(), Table::experiment(2000, 1));
+    let tenfold = Table { names: once.names.clone(), rows: once.rows.iter().cycle().take(20_000).cloned().collect() };
+    let error = |table| {
+        let train = json!({"features": ["x0"], "id": "id", "learner": {"kind": "Tree", "criterion": "Euclidean", "maxDepth": 1}});
+        run(&lab, table, json!({"train": train})).result()["evaluation"]["arms"]["mail"]["standardError"]
+            .as_f64()
+            .unwrap()
+    };
+    assert!((error(&tenfold) / error(&once) - 1.0).abs() < 0.05);
+}
+
+#[test]
+fn a_harmful_offer_has_negative_curves_and_goes_to_nobody_unless_less_is_better() {
+    let table = Table::drawn("x,arm,y", 20_000, |rng| {
+        let (arm, chance) = if rng.random() { ("offer", 0.2) } else { ("none", 0.4) };
+        format!("{},{arm},{}", rng.random_range(0..50), u8::from(rng.random_bool(chance)))
+    });
+    let lab = Lab::new();
+    for (goal, sign, treated) in [("Maximize", -1.0, 0), ("Minimize", 1.0, 20_000)] {
+        let outcome = run(&lab, &table, json!({"train": {"outcome": {"goal": goal}}}));
+        let (evaluation, result) = (outcome.evaluation(), outcome.result());
+        assert_near(&evaluation["treatments"]["offer"]["effect"], -0.2, 0.02);
+        for curve in ["qini", "uplift"] {
+            assert!(
+                column(&evaluation["treatments"]["offer"]["curves"]["points"], curve)[1..]
+                    .iter()
+                    .all(|height| height * sign > 0.0)
+            );
+        }
+        assert_eq!(
+            (&result["decision"]["actions"]["offer"], &evaluation["verdict"]),
+            (&json!(treated), &json!("SingleArm"))
+        );
+        assert!(result["rootSplit"].is_null(), "nothing varies, so the default falls back to one arm");
+    }
+}
+
+#[test]
+fn deciles_spend_and_importance_show_what_was_planted() {
+    let table = Table::drawn("x,noise,arm,y", 30_000, |rng| {
+        let (x, offer) = (rng.random_range(0..100), rng.random_bool(0.5));
+        let outcome = f64::from(offer) * f64::from(x) / 100.0 + rng.random_range(0.0..1.0);
+        format!("{x},{},{},{outcome}", rng.random_range(0..100), ["none", "offer"][usize::from(offer)])
+    });
+    let lab = Lab::new();
+    let evaluation =
+        run(&lab, &table, json!({"train": {"features": ["x", "noise"]}, "decision": {"costs": {"offer": 0.5}}}))
+            .evaluation();
+    let curves = &evaluation["treatments"]["offer"]["curves"];
+    for field in ["predicted", "observed"] {
+        let effects = column(&curves["deciles"], field);
+        assert!(
+            effects.len() == 10 && (0..10).all(|tenth| (effects[tenth] - (0.95 - tenth as f64 / 10.0)).abs() < 0.09),
+            "{effects:?}"
+        );
+    }
+    assert!(curves["qiniArea"].as_f64().unwrap() > 0.1 && curves["upliftArea"].is_null());
+    // Treating the top half costs 0.25 a row, and adds 0.125 to the 0.5 that comes anyway.
+    let [spend, value] = ["spend", "value"].map(|field| column(&evaluation["valueBySpend"], field));
+    assert!(spend[0] == 0.0 && (spend[spend.len() - 1] - 0.25).abs() < 0.03 && spend.is_sorted());
+    assert!((value[0] - evaluation["arms"]["none"]["value"].as_f64().unwrap()).abs() < 1e-9);
+    assert!((value[value.len() - 1] - evaluation["policy"]["value"].as_f64().unwrap()).abs() < 1e-9);
+    assert_near(&evaluation["policy"], 0.625, 0.01);
+    assert!(evaluation["importance"][0][0] == "x" && evaluation["importance"][0][1].as_f64().unwrap() > 0.9);
+}

@@ -1,0 +1,58 @@
+//! A booster's saved rounds, and the residuals that they leave on a block.
+
+use std::sync::Mutex;
+
+use policyjob_learn::boost::{Model, Round, State};
+
+use super::kept::Part;
+use super::{Context, Made};
+use crate::failure::Result;
+use crate::lock;
+use crate::output::work::Name;
+use crate::storage::overlapped;
+use crate::task::{History, Output};
+
+/// A booster's rounds from `first` on.
+fn rounds_from(context: &Context, booster: u16, history: &History, first: u32) -> Result<Vec<Round>> {
+    let (work, start) = (context.work(), (first / History::SEGMENT).min(history.segments));
+    let segments: Vec<u32> = (start..history.segments).collect();
+    let saved = overlapped(&segments, |&segment| work.load::<Vec<Round>>(Name::Segment(booster, segment)))?;
+    let (saved, skip) = (saved.into_iter().flatten(), (first - start * History::SEGMENT) as usize);
+    let recent = history.recent.iter().skip(first.saturating_sub(history.segments * History::SEGMENT) as usize);
+    Ok(saved.skip(skip).chain(recent.map(|round| Round::clone(round))).collect())
+}
+
+pub fn save(context: &Context, booster: u16, history: &History) -> Result<Made> {
+    context.work().save(Name::Segment(booster, history.segments), &history.recent)?;
+    Ok(Output::Done.into())
+}
+
+pub fn keep(context: &Context, booster: u16, history: &History, kept: u32, gain: f64) -> Result<Made> {
+    let mut rounds = rounds_from(context, booster, history, 0)?;
+    rounds.truncate(kept as usize);
+    context.work().save(Name::Model(booster), &Model { rounds, gain })?;
+    Ok(Output::Done.into())
+}
+
+/// Hands `take` the block's residuals after the rounds of `history`.
+pub fn with_state<T>(context: &Context, id: u16, history: &History, take: impl FnOnce(&mut State) -> T) -> Result<T> {
+    let fresh = || -> Result<State> {
+        let method = context.method()?;
+        let booster = &method.boosters[usize::from(id)];
+        let basis = method.basis(booster.target);
+        let (footing, labels) = (context.footing(basis)?, context.labels(basis)?);
+        Ok(State::new(booster, &footing, context.training_rows()?, &labels, context.experiment()?.cap()))
+    };
+    let kept = context.part(Part::Residuals(id), || {
+        let state = fresh()?;
+        let bytes = state.bytes();
+        Ok((Mutex::new(state), bytes))
+    })?;
+    // The residuals hold on to the rows, so the rows must count as in use for as long as they do.
+    context.training_rows()?;
+    let (mut kept, mut own) = (lock(&kept), None);
+    // A late attempt at an earlier round must not set back what later rounds use.
+    let state = if kept.rounds() > history.rounds() { own.insert(fresh()?) } else { &mut *kept };
+    state.apply(context.executor.kernel, &rounds_from(context, id, history, state.rounds())?);
+    Ok(take(state))
+}

@@ -1,0 +1,53 @@
+//! The search for an `OptimalTree` of depth 2, one root feature to a task.
+
+use policyjob_learn::boost::Target;
+use policyjob_learn::histogram::{Histogram, Reader};
+use policyjob_learn::optimal::Rooted;
+use policyjob_learn::search::Searcher;
+
+use super::exchange::FAN_IN;
+use super::{Context, Made};
+use crate::failure::Result;
+use crate::task::Output;
+
+/// Makes one block for each feature, which has a node for each bin of the root.
+pub fn count(context: &Context, root: usize) -> Result<Made> {
+    let (contract, block, labels) = (&context.experiment()?.contract, &*context.training_rows()?, context.quantised()?);
+    let mut by_bin = vec![Vec::new(); contract.features[root].bins()];
+    (0..).zip(block.columns().column(root)).for_each(|(row, &bin)| by_bin[usize::from(bin)].push(row));
+    let groups: Vec<Vec<usize>> = (0..contract.features.len()).map(|feature| vec![feature]).collect();
+    let mut parts = vec![Vec::new(); groups.len()];
+    by_bin.iter().for_each(|rows| labels.count(contract, block, rows, &groups, &mut parts));
+    Ok(Made::blocks(parts))
+}
+
+/// A feature's histogram in each bin of the root.
+fn merged(
+    context: &Context,
+    Searcher { contract, .. }: Searcher,
+    root: usize,
+    feature: usize,
+) -> Result<Vec<Histogram>> {
+    let mut by_bin = vec![Histogram::default(); contract.features[root].bins()];
+    by_bin.iter_mut().for_each(|histogram| histogram.reset(contract, feature));
+    for counts in context.assignment.inputs.chunks(FAN_IN) {
+        for part in context.get(counts.iter().map(|count| (count, feature as u32)))? {
+            let mut reader = Reader::new(&part);
+            by_bin.iter_mut().try_for_each(|histogram| reader.next_node().and_then(|()| reader.add_to(histogram)))?;
+        }
+    }
+    Ok(by_bin)
+}
+
+pub fn search(context: &Context, root: usize) -> Result<Made> {
+    context.with_searcher(Target::Effects, |searcher| {
+        let mut whole = Histogram::default();
+        whole.reset(searcher.contract, root);
+        merged(context, searcher, root, root)?.iter().for_each(|histogram| whole.add(histogram));
+        let mut rooted = Rooted::new(searcher, root, &whole);
+        for feature in 0..searcher.contract.features.len() {
+            rooted.try_children(feature, &merged(context, searcher, root, feature)?);
+        }
+        Ok(Output::Splits(rooted.best().into()).into())
+    })
+}
