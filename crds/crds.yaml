@@ -94,6 +94,7 @@ spec:
                     description: "The format of the scores. Default: Parquet."
                     enum:
                     - Parquet
+                    - Csv
                     - null
                     nullable: true
                     type: string
@@ -126,15 +127,76 @@ spec:
                   input:
                     description: The rows to score. Features are matched by name.
                     properties:
+                      csv:
+                        description: Only to overrule what is detected in text.
+                        nullable: true
+                        properties:
+                          dateOrder:
+                            description: How a date such as 01/02/2024 is read.
+                            enum:
+                            - DayFirst
+                            - MonthFirst
+                            - null
+                            nullable: true
+                            type: string
+                          decimal:
+                            description: The decimal mark. The other of the two may then separate thousands.
+                            enum:
+                            - '.'
+                            - ","
+                            - null
+                            nullable: true
+                            type: string
+                          delimiter:
+                            description: "The one character between values. Detected: a comma, a semicolon, a tab or a bar."
+                            maxLength: 1
+                            minLength: 1
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be one ASCII character other than a quote or a line break
+                              rule: self.matches('^[\\x01-\\x09 !#-~]$')
+                          encoding:
+                            description: "Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252."
+                            maxLength: 40
+                            nullable: true
+                            type: string
+                          nullValues:
+                            description: >-
+                              The spellings of a missing value beside the empty one, in place of NA, NULL,
+                              NaN and the like.
+                            items:
+                              type: string
+                            maxItems: 100
+                            nullable: true
+                            type: array
+                        type: object
+                      derive:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          Further columns, by name, each as a SQL expression. Scoring repeats those that
+                          the policy's features need.
+                        maxProperties: 1000
+                        nullable: true
+                        type: object
                       format:
                         description: "Default: Auto, which tells each file's format from its first bytes."
                         enum:
                         - Auto
                         - Parquet
                         - Csv
+                        - JsonLines
+                        - Arrow
                         - null
                         nullable: true
                         type: string
+                      limit:
+                        description: Takes only the first rows that meet the condition, in the order of the paths.
+                        format: int64
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
                       paths:
                         description: Files, folders and globs.
                         items:
@@ -164,6 +226,12 @@ spec:
                           from the policy.
                         nullable: true
                         type: object
+                      where:
+                        description: A SQL condition that a row must meet.
+                        maxLength: 100000
+                        minLength: 1
+                        nullable: true
+                        type: string
                     required:
                     - paths
                     type: object
@@ -209,6 +277,19 @@ spec:
                     description: Your own split boundaries, by feature. A value on a boundary goes left.
                     nullable: true
                     type: object
+                  contract:
+                    description: >-
+                      An earlier result whose features, arms, categories and boundaries are reused.
+                      Data that breaks them is refused.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                        password or query in it
+                      rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
                   exclude:
                     description: Names or patterns to leave out of the features.
                     items:
@@ -239,15 +320,76 @@ spec:
                   input:
                     description: "The experiment: one row for each time that someone was given an arm."
                     properties:
+                      csv:
+                        description: Only to overrule what is detected in text.
+                        nullable: true
+                        properties:
+                          dateOrder:
+                            description: How a date such as 01/02/2024 is read.
+                            enum:
+                            - DayFirst
+                            - MonthFirst
+                            - null
+                            nullable: true
+                            type: string
+                          decimal:
+                            description: The decimal mark. The other of the two may then separate thousands.
+                            enum:
+                            - '.'
+                            - ","
+                            - null
+                            nullable: true
+                            type: string
+                          delimiter:
+                            description: "The one character between values. Detected: a comma, a semicolon, a tab or a bar."
+                            maxLength: 1
+                            minLength: 1
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be one ASCII character other than a quote or a line break
+                              rule: self.matches('^[\\x01-\\x09 !#-~]$')
+                          encoding:
+                            description: "Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252."
+                            maxLength: 40
+                            nullable: true
+                            type: string
+                          nullValues:
+                            description: >-
+                              The spellings of a missing value beside the empty one, in place of NA, NULL,
+                              NaN and the like.
+                            items:
+                              type: string
+                            maxItems: 100
+                            nullable: true
+                            type: array
+                        type: object
+                      derive:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          Further columns, by name, each as a SQL expression. Scoring repeats those that
+                          the policy's features need.
+                        maxProperties: 1000
+                        nullable: true
+                        type: object
                       format:
                         description: "Default: Auto, which tells each file's format from its first bytes."
                         enum:
                         - Auto
                         - Parquet
                         - Csv
+                        - JsonLines
+                        - Arrow
                         - null
                         nullable: true
                         type: string
+                      limit:
+                        description: Takes only the first rows that meet the condition, in the order of the paths.
+                        format: int64
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
                       paths:
                         description: Files, folders and globs.
                         items:
@@ -277,6 +419,12 @@ spec:
                           from the policy.
                         nullable: true
                         type: object
+                      where:
+                        description: A SQL condition that a row must meet.
+                        maxLength: 100000
+                        minLength: 1
+                        nullable: true
+                        type: string
                     required:
                     - paths
                     type: object

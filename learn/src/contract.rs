@@ -22,7 +22,7 @@ pub const MISSING: u8 = 0;
 pub struct Contract {
     /// In name order.
     pub features: Vec<Feature>,
-    /// The features that are computed from other columns, and their SQL.
+    /// The SQL of the features, and any id, that are computed from a file's columns.
     pub derive: BTreeMap<String, String>,
     pub id: Option<String>,
     pub treatment: String,
@@ -42,10 +42,39 @@ pub struct Feature {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub enum Binning {
-    /// A value's bin is 1 plus the number of boundaries below it. A `binary` feature also takes true and false.
-    Number { boundaries: Vec<f32>, binary: bool },
+    /// A value's bin is 1 plus the number of boundaries below it.
+    Number { boundaries: Vec<f32>, values: Values },
     /// Each of `categories` has a bin, and the `rare` ones share the next.
     Category { categories: Vec<String>, rare: Vec<String> },
+}
+
+/// What the numbers of a feature stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Values {
+    Numbers,
+    /// Training saw only 0 and 1, for which false and true may stand.
+    Binary,
+    /// Days since 1970.
+    Dates,
+}
+
+/// Cells of a category feature that training never saw.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unseen {
+    pub rows: u64,
+    /// Those of them that are numbers.
+    pub numbers: u64,
+}
+
+impl std::ops::AddAssign for Unseen {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { rows: self.rows + other.rows, numbers: self.numbers + other.numbers };
+    }
+}
+
+/// Features are in the order of this key, so that a header's letter case changes nothing.
+pub fn feature_order(name: &str) -> (String, &str) {
+    (text::fold(name), name)
 }
 
 impl Feature {
@@ -61,48 +90,73 @@ impl Feature {
         matches!(self.binning, Binning::Category { .. })
     }
 
+    /// All the categories that it knows, if it has categories.
+    pub fn categories(&self) -> Option<[&[String]; 2]> {
+        if let Binning::Category { categories, rare } = &self.binning { Some([categories, rare]) } else { None }
+    }
+
+    /// A boundary as a person would write it.
+    pub fn spell(&self, boundary: f32) -> String {
+        match self.binning {
+            Binning::Number { values: Values::Dates, .. } => crate::date::format(boundary.into()),
+            _ => boundary.to_string(),
+        }
+    }
+
     /// Writes each cell's bin, extends the rows' `hashes` if any are given, and counts the unseen categories.
-    pub fn bin(&self, column: &Column, bins: &mut [u8], hashes: &mut [u64]) -> Result<u64, BadCell> {
+    pub fn bin(&self, column: &Column, bins: &mut [u8], hashes: &mut [u64]) -> Result<Unseen, BadCell> {
         match &self.binning {
-            Binning::Number { boundaries, binary } => {
-                let values = self.numbers(column, *binary)?;
+            Binning::Number { boundaries, values } => {
+                let values = self.numbers(column, *values)?;
                 bin_numbers(boundaries, &values, bins);
                 extend_hashes(hashes, values.iter().copied().map(number_bits));
-                Ok(0)
+                Ok(Unseen::default())
             }
             Binning::Category { categories, rare } => {
                 let not_text =
                     || BadCell { row: 0, message: format!("column {}: categories must be text", quote(&self.name)) };
-                let names: Vec<_> = column.categories().ok_or_else(not_text)?.collect();
-                let mut unseen = 0;
-                for (bin, name) in bins.iter_mut().zip(&names) {
+                let (names, mut unseen) = (column.categories().ok_or_else(not_text)?, Unseen::default());
+                for (bin, name) in bins.iter_mut().zip(names) {
                     let find = |names: &[String]| names.binary_search_by(|known| Some(known.as_str()).cmp(name)).ok();
                     let place = find(categories).or_else(|| find(rare).map(|_| categories.len()));
-                    unseen += u64::from(name.is_some() && place.is_none());
+                    if let (Some(name), None) = (name, place) {
+                        unseen += Unseen { rows: 1, numbers: name.parse::<f64>().is_ok().into() };
+                    }
                     *bin = place.map_or(MISSING, |place| place as u8 + 1);
                 }
-                extend_hashes(hashes, names.into_iter().map(category_bits));
+                extend_hashes(hashes, names.iter().copied().map(category_bits));
                 Ok(unseen)
             }
         }
     }
 
-    fn numbers<'a>(&self, column: &'a Column, binary: bool) -> Result<Cow<'a, [f32]>, BadCell> {
-        let number = |(row, &cell): (usize, &Option<&str>)| match text::read(cell) {
-            reading @ (Reading::Missing | Reading::Number(_)) => Ok(reading.number()),
-            reading @ Reading::Boolean(_) if binary => Ok(reading.number()),
-            _ => {
-                let (name, cell) = (quote(&self.name), quote(cell.unwrap_or_default()));
-                Err(BadCell {
-                    row,
-                    message: format!("column {name}: {cell} is not a number, and the policy was trained on numbers"),
-                })
-            }
+    fn numbers<'a>(&self, column: &'a Column, wanted: Values) -> Result<Cow<'a, [f32]>, BadCell> {
+        let dates = wanted == Values::Dates;
+        let refuse = |row: usize, cell: String| {
+            let (name, kind) = (quote(&self.name), if dates { "date" } else { "number" });
+            Err(BadCell {
+                row,
+                message: format!("column {name}: {cell} is not a {kind}, and the contract has {kind}s there"),
+            })
         };
-        match column {
-            Column::Numbers(values) => Ok(Cow::Borrowed(values)),
-            Column::Texts(cells) => cells.iter().enumerate().map(number).collect(),
+        let number = |(row, &cell): (usize, &Option<&str>)| match (text::read(cell), wanted) {
+            (reading @ Reading::Missing, _)
+            | (reading @ Reading::Number(_), Values::Numbers | Values::Binary)
+            | (reading @ Reading::Boolean(_), Values::Binary)
+            | (reading @ Reading::Date(_), Values::Dates) => Ok(reading.number()),
+            _ => refuse(row, quote(cell.unwrap_or_default())),
+        };
+        let (values, is_date) = match column {
+            Column::Numbers(values) => (values, false),
+            Column::Dates(values) => (values, true),
+            Column::Texts(cells) => return cells.iter().enumerate().map(number).collect(),
+        };
+        if is_date != dates
+            && let Some(row) = values.iter().position(|value| !value.is_nan())
+        {
+            refuse(row, if is_date { crate::date::format(values[row].into()) } else { values[row].to_string() })?;
         }
+        Ok(Cow::Borrowed(values))
     }
 }
 
@@ -151,7 +205,7 @@ impl Contract {
             refuse!("its arms must be 2 to {} names in order, one of them the control", limits::ARMS);
         }
         if !(1..=limits::FEATURES).contains(&self.features.len())
-            || !rising(self.features.iter().map(|feature| &feature.name))
+            || !rising(self.features.iter().map(|feature| feature_order(&feature.name)))
         {
             refuse!("its features must be 1 to {} names in order", limits::FEATURES);
         }
@@ -172,12 +226,12 @@ impl Contract {
     pub fn signature(&self) -> String {
         let mut signer = Signer::new("contract");
         signer.each(&self.features, |signer, feature| match &feature.binning {
-            Binning::Number { boundaries, binary } => {
-                signer.text(&feature.name).integer(u64::from(*binary));
+            Binning::Number { boundaries, values } => {
+                signer.text(&text::fold(&feature.name)).integer(*values as u64);
                 signer.each(boundaries, |signer, &boundary| signer.number(boundary.into()))
             }
             Binning::Category { categories, rare } => {
-                signer.text(&feature.name).integer(2);
+                signer.text(&text::fold(&feature.name)).integer(3);
                 signer.each(categories, |signer, name| signer.text(name)).each(rare, |signer, name| signer.text(name))
             }
         });
@@ -209,9 +263,12 @@ mod tests {
     #[test]
     fn rare_categories_share_a_bin_and_unseen_ones_are_missing() {
         let binning = Binning::Category { categories: vec!["a".into()], rare: vec!["b".into(), "c".into()] };
-        let column = Column::Texts(vec![Some(" a"), Some("b"), Some("c"), Some("new"), None]);
+        let column = Column::Texts(vec![Some("a"), Some("b"), Some("c"), Some("new"), None]);
         let mut bins = [9; 5];
-        assert_eq!(Feature { name: "f".into(), binning }.bin(&column, &mut bins, &mut []), Ok(1));
+        assert_eq!(
+            Feature { name: "f".into(), binning }.bin(&column, &mut bins, &mut []),
+            Ok(Unseen { rows: 1, numbers: 0 })
+        );
         assert_eq!(bins, [1, 2, 2, MISSING, MISSING]);
     }
 }

@@ -48,7 +48,7 @@ impl Decision {
         self.outcome_value = prices.outcome_value.unwrap_or(self.outcome_value);
         let mut named = BTreeMap::new();
         for (name, &cost) in &prices.costs {
-            let Some(arm) = arms::find("decision.costs", name, arms)? else {
+            let Some(arm) = arms::find("decision.costs", &crate::text::tidy(name), arms)? else {
                 refuse!(
                     "decision.costs: there is no arm {}\n  the arms are: {}{}",
                     quote(name),

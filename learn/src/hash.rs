@@ -2,6 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
+/// What a missing value adds to a row's hash.
+pub const MISSING: u64 = 1 << 63;
+
 /// SplitMix64's output function, a bijection in which every input bit reaches every output bit.
 #[inline]
 pub fn mix(value: u64) -> u64 {

@@ -46,7 +46,7 @@ pub struct Rule {
 fn condition(split: Split, feature: &Feature, side: Side, any_missing: bool) -> String {
     let (name, left) = (&feature.name, side == Side::Left);
     let present = match (&feature.binning, split.threshold(feature)) {
-        (_, Some(threshold)) => format!("{name} {} {threshold}", if left { "<=" } else { ">" }),
+        (_, Some(threshold)) => format!("{name} {} {}", if left { "<=" } else { ">" }, feature.spell(threshold)),
         (Binning::Category { categories, rare }, _)
             if split.categories(feature).len() < categories.len() + rare.len() =>
         {

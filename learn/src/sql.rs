@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::arms::ArmId;
 use crate::budget::Ladder;
-use crate::contract::{Binning, Feature};
+use crate::contract::{Binning, Feature, Values};
 use crate::policy::Policy;
 use crate::scale::Sizes;
 use crate::split::{Cut, Side, Split};
@@ -22,9 +22,14 @@ fn string(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
+/// Where numbers stop rounding down to `boundary`.
+fn rounding_limit(boundary: f32) -> f64 {
+    (f64::from(boundary) + f64::from(boundary.next_up().min(f32::MAX))) / 2.0
+}
+
 /// The test that a number, once rounded to `f32`, is at most `boundary`.
 fn at_most(value: &str, boundary: f32) -> String {
-    let middle = (f64::from(boundary) + f64::from(boundary.next_up().min(f32::MAX))) / 2.0;
+    let middle = rounding_limit(boundary);
     format!("{value} {} {middle:e}", if middle as f32 == boundary { "<=" } else { "<" })
 }
 
@@ -32,10 +37,21 @@ fn at_most(value: &str, boundary: f32) -> String {
 fn bin(feature: &Feature, column: &str, cuts: &BTreeSet<u8>) -> String {
     let text = format!("TRIM(CAST({column} AS VARCHAR))");
     match &feature.binning {
-        Binning::Number { boundaries, binary } => {
+        Binning::Number { boundaries, values } => {
             let last = boundaries.len() + 1;
             let tests = cuts.iter().filter_map(|&bin| Some((bin, boundaries.get(usize::from(bin) - 1)?)));
-            if *binary {
+            if *values == Values::Dates {
+                // Engines share no function of dates, but they print them alike, and in an order that sorts.
+                let moment = format!("REPLACE({text}, 'T', ' ')");
+                let test = |(bin, &boundary)| {
+                    format!(" WHEN {moment} < '{}' THEN {bin}", crate::date::format(rounding_limit(boundary)))
+                };
+                return format!(
+                    "CASE WHEN {text} NOT LIKE '____-__-__%' THEN 0{} WHEN {column} IS NOT NULL THEN {last} ELSE 0 END",
+                    tests.map(test).collect::<String>()
+                );
+            }
+            if *values == Values::Binary {
                 let bin = |value: f32| 1 + boundaries.iter().filter(|&&boundary| boundary < value).count();
                 let (no, yes, word) = (bin(0.0), bin(1.0), format!("LOWER({text})"));
                 let number = format!("CAST({text} AS DOUBLE PRECISION)");

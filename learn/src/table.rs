@@ -1,13 +1,15 @@
 //! Rows as learning takes them: a batch of columns, free of any file format.
 
-use crate::hash;
-use crate::text::{self, Reading};
+use crate::hash::{self, MISSING};
+use crate::text::Reading;
 
 /// One feature's values in a batch.
 #[derive(Clone, Debug)]
 pub enum Column<'a> {
     /// NaN stands for a missing value.
     Numbers(Vec<f32>),
+    /// In days since 1970.
+    Dates(Vec<f32>),
     Texts(Vec<Option<&'a str>>),
 }
 
@@ -29,8 +31,6 @@ pub struct BadCell {
     pub message: String,
 }
 
-const MISSING: u64 = u64::MAX;
-
 /// The hash input of a number, with one spelling for zero and one for missing.
 #[inline]
 pub(crate) fn number_bits(value: f32) -> u64 {
@@ -43,10 +43,10 @@ pub(crate) fn category_bits(value: Option<&str>) -> u64 {
 }
 
 impl Reading<'_> {
-    /// The cell as a feature's value; NaN unless it is a number or a boolean.
+    /// The cell as a feature's value; NaN for a word.
     pub(crate) fn number(self) -> f32 {
         match self {
-            Self::Number(number) => number as f32,
+            Self::Number(number) | Self::Date(number) => number as f32,
             Self::Boolean(value) => f32::from(value),
             Self::Missing | Self::Word(_) => f32::NAN,
         }
@@ -55,11 +55,8 @@ impl Reading<'_> {
 
 impl Column<'_> {
     /// Each cell as a category's name. Numbers have no spelling of their own, so the reader supplies text.
-    pub(crate) fn categories(&self) -> Option<impl Iterator<Item = Option<&str>>> {
-        match self {
-            Self::Numbers(_) => None,
-            Self::Texts(cells) => Some(cells.iter().map(|cell| cell.and_then(text::present))),
-        }
+    pub(crate) fn categories(&self) -> Option<&[Option<&str>]> {
+        if let Self::Texts(cells) = self { Some(cells) } else { None }
     }
 }
 

@@ -55,6 +55,7 @@ fn check_bounds(path: &str, schema: &Value, value: &Value) -> Result<(), Invalid
         Value::Number(number) => (number.as_f64().unwrap_or_default(), "minimum", "maximum", ""),
         Value::String(text) => (text.chars().count() as f64, "minLength", "maxLength", " character(s) long"),
         Value::Array(items) => (items.len() as f64, "minItems", "maxItems", " item(s) long"),
+        Value::Object(fields) => (fields.len() as f64, "minProperties", "maxProperties", " field(s) long"),
         _ => return Ok(()),
     };
     if let Some(low) = schema[low].as_f64().filter(|&low| size < low) {

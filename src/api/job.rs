@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kube::CustomResource;
 use policyjob_learn::profile::ColumnType;
 use policyjob_learn::signature::Signer;
-use policyjob_worker::job::Format;
+use policyjob_worker::job::{Csv, Format, OutputFormat};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -74,8 +74,20 @@ pub struct Input {
     pub paths: Vec<Path>,
     /// Default: Auto, which tells each file's format from its first bytes.
     pub format: Option<Format>,
+    /// A SQL condition that a row must meet.
+    #[serde(rename = "where")]
+    #[schemars(length(min = 1, max = 100_000))]
+    pub filter: Option<String>,
+    /// Further columns, by name, each as a SQL expression. Scoring repeats those that the policy's features need.
+    #[schemars(extend("maxProperties" = 1000))]
+    pub derive: Option<BTreeMap<String, String>>,
+    /// Takes only the first rows that meet the condition, in the order of the paths.
+    #[schemars(range(min = 1))]
+    pub limit: Option<i64>,
     /// The type of a feature, where the guess would be wrong. Scoring takes the types from the policy.
     pub types: Option<BTreeMap<String, ColumnType>>,
+    /// Only to overrule what is detected in text.
+    pub csv: Option<Csv>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -115,11 +127,6 @@ pub struct Output {
     pub path: Path,
     /// The format of the scores. Default: Parquet.
     pub format: Option<OutputFormat>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub enum OutputFormat {
-    Parquet,
 }
 
 /// A short hash of a part of a spec. Unset fields do not enter, so adding one to the API changes no hash.

@@ -9,7 +9,7 @@ use policyjob_learn::limits;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::job::Input;
+use super::job::{Input, Path};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Train {
@@ -32,6 +32,8 @@ pub struct Train {
     /// The share of the rows that is kept out of all fitting, for evaluation. 0 turns it off. Default: 0.2.
     #[schemars(range(min = 0, max = 0.9))]
     pub holdout: Option<f64>,
+    /// An earlier result whose features, arms, categories and boundaries are reused. Data that breaks them is refused.
+    pub contract: Option<Path>,
     /// Your own split boundaries, by feature. A value on a boundary goes left.
     pub boundaries: Option<BTreeMap<String, Boundaries>>,
     /// How the policy is learned.

@@ -1,9 +1,12 @@
 //! The command line. Results go to standard output; progress and logs go to standard error.
 
+mod explain;
+mod init;
 mod pods;
 mod run;
 mod saved;
 mod summary;
+mod verify;
 mod wait;
 
 use std::io::Write;
@@ -33,6 +36,12 @@ struct Arguments {
 enum Command {
     /// Run a PolicyJob on this machine
     Run(run::Arguments),
+    /// Look at some data, and print a commented job to start from
+    Init(init::Arguments),
+    /// Print a job's logical, optimised and physical plan
+    Explain(explain::Arguments),
+    /// Rerun a job under reordering and repartitioning, and compare the signatures
+    Verify(run::JobFile),
     /// Print a result's summary, and its policy as rules
     Show(saved::Place),
     /// Print a policy in another language
@@ -94,6 +103,14 @@ fn note(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
+/// Does work that reads storage on a thread like a task's, which may block and has a deep stack.
+fn blocking<T: Send>(work: impl FnOnce() -> Result<T, Failure> + Send) -> Result<T, Failure> {
+    std::thread::scope(|scope| {
+        let thread = policyjob_worker::pool::thread().spawn_scoped(scope, work)?;
+        thread.join().map_err(|_| Failure::from(policyjob_worker::failure::Failure::bug("a thread failed")))?
+    })
+}
+
 /// A token that SIGTERM or Ctrl-C cancels.
 fn stop_on_signal() -> std::io::Result<CancellationToken> {
     let stop = CancellationToken::new();
@@ -122,8 +139,11 @@ async fn execute(command: Command) -> Result<(), Failure> {
     });
     match command {
         Command::Run(arguments) => run::run(arguments).await,
-        Command::Show(place) => tokio::task::block_in_place(|| saved::show(&place)),
-        Command::Export(arguments) => tokio::task::block_in_place(|| saved::export(&arguments)),
+        Command::Init(arguments) => blocking(|| init::init(&arguments)),
+        Command::Explain(arguments) => explain::explain(arguments).await,
+        Command::Verify(file) => verify::verify(file).await,
+        Command::Show(place) => blocking(|| saved::show(&place)),
+        Command::Export(arguments) => blocking(|| saved::export(&arguments)),
         Command::Wait(arguments) => wait::wait(arguments).await,
         Command::Crds => Ok(print(crate::api::crd::yaml()?)?),
         Command::Completions { shell } => {

@@ -1,15 +1,18 @@
-//! `policyjob run`.
+//! `policyjob run`, and the loading and running of a job file that other commands share.
 
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use policyjob_worker::job::Job;
+use policyjob_worker::meter::Meter;
 use policyjob_worker::tasks::Resources;
 
 use super::{Failure, kernel, note, pods, stop_on_signal, summary};
 use crate::api::job::PolicyJobSpec;
+use crate::api::status::PolicyJobStatus;
 use crate::api::{check, yaml};
 use crate::driver::View;
 use crate::local::{self, Options};
@@ -18,22 +21,29 @@ use crate::plan::layout::Tuning;
 /// More than the API server takes.
 const MAX_FILE_BYTES: u64 = 3 << 20;
 
+/// A job file, and how to run it on this machine.
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct JobFile {
     /// The PolicyJob. Its relative paths start at this file's folder
     #[arg(value_name = "JOB.yaml")]
     file: PathBuf,
     /// Threads, for each worker [default: all cores, divided among the workers]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    job: JobFile,
     /// Use this many worker processes and a shuffle process, as a cluster would
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     workers: Option<u16>,
     /// Print the job's status as JSON, in place of the summary
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    tuning: Tuning,
 }
 
 /// A file's text, in UTF-8 or, as kubectl also takes it, in UTF-16 with a byte order mark.
@@ -52,34 +62,57 @@ fn text(file: &Path) -> anyhow::Result<String> {
     .context("it is not UTF-8 text")
 }
 
-fn load(file: &Path, tuning: &Tuning) -> anyhow::Result<(String, PolicyJobSpec, Job)> {
-    let (name, spec) = check::job(yaml::documents(&text(file)?)?)?;
-    let folder = std::path::absolute(file)?.parent().context("it has no folder")?.canonicalize()?;
-    let job = crate::plan::job(&spec, Some(&folder), tuning)?;
-    Ok((name, spec, job))
+/// A job that is ready to run.
+#[derive(Clone)]
+pub struct Loaded {
+    pub name: String,
+    spec: PolicyJobSpec,
+    pub job: Job,
+    pub options: Options,
 }
 
-/// A bar on a terminal, and elsewhere a line for each stage.
-fn progress(bar: &ProgressBar) -> impl FnMut(&View) {
+impl JobFile {
+    pub fn load(&self, workers: Option<usize>) -> Result<Loaded, Failure> {
+        let read = || {
+            let (name, spec) = check::job(yaml::documents(&text(&self.file)?)?)?;
+            let folder = std::path::absolute(&self.file)?.parent().context("it has no folder")?.canonicalize()?;
+            let job = crate::plan::job(&spec, Some(&folder), &self.tuning)?;
+            anyhow::Ok((name, spec, job))
+        };
+        let (name, spec, job) = read().with_context(|| self.file.display().to_string()).map_err(Failure::Usage)?;
+        let threads = self.threads.map_or_else(|| (pods::cores() / workers.unwrap_or(1)).clamp(1, 256), usize::from);
+        let resources = Resources { kernel: kernel()?, cache_bytes: pods::local_cache_bytes() };
+        Ok(Loaded { name, spec, job, options: Options { threads, workers, tuning: self.tuning, resources } })
+    }
+}
+
+impl Loaded {
+    /// Runs the job with a progress bar. What runs in this process is added to `meter`.
+    pub async fn run(self, meter: Arc<Meter>, quiet: bool) -> Result<PolicyJobStatus, Failure> {
+        let bar = ProgressBar::new(1000)
+            .with_style(ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}% {elapsed}")?);
+        let status =
+            local::run(&self.spec, self.job, self.options, meter, stop_on_signal()?.cancelled(), progress(&bar, quiet))
+                .await;
+        bar.finish_and_clear();
+        Ok(status?)
+    }
+}
+
+/// A bar on a terminal, and elsewhere a line for each stage, unless it is to be `quiet`.
+fn progress(bar: &ProgressBar, quiet: bool) -> impl FnMut(&View) {
     let mut shown = None;
     move |view| {
         bar.set_position((view.progress * 1000.0) as u64);
         bar.set_message(view.stage.to_string());
-        if !std::io::stderr().is_terminal() && shown.replace(view.stage) != Some(view.stage) {
+        if !quiet && !std::io::stderr().is_terminal() && shown.replace(view.stage) != Some(view.stage) {
             note(format_args!("{:<8} {:>3.0}%", view.stage, (view.progress * 100.0).floor()));
         }
     }
 }
 
-pub async fn run(Arguments { file, threads, workers, json, tuning }: Arguments) -> Result<(), Failure> {
-    let (name, spec, job) = load(&file, &tuning).with_context(|| file.display().to_string()).map_err(Failure::Usage)?;
-    let workers = workers.map(usize::from);
-    let threads = threads.map_or_else(|| (pods::cores() / workers.unwrap_or(1)).clamp(1, 256), usize::from);
-    let options =
-        Options { threads, workers, tuning, resources: Resources { kernel: kernel()?, cache_bytes: 1 << 30 } };
-    let bar =
-        ProgressBar::new(1000).with_style(ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}% {elapsed}")?);
-    let status = local::run(&spec, job, options, stop_on_signal()?.cancelled(), progress(&bar)).await;
-    bar.finish_and_clear();
-    summary::conclude(&name, &status?, json)
+pub async fn run(Arguments { job, workers, json }: Arguments) -> Result<(), Failure> {
+    let loaded = job.load(workers.map(usize::from))?;
+    let name = loaded.name.clone();
+    summary::conclude(&name, &loaded.run(Arc::default(), false).await?, json)
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use jiff::Timestamp;
 use policyjob_worker::job::Job;
+use policyjob_worker::meter::Meter;
 use policyjob_worker::shuffle::store::Limits;
 use policyjob_worker::tasks::Resources;
 
@@ -43,6 +44,7 @@ pub async fn run(
     spec: &PolicyJobSpec,
     job: Job,
     options: Options,
+    meter: Arc<Meter>,
     interrupted: impl Future<Output = ()>,
     mut watch: impl FnMut(&View),
 ) -> anyhow::Result<PolicyJobStatus> {
@@ -54,7 +56,7 @@ pub async fn run(
     let folder = tempfile::Builder::new().prefix("policyjob-").tempdir().context("cannot make a temporary folder")?;
     let (job, patience) = (Arc::new(job), Patience::of(spec));
     let mut crew: Box<dyn Crew> = match options.workers {
-        None => Box::new(threads::Threads::start(job, patience, options, folder.path())?),
+        None => Box::new(threads::Threads::start(job, patience, options, meter, folder.path())?),
         Some(workers) => Box::new(processes::Processes::start(job, patience, options, workers, folder.path()).await?),
     };
     let (host, mut interrupted, mut counts) =

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use policyjob_worker::job::Job;
+use policyjob_worker::meter::Meter;
 use policyjob_worker::pool::Pool;
 use policyjob_worker::shuffle::Order;
 use policyjob_worker::shuffle::store::Store;
@@ -25,9 +26,17 @@ impl Surroundings for Store {
 pub struct Threads(Arc<Host>);
 
 impl Threads {
-    pub fn start(job: Arc<Job>, patience: Patience, options: Options, folder: &Path) -> anyhow::Result<Self> {
+    pub fn start(
+        job: Arc<Job>,
+        patience: Patience,
+        options: Options,
+        meter: Arc<Meter>,
+        folder: &Path,
+    ) -> anyhow::Result<Self> {
         let store = Arc::new(Store::open(folder.into(), LIMITS)?);
-        let executor = Arc::new(Executor::new(Job::clone(&job), store.clone(), options.resources));
+        let mut executor = Executor::new(Job::clone(&job), store.clone(), options.resources);
+        executor.meter = meter;
+        let executor = Arc::new(executor);
         let (pool, host) = (Pool::new(options.threads)?, Host::start(job, options.tuning, patience, store));
         host.handle(Event::Services(vec![ShuffleService { node: NAME.into(), address: NAME.into() }]));
         let reports = host.clone();

@@ -1,5 +1,7 @@
 //! From a spec to the job that workers run: defaults filled in, and paths made absolute.
 
+pub mod explain;
+pub mod guess;
 pub mod layout;
 
 use std::path::{Component, Path as LocalPath, PathBuf};
@@ -57,7 +59,11 @@ fn input(field: &str, input: &spec::Input, base: Base) -> Result<Input, Invalid>
     Ok(Input {
         paths: input.paths.iter().map(|path| address(field, path, base)).collect::<Result<_, _>>()?,
         format: input.format.unwrap_or_default(),
+        filter: input.filter.clone(),
+        derive: input.derive.clone().unwrap_or_default(),
+        limit: input.limit.map(i64::unsigned_abs),
         types: input.types.clone().unwrap_or_default(),
+        csv: input.csv.clone().unwrap_or_default(),
     })
 }
 
@@ -85,7 +91,7 @@ fn train(train: &train_spec::Train, base: Base) -> Result<Train, Invalid> {
     };
     let set = train.learner.clone().unwrap_or_default();
     let boundaries = train.boundaries.iter().flatten();
-    let train = Train {
+    Ok(Train {
         input: input("train.input.paths", &train.input, base)?,
         id: train.id.clone(),
         features: train.features.clone(),
@@ -98,18 +104,13 @@ fn train(train: &train_spec::Train, base: Base) -> Result<Train, Invalid> {
         observational: train.treatment.assignment == Some(Assignment::Observational),
         goal: train.outcome.goal.unwrap_or_default(),
         holdout: train.holdout.unwrap_or(0.2),
+        contract: train.contract.as_ref().map(|path| address("train.contract", path, base)).transpose()?,
         boundaries: boundaries
             .map(|(name, values)| (name.clone(), values.0.iter().map(|value| value.0 as f32).collect()))
             .collect(),
         max_bins: set.max_bins.unwrap_or(64) as usize,
         learner: learner(&set),
-    };
-    for (place, (field, column)) in train.roles().enumerate() {
-        if let Some((other, _)) = train.roles().take(place).find(|(_, other)| *other == column) {
-            refuse!("{field} and {other} must be different columns");
-        }
-    }
-    Ok(train)
+    })
 }
 
 fn score(score: &spec::Score, base: Base) -> Result<Score, Invalid> {
@@ -129,6 +130,7 @@ pub fn job(spec: &PolicyJobSpec, base: Base, tuning: &Tuning) -> Result<Job, Inv
         prices: Prices { outcome_value: decision.outcome_value, costs, budget: decision.budget },
         score: spec.score.as_ref().map(|set| score(set, base)).transpose()?,
         output: address("output.path", &spec.output.path, base)?,
+        output_format: spec.output.format.unwrap_or_default(),
         split_bytes: tuning.split_bytes,
     })
 }

@@ -1,7 +1,9 @@
 //! Tests that reach into the cluster that `tests/cluster/run` starts: its pod network, its keys and its nodes.
 
+mod store;
+
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use policyjob_worker::protocol::driver_client::DriverClient;
 use policyjob_worker::protocol::from_worker::Message;
@@ -10,10 +12,7 @@ use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::harness::{SYSTEM, Tenant, get, kubectl, leader, name, succeeded, text};
-use crate::support::{Lab, eventually, repository, with};
-
-/// Where pods reach a server that a test starts.
-const HUB: &str = "10.77.0.1";
+use crate::support::{eventually, repository, with};
 
 fn folder() -> PathBuf {
     std::env::var("CLUSTER_DIR").unwrap().into()
@@ -126,78 +125,4 @@ fn the_controller_takes_only_a_current_token_of_the_jobs_own_pod() {
     }
     assert_eq!(call(Some(own), "0/older"), Code::FailedPrecondition);
     theirs.kubectl(&["patch", "pod", "impostor", "--type=merge", "-p", r#"{"metadata": {"finalizers": null}}"#]);
-}
-
-struct Minio(Child);
-
-impl Drop for Minio {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
-    }
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn a_job_uses_s3_with_credentials_from_a_secret_that_reach_no_log_or_status() {
-    const KEYS: [&str; 3] = ["test-key-id", "test-secret-key", "wrong-secret-key"];
-    let (tenant, lab) = (Tenant::new("s3"), Lab::new());
-    std::fs::create_dir_all(lab.path("store/bucket")).unwrap();
-    let mut server = Command::new("minio");
-    server
-        .args(["server", "--quiet", "--address", &format!("{HUB}:9000")])
-        .arg(lab.path("store"))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    let _server = Minio(
-        server
-            .envs([
-                ("MINIO_ROOT_USER", KEYS[0]),
-                ("MINIO_ROOT_PASSWORD", KEYS[1]),
-                ("MINIO_UPDATE", "off"),
-                ("MINIO_BROWSER", "off"),
-            ])
-            .spawn()
-            .unwrap(),
-    );
-    let (job, endpoint) = (tenant.job(5), format!("http://{HUB}:9000"));
-    eventually("the upload", 60, || {
-        let mut curl = Command::new("curl");
-        curl.args([
-            "-sf",
-            "--noproxy",
-            "*",
-            "--aws-sigv4",
-            "aws:amz:us-east-1:s3",
-            "--user",
-            &KEYS[..2].join(":"),
-            "-H",
-            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-        ]);
-        curl.arg("-T")
-            .arg(tenant.folder.join("data.csv"))
-            .arg(format!("{endpoint}/bucket/in/data.csv"))
-            .status()
-            .unwrap()
-            .success()
-            .then_some(())
-    });
-    let input = json!({"input": {"paths": ["s3://bucket/in/"]}});
-    for (name, key) in [("right", KEYS[1]), ("wrong", KEYS[2])] {
-        let data = json!({"AWS_ACCESS_KEY_ID": KEYS[0], "AWS_SECRET_ACCESS_KEY": key, "AWS_ENDPOINT": endpoint, "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1"});
-        tenant.apply_text(
-            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}).to_string(),
-        );
-        let template =
-            json!({"spec": {"containers": [{"name": "worker", "envFrom": [{"secretRef": {"name": name}}]}]}});
-        tenant.apply(name, with(job.clone(), json!({"train": input, "score": input, "output": {"path": "s3://bucket/out"}, "workers": {"template": template}})));
-    }
-    let (right, wrong) = (tenant.wait("right"), tenant.wait("wrong"));
-    assert_eq!(right.bits(), lab.run(&job).bits());
-    assert!(wrong.failure().contains("access was denied; check the credentials"), "{wrong:?}");
-    tenant.patch("right", json!({"trigger": "again"}));
-    assert_eq!(tenant.wait("right").result()["reused"], true);
-    assert!(lab.path("store/bucket/out/latest.json").exists() && !lab.path("store/bucket/out/work").exists());
-    let public =
-        [kubectl(&["-n", SYSTEM, "logs", &leader()]), tenant.kubectl(&["get", "pj,events", "-o", "json"])].concat();
-    assert!(public.contains("s3://bucket/out") && KEYS.iter().all(|key| !public.contains(key)));
 }

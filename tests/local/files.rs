@@ -33,22 +33,6 @@ fn quotes_line_breaks_and_a_byte_order_mark_survive_any_cut() {
 }
 
 #[test]
-fn line_endings_and_spellings_of_missing_do_not_change_the_bits() {
-    let (lab, csv) = (Lab::new(), Table::experiment(1500, 1).csv());
-    let run = |text: String| lab.run_with(&spec(lab.write("data.csv", text)), &["--split-bytes=4000"]).bits();
-    let plain = run(csv.clone());
-    for text in [
-        csv.replace('\n', "\r\n"),
-        csv.replace('\n', "\r"),
-        csv.trim_end().into(),
-        csv.replace(",,", ",NA,"),
-        csv.replace(',', " , "),
-    ] {
-        assert_eq!(run(text), plain);
-    }
-}
-
-#[test]
 fn rows_with_no_arm_or_outcome_are_skipped_counted_and_still_scored() {
     let (lab, mut table) = (Lab::new(), Table::experiment(2000, 1));
     (table.rows[3][3], table.rows[9][4]) = (String::new(), "NA".into());

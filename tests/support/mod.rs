@@ -4,6 +4,7 @@
 #![allow(dead_code)]
 
 pub mod mistakes;
+pub mod reading;
 pub mod table;
 
 use std::path::{Path, PathBuf};
@@ -230,6 +231,17 @@ impl Lab {
         let mut command = Command::new(BINARY);
         command.arg("run").arg(file).arg("--json").env("TMPDIR", self.0.path());
         command
+    }
+
+    /// Runs another command than `run` on a spec, and returns its exit status and all that it printed.
+    pub fn call(&self, arguments: &[&str], spec: &Value) -> (Option<i32>, String) {
+        let output = Command::new(BINARY)
+            .args(arguments)
+            .arg(self.job_file(spec))
+            .env("TMPDIR", self.0.path())
+            .output()
+            .unwrap();
+        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
     pub fn run_file(&self, file: &Path) -> Outcome {

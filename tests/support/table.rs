@@ -115,13 +115,34 @@ impl Table {
     }
 
     pub fn csv(&self) -> String {
-        let mut writer = csv::Writer::from_writer(Vec::new());
+        self.separated(b',')
+    }
+
+    pub fn separated(&self, delimiter: u8) -> String {
+        let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
         [&self.names].into_iter().chain(&self.rows).for_each(|row| writer.write_record(row).unwrap());
         String::from_utf8(writer.into_inner().unwrap()).unwrap()
     }
 
+    /// A table with some of one column's cells changed.
+    pub fn changed(mut self, name: &str, change: impl Fn(&str) -> String) -> Self {
+        let index = self.names.iter().position(|other| other == name).unwrap();
+        self.rows.iter_mut().filter(|row| !row[index].is_empty()).for_each(|row| row[index] = change(&row[index]));
+        self
+    }
+
+    pub fn json_lines(&self) -> String {
+        let value =
+            |cell: &String| serde_json::from_str(cell).unwrap_or_else(|_| serde_json::Value::from(cell.as_str()));
+        let object = |row: &Vec<String>| {
+            let present = self.names.iter().zip(row).filter(|(_, cell)| !cell.is_empty());
+            format!("{}\n", present.map(|(name, cell)| (name.clone(), value(cell))).collect::<serde_json::Value>())
+        };
+        self.rows.iter().map(object).collect()
+    }
+
     /// Each column is of integers, else of `floats`, else of text: the first that fits all its cells.
-    pub fn parquet(&self, floats: DataType, group_rows: usize) -> Vec<u8> {
+    pub fn batch(&self, floats: DataType) -> RecordBatch {
         let column = |name: &String| {
             let text: ArrayRef = Arc::new(
                 self.column(name).into_iter().map(|cell| (!cell.is_empty()).then_some(cell)).collect::<StringArray>(),
@@ -131,10 +152,17 @@ impl Table {
             };
             (name.clone(), typed(&DataType::Int64).or_else(|| typed(&floats)).unwrap_or(text))
         };
-        let batch = RecordBatch::try_from_iter(self.names.iter().map(column)).unwrap();
-        let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group_rows)).build();
-        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
-        writer.write(&batch).unwrap();
-        writer.into_inner().unwrap()
+        RecordBatch::try_from_iter(self.names.iter().map(column)).unwrap()
     }
+
+    pub fn parquet(&self, floats: DataType, group_rows: usize) -> Vec<u8> {
+        parquet(&self.batch(floats), group_rows)
+    }
+}
+
+pub fn parquet(batch: &RecordBatch, group_rows: usize) -> Vec<u8> {
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group_rows)).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    writer.write(batch).unwrap();
+    writer.into_inner().unwrap()
 }

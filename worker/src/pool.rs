@@ -12,6 +12,9 @@ use crate::tasks::Executor;
 
 const THREAD_NAME: &str = "task";
 
+/// Planning SQL recurses deeply. Only the pages that are touched take memory.
+const STACK_BYTES: usize = 256 << 20;
+
 type Work = Box<dyn FnOnce() + Send>;
 
 /// The threads end once the pool is dropped and their tasks are done.
@@ -34,17 +37,20 @@ fn quieten_task_panics() {
     });
 }
 
+/// A thread on which tasks can run.
+pub fn thread() -> std::thread::Builder {
+    quieten_task_panics();
+    std::thread::Builder::new().name(THREAD_NAME.into()).stack_size(STACK_BYTES)
+}
+
 impl Pool {
     pub fn new(threads: usize) -> std::io::Result<Self> {
-        quieten_task_panics();
         let (sender, receiver) = channel::<Work>();
         let receiver = Arc::new(Mutex::new(receiver));
         for _ in 0..threads {
             let receiver = receiver.clone();
             let next = move || lock(&receiver).recv().ok();
-            std::thread::Builder::new()
-                .name(THREAD_NAME.into())
-                .spawn(|| std::iter::from_fn(next).for_each(|work| work()))?;
+            thread().spawn(|| std::iter::from_fn(next).for_each(|work| work()))?;
         }
         Ok(Self(sender))
     }

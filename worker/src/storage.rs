@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::io::ErrorKind;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
@@ -171,16 +172,29 @@ impl Place<'_> {
 type Stores = HashMap<(String, Durability), Arc<dyn ObjectStore>>;
 
 #[derive(Clone, Default)]
-pub struct Storage(Arc<Mutex<Stores>>);
+pub struct Storage {
+    stores: Arc<Mutex<Stores>>,
+    bytes_read: Arc<AtomicU64>,
+}
 
 impl Storage {
+    /// The same storage, with a count of its own.
+    pub fn counting(&self) -> Self {
+        Self { stores: self.stores.clone(), bytes_read: Arc::default() }
+    }
+
+    /// The bytes that [`Self::read_range`] has fetched.
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Ordering::Relaxed)
+    }
+
     fn place<'a>(&self, address: &'a str, durability: Durability) -> Result<Place<'a>> {
         let (root, path) = split(address);
         let unusable = |error: &dyn Error| Failure::Invalid(format!("cannot use the path {address}: {error}"));
         let path = if root.starts_with("http") { Path::from_url_path(path) } else { Path::parse(path) }
             .map_err(|error| unusable(&error))?;
         let key = (root.to_owned(), if root.is_empty() { durability } else { Durability::Lasting });
-        let mut stores = lock(&self.0);
+        let mut stores = lock(&self.stores);
         let store = match stores.get(&key) {
             Some(store) => store.clone(),
             None => stores.entry(key).or_insert(connect(root, durability).map_err(|error| unusable(&error))?).clone(),
@@ -222,6 +236,7 @@ impl Storage {
             return Ok(Bytes::new());
         }
         let place = self.place(&file.address, Durability::Scratch)?;
+        self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
         let options = GetOptions { if_match: file.version.clone(), range: Some(range.into()), ..GetOptions::default() };
         match place.wait(async { place.store.get_opts(&place.path, options).await?.bytes().await }) {
             Ok(bytes) => Ok(bytes),
@@ -275,7 +290,8 @@ pub fn overlapped<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> Result<U> 
         return each(items);
     }
     std::thread::scope(|scope| {
-        let threads: Vec<_> = items.chunks(items.len().div_ceil(8)).map(|chunk| scope.spawn(|| each(chunk))).collect();
+        let spawn = |chunk| crate::pool::thread().spawn_scoped(scope, move || each(chunk)).map_err(Failure::bug);
+        let threads: Vec<_> = items.chunks(items.len().div_ceil(8)).map(spawn).collect::<Result<_>>()?;
         let mut results = Vec::new();
         for thread in threads {
             results.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);

@@ -1,7 +1,7 @@
 //! Random policies and rows, for the kernels' tests and benchmark.
 
 use policyjob_learn::arms::ArmId;
-use policyjob_learn::contract::{Binning, Contract, Feature};
+use policyjob_learn::contract::{Binning, Contract, Feature, Values};
 use policyjob_learn::decision::{Decision, Goal};
 use policyjob_learn::policy::Policy;
 use policyjob_learn::score::Bins;
@@ -28,7 +28,10 @@ impl Forest {
             let binning = if rng.random_bool(self.categories) {
                 Binning::Category { categories: names(self.bins), rare: Vec::new() }
             } else {
-                Binning::Number { boundaries: (1..self.bins).map(|value| value as f32).collect(), binary: false }
+                Binning::Number {
+                    boundaries: (1..self.bins).map(|value| value as f32).collect(),
+                    values: Values::Numbers,
+                }
             };
             Feature { name, binning }
         };

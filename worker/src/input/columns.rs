@@ -1,20 +1,21 @@
 //! From Arrow arrays of any type to the numbers and texts that learning takes.
 
-use std::ops::RangeInclusive;
+use std::borrow::Cow;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{Array, ArrayRef, Float32Array};
+use arrow_array::types::{Float32Type, Float64Type, Int64Type};
+use arrow_array::{Array, ArrayRef, Float32Array, StringArray};
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
+use policyjob_learn::contract::Feature;
 use policyjob_learn::phrase::quote;
-use policyjob_learn::table::{BadCell, Column, Rows};
+use policyjob_learn::profile::{ColumnType, FeatureRequest};
+use policyjob_learn::table::Column;
 use policyjob_learn::text::{self, Reading};
-use policyjob_learn::{hash, limits};
+use policyjob_learn::{date, hash};
 
 use super::Batch;
-use crate::failure::{Failure, Result};
-use crate::job::Train;
+use crate::failure::Result;
 
 fn value_type(array: &dyn Array) -> &DataType {
     match array.data_type() {
@@ -27,20 +28,53 @@ fn holds_numbers(array: &dyn Array) -> bool {
     value_type(array).is_numeric() || matches!(value_type(array), DataType::Boolean | DataType::Null)
 }
 
-/// A column as `f32` or as UTF-8 text.
-pub struct Decoded(ArrayRef);
+/// For dates, times and lengths of time, the units that make a day.
+fn per_day(array: &dyn Array) -> Option<i64> {
+    Some(match value_type(array) {
+        DataType::Date32 => 1,
+        DataType::Date64 => 86_400_000,
+        DataType::Timestamp(unit, _) | DataType::Duration(unit) => match unit {
+            TimeUnit::Second => 86_400,
+            TimeUnit::Millisecond => 86_400_000,
+            TimeUnit::Microsecond => 86_400_000_000,
+            TimeUnit::Nanosecond => 86_400_000_000_000,
+        },
+        _ => return None,
+    })
+}
+
+/// How a feature is read.
+#[derive(Clone, Copy)]
+pub struct Expected<'a> {
+    pub column: &'a str,
+    /// For a category, the names that a contract has. They are no missing values, however they are spelt.
+    pub categories: Option<[&'a [String]; 2]>,
+}
+
+impl<'a> Expected<'a> {
+    pub fn asked(feature: &'a FeatureRequest) -> Self {
+        Self { column: &feature.name, categories: (feature.declared == Some(ColumnType::Category)).then_some([&[]; 2]) }
+    }
+
+    pub fn of(feature: &'a Feature) -> Self {
+        Self { column: &feature.name, categories: feature.categories() }
+    }
+}
+
+/// A feature's column.
+pub enum Decoded {
+    Numbers(Float32Array),
+    Dates(Float32Array),
+    Texts(StringArray),
+}
 
 impl Decoded {
     pub fn column(&self) -> Column<'_> {
-        match self.0.as_primitive_opt::<Float32Type>() {
-            Some(numbers) if numbers.null_count() == 0 => Column::Numbers(numbers.values().to_vec()),
-            Some(numbers) => Column::Numbers(with_nan_for_null(numbers)),
-            None => Column::Texts(self.texts().collect()),
+        match self {
+            Self::Numbers(numbers) => Column::Numbers(with_nan_for_null(numbers)),
+            Self::Dates(days) => Column::Dates(with_nan_for_null(days)),
+            Self::Texts(texts) => Column::Texts(texts.iter().collect()),
         }
-    }
-
-    pub fn texts(&self) -> impl Iterator<Item = Option<&str>> {
-        self.0.as_string_opt::<i32>().into_iter().flatten()
     }
 }
 
@@ -53,153 +87,130 @@ fn with_nan_for_null(numbers: &Float32Array) -> Vec<f32> {
 }
 
 impl Batch<'_> {
-    fn array(&self, name: &str) -> Result<&ArrayRef> {
-        self.find(name).ok_or_else(|| Failure::Invalid(format!("there is no column {} in {}", quote(name), self.file)))
-    }
-
-    pub fn cast(&self, name: &str, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(|error| {
-            Failure::Invalid(format!(
-                "{}, column {}: cannot use its type, {}: {error}",
-                self.file,
-                quote(name),
-                array.data_type()
-            ))
+    pub fn cast(&self, name: &str, to: &DataType) -> Result<ArrayRef> {
+        let array = &self.cells(name)?.array;
+        let cast =
+            super::decode(|| cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }));
+        cast.map_err(|error| {
+            self.refuse_in(name, 0, format_args!("cannot use its type, {}, here or below: {error}", array.data_type()))
         })
     }
 
-    pub fn text(&self, name: &str) -> Result<Decoded> {
-        Ok(Decoded(self.cast(name, self.array(name)?, &DataType::Utf8)?))
+    /// The cells as they are spelt. Bytes that are not text are given in hexadecimal.
+    pub fn text(&self, name: &str) -> Result<StringArray> {
+        let spell = |bytes: &'_ [u8]| str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes), String::from);
+        Ok(match value_type(&self.cells(name)?.array) {
+            kind if kind.is_binary() => {
+                self.cast(name, &DataType::Binary)?.as_binary::<i32>().iter().map(|cell| cell.map(spell)).collect()
+            }
+            _ => self.cast(name, &DataType::Utf8)?.as_string().clone(),
+        })
+    }
+
+    /// The cells without padding, and null where missing. With `respell`, numbers and dates get their usual spelling.
+    fn tidied(&self, name: &str, known: &[&[String]], respell: bool) -> Result<StringArray> {
+        let (texts, spelling) = (self.text(name)?, self.cells(name)?.spelling.filter(|_| respell));
+        let is_known = |null: &&String| known.iter().any(|names| names.binary_search(null).is_ok());
+        let nulls: Vec<&str> = self.nulls.iter().filter(|null| !is_known(null)).map(|null| null.trim()).collect();
+        // Most cells are told from a null by their first byte.
+        let mut starts = [false; 256];
+        nulls.iter().filter_map(|null| null.bytes().next()).for_each(|byte| starts[usize::from(byte)] = true);
+        let tidy = |row: usize| -> Result<Option<Cow<str>>> {
+            let cell = if texts.is_valid(row) { text::tidy(texts.value(row)) } else { return Ok(None) };
+            if cell.bytes().next().is_none_or(|first| starts[usize::from(first)] && nulls.contains(&&*cell)) {
+                return Ok(None);
+            }
+            let respelt = spelling.map_or(Ok(None), |spelling| spelling.respell(&cell));
+            Ok(Some(respelt.map_err(|cause| self.refuse_in(name, row, cause))?.map_or(cell, Cow::Owned)))
+        };
+        for row in 0..texts.len() {
+            if texts.is_valid(row)
+                && !matches!(tidy(row)?, Some(Cow::Borrowed(cell)) if cell.len() == texts.value(row).len())
+            {
+                return (0..texts.len()).map(tidy).collect();
+            }
+        }
+        Ok(texts)
+    }
+
+    /// The cells as names of arms or categories.
+    pub fn names(&self, name: &str) -> Result<StringArray> {
+        self.tidied(name, &[], false)
+    }
+
+    /// The cells as SQL sees text. A whole number has no decimals, whichever type holds it.
+    pub(super) fn for_sql(&self, name: &str, respell: bool) -> Result<StringArray> {
+        if !value_type(&self.cells(name)?.array).is_floating() {
+            return self.tidied(name, &[], respell);
+        }
+        let numbers = self.numbers(name, "value", false)?.into_iter();
+        Ok(numbers.map(|number| (!number.is_nan()).then(|| (number + 0.0).to_string())).collect())
+    }
+
+    fn days(&self, name: &str, per_day: i64) -> Result<impl Iterator<Item = f64> + use<>> {
+        let counts = self.cast(name, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
+        Ok((0..counts.len())
+            .map(move |row| if counts.is_valid(row) { date::days(counts.value(row), per_day) } else { f64::NAN }))
     }
 
     /// A feature's column. Numbers pass through `f64` as their text would, so that both round alike.
-    pub fn feature(&self, name: &str, category: bool) -> Result<Decoded> {
-        let array = self.array(name)?;
-        match array.data_type() {
-            _ if category || !holds_numbers(array) => self.text(name),
-            DataType::Float32 => Ok(Decoded(array.clone())),
-            _ => {
-                let wide = self.cast(name, array, &DataType::Float64)?;
-                Ok(Decoded(std::sync::Arc::new(
-                    wide.as_primitive::<Float64Type>().unary::<_, Float32Type>(|value| value as f32),
-                )))
+    pub fn feature(&self, Expected { column: name, categories }: Expected) -> Result<Decoded> {
+        let array = &self.cells(name)?.array;
+        Ok(match (categories, per_day(array)) {
+            (Some(known), _) => Decoded::Texts(self.tidied(name, &known, false)?),
+            (None, Some(per_day)) => {
+                let days = Float32Array::from_iter_values(self.days(name, per_day)?.map(|days| days as f32));
+                if matches!(value_type(array), DataType::Duration(_)) {
+                    Decoded::Numbers(days)
+                } else {
+                    Decoded::Dates(days)
+                }
             }
+            _ if !holds_numbers(array) => Decoded::Texts(self.tidied(name, &[], true)?),
+            _ => Decoded::Numbers(match array.as_primitive_opt::<Float32Type>() {
+                Some(numbers) => numbers.clone(),
+                None => self.cast(name, &DataType::Float64)?.as_primitive::<Float64Type>().unary(|value| value as f32),
+            }),
+        })
+    }
+
+    /// Each row's number, or NaN. An `f32` is read as it prints, so that it agrees with its CSV text.
+    pub fn numbers(&self, name: &str, what: &str, dates: bool) -> Result<Vec<f64>> {
+        let array = &self.cells(name)?.array;
+        if let Some(per_day) = per_day(array).filter(|_| dates) {
+            return Ok(self.days(name, per_day)?.collect());
         }
+        if holds_numbers(array) && *value_type(array) != DataType::Float32 {
+            let numbers = self.cast(name, &DataType::Float64)?;
+            return Ok(numbers.as_primitive::<Float64Type>().iter().map(|number| number.unwrap_or(f64::NAN)).collect());
+        }
+        let number = |(row, cell): (usize, Option<&str>)| match text::read(cell) {
+            Reading::Missing | Reading::Word("NaN") => Ok(f64::NAN),
+            Reading::Number(number) => Ok(number),
+            Reading::Date(days) if dates => Ok(days),
+            Reading::Boolean(value) => Ok(f64::from(value)),
+            _ => {
+                let cell = quote(cell.unwrap_or_default());
+                Err(self.refuse_in(name, row, format_args!("the {what} {cell} is neither a number nor true or false")))
+            }
+        };
+        self.tidied(name, &[], true)?.iter().enumerate().map(number).collect()
     }
 
     /// A hash of each cell that is the same in every file format. A nested column's are all equal.
     pub fn hashes(&self, name: &str) -> Result<Vec<u64>> {
         if self.find(name).is_none_or(|array| array.data_type().is_nested()) {
-            return Ok(vec![0; self.rows]);
+            return Ok(vec![hash::MISSING; self.rows()]);
         }
         let hash = |cell: Option<&str>| match (cell.and_then(|cell| cell.parse::<i64>().ok()), text::read(cell)) {
             (Some(whole), _) => whole as u64,
-            (_, Reading::Missing) => 1 << 63,
+            (_, Reading::Missing) => hash::MISSING,
             (_, Reading::Number(number)) if number.fract() == 0.0 => number as i64 as u64,
-            (_, Reading::Number(number)) => hash::mix((number as f32).to_bits().into()),
+            (_, Reading::Number(number) | Reading::Date(number)) => hash::mix((number as f32).to_bits().into()),
             (_, Reading::Boolean(value)) => value.into(),
             (_, Reading::Word(word)) => hash::text(word),
         };
-        Ok(self.text(name)?.texts().map(hash).collect())
-    }
-
-    /// The used rows' weights or logged chances, each within `range`; all 1 if there is no such column.
-    fn factors(
-        &self,
-        name: Option<&String>,
-        what: &str,
-        range: RangeInclusive<f64>,
-        used: &[usize],
-    ) -> Result<Vec<f32>> {
-        let Some(name) = name else { return Ok(vec![1.0; used.len()]) };
-        let values = self.numbers(name, what)?;
-        let factor = |&row: &usize| match values[row] {
-            value if range.contains(&value) => Ok(value as f32),
-            value => {
-                let found = if value.is_nan() { "missing".into() } else { value.to_string() };
-                let message = format!(
-                    "column {}: the {what} is {found}, and must be from {:e} to {:e}",
-                    quote(name),
-                    range.start(),
-                    range.end()
-                );
-                Err(self.refuse(BadCell { row, message }))
-            }
-        };
-        used.iter().map(factor).collect()
-    }
-
-    /// Each row's number, or NaN. An `f32` is read as it prints, so that it agrees with its CSV text.
-    fn numbers(&self, name: &str, what: &str) -> Result<Vec<f64>> {
-        let array = self.array(name)?;
-        let refuse = |row, cause: String| {
-            self.refuse(BadCell { row, message: format!("column {}: the {what} {cause}", quote(name)) })
-        };
-        let numbers: Vec<f64> = if holds_numbers(array) && *value_type(array) != DataType::Float32 {
-            let numbers = self.cast(name, array, &DataType::Float64)?;
-            numbers.as_primitive::<Float64Type>().iter().map(|number| number.unwrap_or(f64::NAN)).collect()
-        } else {
-            let number = |(row, cell)| match text::read(cell) {
-                Reading::Missing => Ok(f64::NAN),
-                Reading::Number(number) => Ok(number),
-                Reading::Boolean(value) => Ok(f64::from(value)),
-                Reading::Word(word) => {
-                    Err(refuse(row, format!("{} is neither a number nor true or false", quote(word))))
-                }
-            };
-            self.text(name)?.texts().enumerate().map(number).collect::<Result<_>>()?
-        };
-        match numbers.iter().position(|number| number.abs() > limits::OUTCOME) {
-            Some(row) => Err(refuse(row, format!("{:e} is beyond ±{:e}", numbers[row], limits::OUTCOME))),
-            None => Ok(numbers),
-        }
-    }
-
-    /// Hands `take` the rows that have an arm, an outcome and some weight, and each one's row in the batch.
-    ///
-    /// `features` gives each feature's name and whether it is a category.
-    pub fn experiment(
-        &self,
-        train: &Train,
-        features: &[(&str, bool)],
-        take: impl FnOnce(&Rows, &[usize]) -> Result<()>,
-    ) -> Result<()> {
-        let (arms, outcomes) = (self.text(&train.treatment)?, self.numbers(&train.outcome, "outcome")?);
-        let weights = train.weight.as_ref().map(|name| self.numbers(name, "weight")).transpose()?;
-        let counts = |row: usize| weights.as_ref().is_none_or(|weights| weights[row] != 0.0);
-        let mut rows = Rows::default();
-        let mut used = Vec::new();
-        for (row, (arm, outcome)) in arms.texts().zip(outcomes).enumerate() {
-            if let Some(arm) = arm.and_then(text::present).filter(|_| !outcome.is_nan() && counts(row)) {
-                rows.arms.push(arm);
-                rows.outcomes.push(outcome);
-                used.push(row);
-            }
-        }
-        if train.is_weighted() {
-            let weights = self.factors(train.weight.as_ref(), "weight", limits::WEIGHT, &used)?;
-            let chances = self.factors(train.probability.as_ref(), "probability", limits::CHANCE, &used)?;
-            rows.weightings = weights.into_iter().zip(chances).map(Into::into).collect();
-        }
-        let ids = train.id.as_ref().map(|name| self.text(name).map(|ids| (name, ids))).transpose()?;
-        if let Some((name, ids)) = &ids {
-            let ids: Vec<Option<&str>> = ids.texts().collect();
-            let no_id = |row| self.refuse(BadCell { row, message: format!("column {}: the id is empty", quote(name)) });
-            rows.ids = Some(
-                used.iter()
-                    .map(|&row| ids[row].filter(|id| !id.is_empty()).ok_or_else(|| no_id(row)))
-                    .collect::<Result<_>>()?,
-            );
-        }
-        let decoded: Vec<Decoded> =
-            features.iter().map(|&(name, category)| self.feature(name, category)).collect::<Result<_>>()?;
-        for column in decoded.iter().map(Decoded::column) {
-            rows.features.push(match column {
-                whole if used.len() == self.rows => whole,
-                Column::Numbers(values) => Column::Numbers(used.iter().map(|&row| values[row]).collect()),
-                Column::Texts(cells) => Column::Texts(used.iter().map(|&row| cells[row]).collect()),
-            });
-        }
-        take(&rows, &used)
+        // A kept column is never refused, so one whose spelling is unclear is taken as it stands.
+        Ok(self.tidied(name, &[], true).or_else(|_| self.names(name))?.iter().map(hash).collect())
     }
 }

@@ -48,10 +48,26 @@ fn expand(storage: &Storage, path: &str, output: &str) -> Result<Vec<Pinned>> {
     }
     let own = ["runs/", "work/", "latest/", "latest.json"].map(|name| format!("{output}/{name}"));
     let is_own = |address: &str| own.iter().any(|own| address.starts_with(own) && !path.starts_with(own));
-    let is_hidden = |address: &str| address[folder.len()..].split('/').any(|name| name.starts_with(['.', '_']));
+    let is_hidden = |address: &str| {
+        address[folder.len()..]
+            .split('/')
+            .any(|name| name.starts_with('.') || (name.starts_with('_') && !name.contains('=')))
+    };
     listed.retain(|file| file.size > 0 && !is_hidden(&file.address) && !is_own(&file.address));
     if listed.is_empty() {
         refuse!("no file matches {path}, other than empty or hidden ones");
     }
     Ok(listed)
+}
+
+/// The columns that the `name=value` folders just above a file stand for, as Hive and Spark write them.
+pub(super) fn partitions(address: &str) -> Vec<(String, Option<String>)> {
+    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let folders =
+        address.rsplit('/').skip(1).map_while(|folder| folder.split_once('=').filter(|(name, _)| !name.is_empty()));
+    let column =
+        |(name, value)| (decode(name), Some(decode(value)).filter(|value| value != "__HIVE_DEFAULT_PARTITION__"));
+    let mut columns: Vec<_> = folders.map(column).collect();
+    columns.reverse();
+    columns
 }

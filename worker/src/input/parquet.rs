@@ -1,20 +1,25 @@
 //! Parquet files, read by row group and only in the columns that are asked for.
 
+use std::collections::BTreeSet;
 use std::io::{BufReader, Read};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
-use arrow_schema::Field;
+use arrow_array::ArrayRef;
+use arrow_schema::{DataType, Field, Schema, TimeUnit};
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::{Piece, Reader, Sink, batch_rows};
+use super::header::Lookup;
+use super::{Batch, Inspected, Look, Piece, Reader, Sink, batch_rows};
 use crate::failure::{Failure, Result};
 use crate::lock;
+use crate::sql::{Bounds, Expression, Type};
 use crate::storage::{Pinned, Storage};
 
 /// Column chunks are fetched whole up to this many bytes in all, and past that page by page.
@@ -47,19 +52,55 @@ impl File {
             .map_err(|failure| std::io::Error::other(lock(&self.failure).insert(failure).clone()))
     }
 
-    /// Runs the decoder, which can panic on a damaged file.
     fn decode<T, E: std::fmt::Display>(&self, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
-        let cause = match catch_unwind(AssertUnwindSafe(step)) {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) => error.to_string(),
-            Err(panic) => crate::pool::panic_message(&panic),
-        };
-        let damaged = || Failure::Invalid(format!("{} cannot be read as Parquet: {cause}", self.pinned.address));
-        Err(lock(&self.failure).take().unwrap_or_else(damaged))
+        let damaged = |cause| Failure::Invalid(format!("{} cannot be read as Parquet: {cause}", self.pinned.address));
+        super::decode(step).map_err(|cause| lock(&self.failure).take().unwrap_or_else(|| damaged(cause)))
     }
 
+    /// The old 96-bit times are read in microseconds, since nanoseconds would wrap around after the year 2262.
     fn metadata(&self) -> Result<ArrowReaderMetadata> {
-        self.decode(|| ArrowReaderMetadata::load(self, ArrowReaderOptions::new()))
+        let metadata = self.decode(|| ArrowReaderMetadata::load(self, ArrowReaderOptions::new()))?;
+        let stored = metadata.parquet_schema().root_schema().get_fields();
+        let is_old: Vec<bool> =
+            stored.iter().map(|field| field.is_primitive() && field.get_physical_type() == Physical::INT96).collect();
+        if !is_old.contains(&true) {
+            return Ok(metadata);
+        }
+        let field = |(field, is_old): (&Arc<Field>, bool)| match field.data_type() {
+            DataType::Timestamp(_, zone) if is_old => {
+                Field::clone(field).with_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
+            }
+            _ => Field::clone(field),
+        };
+        let schema = Schema::new(metadata.schema().fields().iter().zip(is_old).map(field).collect::<Vec<_>>());
+        self.decode(|| {
+            ArrowReaderMetadata::try_new(
+                metadata.metadata().clone(),
+                ArrowReaderOptions::new().with_schema(Arc::new(schema)),
+            )
+        })
+    }
+}
+
+/// A column's lowest and highest value in a row group, as an expression reads them, if they can be trusted.
+fn bounds(metadata: &ArrowReaderMetadata, group: usize, name: &str, kind: Type) -> Option<Bounds> {
+    let converter = StatisticsConverter::try_new(name, metadata.schema(), metadata.parquet_schema()).ok()?;
+    let group = metadata.metadata().row_group(group);
+    let chunk = group.column(converter.parquet_column_index()?);
+    // Old writers compared as signed whatever the type.
+    if chunk.statistics()?.is_min_max_deprecated() || chunk.column_type() == Physical::INT96 {
+        return None;
+    }
+    let ends: [ArrayRef; 2] = [converter.row_group_mins([group]).ok()?, converter.row_group_maxes([group]).ok()?];
+    let is_text = ends[0].data_type().is_string();
+    let is_ordered = ends[0].data_type().is_numeric() || ends[0].data_type().is_temporal();
+    let batch = Batch::new(["low", "high"].into_iter().zip(ends.map(Into::into)), 1, "", &|_| String::new(), &[]);
+    let number = |end| batch.numbers(end, "", true).ok()?.pop().filter(|number| !number.is_nan());
+    let text = |end| Some(batch.text(end).ok()?.iter().next()??.to_owned());
+    match kind {
+        Type::Number if is_ordered => Some(Bounds::Numbers(number("low")?, number("high")?)),
+        Type::Text if is_text => Some(Bounds::Texts(text("low")?, text("high")?)),
+        _ => None,
     }
 }
 
@@ -113,9 +154,18 @@ fn coalesce(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
 pub struct Parquet;
 
 impl Reader for Parquet {
-    fn inspect(&self, storage: &Storage, file: &Pinned, bytes: u64) -> Result<(Vec<Field>, Vec<Piece>)> {
+    fn inspect(&self, Look { storage, file, bytes, conditions, .. }: Look) -> Result<Inspected> {
         let metadata = File::new(storage, file).metadata()?;
-        let (mut pieces, mut first) = (Vec::new(), 1u64);
+        let fields: Vec<Field> = metadata.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
+        let lookup = Lookup::new(fields.iter().map(Field::name));
+        let may_hold = |group: usize, condition: &Expression| {
+            let of_input = |(name, kind): &(String, Type)| {
+                let name = fields[lookup.find(name)?].name();
+                super::decode(|| Ok::<_, String>(bounds(&metadata, group, name, *kind))).ok()?
+            };
+            condition.may_hold(&condition.inputs.iter().map(of_input).collect::<Vec<_>>())
+        };
+        let (mut pieces, mut first, mut pruned) = (Vec::new(), 1u64, 0);
         for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
             let rows = group.num_rows().max(0) as u64;
             // Encoded sizes say little of a compressible file's size in memory.
@@ -123,24 +173,38 @@ impl Reader for Parquet {
                 (group.total_byte_size().max(0) as u64 / rows.max(1)).max(32 + 2 * group.num_columns() as u64);
             let cuts = (rows.saturating_mul(row_bytes) / bytes).clamp(1, super::MAX_SPLITS as u64 + 1);
             let step = rows.div_ceil(cuts).max(1);
-            for start in (0..rows).step_by(step as usize) {
+            let wanted = conditions.iter().all(|condition| may_hold(index, condition));
+            pruned += usize::from(!wanted);
+            for start in (0..rows).step_by(step as usize).filter(|_| wanted) {
                 let range = start..rows.min(start + step);
                 let weight = (range.end - start).saturating_mul(row_bytes);
-                pieces.push(Piece { range, within: index as u64, first: first.saturating_add(start), weight });
+                pieces.push(Piece {
+                    rows: range.end - start,
+                    range,
+                    group: index,
+                    first: first.saturating_add(start),
+                    weight,
+                });
             }
             first = first.saturating_add(rows);
         }
-        Ok((metadata.schema().fields().iter().map(|field| field.as_ref().clone()).collect(), pieces))
+        Ok(Inspected { fields, pieces, pruned, ..Inspected::default() })
     }
 
-    fn read(&self, storage: &Storage, pinned: &Pinned, piece: &Piece, names: &[&str], sink: &mut Sink) -> Result<()> {
+    fn read(
+        &self,
+        storage: &Storage,
+        super::File { pinned, .. }: &super::File,
+        piece: &Piece,
+        names: &[&str],
+        sink: &mut Sink,
+    ) -> Result<()> {
         let mut file = File::new(storage, pinned);
         let metadata = file.metadata()?;
-        let fields = metadata.schema().fields().iter().enumerate();
-        let (roots, places): (Vec<usize>, Vec<usize>) =
-            fields.filter_map(|(root, field)| Some((root, names.binary_search(&field.name().as_str()).ok()?))).unzip();
-        let mask = ProjectionMask::roots(metadata.parquet_schema(), roots);
-        let group = piece.within as usize;
+        let lookup = Lookup::new(metadata.schema().fields().iter().map(|field| field.name()));
+        let places: Vec<Option<usize>> = names.iter().map(|name| lookup.find(name)).collect();
+        let roots: Vec<usize> = places.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
+        let (mask, group) = (ProjectionMask::roots(metadata.parquet_schema(), roots.clone()), piece.group);
         let ranges = file.decode(|| {
             let chunks = metadata.metadata().row_group(group).columns().iter().enumerate();
             let ranges = chunks.filter(|&(leaf, _)| mask.leaf_included(leaf)).map(|(_, chunk)| chunk.byte_range());
@@ -152,7 +216,7 @@ impl Reader for Parquet {
             let fetched = ranges.into_iter().map(|range| Ok((range.start, storage.read_range(pinned, range)?)));
             file.fetched = Arc::new(fetched.collect::<Result<_>>()?);
         }
-        let rows = piece.range.end - piece.range.start;
+        let rows = piece.rows;
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
             .with_row_groups(vec![group])
             .with_projection(mask)
@@ -163,9 +227,12 @@ impl Reader for Parquet {
         let mut batches = file.decode(|| builder.build())?;
         let mut read = 0;
         while let Some(batch) = file.decode(|| batches.next().transpose())? {
-            let mut columns = vec![None; names.len()];
-            places.iter().zip(batch.columns()).for_each(|(&place, column)| columns[place] = Some(column.clone()));
-            sink(columns, batch.num_rows(), &|row| format!("row {}", piece.first + read + row as u64))?;
+            let column = |place: &Option<usize>| {
+                Some(batch.columns().get(roots.binary_search(&(*place)?).ok()?)?.clone().into())
+            };
+            sink(places.iter().map(column).collect(), batch.num_rows(), &|row| {
+                format!("row {}", piece.first + read + row as u64)
+            })?;
             read += batch.num_rows() as u64;
         }
         file.decode(|| if read == rows { Ok(()) } else { Err(format!("row group {group} gave {read} of {rows} rows")) })

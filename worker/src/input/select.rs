@@ -1,40 +1,55 @@
 //! Matching the columns that a job names to those that its files have.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use globset::GlobBuilder;
+use policyjob_learn::contract::feature_order;
 use policyjob_learn::phrase::{count, quote, suggestion};
 use policyjob_learn::profile::{ColumnType, FeatureRequest, Request};
-use policyjob_learn::{arms, limits, refuse};
+use policyjob_learn::{arms, limits, refuse, text};
 use serde::{Deserialize, Serialize};
 
-use super::Header;
+use super::plan::Plan;
+use super::{Header, Widened};
 use crate::failure::{Failure, Result};
 use crate::job::{Score, Train};
 
-/// The columns that a name or a pattern stands for. A column's exact name is never a pattern.
-fn matching<'a>(header: &'a Header, field: &str, pattern: &'a str) -> Result<Vec<&'a str>> {
-    if header.has(pattern) {
-        return Ok(vec![pattern]);
+/// The columns that a name or a pattern stands for: the header's spelling of each, and the job's.
+///
+/// A column's name is never a pattern. Letter case counts only if something matches with it.
+fn matching<'a>(header: &'a Header, field: &str, pattern: &'a str) -> Result<Vec<(&'a str, &'a str)>> {
+    if let Some(name) = header.resolve(pattern) {
+        return Ok(vec![(name, pattern)]);
     }
-    let glob = GlobBuilder::new(pattern).build().map_err(|_| header.unknown(field, pattern))?.compile_matcher();
-    let names: Vec<&str> =
-        header.names.iter().map(String::as_str).filter(|name| !name.is_empty() && glob.is_match(name)).collect();
-    if names.is_empty() { Err(header.unknown(field, pattern)) } else { Ok(names) }
+    let matches = |any_case: bool| {
+        let glob = GlobBuilder::new(pattern).case_insensitive(any_case).build().ok()?.compile_matcher();
+        let names = header.names.iter().chain(&header.derived).map(String::as_str).filter(|name| glob.is_match(name));
+        Some(names.map(|name| (name, name)).collect::<Vec<_>>()).filter(|names| !names.is_empty())
+    };
+    matches(false).or_else(|| matches(true)).ok_or_else(|| header.unknown(field, pattern))
 }
 
-fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeSet<&'a str>> {
+/// The job's spelling of each feature, by the header's.
+fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeMap<&'a str, &'a str>> {
     train.roles().try_for_each(|(field, name)| header.require(field, name))?;
-    let role = |name: &str| train.roles().find(|(_, column)| *column == name).map(|(field, _)| field);
-    let mut features = BTreeSet::new();
+    let roles: BTreeMap<_, _> = train.roles().map(|(field, name)| (header.resolve(name), field)).collect();
+    if roles.len() < train.roles().count() {
+        refuse!("train: the id, treatment, outcome, weight and probability must be different columns");
+    }
+    let mut features = BTreeMap::new();
     for pattern in &train.features {
-        if let Some(field) = role(pattern) {
+        if let Some(field) = roles.get(&header.resolve(pattern)) {
             refuse!("train.features: column {} is already {field}, so it cannot be a feature", quote(pattern));
         }
-        features.extend(matching(header, "train.features", pattern)?.into_iter().filter(|name| role(name).is_none()));
+        for (name, spelt) in matching(header, "train.features", pattern)? {
+            // A name that the job spells out wins over a pattern's, in any order.
+            if !roles.contains_key(&Some(name)) && (spelt == pattern || !features.contains_key(name)) {
+                features.insert(name, spelt);
+            }
+        }
     }
     for pattern in &train.exclude {
-        for name in matching(header, "train.exclude", pattern)? {
+        for (name, _) in matching(header, "train.exclude", pattern)? {
             features.remove(name);
         }
     }
@@ -48,37 +63,55 @@ fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeSet<&'a str
             count(limits::FEATURES as u64)
         );
     }
-    features.iter().try_for_each(|name| header.require("train.features", name))?;
+    features.values().try_for_each(|name| header.require("train.features", name))?;
     Ok(features)
 }
 
+/// Settings by the header's spelling of their columns.
+fn by_column<'a, T>(
+    header: &'a Header,
+    field: &str,
+    settings: &'a BTreeMap<String, T>,
+) -> Result<BTreeMap<&'a str, &'a T>> {
+    settings
+        .iter()
+        .map(|(name, value)| Ok((header.resolve(name).ok_or_else(|| header.unknown(field, name))?, value)))
+        .collect()
+}
+
 /// What the job asks of the contract, given the columns that there are.
-pub fn request(train: &Train, header: &Header) -> Result<Request> {
-    let features = features(train, header)?;
-    if let Some(name) = train.input.types.keys().find(|name| !header.has(name)) {
-        return Err(header.unknown("train.input.types", name));
-    }
-    for name in train.boundaries.keys() {
-        if !features.contains(name.as_str()) {
-            refuse!("train.boundaries: {} is not a feature{}", quote(name), suggestion(name, features));
+pub fn request(train: &Train, header: &Header, plan: &Plan) -> Result<Request> {
+    let (features, types) = (features(train, header)?, by_column(header, "train.input.types", &train.input.types)?);
+    let boundaries = by_column(header, "train.boundaries", &train.boundaries)?;
+    for name in boundaries.keys() {
+        if !features.contains_key(name) {
+            refuse!("train.boundaries: {} is not a feature{}", quote(name), suggestion(name, features.into_keys()));
         }
-        if train.input.types.get(name) == Some(&ColumnType::Category) {
+        if types.get(name) == Some(&&ColumnType::Category) {
             refuse!("train.boundaries: {} is declared a Category, and only numbers have boundaries", quote(name));
         }
     }
-    let feature = |name: &str| FeatureRequest {
-        name: name.into(),
-        declared: train.input.types.get(name).copied(),
-        boundaries: train.boundaries.get(name).cloned(),
+    let feature = |(name, spelt): (&&str, &&str)| FeatureRequest {
+        name: spelt.to_string(),
+        declared: types.get(name).map(|&&declared| declared),
+        boundaries: boundaries.get(name).map(|&boundaries| boundaries.clone()),
     };
+    let mut requests: Vec<FeatureRequest> = features.iter().map(feature).collect();
+    requests.sort_by(|a, b| feature_order(&a.name).cmp(&feature_order(&b.name)));
+    let needed = |name: &String| features.contains_key(name.as_str()) || train.id.as_ref() == Some(name);
     Ok(Request {
-        features: features.into_iter().map(feature).collect(),
-        derive: Default::default(),
+        features: requests,
+        derive: plan
+            .derived()
+            .filter(|(name, _)| needed(name))
+            .map(|(name, sql)| (name.clone(), sql.clone()))
+            .collect(),
         id: train.id.clone(),
         treatment: train.treatment.clone(),
-        control: train.control.clone(),
+        control: text::tidy(&train.control).into(),
         outcome: train.outcome.clone(),
         max_bins: train.max_bins,
+        reused: None,
     })
 }
 
@@ -86,25 +119,28 @@ pub fn request(train: &Train, header: &Header) -> Result<Request> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Kept {
     pub name: String,
-    /// Whether it has one type in all files. If not, it is written as text.
-    pub uniform: bool,
+    /// The column that it is read from.
+    pub column: String,
+    pub widened: Widened,
 }
 
-/// Checks that the scored files have the policy's features, and chooses the columns to keep.
-pub fn kept<'a>(
+/// Chooses the columns to keep. `derived` gives the column that holds one which the policy derives.
+pub fn kept(
     score: &Score,
     header: &Header,
-    features: impl IntoIterator<Item = &'a str>,
     id: Option<&String>,
+    derived: impl Fn(&str) -> Option<String>,
 ) -> Result<Vec<Kept>> {
-    features.into_iter().try_for_each(|name| header.require("score.input (a feature of the policy)", name))?;
     let (field, names) = match (&score.keep, id) {
         (Some(keep), _) => ("score.keep", keep.as_slice()),
         (None, Some(id)) => ("score.keep (unset, so the id column)", std::slice::from_ref(id)),
         (None, None) => ("score.keep (unset, so all columns)", header.names.as_slice()),
     };
     let mut seen = BTreeSet::new();
-    let kept = |name: &String| Ok(Kept { name: name.clone(), uniform: header.require_some(field, name)? });
+    let kept = |name: &String| {
+        let column = derived(name).filter(|_| header.resolve(name).is_none()).unwrap_or(name.clone());
+        Ok(Kept { name: name.clone(), widened: header.widened(field, &column)?, column })
+    };
     names.iter().filter(|name| seen.insert(*name)).map(kept).collect()
 }
 

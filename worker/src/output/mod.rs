@@ -3,5 +3,6 @@
 pub mod record;
 pub mod report;
 pub mod results;
+pub mod score_file;
 pub mod scores;
 pub mod work;

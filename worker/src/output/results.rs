@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
+use policyjob_learn::contract::Contract;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy, check_format};
 use policyjob_learn::refuse;
 use policyjob_learn::signature::checksum;
@@ -167,4 +168,23 @@ pub fn find_policy(storage: &Storage, address: &str) -> Result<Saved> {
         return Ok(Saved { policy, folder: candidate.rsplit_once('/').map_or("", |(folder, _)| folder).into() });
     }
     refuse!("there is no policy at {}; name an output folder, a run folder or a policy.json", candidates[0])
+}
+
+/// The contract at `address`: a `contract.json`, or wherever [`find_policy`] finds a policy.
+pub fn find_contract(storage: &Storage, address: &str) -> Result<Contract> {
+    if !address.ends_with("/contract.json") {
+        return Ok(find_policy(storage, address)?.policy.contract().clone());
+    }
+    let Some(file) = storage.pin(address)?.filter(|file| file.size <= MAX_POLICY_BYTES) else {
+        refuse!("there is no contract at {address}")
+    };
+    let bytes = storage.read_range(&file, 0..file.size)?;
+    let parse = || {
+        check_format(&bytes).map_err(|cause| cause.0)?;
+        let mut fields: serde_json::Map<_, _> = serde_json::from_slice(&bytes).map_err(|cause| cause.to_string())?;
+        fields.remove("formatVersion");
+        let contract: Contract = serde_json::from_value(fields.into()).map_err(|cause| cause.to_string())?;
+        contract.check().map(|()| contract).map_err(|cause| cause.0)
+    };
+    parse().map_err(|cause| Failure::Invalid(format!("{address} cannot be used: {cause}")))
 }

@@ -64,7 +64,21 @@ impl std::fmt::Display for Name {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub train: Option<(Source, Request)>,
-    pub score: Option<(Source, Vec<Kept>)>,
+    pub score: Option<Scoring>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Scoring {
+    pub source: Source,
+    /// The column that holds each of the policy's features.
+    pub features: Vec<String>,
+    pub kept: Vec<Kept>,
+}
+
+impl Manifest {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.train.iter().map(|(source, _)| source).chain(self.score.iter().map(|scoring| &scoring.source))
+    }
 }
 
 /// What the profile found.
@@ -80,6 +94,8 @@ pub struct Experiment {
     pub typical: f64,
     pub outliers: Option<Outliers>,
     pub id_like: Vec<String>,
+    /// Warnings of arms and categories.
+    pub doubts: Vec<String>,
 }
 
 impl Experiment {

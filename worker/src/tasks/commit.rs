@@ -2,6 +2,7 @@
 
 use policyjob_learn::budget::Money;
 use policyjob_learn::evaluation::{Details, Evaluation};
+use policyjob_learn::phrase::quote;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
 use policyjob_learn::tree::Node;
 use policyjob_learn::{arms, refuse};
@@ -86,7 +87,18 @@ fn add_scores(context: &Context, policy: &Policy, source: &Source, record: &mut 
         summary.rows.read = summary.rows.scored;
     }
     if summary.rows.scored == 0 {
-        refuse!("score.input: the input is empty: it has no rows");
+        return Err(source.empty());
+    }
+    for ((feature, unseen), bins) in contract.features.iter().zip(&tally.unseen).zip(&tally.bin_rows) {
+        let words_only =
+            feature.categories().is_some_and(|known| known.concat().iter().all(|name| name.parse::<f64>().is_err()));
+        if words_only && unseen.numbers > 1 && unseen.numbers == unseen.rows && bins[1..].iter().all(|&rows| rows == 0)
+        {
+            refuse!(
+                "score.input: column {} holds only numbers, and the contract has words there",
+                quote(&feature.name)
+            );
+        }
     }
     summary.scores_signature = Some(tally.signature.signature());
     summary.decision = Some(Decided {
@@ -101,9 +113,7 @@ fn add_scores(context: &Context, policy: &Policy, source: &Source, record: &mut 
 fn write_result(context: &Context, timings: &Timings) -> Result<Record> {
     let (manifest, (policy, _), results) = (context.manifest()?, &*context.policy()?, context.results());
     let contract = policy.contract();
-    let sources =
-        manifest.train.iter().map(|(source, _)| source).chain(manifest.score.iter().map(|(source, _)| source));
-    sources.into_iter().try_for_each(|source| source.check_unchanged(&context.executor.storage))?;
+    manifest.sources().try_for_each(|source| source.check_unchanged(&context.executor.storage))?;
     let mut record = Record {
         format_version: FORMAT_VERSION,
         run: context.assignment.run.to_string(),
@@ -121,9 +131,10 @@ fn write_result(context: &Context, timings: &Timings) -> Result<Record> {
         timings: timings.clone(),
     };
     let details = if manifest.train.is_some() { add_training(context, &mut record)? } else { None };
-    if let Some((source, _)) = &manifest.score {
-        add_scores(context, policy, source, &mut record)?;
+    if let Some(scoring) = &manifest.score {
+        add_scores(context, policy, &scoring.source, &mut record)?;
     }
+    record.warnings.extend(warnings::of_files(&manifest));
     if record.warnings.len() > MAX_WARNINGS {
         let more = record.warnings.split_off(MAX_WARNINGS - 1).len();
         record.warnings.push(format!("There are {more} more warnings."));

@@ -10,11 +10,11 @@ use super::kept::Part;
 use super::profile::read_experiment;
 use super::{Context, Made};
 use crate::failure::Result;
+use crate::input::Expected;
 
 pub fn scatter(context: &Context, split: u32, blocks: u32) -> Result<Made> {
     let contract = &context.experiment()?.contract;
-    let features: Vec<_> =
-        contract.features.iter().map(|feature| (feature.name.as_str(), feature.is_category())).collect();
+    let features: Vec<_> = contract.features.iter().map(Expected::of).collect();
     let mut blocks = vec![Vec::new(); blocks as usize];
     let read = read_experiment(context, split, &features, |batch, rows, used| {
         block::scatter(contract, rows, &mut blocks)

@@ -12,6 +12,7 @@ mod kept;
 mod labels;
 mod leaves;
 mod lock;
+mod manifest;
 mod pairs;
 mod profile;
 mod score;
@@ -19,12 +20,16 @@ mod warnings;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use policyjob_learn::score::Kernel;
 
 use self::kept::Kept;
+pub use self::manifest::References;
 use crate::failure::{Failure, Result};
+use crate::input::{Batch, Source};
 use crate::job::{Job, Train};
+use crate::meter::{Meter, Usage};
 use crate::output::results::RunFolder;
 use crate::output::work::WorkFolder;
 use crate::shuffle::Shuffle;
@@ -46,6 +51,7 @@ pub struct Executor {
     kernel: Kernel,
     abandoned: AtomicBool,
     kept: Kept,
+    pub meter: Arc<Meter>,
 }
 
 /// What a task made.
@@ -76,6 +82,7 @@ impl Executor {
             kernel: resources.kernel,
             abandoned: AtomicBool::new(false),
             kept: Kept::new(resources.cache_bytes),
+            meter: Arc::default(),
         }
     }
 
@@ -94,7 +101,7 @@ impl Executor {
 
     pub fn run(&self, assignment: &Assignment) -> Result<Finished> {
         self.check_wanted()?;
-        let context = &Context { executor: self, assignment };
+        let (context, began) = (&Context { executor: self, assignment }, Instant::now());
         let made = match &*assignment.task {
             Task::Inspect => inspect::inspect(self),
             Task::Profile { split, categories } => profile::profile(context, *split, categories),
@@ -122,7 +129,13 @@ impl Executor {
             Task::Commit { timings } => commit::commit(context, timings),
         }?;
         let shuffled_bytes = made.blocks.iter().map(|block| block.len() as u64).sum();
-        Ok(Finished { output: made.output, service: context.put(made.blocks)?, shuffled_bytes, rows: made.rows })
+        let service = context.put(made.blocks)?;
+        self.meter.add(
+            assignment.task.kind(),
+            None,
+            Usage { runs: 1, rows: made.rows, bytes: shuffled_bytes, time: began.elapsed() },
+        );
+        Ok(Finished { output: made.output, service, shuffled_bytes, rows: made.rows })
     }
 
     fn work(&self, run: RunId) -> WorkFolder<'_> {
@@ -148,6 +161,16 @@ fn expected<T>(part: &Option<T>) -> Result<&T> {
 impl Context<'_> {
     fn train(&self) -> Result<&Train> {
         expected(&self.executor.job.train)
+    }
+
+    /// Hands `take` each batch of a split, and returns how many rows those had.
+    fn read(&self, source: &Source, split: u32, take: impl FnMut(&Batch) -> Result<()>) -> Result<u64> {
+        let usage = source.read(&self.executor.storage, split, take)?;
+        usage
+            .iter()
+            .enumerate()
+            .for_each(|(step, &usage)| self.executor.meter.add(self.assignment.task.kind(), Some(step), usage));
+        Ok(usage.last().map_or(0, |usage| usage.rows))
     }
 
     fn work(&self) -> WorkFolder<'_> {

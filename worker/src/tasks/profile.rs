@@ -6,7 +6,7 @@ use policyjob_learn::table::Rows;
 
 use super::{Context, Made, expected};
 use crate::failure::Result;
-use crate::input::{Batch, select};
+use crate::input::{Batch, Expected, select};
 use crate::output::work::{Experiment, Name};
 use crate::protocol::encode;
 use crate::task::Output;
@@ -15,14 +15,11 @@ use crate::task::Output;
 pub(super) fn read_experiment(
     context: &Context,
     split: u32,
-    features: &[(&str, bool)],
+    features: &[Expected],
     mut take: impl FnMut(&Batch, &Rows, &[usize]) -> Result<()>,
 ) -> Result<u64> {
     let (train, manifest) = (context.train()?, context.manifest()?);
-    let roles = train.roles().map(|(_, column)| column);
-    let names = features.iter().map(|&(name, _)| name).chain(roles).collect();
-    let (source, _) = expected(&manifest.train)?;
-    source.read(&context.executor.storage, split, names, |batch| {
+    context.read(&expected(&manifest.train)?.0, split, |batch| {
         batch.experiment(train, features, |rows, used| take(batch, rows, used))
     })
 }
@@ -37,11 +34,7 @@ fn request(context: &Context, categories: &[u16]) -> Result<Request> {
 
 pub fn profile(context: &Context, split: u32, categories: &[u16]) -> Result<Made> {
     let request = request(context, categories)?;
-    let features: Vec<_> = request
-        .features
-        .iter()
-        .map(|feature| (feature.name.as_str(), feature.declared == Some(ColumnType::Category)))
-        .collect();
+    let features: Vec<_> = request.features.iter().map(Expected::asked).collect();
     let mut profile = Profile::new(features.len());
     let rows = read_experiment(context, split, &features, |batch, rows, used| {
         profile.skipped += (batch.rows() - used.len()) as u64;
@@ -55,6 +48,9 @@ pub fn contract(context: &Context, categories: &[u16]) -> Result<Made> {
     let (request, train) = (request(context, categories)?, context.train()?);
     let mut profile = Profile::new(request.features.len());
     context.merge(&context.assignment.inputs, 0, |part| profile.merge(part))?;
+    if profile.skipped == 0 && profile.arm_rows().is_empty() {
+        return Err(expected(&context.manifest()?.train)?.0.empty());
+    }
     let contract = match profile.conclude(&request)? {
         Conclusion::Contract(contract) => contract,
         Conclusion::Declare(features) => return Ok(Output::Declare(features).into()),
@@ -68,13 +64,14 @@ pub fn contract(context: &Context, categories: &[u16]) -> Result<Made> {
         typical: outcomes.typical(),
         outliers: outcomes.outliers(),
         id_like: profile.id_like(&contract).into_iter().map(String::from).collect(),
+        doubts: profile.doubts(&request),
         contract,
     };
     let (arms, dimensions) = (&experiment.contract.arms, experiment.dimensions());
     // Whatever depends on the arms is checked now, so that a mistake does not wait for the end of training.
     train.learner.check(&experiment.contract, experiment.rows, experiment.binary)?;
     Decision::new(train.goal, arms.len()).priced(&context.executor.job.prices, arms)?;
-    context.manifest()?.score.iter().try_for_each(|(_, kept)| select::check_kept(kept, arms))?;
+    context.manifest()?.score.iter().try_for_each(|scoring| select::check_kept(&scoring.kept, arms))?;
     context.work().save(Name::Experiment, &experiment)?;
     Ok(Output::Contract(dimensions).into())
 }

@@ -2,13 +2,16 @@
 
 use policyjob_learn::arms::ArmId;
 use policyjob_learn::budget::Ladder;
+use policyjob_learn::contract::feature_order;
 use policyjob_learn::hash;
 use policyjob_learn::score::Bins;
+use policyjob_learn::text::fold;
 
 use super::{Context, Made, expected};
 use crate::failure::Result;
-use crate::input::Batch;
-use crate::output::scores::{Receipt, ScoreFile, Scored, Tally};
+use crate::input::{Batch, Expected};
+use crate::output::score_file::ScoreFile;
+use crate::output::scores::{Receipt, Scored, Tally};
 use crate::output::work::Name;
 use crate::task::Output;
 
@@ -16,15 +19,14 @@ impl Context<'_> {
     /// Hands `take` each batch of a split with its scores. Returns the rows read.
     pub(super) fn score_split(&self, split: u32, mut take: impl FnMut(&Batch, Scored) -> Result<()>) -> Result<u64> {
         let (manifest, (policy, scorer)) = (self.manifest()?, &*self.policy()?);
-        let ((source, kept), features) = (expected(&manifest.score)?, &policy.contract().features);
-        let mut others: Vec<&str> = kept.iter().map(|kept| kept.name.as_str()).collect();
-        others.sort_unstable();
-        let names = features.iter().map(|feature| feature.name.as_str()).chain(others.iter().copied()).collect();
-        source.read(&self.executor.storage, split, names, |batch| {
+        let (scoring, features) = (expected(&manifest.score)?, &policy.contract().features);
+        let mut others: Vec<&str> = scoring.kept.iter().map(|kept| kept.column.as_str()).collect();
+        others.sort_by_key(|name| feature_order(name));
+        self.read(&scoring.source, split, |batch| {
             let (mut bins, mut unseen) = (Bins::new(features.len(), batch.rows()), Vec::new());
             let mut tie_hashes = vec![0; self.executor.job.prices.budget.map_or(0, |_| batch.rows())];
-            for (index, feature) in features.iter().enumerate() {
-                let decoded = batch.feature(&feature.name, feature.is_category())?;
+            for (index, (feature, column)) in features.iter().zip(&scoring.features).enumerate() {
+                let decoded = batch.feature(Expected { column, ..Expected::of(feature) })?;
                 let binned = feature.bin(&decoded.column(), bins.column_mut(index), &mut tie_hashes);
                 unseen.push(binned.map_err(|cell| batch.refuse(cell))?);
             }
@@ -39,7 +41,9 @@ impl Context<'_> {
 pub fn score(context: &Context, split: u32) -> Result<Made> {
     let (manifest, (policy, _), cutoff) = (context.manifest()?, &*context.policy()?, context.cutoff()?);
     let (decision, control) = (policy.decision(), policy.contract().control);
-    let (mut file, mut tally) = (ScoreFile::new(policy, &expected(&manifest.score)?.1), Tally::new(policy));
+    let (kept, format) = (&expected(&manifest.score)?.kept, context.executor.job.output_format);
+    let (mut file, mut tally) = (ScoreFile::new(policy, kept, format), Tally::new(policy));
+    let id = kept.iter().find(|kept| policy.contract().id.as_deref().map(fold) == Some(fold(&kept.name)));
     let (mut ladder, mut first) = (Ladder::new(decision, control, decision.costs.clone()), 0);
     let rows = context.score_split(split, |batch, scored| {
         let choose = |row: usize| -> (ArmId, f32) {
@@ -56,10 +60,10 @@ pub fn score(context: &Context, split: u32) -> Result<Made> {
         };
         let (actions, gains): (Vec<_>, Vec<_>) = (0..batch.rows()).map(choose).unzip();
         first += batch.rows() as u32;
-        tally.add(policy, batch, &scored, &actions, &gains)?;
+        tally.add(id.map(|id| batch.text(&id.column)).transpose()?, &scored, &actions, &gains);
         file.add(batch, scored.scores, &actions, gains)
     })?;
-    let path = format!("scores/part-{split:05}.parquet");
+    let path = format!("scores/part-{split:05}.{}", format!("{format:?}").to_lowercase());
     let file = file.finish()?.map(|content| context.results().add(&path, content)).transpose()?;
     context.work().save(Name::Receipt(split), &Receipt { file, tally })?;
     Ok(Made { rows, ..Output::Done.into() })

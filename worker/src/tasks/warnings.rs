@@ -1,13 +1,15 @@
 //! The warnings of a result, in words.
 
+use policyjob_learn::contract::Unseen;
 use policyjob_learn::diagnosis::{self, Diagnosis};
 use policyjob_learn::footing::Footing;
 use policyjob_learn::phrase::{count, list, quote};
 use policyjob_learn::policy::Policy;
 
+use crate::input::Source;
 use crate::job::Train;
 use crate::output::scores::Tally;
-use crate::output::work::Experiment;
+use crate::output::work::{Experiment, Manifest};
 
 /// An arm with fewer training rows than this has a rough estimate, though it may be chosen.
 const FEW_ROWS: u64 = 100;
@@ -36,7 +38,7 @@ pub fn of_training(
     diagnosis: &Diagnosis,
     policy: &Policy,
 ) -> Vec<String> {
-    let mut warnings = Vec::new();
+    let mut warnings = experiment.doubts.clone();
     let named = |features: Vec<usize>| {
         features.into_iter().map(|feature| experiment.contract.features[feature].name.clone()).collect()
     };
@@ -98,11 +100,16 @@ pub fn of_scores(policy: &Policy, tally: &Tally) -> Vec<String> {
     );
     let drift =
         (!drifted.is_empty()).then(|| format!("The scored rows have drifted from the training rows in {drifted}."));
-    let unseen = features().zip(&tally.unseen).filter(|(_, rows)| **rows > 0).map(|(name, &rows)| {
+    let unseen = features().zip(&tally.unseen).filter(|(_, rows)| rows.rows > 0).map(|(name, &Unseen { rows, .. })| {
         format!(
             "{} scored rows have a category of {name} that training never saw; it was treated as missing.",
             count(rows)
         )
     });
     drift.into_iter().chain(unseen).collect()
+}
+
+pub fn of_files(manifest: &Manifest) -> Option<String> {
+    let file = manifest.sources().find_map(Source::guessed_encoding)?;
+    Some(format!("{file} is not UTF-8, and was read as Windows-1252. If it is in another encoding, set csv.encoding."))
 }

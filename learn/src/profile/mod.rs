@@ -1,16 +1,18 @@
 //! What one pass over the rows learns about them, in a form that merges in any order, and the contract that follows.
 
+mod facts;
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::facts::{FeatureFacts, Tally};
 use crate::contract::{Binning, Contract, Feature};
 use crate::phrase::{count, list, quote, suggestion};
 use crate::sample::Sample;
 use crate::scale::Sizes;
-use crate::table::{Column, Rows, category_bits, extend_hashes, number_bits};
-use crate::text::{self, Reading};
+use crate::table::Rows;
 use crate::{Invalid, arms, boundaries, limits, refuse};
 
 /// How a feature's values are read.
@@ -38,166 +40,8 @@ pub struct Request {
     pub control: String,
     pub outcome: String,
     pub max_bins: usize,
-}
-
-/// Rows by name. It stops taking new names one past its limit, which is enough to refuse the job.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Tally(BTreeMap<String, u64>);
-
-impl Tally {
-    fn add(&mut self, name: &str, rows: u64, limit: usize) {
-        if let Some(seen) = self.0.get_mut(name) {
-            *seen += rows;
-        } else if self.0.len() <= limit {
-            self.0.insert(crate::phrase::shorten(name, limits::NAME_BYTES), rows);
-        }
-    }
-
-    fn merge(&mut self, other: Self, limit: usize) {
-        other.0.into_iter().for_each(|(name, rows)| self.add(&name, rows, limit));
-    }
-
-    fn check(&self, field: &str, column: &str, limit: usize, advice: &str) -> Result<(), Invalid> {
-        if self.0.len() > limit {
-            refuse!(
-                "{field}: column {} has more than {} distinct values; {advice}",
-                quote(column),
-                count(limit as u64)
-            );
-        }
-        if let Some(name) = self.0.keys().find(|name| name.len() > limits::NAME_BYTES) {
-            refuse!(
-                "{field}: column {} holds {}, over {} bytes long; {advice}",
-                quote(column),
-                quote(name),
-                limits::NAME_BYTES
-            );
-        }
-        Ok(())
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct FeatureFacts {
-    numbers: u64,
-    booleans: u64,
-    words: u64,
-    /// The place and text of the first word and the first boolean, for messages only.
-    first_word: Option<(String, String)>,
-    first_boolean: Option<(String, String)>,
-    /// Distinct numbers in rising order, until there are more than any feature has bins.
-    distinct: Vec<f32>,
-    categories: Tally,
-}
-
-impl FeatureFacts {
-    fn see_numbers(&mut self, values: &[f32]) {
-        for value in values.iter().filter(|value| !value.is_nan()).map(|value| value + 0.0) {
-            if self.distinct.len() > limits::BINS {
-                break;
-            }
-            if let Err(place) = self.distinct.binary_search_by(|seen| seen.total_cmp(&value)) {
-                self.distinct.insert(place, value);
-            }
-        }
-    }
-
-    /// Counts a batch of this feature, extends the rows' hashes, and returns its cells as numbers.
-    fn add(
-        &mut self,
-        column: &Column,
-        category: bool,
-        hashes: &mut [u64],
-        place: &dyn Fn(usize) -> String,
-    ) -> Vec<f32> {
-        if category && let Some(names) = column.categories() {
-            let names: Vec<_> = names.collect();
-            names.iter().flatten().for_each(|name| self.categories.add(name, 1, limits::CATEGORIES));
-            extend_hashes(hashes, names.into_iter().map(category_bits));
-            return vec![f32::NAN; hashes.len()];
-        }
-        let values = match column {
-            Column::Numbers(values) => {
-                self.numbers += values.iter().filter(|value| !value.is_nan()).count() as u64;
-                extend_hashes(hashes, values.iter().copied().map(number_bits));
-                values.clone()
-            }
-            Column::Texts(cells) => {
-                let readings: Vec<Reading> = cells.iter().map(|&cell| text::read(cell)).collect();
-                for (row, (reading, cell)) in readings.iter().zip(cells).enumerate() {
-                    self.see_text(*reading, || (place(row), quote(cell.unwrap_or_default())));
-                }
-                let bits = |reading: &Reading| match reading {
-                    Reading::Word(word) => category_bits(Some(word)),
-                    other => number_bits(other.number()),
-                };
-                extend_hashes(hashes, readings.iter().map(bits));
-                readings.into_iter().map(Reading::number).collect()
-            }
-        };
-        self.see_numbers(&values);
-        values
-    }
-
-    fn see_text(&mut self, reading: Reading, example: impl FnOnce() -> (String, String)) {
-        match reading {
-            Reading::Missing => {}
-            Reading::Number(_) => self.numbers += 1,
-            Reading::Boolean(_) => {
-                self.booleans += 1;
-                self.first_boolean.get_or_insert_with(example);
-            }
-            Reading::Word(word) => {
-                self.words += 1;
-                self.first_word.get_or_insert_with(example);
-                self.categories.add(word, 1, limits::CATEGORIES);
-            }
-        }
-    }
-
-    fn merge(&mut self, other: Self) {
-        self.numbers += other.numbers;
-        self.booleans += other.booleans;
-        self.words += other.words;
-        self.first_word = self.first_word.take().or(other.first_word);
-        self.first_boolean = self.first_boolean.take().or(other.first_boolean);
-        self.see_numbers(&other.distinct);
-        self.categories.merge(other.categories, limits::CATEGORIES);
-    }
-
-    fn is_binary(&self) -> bool {
-        self.distinct.iter().all(|&value| value == 0.0 || value == 1.0)
-    }
-
-    /// A column of mostly numbers with a stray word is refused: reading it as categories would hide the mistake.
-    fn column_type(&self, request: &FeatureRequest) -> Result<ColumnType, Invalid> {
-        let stray = self.first_word.as_ref().or(self.first_boolean.as_ref().filter(|_| !self.is_binary()));
-        let meant_numbers = request.declared.is_some() || request.boundaries.is_some();
-        match (request.declared, stray) {
-            (Some(ColumnType::Category), _) => Ok(ColumnType::Category),
-            (_, None) => Ok(ColumnType::Number),
-            (_, Some((place, cell))) if meant_numbers || self.numbers >= self.words + self.booleans => refuse!(
-                "{place}, column {name}: {cell} is not a number, unlike {} other values there\n  \
-                 correct or empty the cell; or, if these are categories, set train.input.types: {{{name}: Category}}",
-                count(self.numbers),
-                name = quote(&request.name)
-            ),
-            _ => Ok(ColumnType::Category),
-        }
-    }
-
-    /// The most frequent categories get a bin each, and the others share the last.
-    fn category_bins(&self, max_bins: usize) -> Binning {
-        let mut names: Vec<(&String, &u64)> = self.categories.0.iter().collect();
-        names.sort_by_key(|&(_, rows)| std::cmp::Reverse(rows));
-        let (frequent, rare) = names.split_at(if names.len() <= max_bins { names.len() } else { max_bins - 1 });
-        let sorted = |names: &[(&String, &u64)]| {
-            let mut names: Vec<String> = names.iter().map(|&(name, _)| name.clone()).collect();
-            names.sort();
-            names
-        };
-        Binning::Category { categories: sorted(frequent), rare: sorted(rare) }
-    }
+    /// An earlier contract that the data must fit.
+    pub reused: Option<Contract>,
 }
 
 /// The facts about some of an experiment's rows.
@@ -265,7 +109,7 @@ impl Profile {
                         limits::CATEGORIES,
                         "leave it out with train.exclude",
                     )?;
-                    if facts.numbers + facts.booleans > 0 {
+                    if facts.has_values() {
                         declare.push(index as u16);
                     }
                     facts.category_bins(request.max_bins)
@@ -276,7 +120,7 @@ impl Profile {
                         None if facts.distinct.len() <= request.max_bins => boundaries::one_each(&facts.distinct),
                         None => boundaries::quantiles(self.sample.values(index), request.max_bins),
                     };
-                    Binning::Number { boundaries, binary: facts.is_binary() }
+                    Binning::Number { boundaries, values: facts.values() }
                 }
             };
             features.push(Feature { name: feature.name.clone(), binning });
@@ -285,14 +129,10 @@ impl Profile {
             return Ok(Conclusion::Declare(declare));
         }
         let (id, treatment, outcome) = (request.id.clone(), request.treatment.clone(), request.outcome.clone());
-        Ok(Conclusion::Contract(Contract {
-            features,
-            derive: request.derive.clone(),
-            id,
-            treatment,
-            arms,
-            control,
-            outcome,
+        let own = Contract { features, derive: request.derive.clone(), id, treatment, arms, control, outcome };
+        Ok(Conclusion::Contract(match &request.reused {
+            Some(earlier) => crate::reuse::fit(earlier, own)?,
+            None => own,
         }))
     }
 
@@ -307,7 +147,6 @@ impl Profile {
         let names: Vec<String> = self.arms.0.keys().cloned().collect();
         let found = list(self.arms.0.iter().map(|(arm, &rows)| format!("{} ({} rows)", quote(arm), count(rows))));
         match names.len() {
-            0 if self.skipped == 0 => refuse!("train.input: the input is empty: it has no rows"),
             0 => refuse!(
                 "train.input: none of the {} rows has both an arm in {column} and an outcome in {}",
                 count(self.skipped),
@@ -351,6 +190,31 @@ impl Profile {
         let features =
             contract.features.iter().enumerate().filter(|&(index, feature)| rows >= 100.0 && id_like(index, feature));
         features.map(|(_, feature)| feature.name.as_str()).collect()
+    }
+
+    /// Warnings of arms and categories that may not be what they seem.
+    pub fn doubts(&self, request: &Request) -> Vec<String> {
+        let features =
+            request.features.iter().zip(&self.features).map(|(feature, facts)| (&feature.name, &facts.categories));
+        let alike = [(&request.treatment, &self.arms)].into_iter().chain(features).filter_map(|(column, names)| {
+            let [first, second] = names.look_alike()?.map(quote);
+            Some(format!(
+                "Column {} has both {first} and {second}, which were taken as different values.",
+                quote(column)
+            ))
+        });
+        let known = request.reused.iter().flat_map(|earlier| &earlier.features).zip(&self.features);
+        let unseen = known.filter_map(|(feature, facts)| {
+            let known = feature.categories()?;
+            let new =
+                facts.categories.0.keys().filter(|name| known.iter().all(|known| known.binary_search(name).is_err()));
+            let new = Some(list(new.map(|name| quote(name)))).filter(|new| !new.is_empty())?;
+            Some(format!(
+                "The reused contract lacks these categories of {}, so they were treated as missing: {new}.",
+                quote(&feature.name)
+            ))
+        });
+        alike.chain(unseen).collect()
     }
 
     /// Rows of each arm, in name order.
