@@ -1,4 +1,4 @@
-//! The vector kernel beside the row-by-row one: 50 full trees of depth 7, 32 features, 4 arms, 10% missing.
+//! The vector kernel beside the row-by-row one, and scoring from floats: 50 full trees of depth 7, 32 features, 4 arms, 10% missing.
 
 #[path = "../tests/properties/forests.rs"]
 mod forests;
@@ -6,18 +6,19 @@ mod forests;
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use policyjob_learn::score::Kernel;
-use rand::SeedableRng;
+use policyjob_learn::score::{Bins, Kernel};
+use policyjob_learn::table::Column;
+use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 const ROWS: usize = 8192;
+const FOREST: forests::Forest =
+    forests::Forest { trees: 50, depth: 7, features: 32, arms: 4, bins: 64, categories: 0.0, fullness: 1.0 };
 
 fn kernels(criterion: &mut Criterion) {
     assert!(Kernel::has_vectors(), "this processor has no AVX2, so there is nothing to compare");
     let mut rng = ChaCha8Rng::seed_from_u64(0);
-    let forest =
-        forests::Forest { trees: 50, depth: 7, features: 32, arms: 4, bins: 64, categories: 0.0, fullness: 1.0 };
-    let (scorer, bins) = (forest.policy(&mut rng).scorer(), forest.rows(ROWS, &mut rng));
+    let (scorer, bins) = (FOREST.policy(&mut rng).scorer(), FOREST.rows(ROWS, &mut rng));
     let mut group = criterion.benchmark_group("score");
     group.throughput(Throughput::Elements(ROWS as u64));
     for (name, kernel) in [("row-by-row", Kernel::Scalar), ("vector", Kernel::Vector)] {
@@ -26,5 +27,29 @@ fn kernels(criterion: &mut Criterion) {
     group.finish();
 }
 
-criterion_group!(benches, kernels);
+/// A million rows on two threads, in batches as a job reads them: binning, trees, and the choice of arm.
+fn floats(criterion: &mut Criterion) {
+    let mut rng = ChaCha8Rng::seed_from_u64(0);
+    let policy = FOREST.policy(&mut rng);
+    let (contract, scorer) = (policy.contract(), policy.scorer());
+    let mut value = || if rng.random_bool(0.1) { f32::NAN } else { rng.random_range(0.0..64.0) };
+    let mut batch = |_| (0..FOREST.features).map(|_| Column::Numbers((0..8000).map(|_| value()).collect())).collect();
+    let batches: Vec<Vec<Column>> = (0..125).map(&mut batch).collect();
+    let score = |batch: &Vec<Column>| {
+        let mut bins = Bins::new(batch.len(), 8000);
+        for (index, (feature, column)) in contract.features.iter().zip(batch).enumerate() {
+            feature.bin(Kernel::Vector, column, bins.column_mut(index), &mut []).unwrap();
+        }
+        let scores = scorer.score(Kernel::Vector, &bins);
+        black_box(policy.decision().choose_all(contract.control, &scores));
+    };
+    let on_two_threads = || {
+        std::thread::scope(|scope| {
+            batches.chunks(63).for_each(|half| drop(scope.spawn(|| half.iter().for_each(score))))
+        });
+    };
+    criterion.benchmark_group("score").sample_size(10).bench_function("floats", |bencher| bencher.iter(on_two_threads));
+}
+
+criterion_group!(benches, kernels, floats);
 criterion_main!(benches);

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use crate::contract::Contract;
 use crate::hash::{self, Draw, Purpose};
 use crate::phrase::quote;
-use crate::score::Bins;
+use crate::score::{Bins, Kernel};
 use crate::table::{BadCell, Rows};
 
 /// About how many bytes one row takes in a block.
@@ -77,6 +77,10 @@ impl Block {
 
     pub fn len(&self) -> usize {
         self.rows
+    }
+
+    pub fn features(&self) -> usize {
+        self.format.features
     }
 
     pub fn is_empty(&self) -> bool {
@@ -147,8 +151,19 @@ impl Block {
     }
 }
 
+/// The numbers of the rows that are `wanted`, found with no branch that the processor could not predict.
+pub(crate) fn pick(wanted: impl ExactSizeIterator<Item = bool>) -> Vec<u32> {
+    let mut rows = vec![0; wanted.len()];
+    let count = wanted.enumerate().fold(0, |count, (row, wanted)| {
+        rows[count] = row as u32;
+        count + usize::from(wanted)
+    });
+    rows.truncate(count);
+    rows
+}
+
 /// Bins a batch and appends each row to the one of `blocks` that its id, or else its content, picks.
-pub fn scatter(contract: &Contract, rows: &Rows, blocks: &mut [Vec<u8>]) -> Result<(), BadCell> {
+pub fn scatter(kernel: Kernel, contract: &Contract, rows: &Rows, blocks: &mut [Vec<u8>]) -> Result<(), BadCell> {
     let (count, features) = (rows.arms.len(), contract.features.len());
     let mut keys = match &rows.ids {
         Some(ids) => ids.iter().map(|id| hash::text(id)).collect(),
@@ -156,7 +171,7 @@ pub fn scatter(contract: &Contract, rows: &Rows, blocks: &mut [Vec<u8>]) -> Resu
     };
     let mut bins = Bins::new(features, count);
     for (index, (feature, column)) in contract.features.iter().zip(&rows.features).enumerate() {
-        feature.bin(column, bins.column_mut(index), if rows.ids.is_none() { &mut keys } else { &mut [] })?;
+        feature.bin(kernel, column, bins.column_mut(index), if rows.ids.is_none() { &mut keys } else { &mut [] })?;
     }
     for ((row, key), bins) in keys.into_iter().enumerate().zip(bins.to_rows().chunks(features)) {
         let unknown = || BadCell { row, message: format!("the arm {} is not in the contract", quote(rows.arms[row])) };

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::arms::ArmId;
 use crate::phrase::quote;
+use crate::score::Kernel;
 use crate::signature::Signer;
 use crate::table::{BadCell, Column, category_bits, extend_hashes, number_bits};
 use crate::text::{self, Reading};
@@ -104,11 +105,11 @@ impl Feature {
     }
 
     /// Writes each cell's bin, extends the rows' `hashes` if any are given, and counts the unseen categories.
-    pub fn bin(&self, column: &Column, bins: &mut [u8], hashes: &mut [u64]) -> Result<Unseen, BadCell> {
+    pub fn bin(&self, kernel: Kernel, column: &Column, bins: &mut [u8], hashes: &mut [u64]) -> Result<Unseen, BadCell> {
         match &self.binning {
             Binning::Number { boundaries, values } => {
                 let values = self.numbers(column, *values)?;
-                bin_numbers(boundaries, &values, bins);
+                kernel.bin(boundaries, &values, bins);
                 extend_hashes(hashes, values.iter().copied().map(number_bits));
                 Ok(Unseen::default())
             }
@@ -157,28 +158,6 @@ impl Feature {
             refuse(row, if is_date { crate::date::format(values[row].into()) } else { values[row].to_string() })?;
         }
         Ok(Cow::Borrowed(values))
-    }
-}
-
-/// A binary search with no branch, run on several values at once so that their loads overlap.
-fn bin_numbers(boundaries: &[f32], values: &[f32], bins: &mut [u8]) {
-    const WIDTH: usize = 8;
-    let mut padded = [f32::INFINITY; 256];
-    padded[..boundaries.len()].copy_from_slice(boundaries);
-    let first_step = ((boundaries.len() + 1).next_power_of_two() / 2) as u8;
-    for (chunk, bins) in values.chunks(WIDTH).zip(bins.chunks_mut(WIDTH)) {
-        let values: [f32; WIDTH] = std::array::from_fn(|lane| chunk.get(lane).copied().unwrap_or_default());
-        let mut below = [0u8; WIDTH];
-        let mut step = first_step;
-        while step > 0 {
-            for (below, value) in below.iter_mut().zip(values) {
-                *below += step * u8::from(padded[usize::from(*below + step - 1)] < value);
-            }
-            step /= 2;
-        }
-        for ((bin, below), value) in bins.iter_mut().zip(below).zip(values) {
-            *bin = (below + 1) * u8::from(!value.is_nan());
-        }
     }
 }
 
@@ -246,27 +225,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_value_on_a_boundary_falls_in_the_lower_bin() {
-        for count in [0, 1, 2, 3, 63, 64, 254] {
-            let boundaries: Vec<f32> = (0..count).map(|boundary| boundary as f32).collect();
-            let mut values: Vec<f32> = (-2..520).map(|half| half as f32 / 2.0).collect();
-            values.extend([-0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
-            let mut bins = vec![9; values.len()];
-            bin_numbers(&boundaries, &values, &mut bins);
-            for (value, bin) in values.into_iter().zip(bins) {
-                let below = boundaries.iter().filter(|&&boundary| boundary < value).count();
-                assert_eq!(usize::from(bin), if value.is_nan() { 0 } else { below + 1 }, "{value} among {count}");
-            }
-        }
-    }
-
-    #[test]
     fn rare_categories_share_a_bin_and_unseen_ones_are_missing() {
         let binning = Binning::Category { categories: vec!["a".into()], rare: vec!["b".into(), "c".into()] };
         let column = Column::Texts(vec![Some("a"), Some("b"), Some("c"), Some("new"), None]);
         let mut bins = [9; 5];
         assert_eq!(
-            Feature { name: "f".into(), binning }.bin(&column, &mut bins, &mut []),
+            Feature { name: "f".into(), binning }.bin(Kernel::Scalar, &column, &mut bins, &mut []),
             Ok(Unseen { rows: 1, numbers: 0 })
         );
         assert_eq!(bins, [1, 2, 2, MISSING, MISSING]);

@@ -103,6 +103,21 @@ impl Decision {
         })
     }
 
+    /// [`Self::choose`] for each row of some scores, which are by arm.
+    pub fn choose_all(&self, control: ArmId, scores: &[Vec<f32>]) -> (Vec<ArmId>, Vec<f32>) {
+        let base = &scores[control.index()];
+        let (mut arms, mut gains) = (vec![control; base.len()], vec![0.0; base.len()]);
+        for arm in self.treatments(control) {
+            for ((chosen, best), (&own, &base)) in
+                arms.iter_mut().zip(&mut gains).zip(scores[arm.index()].iter().zip(base))
+            {
+                let gain = self.gain(control, arm, f64::from(own) - f64::from(base));
+                (*chosen, *best) = std::hint::select_unpredictable(gain > *best, (arm, gain), (*chosen, *best));
+            }
+        }
+        (arms, gains.into_iter().map(|gain| gain as f32).collect())
+    }
+
     pub(crate) fn sign<'a>(&self, signer: &'a mut Signer) -> &'a mut Signer {
         signer.integer((self.goal == Goal::Minimize).into()).number(self.outcome_value);
         signer.each(&self.costs, |signer, &cost| signer.number(cost));

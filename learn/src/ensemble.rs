@@ -7,7 +7,7 @@ use crate::contract::Contract;
 use crate::tree::{Node, Tree};
 
 /// Depths whose gain is at least this share of the best are averaged, since cross-validation cannot tell them apart.
-const CLOSE: f64 = 0.85;
+const CLOSE: f64 = 0.96;
 
 fn scores_mut(tree: &mut Tree) -> impl Iterator<Item = &mut f32> {
     tree.0.iter_mut().flat_map(|node| if let Node::Leaf(scores) = node { &mut scores[..] } else { &mut [] })

@@ -10,7 +10,6 @@ use std::ops::{Add, AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
 
-use crate::block::Block;
 use crate::contract::Contract;
 use crate::scale::PACKED_BITS;
 
@@ -111,30 +110,40 @@ const WIDE: usize = 32;
 /// Rows that are fetched together before they are counted, so that their cache misses overlap.
 const CHUNK: usize = 128;
 
-/// A block and what its rows add to a histogram.
-pub(crate) struct Counter<'a, V> {
-    pub contract: &'a Contract,
-    pub block: &'a Block,
-    /// A row's weighted label, whose size is below 2^`bits`.
-    pub value: V,
-    pub bits: u32,
-    /// Empty if every row weighs 1.
-    pub weights: &'a [u32],
+/// What one row adds to a histogram.
+pub(crate) struct Row<'a> {
+    /// It may go on past the last feature.
+    pub bins: &'a [u8],
+    pub arm: u8,
+    /// The weighted label.
+    pub value: i64,
+    pub weight: u32,
 }
 
-impl<V: Fn(usize) -> i64> Counter<'_, V> {
-    pub fn count(&self, rows: &[u32], groups: &[Vec<usize>], parts: &mut [Vec<u8>]) {
-        let count_bits = (usize::BITS - rows.len().leading_zeros()) as u8;
-        let bits = if self.weights.is_empty() { self.bits } else { self.bits.max(PACKED_BITS) };
+/// Counts a node's rows.
+pub(crate) struct Counter<'a, Rows> {
+    pub contract: &'a Contract,
+    pub rows: Rows,
+    /// Every value's size is below 2^`bits`.
+    pub bits: u32,
+    /// If not, every row weighs 1.
+    pub weighted: bool,
+}
+
+impl<'a, Rows: ExactSizeIterator<Item = Row<'a>> + Clone> Counter<'a, Rows> {
+    /// The features of `groups[i]` are appended to `parts[i]`.
+    pub fn count(&self, groups: &[Vec<usize>], parts: &mut [Vec<u8>]) {
+        let count_bits = (usize::BITS - self.rows.len().leading_zeros()) as u8;
+        let bits = if self.weighted { self.bits.max(PACKED_BITS) } else { self.bits };
         match 2 * u32::from(count_bits) + bits + 1 {
-            _ if rows.is_empty() => parts.iter_mut().for_each(|part| part.extend([0; 3])),
-            ..=32 => self.count_packed::<i32>(rows, count_bits, groups, parts),
-            33..=64 => self.count_packed::<i64>(rows, count_bits, groups, parts),
-            _ => self.count_packed::<i128>(rows, count_bits, groups, parts),
+            _ if count_bits == 0 => parts.iter_mut().for_each(|part| part.extend([0; 3])),
+            ..=32 => self.count_packed::<i32>(count_bits, groups, parts),
+            33..=64 => self.count_packed::<i64>(count_bits, groups, parts),
+            _ => self.count_packed::<i128>(count_bits, groups, parts),
         }
     }
 
-    fn count_packed<P: Packed>(&self, rows: &[u32], count_bits: u8, groups: &[Vec<usize>], parts: &mut [Vec<u8>]) {
+    fn count_packed<P: Packed>(&self, count_bits: u8, groups: &[Vec<usize>], parts: &mut [Vec<u8>]) {
         let bins = |feature: usize| self.contract.features[feature].bins();
         let mut per_arm = 0;
         let mut starts = Vec::new();
@@ -142,14 +151,13 @@ impl<V: Fn(usize) -> i64> Counter<'_, V> {
             starts.push((feature, per_arm));
             per_arm += bins(feature);
         }
-        let weighted = !self.weights.is_empty();
-        let mut planes = vec![self.plane(rows, &starts, per_arm, |row| P::one_row((self.value)(row), count_bits))];
-        if weighted {
-            planes.push(self.plane(rows, &starts, per_arm, |row| P::one_row(self.weights[row].into(), count_bits)));
+        let mut planes = vec![self.plane(&starts, per_arm, |row| P::one_row(row.value, count_bits))];
+        if self.weighted {
+            planes.push(self.plane(&starts, per_arm, |row| P::one_row(row.weight.into(), count_bits)));
         }
         let mut start = 0;
         for (group, part) in groups.iter().zip(parts) {
-            part.extend([P::BYTES as u8, count_bits, weighted.into()]);
+            part.extend([P::BYTES as u8, count_bits, self.weighted.into()]);
             for &feature in group {
                 let arms = planes.iter().flat_map(|plane| plane.chunks(per_arm));
                 arms.for_each(|arm| P::write(&arm[start..][..bins(feature)], part));
@@ -159,23 +167,13 @@ impl<V: Fn(usize) -> i64> Counter<'_, V> {
     }
 
     /// Cells by arm, feature and bin. `starts` gives each feature and where its cells start within an arm's.
-    fn plane<P: Packed>(
-        &self,
-        rows: &[u32],
-        starts: &[(usize, usize)],
-        per_arm: usize,
-        value: impl Fn(usize) -> P,
-    ) -> Vec<P> {
-        let (width, arms, all_bins) = (self.contract.features.len(), self.block.arms(), self.block.bins());
+    fn plane<P: Packed>(&self, starts: &[(usize, usize)], per_arm: usize, value: impl Fn(&Row) -> P) -> Vec<P> {
         let mut cells = vec![P::default(); per_arm * self.contract.arms.len()];
-        let mut fetched = Vec::with_capacity(CHUNK);
-        for chunk in rows.chunks(CHUNK) {
+        let (mut rows, mut fetched) = (self.rows.clone(), Vec::with_capacity(CHUNK));
+        while rows.len() > 0 {
             fetched.clear();
-            fetched.extend(chunk.iter().map(|&row| {
-                let (row, bins) = (row as usize, &all_bins[row as usize * width..][..width]);
-                std::hint::black_box([bins[0], bins[width - 1]]);
-                (bins, usize::from(arms[row]) * per_arm, value(row))
-            }));
+            fetched
+                .extend(rows.by_ref().take(CHUNK).map(|row| (row.bins, usize::from(row.arm) * per_arm, value(&row))));
             let (fours, rest) = starts.as_chunks::<4>();
             fours.iter().for_each(|&starts| tally(&mut cells, &fetched, starts));
             rest.iter().for_each(|&start| tally(&mut cells, &fetched, [start]));

@@ -6,9 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::block::Block;
-use crate::contract::Contract;
 use crate::footing::Units;
-use crate::histogram::Counter;
 
 /// How far the rows have been adjusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -68,23 +66,7 @@ impl Chance {
 pub struct Quantised {
     pub values: Vec<i64>,
     pub weights: Vec<u32>,
-    bits: u32,
-}
-
-impl Quantised {
-    /// Counts one node's `rows` into histograms. The features of `groups[i]` are appended to `parts[i]`.
-    pub fn count(
-        &self,
-        contract: &Contract,
-        block: &Block,
-        rows: &[u32],
-        groups: &[Vec<usize>],
-        parts: &mut [Vec<u8>],
-    ) {
-        let values = &self.values[..];
-        Counter { contract, block, value: |row| values[row], bits: self.bits, weights: &self.weights }
-            .count(rows, groups, parts);
-    }
+    pub(crate) bits: u32,
 }
 
 impl Labels {

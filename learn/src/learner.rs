@@ -5,6 +5,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::block::{Block, pick};
 use crate::contract::{Contract, Feature};
 use crate::criterion::Criterion;
 use crate::hash::{Draw, Purpose};
@@ -81,7 +82,7 @@ impl Learner {
     }
 
     /// Whether `tree` uses the row with a given key in `role`.
-    pub fn uses(&self, tree: u32, role: Role) -> impl Fn(u64) -> bool + use<> {
+    fn uses(&self, tree: u32, role: Role) -> impl Fn(u64) -> bool + use<> {
         let draw = Draw::new(self.seed, Purpose::Subsample).within(tree.into());
         let drawn = Draw::cutoff(self.row_share);
         let (start, length) = match (self.honest, role) {
@@ -90,6 +91,11 @@ impl Learner {
             (true, Role::FillsLeaves) => (drawn / 2, drawn - drawn / 2),
         };
         move |key| draw.of(key).wrapping_sub(start) < length
+    }
+
+    /// The rows of a block that `tree` uses in `role`.
+    pub fn rows(&self, tree: u32, role: Role, block: &Block) -> Vec<u32> {
+        pick(block.keys().map(self.uses(tree, role)))
     }
 
     /// The features among `within` that a node may split on, out of `features` in all.

@@ -8,29 +8,32 @@ use crate::footing::Footing;
 use crate::histogram::Cell;
 use crate::labels::{Labels, Quantised};
 use crate::learner::{Kind, Learner, Role};
-use crate::partition::Partition;
+use crate::score::{Kernel, Scorer};
 use crate::tree::{Shape, Tree};
 use crate::value::robust_sum;
 
 pub struct Filler<'a> {
     pub learner: &'a Learner,
     pub footing: &'a Footing,
+    pub kernel: Kernel,
 }
 
 impl Filler<'_> {
     /// The cells of one block's leaf-filling rows: for each node, each arm's and then the baseline's.
     pub fn totals(&self, tree: u32, shape: &Shape, block: &Block, labels: &Labels, quantised: &Quantised) -> Vec<Cell> {
         let (Footing { units, baseline_scale, .. }, width) = (self.footing, self.footing.shares.len() + 1);
-        let mut partition = Partition::new(block.keys().map(self.learner.uses(tree, Role::FillsLeaves)));
-        partition.advance(block, shape);
-        let mut cells = vec![Cell::default(); shape.nodes().len() * width];
-        for (node, cells) in cells.chunks_mut(width).enumerate().filter(|&(node, _)| shape.nodes()[node].is_none()) {
-            for row in partition.rows(node as u32).iter().map(|&row| row as usize) {
-                let weight = quantised.weights.get(row).map_or(1, |&weight| weight.into());
-                cells[usize::from(block.arms()[row])] += Cell { rows: 1, weight, sum: quantised.values[row].into() };
-                let baseline = units.weight_of(&quantised.weights, row) * labels.baseline(row);
-                cells[width - 1] += Cell { rows: 1, weight, sum: baseline_scale.quantise(baseline).into() };
-            }
+        // A tree whose one score is the leaf's own number, which a float holds exactly.
+        let leaves =
+            Scorer::new(&[shape.tree(|node| vec![node as f32])], 1).score(self.kernel, block.columns()).swap_remove(0);
+        let (mut cells, arms) = (vec![Cell::default(); shape.nodes().len() * width], block.arms());
+        for row in self.learner.rows(tree, Role::FillsLeaves, block).into_iter().map(|row| row as usize) {
+            let (cells, weight) = (
+                &mut cells[leaves[row] as usize * width..],
+                quantised.weights.get(row).map_or(1, |&weight| weight.into()),
+            );
+            cells[usize::from(arms[row])] += Cell { rows: 1, weight, sum: quantised.values[row].into() };
+            let baseline = units.weight_of(&quantised.weights, row) * labels.baseline(row);
+            cells[width - 1] += Cell { rows: 1, weight, sum: baseline_scale.quantise(baseline).into() };
         }
         cells
     }
@@ -116,7 +119,8 @@ mod tests {
         };
         let cells = [[(0, 0); 3], [(50, 0), (3, 3), (53, 0)], [(150, 150), (9, 0), (159, 0)]];
         let cells = cells.as_flattened().iter().map(|&(rows, sum)| Cell { rows, weight: rows, sum }).collect();
-        let tree = Filler { learner: &Learner::new(Kind::Tree), footing: &footing }.fill(&shape, cells);
+        let tree = Filler { learner: &Learner::new(Kind::Tree), footing: &footing, kernel: Kernel::Scalar }
+            .fill(&shape, cells);
         assert_eq!(tree.0[1..], [Node::Leaf(vec![0.75 * 5.0 / 55.0, 0.25]), Node::Leaf(vec![1.0, 0.25])]);
     }
 }

@@ -71,11 +71,24 @@ impl Method {
             Kind::Boosted => vec![learner.max_depth],
             _ => Vec::new(),
         };
+        let effects = |max_depth: u32| {
+            // Small random draws smooth a sum of shallow trees, but blur the sharp edges that deep ones are there to find.
+            let sharp = learner.kind == Kind::Auto && max_depth >= 3;
+            let [row_share, feature_share] =
+                [learner.row_share, learner.feature_share].map(|share| if sharp { (1.0 + share) / 2.0 } else { share });
+            Learner {
+                max_depth,
+                trees: settings(max_depth, learner.trees).trees,
+                row_share,
+                feature_share,
+                ..learner.clone()
+            }
+        };
         // More rows bear longer steps, and make one fold enough to tell when to stop.
         let (folds, models) = if rows <= 3e5 { (4, 4) } else { (8, 1) };
         boosters.extend(depths.into_iter().map(|max_depth| Booster {
             target: Target::Effects,
-            learner: Learner { max_depth, trees: settings(max_depth, learner.trees).trees, ..learner.clone() },
+            learner: effects(max_depth),
             rate: (0.08 * (rows / 1e5).sqrt()).clamp(0.08, 0.25),
             folds,
             models,

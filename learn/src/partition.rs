@@ -1,4 +1,4 @@
-//! Which of a block's rows lie in each node of a tree. It follows from the splits, so a kept one only saves time.
+//! Which of a block's rows lie in each node of a boosted tree. It follows from the splits, so a kept one only saves time.
 
 use std::ops::Range;
 
@@ -13,16 +13,8 @@ pub struct Partition {
 }
 
 impl Partition {
-    /// Puts in the root the rows that are `used`, which has a value for each row of a block.
-    pub fn new(used: impl ExactSizeIterator<Item = bool>) -> Self {
-        let mut order = vec![0; used.len()];
-        let used = used.enumerate().fold(0, |count, (row, used)| {
-            order[count] = row as u32;
-            count + usize::from(used)
-        });
-        order.truncate(used);
-        order.shrink_to_fit();
-        Self { order, nodes: std::iter::once(0..used).collect() }
+    pub fn new(order: Vec<u32>) -> Self {
+        Self { nodes: std::iter::once(0..order.len()).collect(), order }
     }
 
     /// Applies the splits that have not been applied yet.
@@ -50,9 +42,5 @@ impl Partition {
 
     pub fn rows(&self, node: u32) -> &[u32] {
         &self.order[self.nodes[node as usize].clone()]
-    }
-
-    pub fn bytes(&self) -> usize {
-        size_of_val(self.order.as_slice()) + size_of_val(self.nodes.as_slice())
     }
 }

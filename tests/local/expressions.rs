@@ -19,7 +19,9 @@ fn value(lab: &Lab, sql: &str) -> String {
             derive.into_iter().filter(|(name, _): &(String, String)| name != "loop" || sql == "loop").collect();
         match read(&Input { derive, ..input(lab.write("data", content)) }, &["value"], true) {
             Ok((table, _)) => table.rows[0][0].clone(),
-            Err(failure) => failure.to_string().replace("line 2", "row 1").replace("line 1", "row 1"),
+            Err(failure) => {
+                failure.to_string().lines().next().unwrap().replace("line 2", "row 1").replace("line 1", "row 1")
+            }
         }
     });
     assert!(values[0] == values[2] && (values[0] == values[1] || sql.contains("none")), "{sql}: {values:?}");

@@ -103,8 +103,9 @@ fn every_type_reads_as_its_text_does_and_an_unused_column_stops_nothing() {
         .collect();
     let mut table = Table::experiment(900, 1);
     for (index, (_, text)) in typed.iter().enumerate() {
-        let cell =
-            |row: usize| text.replace('#', &((row + index) % 7).to_string()).replace('?', &(row % 3 == 0).to_string());
+        let cell = |row: usize| {
+            text.replace('#', &((row + index) % 7).to_string()).replace('?', &row.is_multiple_of(3).to_string())
+        };
         table =
             table.with_column(&format!("x{}", index + 1), |row| if row % 11 == 0 { String::new() } else { cell(row) });
     }

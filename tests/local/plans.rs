@@ -13,7 +13,7 @@ use crate::support::{Lab, spec, with};
 
 /// Rows with a rising number `n`, and a `name` that rises too but is now and then padded.
 fn table(rows: usize) -> Table {
-    let name = |row: usize| format!("{}k{}", if row % 397 == 0 { " " } else { "" }, row * 10 / rows);
+    let name = |row: usize| format!("{}k{}", if row.is_multiple_of(397) { " " } else { "" }, row * 10 / rows);
     Table::experiment(rows, 8).with_column("n", |row| row.to_string()).with_column("name", name)
 }
 

@@ -97,7 +97,7 @@ fn each_way_of_saving_gives_the_clean_files_bits() {
     ];
     let bits = |outcome: Outcome| with(outcome.bits(), json!({"rootSplit": {"feature": null}}));
     let expected = bits(run(&lab, &csv, json!({})));
-    assert_eq!(expected["evaluation"]["verdict"], "Personalize");
+    assert!((19_860.0..19_890.0).contains(&expected["rootSplit"]["threshold"].as_f64().unwrap()), "about 1 June 2024");
     for (way, content) in texts.map(|(way, text)| (way, text.into_bytes())).into_iter().chain(encoded) {
         let outcome = run(&lab, content, json!({}));
         assert!(

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Booster, Round, Target};
-use crate::block::Block;
+use crate::block::{Block, pick};
 use crate::contract::Contract;
 use crate::footing::{Footing, Units};
 use crate::hash::{Draw, Purpose};
-use crate::histogram::Counter;
+use crate::histogram::{Counter, Row};
 use crate::labels::Labels;
 use crate::partition::Partition;
 use crate::score::{Kernel, Scorer};
@@ -56,8 +56,7 @@ impl State {
     /// Before any round. Outcomes are held within ±`cap`.
     pub fn new(booster: &Booster, footing: &Footing, whole: Arc<Block>, labels: &Labels, cap: f64) -> Self {
         let (draw, cutoff) = (Draw::new(booster.learner.seed, Purpose::Boosting), Draw::cutoff(booster.row_share));
-        let rows: Vec<u32> =
-            (0..).zip(whole.keys()).filter(|&(_, key)| draw.of(key) < cutoff).map(|(row, _)| row).collect();
+        let rows = pick(whole.keys().map(|key| draw.of(key) < cutoff));
         let block = if rows.len() == whole.len() { whole } else { Arc::new(whole.select(&rows)) };
         let (offsets, units) = (booster.offsets(footing), booster.units(footing));
         let residual = |((outcome, &arm), &row): ((f64, &u8), &u32)| {
@@ -122,7 +121,7 @@ impl State {
         *self.loss.get_or_insert_with(|| self.models.iter().map(of_model).fold(Loss::default(), |all, loss| all + loss))
     }
 
-    /// Counts a node of one of this round's trees, as [`crate::labels::Quantised::count`] does.
+    /// Counts a node of one of this round's trees, as [`crate::drawn::Drawn::count`] does.
     pub fn count(
         &mut self,
         contract: &Contract,
@@ -138,12 +137,17 @@ impl State {
                 Draw::new(learner.seed, Purpose::Boosting).within(learner.max_depth.into()).of(tree.into()) << 1 | 1;
             let cutoff = Draw::cutoff(learner.row_share);
             let used = |(key, &fold): (u64, &u8)| (fold != own_fold) & (key.wrapping_mul(factor) >> 11 < cutoff);
-            Partition::new(self.block.keys().zip(&self.folds).map(used))
+            Partition::new(pick(self.block.keys().zip(&self.folds).map(used)))
         });
         partition.advance(&self.block, shape);
         let (units, weights) = (self.units, &self.weights[..]);
-        let value = |row: usize| units.value.quantise(units.weight_of(weights, row) * f64::from(residuals[row]));
-        let counter = Counter { contract, block: &self.block, value, bits: units.value.bits, weights };
-        counter.count(partition.rows(node), groups, parts);
+        let (width, arms, bins) = (contract.features.len(), self.block.arms(), self.block.bins());
+        let row = |&row: &u32| {
+            let row = row as usize;
+            let value = units.value.quantise(units.weight_of(weights, row) * f64::from(residuals[row]));
+            Row { bins: &bins[row * width..], arm: arms[row], value, weight: weights.get(row).copied().unwrap_or(1) }
+        };
+        let rows = partition.rows(node).iter().map(row);
+        Counter { contract, rows, bits: units.value.bits, weighted: !weights.is_empty() }.count(groups, parts);
     }
 }

@@ -1,5 +1,6 @@
 //! What one column's cells say of its type and its bins.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -86,17 +87,17 @@ impl FeatureFacts {
     }
 
     /// Counts a batch of this feature, extends the rows' hashes, and returns its cells as numbers.
-    pub fn add(
+    pub fn add<'a>(
         &mut self,
-        column: &Column,
+        column: &'a Column,
         category: bool,
         hashes: &mut [u64],
         place: &dyn Fn(usize) -> String,
-    ) -> Vec<f32> {
+    ) -> Cow<'a, [f32]> {
         if category && let Some(names) = column.categories() {
             names.iter().flatten().for_each(|name| self.categories.add(name, 1, limits::CATEGORIES));
             extend_hashes(hashes, names.iter().copied().map(category_bits));
-            return vec![f32::NAN; hashes.len()];
+            return vec![f32::NAN; hashes.len()].into();
         }
         let values = match column {
             Column::Numbers(values) | Column::Dates(values) => {
@@ -106,7 +107,7 @@ impl FeatureFacts {
                     self.first[kind] = Some((place(row), "the value".into()));
                 }
                 extend_hashes(hashes, values.iter().copied().map(number_bits));
-                values.clone()
+                Cow::Borrowed(&values[..])
             }
             Column::Texts(cells) => {
                 let readings: Vec<Reading> = cells.iter().map(|&cell| text::read(cell)).collect();

@@ -16,10 +16,13 @@ use crate::tree::{Node, Tree};
 /// Rows that pass through the trees together.
 const TILE: usize = 256;
 
+/// The steps whose slots fit a byte. Testing every row at every further step would cost more than walking.
+const BYTE_STEPS: usize = 255;
+
 /// Four arms' scores, which add in one instruction.
 type Quad = [f32; 4];
 
-/// The code that finds each row's leaves.
+/// The code that finds each value's bin and each row's leaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
     /// Walks each tree row by row, on any processor.
@@ -29,6 +32,16 @@ pub enum Kernel {
 }
 
 impl Kernel {
+    /// Writes each value's bin: 0 for NaN, and else 1 plus the number of boundaries below it.
+    pub fn bin(self, boundaries: &[f32], values: &[f32], bins: &mut [u8]) {
+        let done = match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Vector => avx2::bin(boundaries, values, bins),
+            _ => 0,
+        };
+        scalar::bin(boundaries, &values[done..], &mut bins[done..]);
+    }
+
     /// Whether [`Kernel::Vector`] uses vector instructions on this processor.
     pub fn has_vectors() -> bool {
         #[cfg(target_arch = "x86_64")]
@@ -75,6 +88,9 @@ struct Compiled {
     steps: Vec<Step>,
     /// For each four arms, the scores by slot.
     leaves: Vec<Vec<Quad>>,
+    /// For a tree with more steps than fit a byte: by slot after those, the step that is next, or 0 at a leaf.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    onward: Vec<u32>,
 }
 
 impl Compiled {
@@ -104,7 +120,13 @@ impl Compiled {
                 }
             }
         }
-        Self { steps, leaves }
+        let mut onward = vec![0; if steps.len() > BYTE_STEPS { BYTE_STEPS + 1 } else { 0 }];
+        for (index, step) in
+            steps.iter().enumerate().skip(BYTE_STEPS).rev().filter(|(_, step)| step.slot as usize <= BYTE_STEPS)
+        {
+            onward[step.slot as usize] = index as u32;
+        }
+        Self { steps, leaves, onward }
     }
 
     /// Finds each row's slot, and lets `sink` use them.
@@ -112,8 +134,17 @@ impl Compiled {
     fn walk(&self, kernel: Kernel, tile: Tile, sink: impl Sink) {
         match kernel {
             #[cfg(target_arch = "x86_64")]
-            Kernel::Vector if let Some(slots) = avx2::slots(&self.steps, tile) => sink.take(&self.leaves, &slots),
-            _ => sink.take(&self.leaves, &scalar::slots(&self.steps, tile)),
+            Kernel::Vector if let Some(slots) = avx2::slots(&self.steps[..self.steps.len().min(BYTE_STEPS)], tile) => {
+                if self.onward.is_empty() {
+                    return sink.take(&self.leaves, &slots);
+                }
+                let finish = |row: usize| match self.onward[usize::from(slots[row])] {
+                    0 => slots[row].into(),
+                    step => scalar::slot(&self.steps, tile, row, step),
+                };
+                sink.take(&self.leaves, &std::array::from_fn(finish));
+            }
+            _ => sink.take(&self.leaves, &std::array::from_fn(|row| scalar::slot(&self.steps, tile, row, 0))),
         }
     }
 }

@@ -24,7 +24,7 @@ proptest! {
     #[test]
     fn both_kernels_give_the_bits_of_a_plain_walk(
         seed: u64,
-        depth in 0u32..=9,
+        depth in 0u32..=11,
         arms in 2usize..10,
         bins in prop::sample::select(vec![1usize, 2, 64, 129, 255]),
         fullness in prop::sample::select(vec![0.8, 1.0]),
@@ -39,6 +39,24 @@ proptest! {
         let expected: Vec<Vec<f32>> = (0..arms).map(|arm| (0..rows).map(|row| plain(arm, row)).collect()).collect();
         for kernel in [Kernel::Scalar, Kernel::Vector] {
             prop_assert_eq!(&policy.scorer().score(kernel, &bins), &expected, "{:?}", kernel);
+        }
+    }
+}
+
+#[test]
+fn both_kernels_put_a_value_on_a_boundary_in_the_lower_bin() {
+    for count in 0..=254 {
+        let boundaries: Vec<f32> = (0..count).map(|boundary| boundary as f32).collect();
+        let special = [-0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
+        let values: Vec<f32> =
+            special.into_iter().chain((-2..520).map(|half| half as f32 / 2.0)).chain(special).collect();
+        let bin = |value: &f32| {
+            if value.is_nan() { 0 } else { 1 + boundaries.iter().filter(|&boundary| boundary < value).count() as u8 }
+        };
+        for kernel in [Kernel::Scalar, Kernel::Vector] {
+            let mut bins = vec![9; values.len()];
+            kernel.bin(&boundaries, &values, &mut bins);
+            assert_eq!(bins, values.iter().map(bin).collect::<Vec<_>>(), "{kernel:?} among {count}");
         }
     }
 }

@@ -3,11 +3,13 @@
 use policyjob_learn::block::{self, Block, Division, Format};
 use policyjob_learn::contract::Contract;
 use policyjob_learn::decision::{Decision, Goal};
+use policyjob_learn::drawn::Drawn;
 use policyjob_learn::footing::{Footing, Survey};
 use policyjob_learn::histogram::{Histogram, Reader};
 use policyjob_learn::labels::{Basis, Labels};
 use policyjob_learn::learner::Learner;
 use policyjob_learn::profile::{Conclusion, FeatureRequest, Profile, Request};
+use policyjob_learn::score::Kernel;
 use policyjob_learn::search::Searcher;
 use policyjob_learn::split::{Side, Split};
 use policyjob_learn::table::{Column, Rows};
@@ -76,7 +78,7 @@ impl Locked {
         profile.add(&request, &rows, &|_| String::new());
         let Ok(Conclusion::Contract(contract)) = profile.conclude(&request) else { panic!("no contract") };
         let (mut pieces, mut survey) = (vec![Vec::new(); blocks], Survey::new(contract.arms.len()));
-        block::scatter(&contract, &rows, &mut pieces).unwrap();
+        block::scatter(Kernel::Vector, &contract, &rows, &mut pieces).unwrap();
         let gather = |piece: &Vec<u8>| {
             let [training, _] = block::gather(format, &[piece], Division { has_id: false, seed: 0, holdout: 0.0 });
             let block = Block::new(training.into(), format);
@@ -100,7 +102,7 @@ impl Locked {
             let rows: Vec<u32> =
                 (0..).zip(block.bins().chunks(3)).filter(|(_, bins)| pick(bins)).map(|(row, _)| row).collect();
             let (labels, mut parts) = (Labels::given(block).quantise(block, &self.footing.units), [Vec::new()]);
-            labels.count(&self.contract, block, &rows, &[vec![feature]], &mut parts);
+            Drawn::new(block, &labels, &rows).count(&self.contract, 0, &[vec![feature]], &mut parts);
             let mut reader = Reader::new(&parts[0]);
             reader.next_node().unwrap();
             reader.add_to(&mut histogram).unwrap();

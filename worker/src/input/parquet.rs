@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::header::Lookup;
@@ -57,9 +58,25 @@ impl File {
         super::decode(step).map_err(|cause| lock(&self.failure).take().unwrap_or_else(|| damaged(cause)))
     }
 
-    /// The old 96-bit times are read in microseconds, since nanoseconds would wrap around after the year 2262.
     fn metadata(&self) -> Result<ArrowReaderMetadata> {
-        let metadata = self.decode(|| ArrowReaderMetadata::load(self, ArrowReaderOptions::new()))?;
+        let metadata = self.decode(|| {
+            let stored = ParquetMetaDataReader::new().parse_and_finish(self)?;
+            // Some writers leave the file's count of rows at zero, and the reader would then give none.
+            let (file, groups) = (stored.file_metadata(), stored.row_groups());
+            let rows = groups.iter().fold(0i64, |rows, group| rows.saturating_add(group.num_rows()));
+            let (pairs, orders) = (file.key_value_metadata().cloned(), file.column_orders().cloned());
+            let file = FileMetaData::new(
+                file.version(),
+                rows,
+                file.created_by().map(String::from),
+                pairs,
+                file.schema_descr_ptr(),
+                orders,
+            );
+            let mended = ParquetMetaData::new(file, stored.into_builder().take_row_groups());
+            ArrowReaderMetadata::try_new(Arc::new(mended), ArrowReaderOptions::new())
+        })?;
+        // The old 96-bit times are read in microseconds, since nanoseconds would wrap around after the year 2262.
         let stored = metadata.parquet_schema().root_schema().get_fields();
         let is_old: Vec<bool> =
             stored.iter().map(|field| field.is_primitive() && field.get_physical_type() == Physical::INT96).collect();

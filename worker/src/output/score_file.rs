@@ -119,8 +119,9 @@ impl<'a> ScoreFile<'a> {
             .set_key_value_metadata(Some(
                 metadata.map(|(key, value)| KeyValue::new(format!("policyjob.{key}"), value)).into(),
             ));
-        for name in self.score_columns.iter().map(String::as_str).chain(["gain"]) {
-            properties = properties.set_column_dictionary_enabled(name.into(), false);
+        // Numbers seldom repeat enough to pay for a dictionary.
+        for field in first.schema_ref().fields().iter().filter(|field| field.data_type().is_numeric()) {
+            properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
         }
         Ok(Writer::Parquet(Box::new(
             ArrowWriter::try_new(Vec::new(), first.schema(), Some(properties.build())).map_err(unwritable)?,

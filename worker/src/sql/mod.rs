@@ -39,7 +39,7 @@ impl Expression {
     /// `wanted` is the type of its value; without one, it has whichever comes naturally.
     pub fn new(sql: &str, wanted: Option<Type>) -> Result<Self, Invalid> {
         let syntax = syntax::parse(sql)?;
-        let fields = syntax::columns(&syntax).into_iter().map(|name| Field::new(name, DataType::Utf8, true));
+        let fields = syntax::columns(&syntax).into_iter().map(|name| Field::new(name, DataType::Null, true));
         let untyped = DFSchema::try_from(Schema::new(fields.collect::<Vec<_>>())).map_err(|error| explain(&error))?;
         let catalogue = functions::Catalogue::new();
         let planner =

@@ -46,6 +46,7 @@ pub fn input_name(place: usize) -> String {
 fn natural(expression: &Expr) -> Option<Type> {
     match expression {
         Expr::Column(_) => None,
+        Expr::Alias(alias) => natural(&alias.expr),
         Expr::Literal(value, _) => Type::of(&value.data_type()),
         Expr::Negative(_) => Some(Number),
         Expr::BinaryExpr(BinaryExpr { op: Operator::StringConcat, .. }) => Some(Text),
@@ -190,6 +191,7 @@ impl Typist {
                 self.inputs.extend((place == self.inputs.len()).then_some(input));
                 ident(input_name(place))
             }
+            Expr::Alias(alias) => self.rewrite(&alias.expr, own)?,
             Expr::Literal(ScalarValue::Null, _) => cast(expression.clone(), own.arrow()),
             Expr::Literal(value, _) => literal(value)?,
             Expr::BinaryExpr(binary) => self.binary(binary)?,

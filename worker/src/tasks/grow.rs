@@ -6,9 +6,9 @@ use std::sync::Mutex;
 use bytes::Bytes;
 use policyjob_learn::arms::ArmId;
 use policyjob_learn::boost::{Booster, Target};
+use policyjob_learn::drawn::Drawn;
 use policyjob_learn::histogram::{Histogram, Reader};
 use policyjob_learn::learner::Role;
-use policyjob_learn::partition::Partition;
 use policyjob_learn::search::Searcher;
 use policyjob_learn::split::Candidate;
 
@@ -121,19 +121,17 @@ pub fn count(context: &Context, wave: &Wave, trees: &[Growing], history: &Histor
 }
 
 fn count_trees(context: &Context, grower: &Grower, trees: &[Growing], parts: &mut [Vec<u8>]) -> Result<()> {
-    let (Searcher { contract, learner, .. }, block) = (grower.searcher, &*context.training_rows()?);
-    let labels = context.quantised()?;
+    let Searcher { contract, learner, .. } = grower.searcher;
     for (tree, shape) in trees {
-        let partition = context.part(Part::Partition(*tree), || {
-            let partition = Partition::new(block.keys().map(learner.uses(*tree, Role::ChoosesSplits)));
-            let bytes = partition.bytes();
-            Ok((Mutex::new(partition), bytes))
+        let drawn = context.part(Part::Drawn(*tree), || {
+            let block = context.training_rows()?;
+            let drawn = Drawn::new(&block, &*context.quantised()?, &learner.rows(*tree, Role::ChoosesSplits, &block));
+            let bytes = drawn.bytes();
+            Ok((Mutex::new(drawn), bytes))
         })?;
-        let mut partition = lock(&partition);
-        partition.advance(block, shape);
-        grower
-            .nodes(*tree)
-            .for_each(|(node, groups)| labels.count(contract, block, partition.rows(node), &groups, parts));
+        let mut drawn = lock(&drawn);
+        drawn.advance(shape);
+        grower.nodes(*tree).for_each(|(node, groups)| drawn.count(contract, node, &groups, parts));
     }
     Ok(())
 }

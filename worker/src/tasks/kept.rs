@@ -23,7 +23,7 @@ pub enum Part {
     Rows,
     Labels(Basis),
     Quantised,
-    Partition(u32),
+    Drawn(u32),
     Residuals(u16),
 }
 

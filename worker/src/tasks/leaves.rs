@@ -11,17 +11,25 @@ use crate::protocol::encode;
 use crate::task::{Growing, Output};
 
 pub fn fill(context: &Context, trees: &[Growing]) -> Result<Made> {
-    let filler = Filler { learner: &context.train()?.learner, footing: &*context.learner_footing()? };
+    let filler = Filler {
+        learner: &context.train()?.learner,
+        footing: &*context.learner_footing()?,
+        kernel: context.executor.kernel,
+    };
     let (block, labels, quantised) = (context.training_rows()?, context.learner_labels()?, context.quantised()?);
     let totals = |(tree, shape): &Growing| {
-        context.drop_part(Part::Partition(*tree))?;
+        context.drop_part(Part::Drawn(*tree))?;
         encode(&filler.totals(*tree, shape, &block, &labels, &quantised))
     };
     Ok(Made::blocks(trees.iter().map(totals).collect::<Result<_>>()?))
 }
 
 pub fn finish(context: &Context, trees: &[Growing]) -> Result<Made> {
-    let filler = Filler { learner: &context.train()?.learner, footing: &*context.learner_footing()? };
+    let filler = Filler {
+        learner: &context.train()?.learner,
+        footing: &*context.learner_footing()?,
+        kernel: context.executor.kernel,
+    };
     for (index, (tree, shape)) in (0..).zip(trees) {
         let mut totals = Vec::new();
         context.merge(&context.assignment.inputs, index, |cells: Vec<Cell>| {

@@ -17,7 +17,7 @@ pub fn scatter(context: &Context, split: u32, blocks: u32) -> Result<Made> {
     let features: Vec<_> = contract.features.iter().map(Expected::of).collect();
     let mut blocks = vec![Vec::new(); blocks as usize];
     let read = read_experiment(context, split, &features, |batch, rows, used| {
-        block::scatter(contract, rows, &mut blocks)
+        block::scatter(context.executor.kernel, contract, rows, &mut blocks)
             .map_err(|cell| batch.refuse(BadCell { row: used[cell.row], ..cell }))
     })?;
     Ok(Made { rows: read, ..Made::blocks(blocks) })

@@ -1,6 +1,7 @@
 //! The search for an `OptimalTree` of depth 2, one root feature to a task.
 
 use policyjob_learn::boost::Target;
+use policyjob_learn::drawn::Drawn;
 use policyjob_learn::histogram::{Histogram, Reader};
 use policyjob_learn::optimal::Rooted;
 use policyjob_learn::search::Searcher;
@@ -17,7 +18,8 @@ pub fn count(context: &Context, root: usize) -> Result<Made> {
     (0..).zip(block.columns().column(root)).for_each(|(row, &bin)| by_bin[usize::from(bin)].push(row));
     let groups: Vec<Vec<usize>> = (0..contract.features.len()).map(|feature| vec![feature]).collect();
     let mut parts = vec![Vec::new(); groups.len()];
-    by_bin.iter().for_each(|rows| labels.count(contract, block, rows, &groups, &mut parts));
+    // One bin's rows at a time, so that the copy stays in the processor's cache.
+    by_bin.iter().for_each(|rows| Drawn::new(block, &labels, rows).count(contract, 0, &groups, &mut parts));
     Ok(Made::blocks(parts))
 }
 

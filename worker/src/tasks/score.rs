@@ -1,7 +1,6 @@
 //! Score: give each row of a split its arm, and write them to one file.
 
-use policyjob_learn::arms::ArmId;
-use policyjob_learn::budget::Ladder;
+use policyjob_learn::budget::{Cutoff, Ladder};
 use policyjob_learn::contract::feature_order;
 use policyjob_learn::hash;
 use policyjob_learn::score::Bins;
@@ -27,7 +26,8 @@ impl Context<'_> {
             let mut tie_hashes = vec![0; self.executor.job.prices.budget.map_or(0, |_| batch.rows())];
             for (index, (feature, column)) in features.iter().zip(&scoring.features).enumerate() {
                 let decoded = batch.feature(Expected { column, ..Expected::of(feature) })?;
-                let binned = feature.bin(&decoded.column(), bins.column_mut(index), &mut tie_hashes);
+                let binned =
+                    feature.bin(self.executor.kernel, &decoded.column(), bins.column_mut(index), &mut tie_hashes);
                 unseen.push(binned.map_err(|cell| batch.refuse(cell))?);
             }
             for name in if tie_hashes.is_empty() { &[] } else { &others[..] } {
@@ -46,19 +46,15 @@ pub fn score(context: &Context, split: u32) -> Result<Made> {
     let id = kept.iter().find(|kept| policy.contract().id.as_deref().map(fold) == Some(fold(&kept.name)));
     let (mut ladder, mut first) = (Ladder::new(decision, control, decision.costs.clone()), 0);
     let rows = context.score_split(split, |batch, scored| {
-        let choose = |row: usize| -> (ArmId, f32) {
-            let outcome = |arm: usize| f64::from(scored.scores[arm][row]);
-            let (arm, gain) = cutoff.map_or_else(
-                || decision.choose(control, outcome),
-                |cutoff| {
-                    let (hash, place) = (scored.tie_hashes[row], (split, first + row as u32));
-                    let arm = ladder.choose(outcome, |upgrade| upgrade.key(hash, place) < cutoff.key);
-                    (arm, decision.gain(control, arm, outcome(arm.index()) - outcome(control.index())))
-                },
-            );
-            (arm, gain as f32 + 0.0)
+        let mut within = |cutoff: Cutoff, row: usize| {
+            let (outcome, place) = (|arm: usize| f64::from(scored.scores[arm][row]), (split, first + row as u32));
+            let arm = ladder.choose(outcome, |upgrade| upgrade.key(scored.tie_hashes[row], place) < cutoff.key);
+            (arm, decision.gain(control, arm, outcome(arm.index()) - outcome(control.index())) as f32 + 0.0)
         };
-        let (actions, gains): (Vec<_>, Vec<_>) = (0..batch.rows()).map(choose).unzip();
+        let (actions, gains) = match cutoff {
+            None => decision.choose_all(control, &scored.scores),
+            Some(cutoff) => (0..batch.rows()).map(|row| within(cutoff, row)).unzip(),
+        };
         first += batch.rows() as u32;
         tally.add(id.map(|id| batch.text(&id.column)).transpose()?, &scored, &actions, &gains);
         file.add(batch, scored.scores, &actions, gains)
