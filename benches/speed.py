@@ -1,4 +1,4 @@
-"""policyjob beside its rivals, on the same files and two threads: speed.py [WORD]. A word picks the rows that have it."""
+"""policyjob beside its rivals, on the same files and two threads: speed.py [WORD], where a word picks rows."""
 
 import json
 import os
@@ -86,7 +86,14 @@ def main() -> None:
         ("Forest, 100,000 rows", "EconML `PolicyForest`", 30, "econml_forest", small, lambda: train("forest", small)),
         ("Forest, 100,000 rows", "YDF, two arms", 30, "ydf_uplift:forest", small, lambda: train("forest", small)),
         ("Forest, 100,000 rows", "causalml", 30, "causalml_forest", small, lambda: train("forest", small)),
-        ("Tree of depth 6, 1M rows", "YDF CART, two arms", 20, "ydf_uplift:tree", million, lambda: train("tree", million)),
+        (
+            "Tree of depth 6, 1M rows",
+            "YDF CART, two arms",
+            20,
+            "ydf_uplift:tree",
+            million,
+            lambda: train("tree", million),
+        ),
         ("`Auto`, 1M rows", "DR-learner", 1, "dr_learner", million, lambda: train("auto", million)),
         ("`OptimalTree`, 1M rows", "Our forest", 1, "", million, lambda: train("optimal", million)),
     ]

@@ -27,11 +27,11 @@ class World:
 
 
 def region(x: Array) -> Array:
-    return np.asarray(np.abs(x[10]) * 3000, dtype=int) % 30
+    return np.asarray(np.abs(x[10]) * 3000 % 30, dtype=int)
 
 
 def income_unknown(x: Array) -> Array:
-    return np.asarray(np.abs(x[9]) * 1000, dtype=int) % 5 == 0  # type: ignore[no-any-return]
+    return np.asarray(np.abs(x[9]) * 1000 % 5 < 1)
 
 
 def targeted(x: Array) -> list[Array | float]:
@@ -78,7 +78,7 @@ WORLDS = {
         chances=targeted,
         observational=True,
     ),
-    # No default was chosen with the next three in view.
+    # The defaults were chosen without the next three.
     "products": World(12, lambda x: x[0] + x[1] ** 2, lambda x: [0.4 * x[2] * x[3], 0.3 * x[0] * np.sign(x[4])], 2),
     "rare": World(
         10,
@@ -127,7 +127,11 @@ def draw(world: World, rows: int, seed: int) -> Experiment:
         left = left - chance
         arm += left > 0
     expected = truth[np.arange(rows), arm]
-    y = expected + world.noise * rng.standard_normal(rows) if world.noise else (rng.random(rows) < expected).astype("i1")
+    y = (
+        expected + world.noise * rng.standard_normal(rows)
+        if world.noise
+        else (rng.random(rows) < expected).astype("i1")
+    )
     columns = {f"x{index}": values for index, values in enumerate(x)} | world.recorded(x, rng)
     return Experiment(pd.DataFrame(columns | {"id": np.arange(rows), "arm": np.array(ARMS)[arm], "y": y}), truth)
 

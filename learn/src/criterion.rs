@@ -101,11 +101,13 @@ impl Criterion {
     }
 }
 
+/// Several cells at once, so that their divisions share instructions.
 #[inline]
-fn summarise(units: &Units, cell: Cell) -> Arm {
-    let rows = units.mass(cell);
-    let inverse_rows = 1.0 / rows;
-    Arm { rows, inverse_rows, mean: units.total(cell) / rows }
+fn summarise<const N: usize>(units: &Units, cells: [Cell; N]) -> [Arm; N] {
+    let (rows, totals) = (cells.map(|cell| units.mass(cell)), cells.map(|cell| units.total(cell)));
+    let (inverse_rows, means): (_, [f64; N]) =
+        (rows.map(|rows| 1.0 / rows), std::array::from_fn(|side| totals[side] / rows[side]));
+    std::array::from_fn(|side| Arm { rows: rows[side], inverse_rows: inverse_rows[side], mean: means[side] })
 }
 
 /// Judges a node's splits by the arms' means on each side.
@@ -123,7 +125,7 @@ pub(crate) struct Contrast {
 impl Contrast {
     pub fn new(searcher: &Searcher, score: Score, totals: Vec<Cell>, active: Vec<usize>) -> Self {
         let (units, min_arm_rows) = (searcher.footing.units, searcher.learner.min_arm_rows);
-        let parent: Vec<Arm> = active.iter().map(|&arm| summarise(&units, totals[arm])).collect();
+        let parent: Vec<Arm> = active.iter().map(|&arm| summarise(&units, [totals[arm]])[0]).collect();
         Self { score, units, min_arm_rows, totals, active, left: parent.clone(), right: parent.clone(), parent }
     }
 }
@@ -136,7 +138,7 @@ impl Judge for Contrast {
             if left.rows.min(right.rows) < self.min_arm_rows {
                 return None;
             }
-            (*left_arm, *right_arm) = (summarise(&self.units, left), summarise(&self.units, right));
+            [*left_arm, *right_arm] = summarise(&self.units, [left, right]);
         }
         Some((self.score)(&self.parent, &self.left, &self.right))
     }
@@ -149,7 +151,7 @@ impl Judge for Contrast {
     fn rank(&self, order: usize, cells: &[Cell]) -> f64 {
         let mean = |place: usize| match cells[self.active[place]] {
             Cell { rows: 0, .. } => self.parent[place].mean,
-            cell => summarise(&self.units, cell).mean,
+            cell => summarise(&self.units, [cell])[0].mean,
         };
         mean(order + 1) - mean(0)
     }

@@ -47,7 +47,7 @@ fn row_counts(rows: &RowCounts) -> String {
 fn split(split: &RootSplit) -> String {
     let feature = plain(&split.feature);
     match split.threshold {
-        Some(threshold) => format!("{feature} <= {threshold}"),
+        Some(threshold) => format!("{feature} <= {}", split.date.as_deref().map_or(threshold.to_string(), plain)),
         None if split.categories.is_empty() => format!("{feature} is present"),
         None => format!("{feature} is one of {}", list(split.categories.iter().map(|category| quote(category)))),
     }

@@ -1,4 +1,4 @@
-//! Benchmarks of memory on the cluster that `tests/cluster/run --bench` starts, with a release build.
+//! Benchmarks on the cluster that `tests/cluster/run --bench` starts, with a release build.
 
 use std::time::Instant;
 
@@ -8,18 +8,29 @@ use serde_json::{Value, json};
 use crate::faults::force_delete;
 use crate::harness::{SYSTEM, Tenant, await_operator, leader, metric};
 use crate::support::table::Table;
-use crate::support::{eventually, manifest, spec, with};
+use crate::support::{Lab, eventually, manifest, spec, with};
 
-/// The highest resident memory, in MiB, that a live process with this subcommand has had.
-fn peak_memory(subcommand: &str) -> u64 {
+/// A file of `/proc` for each live process with this subcommand.
+fn about(subcommand: &str, file: &str) -> Vec<String> {
     let of = |process: std::fs::DirEntry| {
         let read = |name: &str| std::fs::read_to_string(process.path().join(name)).ok();
         read("cmdline").filter(|command| command.starts_with(&format!("/usr/local/bin/policyjob\0{subcommand}\0")))?;
-        read("status")?
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok())
+        read(file)
     };
-    std::fs::read_dir("/proc").unwrap().flatten().filter_map(of).max().unwrap_or(0) >> 10
+    std::fs::read_dir("/proc").unwrap().flatten().filter_map(of).collect()
+}
+
+/// The highest resident memory, in MiB, that one of them has had.
+fn peak_memory(subcommand: &str) -> u64 {
+    let peak = |line: &str| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok();
+    about(subcommand, "status").iter().filter_map(|status| status.lines().find_map(peak)).max().unwrap_or(0) >> 10
+}
+
+/// The processor time that the controller has used.
+fn controller_milliseconds() -> u64 {
+    let ticks =
+        |stat: &String| stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>();
+    10 * about("controller", "stat").iter().map(ticks).sum::<u64>()
 }
 
 /// Runs a job that must lose no worker, and prints its time and memory.
@@ -83,4 +94,31 @@ fn five_thousand_features_and_64_arms_fit_one_worker_of_1_gib() {
     let changes = json!({"train": {"learner": {"trees": 4, "maxDepth": 3, "minArmRows": 2}}, "workers": {"max": 1, "resources": {"limits": {"cpu": "2", "memory": "1Gi"}}}});
     let result = measure(&tenant, "5,000 features and 64 arms", with(spec(tenant.folder.join("wide.csv")), changes));
     assert!(result["rootSplit"].is_object() && result["decision"]["actions"].as_object().unwrap().len() == 64);
+}
+
+#[test]
+#[ignore = "needs a cluster, and the data that `benches/run speed` draws"]
+fn a_forest_of_a_million_rows_takes_little_longer_than_on_a_laptop() {
+    let tenant = Tenant::alone("million");
+    let cache =
+        std::env::var("XDG_CACHE_HOME").unwrap_or_else(|_| format!("{}/.cache", std::env::var("HOME").unwrap()));
+    let data = tenant.folder.join("data.parquet");
+    std::fs::copy(format!("{cache}/policyjob/data/speed-1000000-32-0.parquet"), &data).unwrap();
+    let train = json!({"id": "id", "features": ["x*"], "treatment": {"control": "control"}, "holdout": 0});
+    let (job, started) = (with(spec(data), json!({"train": train, "score": null})), Instant::now());
+    let expected = Lab::new().run(&job).bits();
+    let (local, started, used) = (started.elapsed(), Instant::now(), controller_milliseconds());
+    tenant.apply(
+        "job",
+        with(job, json!({"workers": {"min": 2, "max": 2, "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}})),
+    );
+    let outcome = tenant.wait("job");
+    let tasks: u64 = ["Profile", "Lock", "Grow"].map(|stage| outcome.tasks(stage)).iter().sum();
+    println!("1M rows: {:.1?} on the cluster and {local:.1?} here; {tasks} tasks", started.elapsed());
+    println!(
+        "the controller used {} ms; stages: {}",
+        controller_milliseconds() - used,
+        outcome.record()["timings"]["stages"]
+    );
+    assert_eq!(outcome.bits(), expected);
 }

@@ -1,5 +1,6 @@
 //! Tests that reach into the cluster that `tests/cluster/run` starts: its pod network, its keys and its nodes.
 
+mod chart;
 mod store;
 
 use std::path::PathBuf;

@@ -10,7 +10,7 @@ use crate::support::{Lab, read_json, spec, with};
 
 /// An expression's value on one row, or why it is refused. Every format must agree.
 fn value(lab: &Lab, sql: &str) -> String {
-    let table = Table::of("n,f,Full Name,day,flag,none", ["7,0.1,Ann Lee,2024-03-31 18:00:00,yes,"]);
+    let table = Table::of("n,f,Full Name,day,flag,none,m", ["7,0.1,Ann Lee,2024-03-31 18:00:00,yes,,7.0"]);
     let files = [table.csv().into_bytes(), table.json_lines().into(), table.parquet(DataType::Float32, 1)];
     let values = files.map(|content| {
         let derive =
@@ -56,6 +56,8 @@ fn every_function_and_operator_has_its_pinned_value() {
         ("CASE WHEN n > 9 THEN 'many' WHEN n > 1 THEN 'some' END", "some"),
         ("CASE n WHEN 7 THEN f ELSE 0 END", "0.1"),
         ("CAST('12.7' AS INT) + CAST(flag AS INT) + coalesce(TRY_CAST(\"Full Name\" AS DOUBLE), 100)", "113.0"),
+        ("n = m AND n < '10' AND n BETWEEN '2' AND '10'", "true"),
+        ("CAST('1970-01-03 18:00' AS DATE)", "2.0"),
         ("day - DATE '2024-03-01'", "30.75"),
         ("day > '2024-03-31' AND CAST(day AS DATE) = '2024-03-31'", "true"),
         (
@@ -85,6 +87,9 @@ fn what_cannot_be_computed_alike_everywhere_is_refused_with_its_cause() {
         ("\"Full Name\" + 1", "row 1, column \"Full Name\": the value \"Ann Lee\" is neither a number"),
         ("lower('a') + 1", "is text where a number is needed"),
         ("n = 12345678901234567", "put it in quotes"),
+        ("day >= '01/06/2024'", "write a date as '2024-01-31'"),
+        ("n >= '2024-01-01'", "\"7\" is not a date"),
+        ("date_part('year', n)", "\"7\" is not a date"),
         ("loop", "in a circle"),
         (&deep, "more than 1000 names and operators"),
     ];

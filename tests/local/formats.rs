@@ -63,6 +63,8 @@ fn a_damaged_or_foreign_file_is_refused_by_name() {
         (arrow(&table)[0][..3000].to_vec(), "data cannot be read as Arrow"),
         (lines.replacen("\"c2\"", "c2", 1).into_bytes(), "data, line 3, character "),
         (format!("[{}]", lines.trim().replace('\n', ",")).into_bytes(), "expected one JSON object on each line"),
+        (lines.replacen("\"region\"", "\"Region\"", 9).into_bytes(), "two columns named \"region\""),
+        (lines.replacen("\"c2\"", "NaN", 1).into_bytes(), "JSON has no NaN"),
         (lines.replacen("\"r1\"", "[1]", 1).into_bytes(), "column \"region\" is nested"),
         (b"PK\x03\x04 and so on".to_vec(), "data is a zip archive or a spreadsheet"),
     ];
@@ -174,4 +176,20 @@ fn csv_scores_equal_parquet_ones_and_hold_no_formula() {
         written.column("action").contains(&"'=mail")
             && parquet.scores().column("gain").starts_with(&written.column("gain"))
     );
+}
+
+#[test]
+fn a_number_that_stands_for_missing_does_so_in_every_format() {
+    let (lab, table) = (Lab::new(), Table::experiment(1500, 1));
+    let mut marked = table.clone();
+    marked.rows.iter_mut().filter(|row| row[1].is_empty()).for_each(|row| row[1] = "-999.0".into());
+    lab.write("plain", table.csv());
+    let input = json!({"input": {"csv": {"nullValues": ["-999"]}}});
+    for content in [marked.csv().into_bytes(), marked.parquet(DataType::Float32, 1500)] {
+        lab.write("marked", content);
+        assert_eq!(
+            run(&lab, "marked", json!({"train": input, "score": input})).bits(),
+            run(&lab, "plain", json!({})).bits()
+        );
+    }
 }

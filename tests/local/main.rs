@@ -1,6 +1,7 @@
 //! Tests through the binary, with no cluster.
 
 mod budgets;
+mod compatibility;
 mod contract;
 mod evaluation;
 mod export;
@@ -14,6 +15,7 @@ mod plans;
 mod real_data;
 mod real_files;
 mod recovery;
+mod reference;
 mod report;
 mod repository;
 mod results;

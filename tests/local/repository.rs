@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use policyjob::api::pool::PolicyPoolSpec;
 use policyjob::api::{check, yaml};
 
 use crate::support::{BINARY, Lab, repository};
@@ -38,6 +39,7 @@ fn every_job_in_the_examples_and_the_docs_is_valid() {
     let pages = std::fs::read_dir(repository("docs"))
         .unwrap()
         .map(|page| page.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
         .chain([repository("README.md")])
         .map(read);
     let blocks = pages.flat_map(|page| {
@@ -45,8 +47,20 @@ fn every_job_in_the_examples_and_the_docs_is_valid() {
     });
     for text in blocks.chain(examples) {
         let documents = yaml::documents(&text).unwrap();
-        if documents.iter().any(|document| document["kind"] == "PolicyJob") {
-            assert_eq!(check::job(documents).err(), None, "{text}");
+        match documents[0]["kind"].as_str() {
+            Some("PolicyPool") => {
+                let pool: PolicyPoolSpec = serde_json::from_value(documents[0]["spec"].clone()).unwrap();
+                assert_eq!(serde_json::to_value(pool).unwrap(), documents[0]["spec"]);
+            }
+            _ => assert_eq!(check::job(documents).err(), None, "{text}"),
         }
+    }
+}
+
+#[test]
+fn each_shell_gets_completions() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Command::new(BINARY).args(["completions", shell]).output().unwrap().stdout;
+        assert!(String::from_utf8(script).unwrap().contains("verify"), "{shell}");
     }
 }

@@ -116,8 +116,12 @@ fn what_is_unclear_is_refused_with_the_setting_that_decides_it() {
     let whole = clean()
         .changed("xSpend", |cell| format!("1,{:0>3.3}", cell.replace('.', "")))
         .changed("y", |cell| cell[..1].into());
+    let points = clean()
+        .changed("xSpend", |cell| spell(cell.split('.').next().unwrap(), ",", "."))
+        .changed("y", |cell| cell[..1].into());
     let cases = [
         (clean().changed("xJoined", early).csv(), "column \"xJoined\": \"", "dateOrder", json!("MonthFirst")),
+        (points.separated(b'\t'), "column \"xSpend\": \"", "decimal", json!(",")),
         (whole.separated(b';'), "column \"xSpend\": \"1,", "decimal", json!(",")),
     ];
     for (csv, place, setting, value) in cases {
@@ -150,6 +154,8 @@ fn what_is_not_a_number_is_never_made_a_category_in_silence() {
         assert!(refused.failure().contains(message), "{message}: {}", refused.errors);
     }
     run(&lab, mostly_unknown, json!({"nullValues": ["?"]})).result();
+    let unread = run(&lab, dates(|year, month, day| format!("{day}.{month}.{}", &year[2..])), json!({})).warnings();
+    assert!(unread.starts_with("Column \"xJoined\" was taken as categories, though"), "{unread}");
     let warnings = run(&lab, clean().csv().replacen("north", "North.", 1), json!({})).warnings();
     assert_eq!(
         warnings,

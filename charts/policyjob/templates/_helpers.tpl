@@ -23,3 +23,18 @@ labels:
 subjects:
   - {kind: ServiceAccount, name: {{ include "policyjob.name" . }}, namespace: {{ .Release.Namespace }}}
 {{- end -}}
+
+{{/* The fields of a pod's spec that are set, from a component's values and the image's. */}}
+{{- define "policyjob.placement" -}}
+{{- $fields := pick (first .) "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- range $name, $value := set $fields "imagePullSecrets" (last .).pullSecrets }}
+{{- if $value }}
+{{ $name }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* A large number from a values file would otherwise print with an exponent. */}}
+{{- define "policyjob.size" -}}
+{{ kindIs "string" . | ternary . (int64 .) }}
+{{- end -}}

@@ -1,5 +1,5 @@
 {{- $container := dict "name" "shuffle" "resources" .Values.shuffle.resources }}
-{{- $shuffle := dict "containers" (list $container) "nodeSelector" .Values.shuffle.nodeSelector "tolerations" .Values.shuffle.tolerations }}
+{{- $shuffle := include "policyjob.placement" (list .Values.shuffle .Values.image) | fromYaml | merge (dict "containers" (list $container)) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,6 +15,9 @@ spec:
         {{- include "policyjob.selector" . | nindent 8 }}
     spec:
       serviceAccountName: {{ include "policyjob.name" . }}
+      {{- with include "policyjob.placement" (list .Values.controller .Values.image) }}
+      {{- . | trim | nindent 6 }}
+      {{- end }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: 10
       securityContext:
@@ -36,8 +39,8 @@ spec:
             - --name={{ include "policyjob.name" . }}
             - --image={{ include "policyjob.image" . }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
-            - --shuffle-size={{ .Values.shuffle.size }}
-            - --shuffle-job-size={{ .Values.shuffle.jobSize }}
+            - --shuffle-size={{ include "policyjob.size" .Values.shuffle.size }}
+            - --shuffle-job-size={{ include "policyjob.size" .Values.shuffle.jobSize }}
             - {{ printf "--shuffle-template=%s" (dict "spec" $shuffle | toJson) | quote }}
             {{- range .Values.watchNamespaces | uniq }}
             - --watch={{ . }}

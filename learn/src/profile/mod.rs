@@ -85,8 +85,13 @@ impl Profile {
             columns.push(facts.add(column, feature.declared == Some(ColumnType::Category), &mut hashes, place));
         }
         for (row, hash) in hashes.into_iter().enumerate() {
-            self.sample.add(hash, 1, || columns.iter().map(|column| column[row] + 0.0).collect());
+            self.sample.add(hash, 1, columns.iter().map(|column| column[row] + 0.0));
         }
+    }
+
+    /// Must follow the last [`Self::add`], unless a merge does.
+    pub fn settle(&mut self) {
+        self.sample.settle();
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -160,6 +165,10 @@ impl Profile {
         }
         match arms::find("train.treatment.control", &request.control, &names)? {
             Some(control) => Ok((names, control)),
+            None if self.skipped > 0 && crate::text::NULLS.contains(&request.control.as_str()) => refuse!(
+                "train.treatment.control: {} is read as a missing value; set train.input.csv.nullValues to a list without it",
+                quote(&request.control)
+            ),
             None => refuse!(
                 "train.treatment.control: no row of column {column} is {}\n  found: {found}{}",
                 quote(&request.control),
@@ -214,7 +223,16 @@ impl Profile {
                 quote(&feature.name)
             ))
         });
-        alike.chain(unseen).collect()
+        let dated = request.features.iter().zip(&self.features).filter_map(|(feature, facts)| {
+            let names = &facts.categories.0;
+            let example = names.keys().next().filter(|_| names.len() > 12 && names.keys().all(|name| crate::date::resembles(name)))?;
+            Some(format!(
+                "Column {} was taken as categories, though values such as {} look like dates. Write dates as 2024-01-31.",
+                quote(&feature.name),
+                quote(example)
+            ))
+        });
+        alike.chain(dated).chain(unseen).collect()
     }
 
     /// Rows of each arm, in name order.

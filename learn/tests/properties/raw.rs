@@ -76,6 +76,7 @@ impl Locked {
             Request { features: features.into(), control: "control".into(), max_bins: 6, ..Default::default() };
         let mut profile = Profile::new(3);
         profile.add(&request, &rows, &|_| String::new());
+        profile.settle();
         let Ok(Conclusion::Contract(contract)) = profile.conclude(&request) else { panic!("no contract") };
         let (mut pieces, mut survey) = (vec![Vec::new(); blocks], Survey::new(contract.arms.len()));
         block::scatter(Kernel::Vector, &contract, &rows, &mut pieces).unwrap();

@@ -80,6 +80,8 @@ impl<'a> Batch<'a> {
         Ok(match kind {
             Type::Number => Arc::new(numbers()?.collect::<Float64Array>()),
             Type::Boolean => Arc::new(numbers()?.map(|value| Some(value? != 0.0)).collect::<BooleanArray>()),
+            Type::Date => Arc::new(self.dates(name)?.into_iter().map(present).collect::<Float64Array>()),
+            Type::Value => Arc::new(self.values(name)?),
             Type::Text | Type::Unknown => Arc::new(self.for_sql(name, kind == Type::Unknown)?),
         })
     }

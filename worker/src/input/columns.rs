@@ -113,7 +113,7 @@ impl Batch<'_> {
         let is_known = |null: &&String| known.iter().any(|names| names.binary_search(null).is_ok());
         let nulls: Vec<&str> = self.nulls.iter().filter(|null| !is_known(null)).map(|null| null.trim()).collect();
         // Most cells are told from a null by their first byte.
-        let mut starts = [false; 256];
+        let (mut starts, null_numbers) = ([false; 256], self.null_numbers());
         nulls.iter().filter_map(|null| null.bytes().next()).for_each(|byte| starts[usize::from(byte)] = true);
         let tidy = |row: usize| -> Result<Option<Cow<str>>> {
             let cell = if texts.is_valid(row) { text::tidy(texts.value(row)) } else { return Ok(None) };
@@ -121,7 +121,10 @@ impl Batch<'_> {
                 return Ok(None);
             }
             let respelt = spelling.map_or(Ok(None), |spelling| spelling.respell(&cell));
-            Ok(Some(respelt.map_err(|cause| self.refuse_in(name, row, cause))?.map_or(cell, Cow::Owned)))
+            let cell = respelt.map_err(|cause| self.refuse_in(name, row, cause))?.map_or(cell, Cow::Owned);
+            Ok(Some(cell).filter(|cell| {
+                null_numbers.is_empty() || !cell.parse().is_ok_and(|number| null_numbers.contains(&number))
+            }))
         };
         for row in 0..texts.len() {
             if texts.is_valid(row)
@@ -147,6 +150,42 @@ impl Batch<'_> {
         Ok(numbers.map(|number| (!number.is_nan()).then(|| (number + 0.0).to_string())).collect())
     }
 
+    /// Each row's date, or NaN. A plain number is refused, since 20240131 is no count of days.
+    pub(super) fn dates(&self, name: &str) -> Result<Vec<f64>> {
+        if let Some(per_day) = per_day(&self.cells(name)?.array) {
+            return Ok(self.days(name, per_day)?.collect());
+        }
+        let date = |(row, cell): (usize, Option<&str>)| match text::read(cell) {
+            Reading::Missing => Ok(f64::NAN),
+            Reading::Date(days) => Ok(days),
+            _ => Err(self.refuse_in(name, row, format_args!("{} is not a date", quote(cell.unwrap_or_default())))),
+        };
+        self.tidied(name, &[], true)?.iter().enumerate().map(date).collect()
+    }
+
+    /// The cells as texts that are equal wherever their values are. Codes and long ids stay as they are.
+    pub(super) fn values(&self, name: &str) -> Result<StringArray> {
+        let value = |cell: &str| match text::read(Some(cell)) {
+            Reading::Number(number) if number.abs() < 1e15 && (!cell.starts_with('0') || number < 1.0) => {
+                (number + 0.0).to_string()
+            }
+            Reading::Boolean(value) => u8::from(value).to_string(),
+            Reading::Date(days) => date::format(days),
+            _ => cell.into(),
+        };
+        Ok(self.for_sql(name, true)?.iter().map(|cell| cell.map(value)).collect())
+    }
+
+    /// The numbers, such as −999, that the job lists as missing values.
+    fn null_numbers(&self) -> Vec<f64> {
+        self.nulls.iter().filter_map(|null| null.trim().parse().ok()).filter(|number: &f64| !number.is_nan()).collect()
+    }
+
+    /// Whether a column's numbers can be taken as they are, and need not be read as text.
+    fn is_plain(&self, array: &dyn Array) -> bool {
+        holds_numbers(array) && self.null_numbers().is_empty()
+    }
+
     fn days(&self, name: &str, per_day: i64) -> Result<impl Iterator<Item = f64> + use<>> {
         let counts = self.cast(name, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
         Ok((0..counts.len())
@@ -166,7 +205,7 @@ impl Batch<'_> {
                     Decoded::Dates(days)
                 }
             }
-            _ if !holds_numbers(array) => Decoded::Texts(self.tidied(name, &[], true)?),
+            _ if !self.is_plain(array) => Decoded::Texts(self.tidied(name, &[], true)?),
             _ => Decoded::Numbers(match array.as_primitive_opt::<Float32Type>() {
                 Some(numbers) => numbers.clone(),
                 None => self.cast(name, &DataType::Float64)?.as_primitive::<Float64Type>().unary(|value| value as f32),
@@ -180,7 +219,7 @@ impl Batch<'_> {
         if let Some(per_day) = per_day(array).filter(|_| dates) {
             return Ok(self.days(name, per_day)?.collect());
         }
-        if holds_numbers(array) && *value_type(array) != DataType::Float32 {
+        if self.is_plain(array) && *value_type(array) != DataType::Float32 {
             let numbers = self.cast(name, &DataType::Float64)?;
             return Ok(numbers.as_primitive::<Float64Type>().iter().map(|number| number.unwrap_or(f64::NAN)).collect());
         }

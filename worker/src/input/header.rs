@@ -119,7 +119,7 @@ impl Header {
         match self.lookup.find(name).map(|place| &self.seen[place]) {
             None => Err(self.unknown(field, name)),
             Some(Seen { repeated_in: Some(file), .. }) => {
-                refuse!("{field}: {file} has two columns named {}", quote(name))
+                refuse!("{field}: {file} has two columns named {}, in some letter case", quote(name))
             }
             Some(seen) => Ok(seen),
         }

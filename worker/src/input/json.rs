@@ -9,6 +9,7 @@ use arrow_array::ArrayRef;
 use arrow_array::builder::StringBuilder;
 use arrow_schema::{DataType, Field, Fields};
 use policyjob_learn::refuse;
+use policyjob_learn::text::fold;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -56,7 +57,17 @@ fn fields<'a>(file: &Pinned, number: u64, line: &'a [u8]) -> Result<Option<Vec<(
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let mut parser = serde_json::Deserializer::from_slice(line);
     let parse = || parser.deserialize_map(Object).and_then(|fields| parser.end().map(|()| fields));
-    (!line.trim_ascii().is_empty()).then(parse).transpose().map_err(|error| malformed(file, number, &error))
+    (!line.trim_ascii().is_empty()).then(parse).transpose().map_err(|error| {
+        let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+        let advice = match rest {
+            _ if line.trim_ascii().starts_with(b"[") => "; this is a JSON array, so save it with one record to a line",
+            _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
+                "; JSON has no NaN or Infinity, so write null"
+            }
+            _ => "",
+        };
+        Failure::Invalid(format!("{}{advice}", malformed(file, number, &error)))
+    })
 }
 
 pub struct JsonLines;
@@ -93,6 +104,11 @@ impl Reader for JsonLines {
                 refuse!("{}, line {number}: the objects have more than {MAX_KEYS} distinct keys", file.address);
             }
         }
+        // Keys that differ only in case may be one column or two, so a job that uses them is told of both.
+        let mut first = HashMap::new();
+        found.iter_mut().for_each(|field| {
+            field.set_name(first.entry(fold(field.name())).or_insert_with(|| field.name().clone()).clone())
+        });
         Ok(Inspected { fields: found, pieces: cutter.pieces(&text), pruned: 0, dialect: Dialect::of(text) })
     }
 

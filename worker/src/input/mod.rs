@@ -1,6 +1,6 @@
 //! Input: finding files, cutting them into splits, and reading a split through its [`plan`] as batches of columns.
 //!
-//! To add a file format, write a module with a [`Reader`], and register it in `reader` and `detect`.
+//! To add a file format, write a module with a `Reader`, and register it in `reader` and `detect`.
 
 mod batch;
 mod columns;

@@ -115,7 +115,7 @@ fn bounds(metadata: &ArrowReaderMetadata, group: usize, name: &str, kind: Type) 
     let number = |end| batch.numbers(end, "", true).ok()?.pop().filter(|number| !number.is_nan());
     let text = |end| Some(batch.text(end).ok()?.iter().next()??.to_owned());
     match kind {
-        Type::Number if is_ordered => Some(Bounds::Numbers(number("low")?, number("high")?)),
+        Type::Number | Type::Date if is_ordered => Some(Bounds::Numbers(number("low")?, number("high")?)),
         Type::Text if is_text => Some(Bounds::Texts(text("low")?, text("high")?)),
         _ => None,
     }

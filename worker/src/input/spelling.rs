@@ -39,7 +39,7 @@ fn number(cell: &str, decimal: Decimal) -> Option<String> {
 
 /// The cell in the usual spelling, if it is a date such as 31/01/2024 in this order.
 fn day(cell: &str, order: DateOrder) -> Option<String> {
-    let (day, time) = cell.split_at(cell.find([' ', 'T']).unwrap_or(cell.len()));
+    let (day, time) = cell.split_at(cell.find([' ', 'T', ',']).unwrap_or(cell.len()));
     let separator = if day.contains('/') { '/' } else { '-' };
     let [first, second, year] = day.split(separator).collect::<Vec<_>>().try_into().ok()?;
     let century = match year.len() {
@@ -59,7 +59,7 @@ fn day(cell: &str, order: DateOrder) -> Option<String> {
 
 /// Whether a cell has digits, and something with which conventions differ.
 fn may_differ(cell: &str) -> bool {
-    cell.ends_with(|last: char| last.is_ascii_digit() || "MZ".contains(last))
+    cell.ends_with(|last: char| last.is_ascii_digit() || "MmZC".contains(last))
         && !cell.bytes().skip(1).all(|byte| byte.is_ascii_digit())
 }
 

@@ -54,6 +54,9 @@ pub struct RootSplit {
     /// Values up to this one go left. Unset for categories, and for a split of missing against present.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<f64>,
+    /// For a feature of dates, the threshold as a date.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
     /// The first of the categories that go left.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub categories: Vec<String>,

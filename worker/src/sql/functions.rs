@@ -169,7 +169,12 @@ static FUNCTIONS: LazyLock<Vec<Function>> = LazyLock::new(|| {
         Function { count: 2..=3, ..fixed(&["substr", "substring"], unicode::substr(), &[Of(Text), Whole], Text) },
         fixed(&["left"], unicode::left(), &[Of(Text), Whole], Text),
         fixed(&["right"], unicode::right(), &[Of(Text), Whole], Text),
-        fixed(&["date_part"], own("date_part", &[Text, Number], Number, date_part), &[Of(Text), Of(Number)], Number),
+        fixed(
+            &["date_part"],
+            own("date_part", &[Text, Number], Number, date_part),
+            &[Of(Text), Of(Type::Date)],
+            Number,
+        ),
     ]
 });
 

@@ -6,7 +6,7 @@ use datafusion_expr::expr::{Between, Case, Cast, InList, Like, ScalarFunction, T
 use datafusion_expr::{BinaryExpr, Expr, Operator, binary_expr, cast, ident, lit};
 use policyjob_learn::{Invalid, date, refuse, text};
 
-use self::Type::{Boolean, Number, Text, Unknown};
+use self::Type::{Boolean, Date, Number, Text, Unknown, Value};
 use super::functions::{self, Argument};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +17,17 @@ pub enum Type {
     Boolean,
     /// Passed on as text, in which numbers and dates have their usual spelling.
     Unknown,
+    /// A column that must hold dates.
+    Date,
+    /// Text that is equal wherever the values are, however each is spelt.
+    Value,
 }
 
 impl Type {
     pub fn arrow(self) -> DataType {
         match self {
-            Number => DataType::Float64,
-            Text | Unknown => DataType::Utf8,
+            Number | Date => DataType::Float64,
+            Text | Unknown | Value => DataType::Utf8,
             Boolean => DataType::Boolean,
         }
     }
@@ -64,6 +68,23 @@ fn as_date(expression: &Expr) -> Option<f64> {
     date::parse(expression.as_literal()?.try_as_str()??)
 }
 
+fn is_date(expression: &Expr) -> bool {
+    matches!(expression, Expr::Cast(Cast { field, .. }) if field.data_type().is_temporal())
+        || as_date(expression).is_some()
+}
+
+/// A number in quotes, unless a leading zero shows that it is a code.
+fn as_number(expression: &Expr) -> Option<f64> {
+    let text = expression.as_literal()?.try_as_str()??;
+    text.parse().ok().filter(|number: &f64| number.is_finite() && (!text.starts_with('0') || number.abs() < 1.0))
+}
+
+/// The type in which some expressions are put in order.
+fn ordered(parts: &[&Expr]) -> Type {
+    let numeric = parts.iter().all(|part| natural(part).is_none() || as_number(part).is_some());
+    if numeric { Number } else { common(parts.iter().copied()).unwrap_or(Number) }
+}
+
 /// The type in which some expressions meet. A date in quotes is a date.
 fn common<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Option<Type> {
     let types: Vec<Type> = expressions
@@ -84,6 +105,9 @@ fn literal(value: &ScalarValue) -> Result<Expr, Invalid> {
         ScalarValue::Float64(Some(number)) => Ok(lit(number + 0.0)),
         ScalarValue::Boolean(Some(value)) => Ok(lit(*value)),
         other => match other.try_as_str().flatten() {
+            Some(value) if date::resembles(value) && date::parse(value).is_none() => {
+                refuse!("'{value}' could be read in several ways; write a date as '2024-01-31'")
+            }
             // As a column's text is, but with its padding, which may be meant.
             Some(value) => Ok(lit(value.replacen(value.trim(), &text::tidy(value), 1))),
             None => refuse!("{other} cannot be used; dates are days, so write an interval as a number"),
@@ -103,8 +127,11 @@ impl Typist {
 
     /// The expression as the wanted type.
     fn give(&mut self, expression: &Expr, wanted: Type) -> Result<Expr, Invalid> {
-        if let (Some(days), Number) = (as_date(expression), wanted) {
-            return Ok(lit(days));
+        if let (Some(number), Number) = (as_date(expression).or_else(|| as_number(expression)), wanted) {
+            return Ok(lit(number + 0.0));
+        }
+        if wanted == Date && !matches!(expression, Expr::Column(_)) {
+            return self.give(expression, Number);
         }
         let own = natural(expression).unwrap_or(wanted);
         let typed = self.rewrite(expression, own)?;
@@ -124,10 +151,12 @@ impl Typist {
             And | Or => Boolean,
             StringConcat => Text,
             Plus | Minus | Multiply | Divide | Modulo => Number,
-            Lt | LtEq | Gt | GtEq => common([&**left, right]).unwrap_or(Number),
-            Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom => common([&**left, right]).unwrap_or(Unknown),
+            Lt | LtEq | Gt | GtEq => ordered(&[left, right]),
+            Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom => common([&**left, right]).unwrap_or(Value),
             _ => refuse!("the operator {op} cannot be used"),
         };
+        let dates = !op.is_numerical_operators() && operands == Number && (is_date(left) || is_date(right));
+        let operands = if dates { Date } else { operands };
         let value = binary_expr(self.give(left, operands)?, *op, self.give(right, operands)?);
         Ok(if op.is_numerical_operators() { functions::tidy().call(vec![value]) } else { value })
     }
@@ -140,13 +169,14 @@ impl Typist {
                 functions::text_to_number(lenient).call(vec![self.give(inner, Text)?])
             }
             (_, None) if lenient => functions::text_to_number(lenient).call(vec![self.give(inner, Unknown)?]),
-            _ => self.give(inner, Number)?,
+            _ => self.give(inner, if to.is_temporal() { Date } else { Number })?,
         };
         Ok(match to {
             DataType::Boolean => number.not_eq(lit(0.0)),
-            DataType::Date32 if as_date(inner).is_none() => functions::find("floor")?.udf.call(vec![number]),
+            DataType::Date32 if let Some(days) = as_date(inner) => lit(days.floor()),
+            DataType::Date32 => functions::find("floor")?.udf.call(vec![number]),
             _ if to.is_integer() => functions::find("trunc")?.udf.call(vec![number]),
-            DataType::Float32 | DataType::Float64 | DataType::Date32 | DataType::Timestamp(..) => number,
+            DataType::Float32 | DataType::Float64 | DataType::Timestamp(..) => number,
             _ => refuse!("CAST takes DOUBLE, BIGINT, VARCHAR, BOOLEAN, DATE or TIMESTAMP"),
         })
     }
@@ -171,8 +201,7 @@ impl Typist {
 
     fn case(&mut self, case: &Case, own: Type) -> Result<Expr, Invalid> {
         let whens = case.when_then_expr.iter().map(|(when, _)| &**when);
-        let compared =
-            case.expr.as_deref().map_or(Boolean, |subject| common(whens.chain([subject])).unwrap_or(Unknown));
+        let compared = case.expr.as_deref().map_or(Boolean, |subject| common(whens.chain([subject])).unwrap_or(Value));
         let branches =
             case.when_then_expr.iter().map(|(when, then)| Ok((self.boxed(when, compared)?, self.boxed(then, own)?)));
         Ok(Expr::Case(Case {
@@ -209,7 +238,7 @@ impl Typist {
                 ..*like
             }),
             Expr::Between(Between { expr, negated, low, high }) => {
-                let kind = common([&**expr, low, high]).unwrap_or(Number);
+                let kind = if is_date(low) || is_date(high) { Date } else { ordered(&[expr, low, high]) };
                 Expr::Between(Between::new(
                     self.boxed(expr, kind)?,
                     *negated,
@@ -218,7 +247,7 @@ impl Typist {
                 ))
             }
             Expr::InList(InList { expr, list, negated }) => {
-                let kind = common(list.iter().chain([&**expr])).unwrap_or(Unknown);
+                let kind = common(list.iter().chain([&**expr])).unwrap_or(Value);
                 let list = list.iter().map(|item| self.give(item, kind)).collect::<Result<_, _>>()?;
                 self.give(expr, kind)?.in_list(list, *negated)
             }

@@ -43,10 +43,12 @@ fn add_json(context: &Context, record: &mut Record, path: &str, content: &impl S
 fn root_split(policy: &Policy) -> Option<RootSplit> {
     let Node::Branch(root) = policy.trees().first()?.0.first()? else { return None };
     let feature = &policy.contract().features[usize::from(root.split.feature)];
+    let threshold = root.split.threshold(feature);
     // The splits of a baseline have no score, and decide nothing.
     (root.score > 0.0).then(|| RootSplit {
         feature: feature.name.clone(),
-        threshold: root.split.threshold(feature).map(widen),
+        threshold: threshold.map(widen),
+        date: threshold.map(|days| feature.spell(days)).filter(|spelt| spelt.parse::<f64>().is_err()),
         categories: root.split.categories(feature).into_iter().take(20).cloned().collect(),
         missing: root.split.missing,
         score: root.score,

@@ -41,6 +41,7 @@ pub fn profile(context: &Context, split: u32, categories: &[u16]) -> Result<Made
         profile.add(&request, rows, &|row| batch.place(used[row]));
         Ok(())
     })?;
+    profile.settle();
     Ok(Made { rows, ..Made::blocks(vec![encode(&profile)?]) })
 }
 

@@ -78,6 +78,8 @@ struct Evidence {
     spellings: Vec<Spelling>,
     /// The columns whose spelling is still open.
     open: Vec<usize>,
+    /// For each column, whether it has a number with no mark at all.
+    whole: Vec<bool>,
     /// Whether some row beyond ASCII is UTF-8, and whether some is not.
     utf8: [bool; 2],
 }
@@ -88,7 +90,10 @@ impl Evidence {
             self.utf8[usize::from(str::from_utf8(record.as_slice()).is_err())] = true;
         }
         self.open.retain(|&column| match record.get(column).unwrap_or_default() {
-            cell if cell.iter().all(u8::is_ascii_digit) => true,
+            cell if cell.iter().all(u8::is_ascii_digit) => {
+                self.whole[column] |= !cell.is_empty();
+                true
+            }
             cell => {
                 let cell = str::from_utf8(cell)
                     .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(cell).0, Cow::Borrowed);
@@ -109,12 +114,19 @@ impl Evidence {
         let decimal = agreed(decimals()).filter(|&decimal| decimal == Decimal::Point || delimiter != b',');
         let order = agreed(self.spellings.iter().filter_map(|spelling| spelling.order));
         let points_are_usual = delimiter != b';' && decimals().all(|decimal| decimal == Decimal::Point);
-        let settle = |own: &Spelling| Spelling {
-            decimal: csv.decimal.or(own.decimal).or(decimal),
-            order: csv.date_order.or(own.order).or(order),
-            points_are_usual,
+        let settle = |(own, &whole): (&Spelling, &bool)| {
+            // 512 beside 57.338, and never another count of decimals, is how thousands look.
+            let doubtful = whole && delimiter != b',';
+            Spelling {
+                decimal: csv
+                    .decimal
+                    .or(own.decimal)
+                    .or(decimal.filter(|&decimal| decimal == Decimal::Comma || !doubtful)),
+                order: csv.date_order.or(own.order).or(order),
+                points_are_usual: points_are_usual && !doubtful,
+            }
         };
-        self.spellings.iter().map(settle).collect()
+        self.spellings.iter().zip(&self.whole).map(settle).collect()
     }
 }
 
@@ -148,6 +160,7 @@ impl Reader for Csv {
         {
             if from == layout.header.start {
                 evidence.add(&records.record);
+                evidence.whole = vec![false; records.record.len()];
                 (evidence.spellings, evidence.open) =
                     (vec![Spelling::default(); records.record.len()], (0..records.record.len()).collect());
             } else if from >= layout.header.end && !records.is_blank(evidence.spellings.len()) {

@@ -1,0 +1,17 @@
+{{- if .Values.aggregateRoles }}
+{{- $write := list "create" "update" "patch" "delete" "deletecollection" }}
+{{- $roles := dict "view" (list (list "policyjobs" "policypools") (list "get" "list" "watch")) }}
+{{- $_ := set $roles "edit" (list (list "policyjobs") $write) }}
+{{- $_ := set $roles "admin" (list (list "policypools") $write) }}
+{{- range $role, $rule := $roles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "policyjob.name" $ }}-{{ $role }}
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+rules:
+  - {apiGroups: [policyjob.dev], resources: {{ first $rule | toJson }}, verbs: {{ last $rule | toJson }}}
+{{- end }}
+{{- end }}
