@@ -938,6 +938,10 @@ spec:
                         items:
                           type: string
                         type: array
+                      date:
+                        description: For a feature of dates, the threshold as a date.
+                        nullable: true
+                        type: string
                       feature:
                         type: string
                       missing:

@@ -166,11 +166,16 @@ pub struct Cutoff {
     /// Upgrades with a lower key are bought.
     pub key: u128,
     pub tie_share: f64,
-    /// The most that an arm may cost for every scored row to get it.
-    pub per_row: f64,
+    rows: u64,
+    budget: Money,
 }
 
 impl Cutoff {
+    /// Whether every scored row could get an arm of this cost.
+    pub fn reaches_all(&self, cost: f64) -> bool {
+        Money::spent(&[cost], &[self.rows]) <= self.budget
+    }
+
     /// What one more unit of money would have earned.
     pub fn shadow_price(&self) -> f32 {
         f32::from_bits(!((self.key >> PRICE_SHIFT) as u32))
@@ -217,7 +222,9 @@ impl Bids {
                 least.amount()
             );
         };
-        let (mut left, per_row) = (left.saturating_sub(self.before), budget / self.rows.max(1) as f64);
+        let mut left = left.saturating_sub(self.before);
+        let found =
+            |key, tie_share| Narrowed::Found(Cutoff { key, tie_share, rows: self.rows, budget: Money::of(budget) });
         for bucket in self.buckets.values() {
             if let Some(rest) = left.checked_sub(bucket.cost) {
                 left = rest;
@@ -226,13 +233,11 @@ impl Bids {
             let one_price = bucket.first >> PRICE_SHIFT == bucket.last >> PRICE_SHIFT;
             let tie_share = window.tie_share.or(one_price.then_some(left as f64 / bucket.cost as f64));
             return Ok(match tie_share {
-                Some(tie_share) if bucket.first == bucket.last => {
-                    Narrowed::Found(Cutoff { key: bucket.first, tie_share, per_row })
-                }
+                Some(tie_share) if bucket.first == bucket.last => found(bucket.first, tie_share),
                 _ => Narrowed::To(Window { keys: bucket.first..=bucket.last, tie_share }),
             });
         }
-        Ok(Narrowed::Found(Cutoff { key: u128::MAX, tie_share: 1.0, per_row }))
+        Ok(found(u128::MAX, 1.0))
     }
 }
 

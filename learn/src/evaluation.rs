@@ -18,6 +18,9 @@ use crate::hash::{Draw, Purpose};
 use crate::labels::Labels;
 use crate::policy::Policy;
 
+/// Below this many rows of an arm in the holdout, their own spread is no guide to its standard error.
+const FEW_ROWS: u64 = 10;
+
 /// A net value per row.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -106,6 +109,9 @@ pub struct Evaluator<'a> {
     /// Of the labels as they were given, and as the learner took them.
     pub given: &'a Footing,
     pub learned: &'a Footing,
+    /// Each arm's share of the weight, and its rows in the holdout.
+    pub shares: &'a [f64],
+    pub held_out: &'a [u64],
     pub outcome_bound: f64,
     pub binary: bool,
     pub cutoff: Option<Cutoff>,
@@ -115,7 +121,7 @@ impl Evaluator<'_> {
     /// The best arm to give to everyone, among those that a budget would reach.
     fn best_arm(&self) -> usize {
         let (decision, control) = (self.policy.decision(), self.policy.contract().control);
-        let affordable = |arm: &usize| self.cutoff.is_none_or(|cutoff| decision.costs[*arm] <= cutoff.per_row);
+        let affordable = |arm: &usize| self.cutoff.is_none_or(|cutoff| cutoff.reaches_all(decision.costs[*arm]));
         let arms = std::iter::once(control).chain(decision.treatments(control)).map(|arm| arm.index());
         let net = |arm: usize| decision.net(arm, self.learned.means[arm]);
         arms.filter(affordable).min_by(|&a, &b| net(b).total_cmp(&net(a))).unwrap_or(control.index())
@@ -154,7 +160,7 @@ impl Evaluator<'_> {
 
     fn add_to_contests(&self, holdout: &Holdout, row: usize, outcome: f64, contests: &mut [Contest]) {
         let (control, given) = (self.policy.contract().control.index(), usize::from(holdout.block.arms()[row]));
-        let weight = holdout.labels.weight(row) * (self.given.shares[given] / holdout.chances[row]);
+        let weight = holdout.labels.weight(row) * (self.shares[given] / holdout.chances[row]);
         let (sign, good) = match self.policy.decision().goal {
             Goal::Maximize => (1.0, outcome),
             Goal::Minimize => (-1.0, f64::from(self.binary) - outcome),
@@ -214,10 +220,29 @@ impl Evaluator<'_> {
         totals
     }
 
+    /// A few rows can agree by luck, and with none an estimate is only the model's own. So where an arm has few in the
+    /// holdout, what rests on it is no surer than the mean of that many training rows.
+    fn widen(&self, estimates: &mut [Estimate]) {
+        let (arms, control, worth) =
+            (self.held_out.len(), self.policy.contract().control.index(), self.policy.decision().outcome_value);
+        let least = |arm: usize| match self.held_out[arm] {
+            rows @ ..FEW_ROWS => (self.given.variance / rows.max(1) as f64).sqrt(),
+            _ => 0.0,
+        };
+        let differs = estimates[2 * arms + 1] != Estimate { value: 0.0, standard_error: 0.0 };
+        let floors = (0..arms).map(|arm| worth * least(arm)).chain((0..arms).map(|arm| least(arm).max(least(control))));
+        let floors = floors.chain([0.0, f64::from(differs) * worth * least(self.best_arm())]);
+        estimates
+            .iter_mut()
+            .zip(floors)
+            .for_each(|(estimate, floor)| estimate.standard_error = estimate.standard_error.max(floor));
+    }
+
     /// The evaluation, if the holdout has the two units that a standard error needs.
     pub fn conclude(&self, totals: &Totals) -> Option<(Evaluation, Details)> {
         let (contract, names) = (self.policy.contract(), &self.policy.contract().arms);
-        let estimates: Vec<Estimate> = totals.series.iter().map(|moments| totals.estimate(moments)).collect();
+        let mut estimates: Vec<Estimate> = totals.series.iter().map(|moments| totals.estimate(moments)).collect();
+        self.widen(&mut estimates);
         let (by_arm, &[policy, Estimate { value, standard_error }]) =
             estimates.split_last_chunk().filter(|_| totals.units >= 2)?;
         let treatment = |arm: usize| {

@@ -44,12 +44,12 @@ impl Searcher<'_> {
         }
     }
 
-    /// The arms large enough to split, the control first; none unless the control and a treatment are.
+    /// The arms large enough to split, if there are two. The first is the control, or stands in for it.
     pub(crate) fn active(&self, rows: impl Fn(usize) -> u64) -> Option<Vec<usize>> {
         let control = self.contract.control.index();
         let arms = std::iter::once(control).chain((0..self.contract.arms.len()).filter(|&arm| arm != control));
         let active: Vec<usize> = arms.filter(|&arm| self.learner.can_split_arm(rows(arm))).collect();
-        (active.len() >= 2 && active[0] == control).then_some(active)
+        (active.len() >= 2).then_some(active)
     }
 
     pub(crate) fn scan(

@@ -174,7 +174,7 @@ pub fn expression(policy: &Policy, shadow_price: Option<f32>) -> Result<String, 
     let costs = if shadow_price.is_some() { decision.costs.clone() } else { vec![0.0; decision.costs.len()] };
     let arms = Ladder::new(decision, contract.control, costs).arms;
     // Rows at the price itself are tied, and SQL cannot tell which of them the money reached.
-    let price = shadow_price.filter(|&price| price > 0.0).map_or(0.0, |price| price.next_up().into());
+    let price = shadow_price.filter(|&price| price > 0.0).map_or(0.0, |price| price.next_up().min(f32::MAX).into());
     let gain = |arm: ArmId| if arm == contract.control { "0".into() } else { format!("{}_{}", writer.prefix, arm.0) };
     let name = |arm: ArmId| string(&contract.arms[arm.index()]);
     let choice = |(place, &arm): (usize, &ArmId)| {

@@ -86,7 +86,9 @@ pub fn export(Export { place, format: Format::Sql }: &Export) -> Result<(), Fail
     let price = record.and_then(|record| record.summary.decision?.shadow_price);
     let mut text = String::new();
     if let Some(price) = price {
-        let limit = format!("This applies the budget's shadow price of {price}. SQL cannot cap the spend.");
+        let limit = format!(
+            "This applies the budget's shadow price of {price}. SQL cannot cap the spend, and leaves out all rows tied at that price, which in a single tree is a whole leaf."
+        );
         note(format_args!("warning: {limit}"));
         text = format!("/* {limit} */\n");
     }

@@ -57,6 +57,9 @@ fn the_money_goes_to_the_best_rows_and_is_never_inherited() {
     assert_eq!(evaluation["overBestArm"]["arm"], "none");
     assert_eq!(policy.result()["policySignature"], trained(&lab, json!({})).result()["policySignature"]);
 
+    let exact = trained(&lab, json!({"decision": {"budget": 1200}}));
+    assert_eq!(exact.result()["evaluation"]["overBestArm"]["arm"], "offer");
+
     let table = Table::of("x", ["1", "2", "3", "4"]);
     let decided = |decision: Value| score(&lab, &policy, &table, decision).result()["decision"].clone();
     assert_eq!(decided(json!({})), json!({"spend": 0.6, "actions": {"none": 0, "offer": 4}}));

@@ -162,3 +162,28 @@ fn deciles_spend_and_importance_show_what_was_planted() {
     assert_near(&evaluation["policy"], 0.625, 0.01);
     assert!(evaluation["importance"][0][0] == "x" && evaluation["importance"][0][1].as_f64().unwrap() > 0.9);
 }
+
+#[test]
+fn one_heavy_row_does_not_tilt_the_effect() {
+    let (lab, table) = (Lab::new(), Table::experiment(3000, 1));
+    let effect = |heavy: usize| {
+        let table = table.clone().with_column("w", |row| if row == heavy { "10000" } else { "1" }.into());
+        let outcome = run(
+            &lab,
+            &table,
+            json!({"train": {"features": ["x0"], "id": "id", "weight": "w", "learner": {"kind": "Tree"}}}),
+        );
+        outcome.evaluation()["treatments"]["mail"]["effect"]["value"].as_f64().unwrap()
+    };
+    // The mail adds 2 or takes 0.5, and noise is within 3, whichever rows count.
+    assert!((0..4).map(effect).all(|effect| (-3.5..5.0).contains(&effect)));
+}
+
+#[test]
+fn an_arm_with_no_row_in_the_holdout_is_not_said_to_be_measured() {
+    let rows = (0..2000)
+        .map(|row| format!("{},{},{}", row % 7, if row == 0 { "lone" } else { ["none", "offer"][row % 2] }, row % 3));
+    let lab = Lab::new();
+    let outcome = run(&lab, &Table::of("x,arm,y", rows), json!({"train": {"holdout": 0.05}}));
+    assert!(outcome.result()["evaluation"]["arms"]["lone"]["standardError"].as_f64().unwrap() > 0.8);
+}

@@ -135,6 +135,16 @@ fn a_tiny_lucky_arm_is_warned_of_never_wins_and_hides_no_split() {
 }
 
 #[test]
+fn a_tiny_control_hides_no_split_between_treatments() {
+    let row = |row: usize| format!("{},{},{}", row % 2, ["a", "b"][row / 2 % 2], u8::from(row % 2 == row / 2 % 2));
+    let rows: Vec<String> = (0..4000).map(row).chain(vec!["0,none,0".into(); 15]).collect();
+    for learner in every_learner() {
+        let (_lab, outcome) = learn(&learner, &rows, json!({}));
+        assert_eq!(outcome.scores().column("action")[..2], ["a", "b"], "{learner}");
+    }
+}
+
+#[test]
 fn a_region_with_no_control_rows_has_finite_scores() {
     let mut rows = rows(&["north", "south"], |x| if x == "north" { 1.0 } else { -1.0 });
     rows.extend((0..900).map(|row| format!("west,offer,{}", row % 9)));

@@ -74,3 +74,15 @@ fn scored_rows_that_have_drifted_are_named() {
         "{found}"
     );
 }
+
+#[test]
+fn outcomes_that_drown_the_effects_are_warned_of() {
+    let mut table = Table::experiment(3000, 2);
+    let shifted = table.clone().changed("y", |outcome| (outcome.parse::<f64>().unwrap() + 1e8).to_string());
+    assert!(warnings(&shifted, json!({})).contains("float32 scores blur them"));
+    table.rows[0][5] = "900".into();
+    assert!(
+        warnings(&table, json!({"train": {"holdout": 0}}))
+            .starts_with("A few extreme outcomes hold most of the variance")
+    );
+}

@@ -31,7 +31,7 @@ fn the_bytes_received_for_a_level_do_not_grow_with_rows_features_or_bins() {
     // The bytes of each level's reports, and the bytes that went through the shuffle service for all levels.
     let traffic = |rows: usize, features: usize, bins: usize| {
         let lab = Lab::new();
-        let learner = json!({"kind": "Tree", "criterion": "Euclidean", "maxDepth": 3, "maxBins": bins, "minLeafRows": 1, "minArmRows": 1});
+        let learner = json!({"kind": "Tree", "maxDepth": 3, "maxBins": bins, "minLeafRows": 1, "minArmRows": 1});
         let job = with(
             spec(lab.write("data.csv", Table::experiment(rows, features).csv())),
             json!({"train": {"features": ["x*"], "learner": learner}, "score": null}),
@@ -47,12 +47,12 @@ fn the_bytes_received_for_a_level_do_not_grow_with_rows_features_or_bins() {
         let growing: Vec<_> = world
             .reports
             .iter()
-            .filter(|(assignment, _)| matches!(*assignment.task, Task::Count { .. } | Task::Search { .. }))
+            .filter(|(assignment, _)| matches!(&*assignment.task, Task::Count { wave, .. } | Task::Search { wave, .. } if wave.booster.is_none()))
             .collect();
         assert_eq!(growing.len(), 3 * (2 + 2), "each level has two counts and two reducers");
         let received: Vec<usize> = growing
             .chunks(4)
-            .map(|level| level.iter().map(|(_, report)| encode(report).unwrap().len()).sum())
+            .map(|level| level.iter().map(|(_, report)| encode(&report.outcome).unwrap().len()).sum())
             .collect();
         (received, growing.iter().map(|(_, report)| report.outcome.as_ref().unwrap().shuffled_bytes).sum::<u64>())
     };

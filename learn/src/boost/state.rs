@@ -19,14 +19,15 @@ use crate::tree::Shape;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loss {
     pub error: u128,
-    pub rows: u64,
+    /// A unit's rows are not independent evidence, so units are counted.
+    pub units: u64,
 }
 
 impl std::ops::Add for Loss {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { error: self.error.saturating_add(other.error), rows: self.rows.saturating_add(other.rows) }
+        Self { error: self.error.saturating_add(other.error), units: self.units.saturating_add(other.units) }
     }
 }
 
@@ -34,6 +35,7 @@ struct Fitted {
     residuals: Vec<f32>,
     /// The rows of its own fold.
     unseen: Vec<u32>,
+    unseen_units: u64,
     /// The rows of the tree that is being grown.
     partition: Option<Partition>,
 }
@@ -71,6 +73,11 @@ impl State {
         let model = |model: u32| Fitted {
             residuals: residuals.clone(),
             unseen: (0..).zip(&folds).filter(|&(_, &fold)| u32::from(fold) == model).map(|(row, _)| row).collect(),
+            unseen_units: block
+                .row_keys()
+                .zip(&folds)
+                .filter(|&((_, first), &fold)| first && u32::from(fold) == model)
+                .count() as u64,
             partition: None,
         };
         let spread = booster.noise(footing).0.max(1e-100);
@@ -116,7 +123,7 @@ impl State {
                 (self.units.weight_of(&self.weights, row as usize) * residual * residual * self.per_error) as i64
                     as u128
             };
-            Loss { error: model.unseen.iter().map(error).sum(), rows: model.unseen.len() as u64 }
+            Loss { error: model.unseen.iter().map(error).sum(), units: model.unseen_units }
         };
         *self.loss.get_or_insert_with(|| self.models.iter().map(of_model).fold(Loss::default(), |all, loss| all + loss))
     }

@@ -2,21 +2,21 @@
 
 use super::{Booster, Loss, Target};
 
-/// Effects are kept only if they take more than this many rows' variance off the loss; noise seldom does.
+/// Effects are kept only if they take more than this many units' variance off the loss; noise seldom does.
 const EVIDENCE: f64 = 4.0;
 
 pub struct Stopper<'a> {
     booster: &'a Booster,
     /// The loss before any round, and after each.
     losses: Vec<f64>,
-    rows: f64,
+    units: f64,
     /// The last round that improved on all before it by the tolerance.
     best: usize,
 }
 
 impl<'a> Stopper<'a> {
     pub fn new(booster: &'a Booster) -> Self {
-        Self { booster, losses: Vec::new(), rows: 0.0, best: 0 }
+        Self { booster, losses: Vec::new(), units: 0.0, best: 0 }
     }
 
     /// The average of several models can go further than one can before it fits noise.
@@ -32,7 +32,7 @@ impl<'a> Stopper<'a> {
     pub fn goes_on(&mut self, loss: Loss) -> bool {
         let rounds = self.losses.len();
         self.losses.push(loss.error as f64);
-        self.rows = loss.rows as f64;
+        self.units = loss.units as f64;
         if self.losses[rounds] < self.losses[self.best] - self.booster.tolerance * self.losses[0] {
             self.best = rounds;
         }
@@ -40,10 +40,10 @@ impl<'a> Stopper<'a> {
         rounds < enough.min(self.booster.learner.trees as usize)
     }
 
-    /// The fall in the loss, in rows' variances.
+    /// The fall in the loss, in units' variances.
     pub fn gain(&self) -> f64 {
         match self.losses.first() {
-            Some(&first) if first > 0.0 => (first - self.losses[self.best]) / first * self.rows,
+            Some(&first) if first > 0.0 => (first - self.losses[self.best]) / first * self.units,
             _ => 0.0,
         }
     }
@@ -64,7 +64,7 @@ mod tests {
     fn rounds(fall: u128) -> (u128, u32) {
         let method = Method::new(&Learner::new(Kind::Boosted), Chances::Shares, 1000.0, 2);
         let mut stopper = Stopper::new(&method.boosters[1]);
-        let loss = |round: u128| Loss { error: 1_000_000 + fall * round.abs_diff(20), rows: 1000 };
+        let loss = |round: u128| Loss { error: 1_000_000 + fall * round.abs_diff(20), units: 1000 };
         ((0..).find(|&round| !stopper.goes_on(loss(round))).unwrap(), stopper.kept())
     }
 

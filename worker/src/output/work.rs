@@ -27,6 +27,8 @@ pub enum Name {
     /// An [`Experiment`].
     Experiment,
     Footing(Basis),
+    /// A [`HeldOut`].
+    HeldOut,
     /// Some rounds of a booster.
     Segment(u16, u32),
     /// A booster's model.
@@ -50,6 +52,7 @@ impl std::fmt::Display for Name {
             Self::Footing(basis) => write!(formatter, "footing-{}", *basis as u8),
             Self::Segment(booster, segment) => write!(formatter, "rounds-{booster}-{segment}"),
             Self::Model(booster) => write!(formatter, "model-{booster}"),
+            Self::HeldOut => write!(formatter, "held-out"),
             Self::Cutoff => write!(formatter, "cutoff"),
             Self::Tree(tree) => write!(formatter, "tree-{tree}"),
             Self::Policy => write!(formatter, "policy"),
@@ -112,6 +115,13 @@ impl Experiment {
             bins: self.contract.features.iter().map(|feature| feature.bins() as u16).max().unwrap_or(0),
         }
     }
+}
+
+/// Each arm's rows in the holdout, and its share of the weight there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HeldOut {
+    pub rows: Vec<u64>,
+    pub shares: Vec<f64>,
 }
 
 /// What training found beside the policy.

@@ -15,7 +15,7 @@ use policyjob_learn::search::Searcher;
 use super::kept::Part;
 use super::{Context, Made};
 use crate::failure::Result;
-use crate::output::work::Name;
+use crate::output::work::{HeldOut, Name};
 use crate::protocol::{decode, encode};
 use crate::task::Output;
 
@@ -24,13 +24,28 @@ type Predict = fn(&Predictor, Kernel, &Block) -> Vec<f32>;
 
 pub fn survey(context: &Context, basis: Basis) -> Result<Made> {
     let (experiment, block, labels) = (context.experiment()?, context.training_rows()?, context.labels(basis)?);
-    Ok(Made::blocks(vec![encode(&Survey::of(&block, &labels, experiment.contract.arms.len(), experiment.cap()))?]))
+    let of = |block: &Block, labels: &Labels| {
+        encode(&Survey::of(block, labels, experiment.contract.arms.len(), experiment.cap()))
+    };
+    let mut surveys = vec![of(&block, &labels)?];
+    if basis == Basis::Given {
+        let holdout = context.holdout()?;
+        surveys.push(of(&holdout, &Labels::given(&holdout))?);
+    }
+    Ok(Made::blocks(surveys))
 }
 
 pub fn settle(context: &Context, basis: Basis) -> Result<Made> {
-    let mut survey = Survey::new(context.experiment()?.contract.arms.len());
-    context.merge(&context.assignment.inputs, 0, |part| survey.merge(&part))?;
-    let Some(footing) = survey.conclude(basis) else {
+    let arms = context.experiment()?.contract.arms.len();
+    let merged = |index: u32| {
+        let mut survey = Survey::new(arms);
+        context.merge(&context.assignment.inputs, index, |part| survey.merge(&part)).map(|()| survey.conclude(basis))
+    };
+    if basis == Basis::Given {
+        let own = merged(1)?.map(|footing| HeldOut { rows: footing.arm_rows, shares: footing.shares });
+        context.work().save(Name::HeldOut, &own.unwrap_or(HeldOut { rows: vec![0; arms], shares: vec![1.0; arms] }))?;
+    }
+    let Some(footing) = merged(0)? else {
         refuse!("train.holdout: every row was held out, so none is left to learn from");
     };
     context.work().save(Name::Footing(basis), &footing)?;
@@ -64,8 +79,8 @@ impl Context<'_> {
         self.made_from(Name::Model(id), |model| Ok(Predictor::new(booster, &footing, &decode(model)?)))
     }
 
-    pub(super) fn chances(&self, block: &Block, predict: Predict) -> Result<Vec<Chance>> {
-        let (method, shares) = (self.method()?, &self.footing(Basis::Given)?.shares);
+    pub(super) fn chances(&self, block: &Block, shares: &[f64], predict: Predict) -> Result<Vec<Chance>> {
+        let method = self.method()?;
         let arms = block.arms().iter().map(|&arm| usize::from(arm));
         let mut estimates = Vec::new();
         for id in method.ids(|target| matches!(target, Target::Arm(_))) {
@@ -104,8 +119,9 @@ impl Context<'_> {
             let labels = match basis {
                 Basis::Given => Labels::given(&block),
                 Basis::Balanced => {
-                    let chances = self.chances(&block, Predictor::cross_fitted)?;
-                    Labels::balanced(&block, &self.footing(Basis::Given)?.shares, &chances, method.favours_overlap)
+                    let shares = &self.footing(Basis::Given)?.shares;
+                    let chances = self.chances(&block, shares, Predictor::cross_fitted)?;
+                    Labels::balanced(&block, shares, &chances, method.favours_overlap)
                 }
                 Basis::Residual => {
                     let before = self.labels(method.basis(Target::Baseline))?;

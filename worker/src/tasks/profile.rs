@@ -2,6 +2,7 @@
 
 use policyjob_learn::decision::Decision;
 use policyjob_learn::profile::{ColumnType, Conclusion, Profile, Request};
+use policyjob_learn::refuse;
 use policyjob_learn::table::Rows;
 
 use super::{Context, Made, expected};
@@ -71,7 +72,14 @@ pub fn contract(context: &Context, categories: &[u16]) -> Result<Made> {
     let (arms, dimensions) = (&experiment.contract.arms, experiment.dimensions());
     // Whatever depends on the arms is checked now, so that a mistake does not wait for the end of training.
     train.learner.check(&experiment.contract, experiment.rows, experiment.binary)?;
-    Decision::new(train.goal, arms.len()).priced(&context.executor.job.prices, arms)?;
+    if Decision::new(train.goal, arms.len()).priced(&context.executor.job.prices, arms)?.outcome_value
+        * experiment.bound
+        > 1e36
+    {
+        refuse!(
+            "decision.outcomeValue: times the largest outcome, it is too large for a float32 gain; use larger units of money"
+        );
+    }
     context.manifest()?.score.iter().try_for_each(|scoring| select::check_kept(&scoring.kept, arms))?;
     context.work().save(Name::Experiment, &experiment)?;
     Ok(Output::Contract(dimensions).into())

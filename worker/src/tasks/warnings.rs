@@ -83,6 +83,16 @@ pub fn of_training(
             count(outliers.rows)
         ));
     }
+    if footing.rows() >= FEW_ROWS
+        && footing.spread * footing.spread > 0.7 * footing.variance * footing.rows() as f64
+        && footing.variance > 1e-9 * experiment.typical * experiment.typical
+        && !experiment.binary
+    {
+        warnings.push("A few extreme outcomes hold most of the variance, and can hide the effects. Consider capping them with least() in train.input.derive.".into());
+    }
+    if experiment.typical > 1e5 * footing.spread && footing.spread > 1e-12 * experiment.typical {
+        warnings.push("The outcomes are so large beside their differences that float32 scores blur them. Subtract a constant in train.input.derive.".into());
+    }
     if !train.learner.boosts() && policy.trees().iter().all(|tree| tree.0.len() == 1) {
         warnings
             .push("No tree found a split, so every row gets the same arm. With few rows, lower minLeafRows.".into());
