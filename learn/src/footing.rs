@@ -54,6 +54,8 @@ pub struct Footing {
     pub variance: f64,
     /// From the lowest capped label to the highest.
     pub spread: f64,
+    /// The largest such range within one arm.
+    pub arm_spread: f64,
     /// A power of two above every weight.
     pub weight_bound: f64,
     pub units: Units,
@@ -80,13 +82,21 @@ struct ArmSums {
     sums: [ExactSum; 4],
 }
 
+type Range = (f64, f64);
+const NO_RANGE: Range = (f64::MAX, f64::MIN);
+
+fn join(a: Range, b: &Range) -> Range {
+    (a.0.min(b.0), a.1.max(b.1))
+}
+
 /// Sums over some training rows. They merge in any order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Survey {
     arms: Vec<ArmSums>,
     /// Of the weights, and of the weighted labels and baselines.
     sizes: [Sizes; 3],
-    range: (f64, f64),
+    /// For each arm, its lowest and its highest capped label.
+    ranges: Vec<Range>,
     intercept: f64,
     clipped: u64,
 }
@@ -96,7 +106,7 @@ impl Survey {
         Self {
             arms: vec![ArmSums::default(); arms],
             sizes: Default::default(),
-            range: (f64::MAX, f64::MIN),
+            ranges: vec![NO_RANGE; arms],
             intercept: 0.0,
             clipped: 0,
         }
@@ -107,13 +117,13 @@ impl Survey {
         for (row, (outcome, &arm)) in block.outcomes().zip(block.arms()).enumerate() {
             let (weight, label) = (labels.weight(row), labels.label(row, outcome));
             let capped = labels.label(row, outcome.clamp(-cap, cap));
-            let arm = &mut survey.arms[usize::from(arm)];
+            let (range, arm) = (&mut survey.ranges[usize::from(arm)], &mut survey.arms[usize::from(arm)]);
+            *range = join(*range, &(capped, capped));
             arm.rows += 1;
             let terms = [weight, weight * label, weight * capped, weight * capped * capped];
             arm.sums.iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
             let values = [weight, weight * label, weight * labels.baseline(row)];
             survey.sizes.iter_mut().zip(values).for_each(|(sizes, value)| sizes.add(value));
-            survey.range = (survey.range.0.min(capped), survey.range.1.max(capped));
         }
         survey
     }
@@ -124,7 +134,7 @@ impl Survey {
             mine.sums.iter_mut().zip(&theirs.sums).for_each(|(mine, theirs)| mine.merge(theirs));
         }
         self.sizes.iter_mut().zip(&other.sizes).for_each(|(mine, theirs)| mine.merge(theirs));
-        self.range = (self.range.0.min(other.range.0), self.range.1.max(other.range.1));
+        self.ranges.iter_mut().zip(&other.ranges).for_each(|(mine, theirs)| *mine = join(*mine, theirs));
         (self.intercept, self.clipped) = (other.intercept, self.clipped + other.clipped);
     }
 
@@ -138,14 +148,15 @@ impl Survey {
             sums.iter().map(|sums| if sums[0] > 0.0 { sums[term] / sums[0] } else { all[term] / all[0] }).collect()
         };
         let explained: f64 = sums.iter().zip(means(2)).map(|(sums, mean)| sums[2] * mean).sum();
-        let [weights, values, baselines] = &self.sizes;
+        let ([weights, values, baselines], (low, high)) = (&self.sizes, self.ranges.iter().fold(NO_RANGE, join));
         Some(Footing {
             arm_rows,
             shares: sums.iter().map(|sums| if sums[0] > 0.0 { sums[0] / all[0] } else { 0.5 / rows }).collect(),
             means: means(1),
             capped_means: means(2),
             variance: ((all[3] - explained) / all[0]).max(0.0),
-            spread: self.range.1 - self.range.0,
+            spread: high - low,
+            arm_spread: self.ranges.iter().fold(0.0, |widest, (low, high)| (high - low).max(widest)),
             weight_bound: weights.bound(),
             units: Units {
                 // What is left after a baseline is centred, so it needs fewer digits.

@@ -111,6 +111,7 @@ mod tests {
             capped_means: Vec::new(),
             variance: 0.0,
             spread: 1.0,
+            arm_spread: 1.0,
             weight_bound: 2.0,
             units: Units { value: whole, weight: whole, per_mean_weight: 1.0 },
             baseline_scale: whole,

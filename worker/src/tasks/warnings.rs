@@ -84,7 +84,7 @@ pub fn of_training(
         ));
     }
     if footing.rows() >= FEW_ROWS
-        && footing.spread * footing.spread > 0.7 * footing.variance * footing.rows() as f64
+        && footing.arm_spread * footing.arm_spread > 0.7 * footing.variance * footing.rows() as f64
         && footing.variance > 1e-9 * experiment.typical * experiment.typical
         && !experiment.binary
     {
