@@ -36,20 +36,23 @@ pub fn keep(context: &Context, booster: u16, history: &History, kept: u32, gain:
 
 /// Hands `take` the block's residuals after the rounds of `history`.
 pub fn with_state<T>(context: &Context, id: u16, history: &History, take: impl FnOnce(&mut State) -> T) -> Result<T> {
+    let method = context.method()?;
+    let booster = &method.boosters[usize::from(id)];
     let fresh = || -> Result<State> {
-        let method = context.method()?;
-        let booster = &method.boosters[usize::from(id)];
         let basis = method.basis(booster.target);
         let (footing, labels) = (context.footing(basis)?, context.labels(basis)?);
         Ok(State::new(booster, &footing, context.training_rows()?, &labels, context.experiment()?.cap()))
     };
-    let kept = context.part(Part::Residuals(id), || {
+    let sampled = booster.row_share < 1.0;
+    let kept = context.part(if sampled { Part::SampledResiduals(id) } else { Part::Residuals(id) }, || {
         let state = fresh()?;
         let bytes = state.bytes();
         Ok((Mutex::new(state), bytes))
     })?;
-    // The residuals hold on to the rows, so the rows must count as in use for as long as they do.
-    context.training_rows()?;
+    if !sampled {
+        // The residuals hold on to the rows, so the rows must count as in use for as long as they do.
+        context.training_rows()?;
+    }
     let (mut kept, mut own) = (lock(&kept), None);
     // A late attempt at an earlier round must not set back what later rounds use.
     let state = if kept.rounds() > history.rounds() { own.insert(fresh()?) } else { &mut *kept };

@@ -25,6 +25,8 @@ pub enum Part {
     Quantised,
     Drawn(u32),
     Residuals(u16),
+    /// Those of a booster that has its own small copy of some of the rows.
+    SampledResiduals(u16),
 }
 
 /// It is locked while its value is made, so that a second thread waits and does not make it too.
@@ -34,11 +36,17 @@ pub struct Kept {
     /// Work files are few, and most tasks need them, so none is evicted.
     files: Mutex<Cache<(RunId, Name), Slot>>,
     parts: Mutex<Cache<(AttemptId, Part), Slot>>,
+    /// Kept apart, since loading one block could evict them all, and each would then load its block again.
+    samples: Mutex<Cache<(AttemptId, Part), Slot>>,
 }
 
 impl Kept {
     pub fn new(bytes: usize) -> Self {
-        Self { files: Mutex::new(Cache::new(usize::MAX)), parts: Mutex::new(Cache::new(bytes)) }
+        Self {
+            files: Mutex::new(Cache::new(usize::MAX)),
+            parts: Mutex::new(Cache::new(bytes / 4 * 3)),
+            samples: Mutex::new(Cache::new(bytes / 4)),
+        }
     }
 }
 
@@ -78,7 +86,8 @@ impl Context<'_> {
         part: Part,
         make: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
-        keep(&self.executor.kept.parts, (self.gather()?, part), make)
+        let Kept { parts, samples, .. } = &self.executor.kept;
+        keep(if matches!(part, Part::SampledResiduals(_)) { samples } else { parts }, (self.gather()?, part), make)
     }
 
     pub(super) fn drop_part(&self, part: Part) -> Result<()> {
