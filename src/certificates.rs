@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
-use policyjob_worker::tls::{CERTIFICATE, Identity, PRIVATE_KEY, SERVER_NAME, TOKEN_KEY, random_name};
+use policyjob_worker::id::random_name;
+use policyjob_worker::tls::{CERTIFICATE, Identity, PRIVATE_KEY, SERVER_NAME, TOKEN_KEY};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };

@@ -5,10 +5,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::footing::Units;
-use crate::histogram::Cell;
-use crate::search::{Judge, Searcher};
-
 /// How splits are scored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Criterion {
@@ -23,16 +19,16 @@ pub enum Criterion {
 /// One arm's rows on one side.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Arm {
-    rows: f64,
-    inverse_rows: f64,
-    mean: f64,
+    pub rows: f64,
+    pub inverse_rows: f64,
+    pub mean: f64,
 }
 
 /// Some rows of a node. The control comes first; arms too small to split are left out.
-type Arms<'a> = &'a [Arm];
+pub(crate) type Arms<'a> = &'a [Arm];
 
 /// A score from the parent, the left side and the right side.
-type Score = fn(Arms, Arms, Arms) -> f64;
+pub(crate) type Score = fn(Arms, Arms, Arms) -> f64;
 
 fn effects(side: Arms<'_>) -> impl Iterator<Item = f64> {
     side[1..].iter().map(|arm| arm.mean - side[0].mean)
@@ -98,61 +94,5 @@ impl Criterion {
             }
             Self::ChiSquared => |parent, left, right| divergence_gain(parent, left, right, clamped(chi_squared)),
         })
-    }
-}
-
-/// Several cells at once, so that their divisions share instructions.
-#[inline]
-fn summarise<const N: usize>(units: &Units, cells: [Cell; N]) -> [Arm; N] {
-    let (rows, totals) = (cells.map(|cell| units.mass(cell)), cells.map(|cell| units.total(cell)));
-    let (inverse_rows, means): (_, [f64; N]) =
-        (rows.map(|rows| 1.0 / rows), std::array::from_fn(|side| totals[side] / rows[side]));
-    std::array::from_fn(|side| Arm { rows: rows[side], inverse_rows: inverse_rows[side], mean: means[side] })
-}
-
-/// Judges a node's splits by the arms' means on each side.
-pub(crate) struct Contrast {
-    score: Score,
-    units: Units,
-    min_arm_rows: u64,
-    totals: Vec<Cell>,
-    active: Vec<usize>,
-    parent: Vec<Arm>,
-    left: Vec<Arm>,
-    right: Vec<Arm>,
-}
-
-impl Contrast {
-    pub fn new(searcher: &Searcher, score: Score, totals: Vec<Cell>, active: Vec<usize>) -> Self {
-        let (units, min_arm_rows) = (searcher.footing.units, searcher.learner.min_arm_rows);
-        let parent: Vec<Arm> = active.iter().map(|&arm| summarise(&units, [totals[arm]])[0]).collect();
-        Self { score, units, min_arm_rows, totals, active, left: parent.clone(), right: parent.clone(), parent }
-    }
-}
-
-impl Judge for Contrast {
-    #[inline]
-    fn score(&mut self, left: &[Cell]) -> Option<f64> {
-        for ((&arm, left_arm), right_arm) in self.active.iter().zip(&mut self.left).zip(&mut self.right) {
-            let (left, right) = (left[arm], self.totals[arm] - left[arm]);
-            if left.rows.min(right.rows) < self.min_arm_rows {
-                return None;
-            }
-            [*left_arm, *right_arm] = summarise(&self.units, [left, right]);
-        }
-        Some((self.score)(&self.parent, &self.left, &self.right))
-    }
-
-    fn orders(&self) -> usize {
-        self.active.len() - 1
-    }
-
-    /// A treatment's effect. An arm with no row in the category takes its mean at the node.
-    fn rank(&self, order: usize, cells: &[Cell]) -> f64 {
-        let mean = |place: usize| match cells[self.active[place]] {
-            Cell { rows: 0, .. } => self.parent[place].mean,
-            cell => summarise(&self.units, [cell])[0].mean,
-        };
-        mean(order + 1) - mean(0)
     }
 }

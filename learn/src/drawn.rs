@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::block::Block;
 use crate::contract::Contract;
-use crate::histogram::{Counter, Row};
+use crate::histogram::packed::{Counter, Row};
 use crate::labels::Quantised;
 use crate::tree::Shape;
 

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::block::Block;
-use crate::footing::Units;
+use crate::units::Units;
 
 /// How far the rows have been adjusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

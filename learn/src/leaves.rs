@@ -9,8 +9,8 @@ use crate::histogram::Cell;
 use crate::labels::{Labels, Quantised};
 use crate::learner::{Kind, Learner, Role};
 use crate::score::{Kernel, Scorer};
+use crate::search::value::robust_sum;
 use crate::tree::{Shape, Tree};
-use crate::value::robust_sum;
 
 pub struct Filler<'a> {
     pub learner: &'a Learner,
@@ -94,10 +94,10 @@ impl Filler<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::footing::Units;
     use crate::scale::Scale;
     use crate::split::{Cut, Side, Split};
     use crate::tree::Node;
+    use crate::units::Units;
 
     #[test]
     fn small_leaves_shrink_to_their_parent_and_a_tiny_arm_keeps_its_estimate() {

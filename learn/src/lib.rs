@@ -5,6 +5,7 @@
 //! [`policy::Policy`], which a [`score::Scorer`] applies. No result depends on the order or grouping of the rows.
 
 pub mod arms;
+pub mod binning;
 pub mod block;
 pub mod boost;
 mod boundaries;
@@ -33,6 +34,7 @@ mod partition;
 pub mod phrase;
 pub mod policy;
 pub mod profile;
+pub mod request;
 pub mod reuse;
 mod sample;
 pub mod scale;
@@ -44,7 +46,7 @@ pub mod sql;
 pub mod table;
 pub mod text;
 pub mod tree;
-pub mod value;
+pub mod units;
 
 /// The data or the settings cannot be used. The message names the place, the cause and the way out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

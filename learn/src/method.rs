@@ -30,6 +30,9 @@ pub struct Method {
 }
 
 impl Method {
+    /// A chance for each arm, the baseline and three depths.
+    pub const MAX_BOOSTERS: u16 = limits::ARMS as u16 + 4;
+
     /// `rows` counts those that are trained on, roughly. It holds for any values, which come from a worker.
     pub fn new(learner: &Learner, chances: Chances, rows: f64, arms: u8) -> Self {
         let settings = |max_depth: u32, rounds: u32| {

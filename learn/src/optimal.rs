@@ -5,9 +5,9 @@
 
 use crate::contract::MISSING;
 use crate::histogram::Histogram;
+use crate::search::value::Value;
 use crate::search::{Judge, Searcher, ranked, rows};
 use crate::split::{BinSet, Candidate, Cut, Side, Split};
-use crate::value::Value;
 
 /// A root tries every subset of up to this many categories. Past it, each alone and the prefixes of each order.
 const SUBSET_CATEGORIES: usize = 8;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::budget::Ladder;
 use crate::contract::{Contract, Feature};
 use crate::decision::{Decision, Prices};
 use crate::score::Scorer;
@@ -135,6 +136,11 @@ impl Policy {
 
     pub fn scorer(&self) -> Scorer {
         Scorer::new(&self.0.trees, self.0.contract.arms.len())
+    }
+
+    /// The arms in order of cost, for choosing under a budget.
+    pub fn ladder(&self) -> Ladder<'_> {
+        Ladder::new(self.decision(), self.contract().control, self.decision().costs.clone())
     }
 
     pub fn trees(&self) -> &[Tree] {

@@ -2,7 +2,7 @@
 
 use crate::contract::{Binning, Contract, Feature, Values};
 use crate::phrase::{list, quote};
-use crate::profile::{ColumnType, Request};
+use crate::request::{ColumnType, Request};
 use crate::text::fold;
 use crate::{Invalid, boundaries, refuse};
 

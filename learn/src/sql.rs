@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::arms::ArmId;
 use crate::budget::Ladder;
-use crate::contract::{Binning, Feature, Values};
+use crate::contract::{Binning, Contract, Feature, Values};
 use crate::policy::Policy;
 use crate::scale::Sizes;
 use crate::split::{Cut, Side, Split};
@@ -208,4 +208,11 @@ pub fn expression(policy: &Policy, shadow_price: Option<f32>) -> Result<String, 
         refuse!("a name or category of the policy holds a NUL character, which SQL text cannot");
     }
     Ok(sql)
+}
+
+impl Contract {
+    /// A feature's value in SQL.
+    pub fn sql(&self, feature: &str) -> String {
+        self.derive.get(feature).map_or_else(|| identifier(feature), |sql| format!("({sql})"))
+    }
 }

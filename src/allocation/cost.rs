@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{Container, LimitRange, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use super::quantity::{self, Millis};
+use crate::api::quantity::{self, Millis};
 
 pub type Amounts = BTreeMap<String, Millis>;
 

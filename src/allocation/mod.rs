@@ -3,7 +3,6 @@
 //! All of it is pure, so that a simulation can run it with a thousand workers.
 
 pub mod cost;
-pub mod quantity;
 pub mod quota;
 pub mod ramp;
 pub mod share;

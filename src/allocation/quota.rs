@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{PodAffinityTerm, PodSpec, ResourceQuota, WeightedPodAffinityTerm};
 
 use super::cost::{amounts, cost};
-use super::quantity::{Millis, show};
+use crate::api::quantity::{Millis, show};
 
 /// One resource of one quota.
 #[derive(Clone, Debug)]

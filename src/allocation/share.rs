@@ -7,9 +7,9 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::quantity::Millis;
 use crate::Time;
 use crate::api::pool::{Mode, PolicyPoolSpec};
+use crate::api::quantity::Millis;
 
 /// How long a job must lack its share before others are drained for it. A quota's numbers lag by less than this.
 const DRAIN_DELAY: Time = Time::from_secs(2);

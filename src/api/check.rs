@@ -6,22 +6,11 @@ use policyjob_learn::phrase::{list, quote, suggestion};
 use policyjob_learn::{Invalid, refuse};
 use serde_json::Value;
 
+use super::canonical::drop_nulls;
 use super::job::PolicyJobSpec;
-use crate::allocation::quantity;
+use super::quantity;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(super::crd::job_spec_schema);
-
-/// Removes the fields whose value is null, which mean the same as unset ones.
-pub fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
-}
 
 fn check_type(path: &str, schema: &Value, value: &Value) -> Result<(), Invalid> {
     if schema["x-kubernetes-int-or-string"] == true

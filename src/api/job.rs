@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use kube::CustomResource;
-use policyjob_learn::profile::ColumnType;
-use policyjob_learn::signature::Signer;
-use policyjob_worker::job::{Csv, Format, OutputFormat};
+use policyjob_worker::job::OutputFormat;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::canonical::fingerprint;
+use super::input::{Input, Path};
 use super::status::PolicyJobStatus;
 use super::train::Train;
 use super::workers::Workers;
@@ -58,38 +58,6 @@ pub struct PolicyJobSpec {
     pub ttl_seconds_after_finished: Option<u32>,
 }
 
-/// A local path, or a URL that starts with s3://, gs://, az://, http:// or https://.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("minLength" = 1, "maxLength" = 1024, "x-kubernetes-validations" = [{
-    "rule": "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')",
-    "message": "must be a local path, or an s3://, gs://, az:// or http(s):// URL with no password or query in it",
-}]))]
-pub struct Path(pub String);
-
-/// Files to read. Several are united by column name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Input {
-    /// Files, folders and globs.
-    #[schemars(length(min = 1, max = 500))]
-    pub paths: Vec<Path>,
-    /// Default: Auto, which tells each file's format from its first bytes.
-    pub format: Option<Format>,
-    /// A SQL condition that a row must meet.
-    #[serde(rename = "where")]
-    #[schemars(length(min = 1, max = 100_000))]
-    pub filter: Option<String>,
-    /// Further columns, by name, each as a SQL expression. Scoring repeats those that the policy's features need.
-    #[schemars(extend("maxProperties" = 1000))]
-    pub derive: Option<BTreeMap<String, String>>,
-    /// Takes only the first rows that meet the condition, in the order of the paths.
-    #[schemars(range(min = 1))]
-    pub limit: Option<i64>,
-    /// The type of a feature, where the guess would be wrong. Scoring takes the types from the policy.
-    pub types: Option<BTreeMap<String, ColumnType>>,
-    /// Only to overrule what is detected in text.
-    pub csv: Option<Csv>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Decision {
@@ -127,14 +95,6 @@ pub struct Output {
     pub path: Path,
     /// The format of the scores. Default: Parquet.
     pub format: Option<OutputFormat>,
-}
-
-/// A short hash of a part of a spec. Unset fields do not enter, so adding one to the API changes no hash.
-pub fn fingerprint(value: &impl Serialize) -> String {
-    let mut value = serde_json::to_value(value).unwrap_or_default();
-    super::check::drop_nulls(&mut value);
-    value.sort_all_objects();
-    Signer::new("spec").text(&value.to_string()).finish()[..10].into()
 }
 
 impl PolicyJobSpec {

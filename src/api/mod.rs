@@ -1,10 +1,13 @@
 //! The resources that users write and read. The CRDs are generated from these types, and so are the checks that
 //! `policyjob run` applies, so a file means the same on a laptop as on a cluster.
 
+pub mod canonical;
 pub mod check;
 pub mod crd;
+pub mod input;
 pub mod job;
 pub mod pool;
+pub mod quantity;
 pub mod status;
 pub mod train;
 pub mod workers;

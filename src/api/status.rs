@@ -105,9 +105,13 @@ impl PolicyJobStatus {
         matches!(self.phase, Some(Phase::Succeeded | Phase::Failed))
     }
 
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == type_)
+    }
+
     /// The condition of this type, if it holds.
     pub fn holds(&self, type_: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.type_ == type_ && condition.status == "True")
+        self.condition(type_).filter(|condition| condition.status == "True")
     }
 
     /// Adds a warning unless it is there, in place of the oldest if there are many.

@@ -9,7 +9,7 @@ use policyjob_learn::limits;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::job::{Input, Path};
+use super::input::{Input, Path};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Train {

@@ -6,7 +6,7 @@ use policyjob_worker::meter::Meter;
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 
-use super::run::JobFile;
+use super::job_file::JobFile;
 use super::summary::plain;
 use super::{Failure, blocking, print};
 use crate::plan::explain;

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use policyjob_worker::input::plan::Plan;
-use policyjob_worker::input::{self, Source};
-use policyjob_worker::job::Input;
+use policyjob_worker::input::{self, Input, Source};
 use policyjob_worker::storage::Storage;
 
 use super::{Failure, print};
-use crate::api::job::Path;
+use crate::api::input::Path;
 use crate::plan::guess::{self, Column};
 
 /// About how many cells are looked at, and the most rows.

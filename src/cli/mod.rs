@@ -2,6 +2,8 @@
 
 mod explain;
 mod init;
+mod job_file;
+mod machine;
 mod pods;
 mod run;
 mod saved;
@@ -17,8 +19,6 @@ use policyjob_learn::score::Kernel;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
-
-use crate::allocation::quantity;
 
 /// Learns who should get which treatment, on this machine or on Kubernetes.
 #[derive(Parser)]
@@ -41,7 +41,7 @@ enum Command {
     /// Print a job's logical, optimised and physical plan
     Explain(explain::Arguments),
     /// Rerun a job under reordering and repartitioning, and compare the signatures
-    Verify(run::JobFile),
+    Verify(job_file::JobFile),
     /// Print a result's summary, and its policy as rules
     Show(saved::Place),
     /// Print a policy in another language
@@ -73,12 +73,6 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
     }
 }
 
-/// A quantity such as `10Gi`, in bytes.
-pub(crate) fn bytes(text: &str) -> Result<u64, String> {
-    let bytes = quantity::parse(text).ok_or("write a size such as 512Mi or 10Gi")? / 1000;
-    Ok(bytes.min(1 << 62) as u64)
-}
-
 fn kernel() -> Result<Kernel, Failure> {
     match std::env::var("POLICYJOB_KERNEL").unwrap_or_default().as_str() {
         "" => Ok(Kernel::Vector),
@@ -106,7 +100,7 @@ fn note(line: impl std::fmt::Display) {
 /// Does work that reads storage on a thread like a task's, which may block and has a deep stack.
 fn blocking<T: Send>(work: impl FnOnce() -> Result<T, Failure> + Send) -> Result<T, Failure> {
     std::thread::scope(|scope| {
-        let thread = policyjob_worker::pool::thread().spawn_scoped(scope, work)?;
+        let thread = policyjob_worker::threads::thread().spawn_scoped(scope, work)?;
         thread.join().map_err(|_| Failure::from(policyjob_worker::failure::Failure::bug("a thread failed")))?
     })
 }
@@ -161,7 +155,7 @@ pub fn main() -> ExitCode {
     let command = Arguments::parse().command;
     // Tasks have threads of their own, so the runtime only moves messages.
     let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(pods::cores().clamp(2, 8)).enable_all().build();
+        tokio::runtime::Builder::new_multi_thread().worker_threads(machine::cores().clamp(2, 8)).enable_all().build();
     let ended = runtime.map_err(Failure::from).and_then(|runtime| {
         let ended = runtime.block_on(execute(command));
         runtime.shutdown_background();

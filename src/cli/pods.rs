@@ -14,14 +14,12 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, bytes, kernel, print, stop_on_signal};
+use super::machine::cores;
+use super::{Failure, kernel, print, stop_on_signal};
+use crate::api::quantity::bytes;
 
 /// The memory that one running task may take, beside the cache.
 const TASK_BYTES: u64 = 256 << 20;
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}
 
 #[derive(clap::Args)]
 pub struct Process {
@@ -123,14 +121,4 @@ pub async fn shuffle(Shuffle { listen, credentials, folder, size, job_size, proc
         () = stop.cancelled() => Ok(()),
         never = reload => never,
     }
-}
-
-/// What a local run may cache: a third of the memory that is free.
-pub fn local_cache_bytes() -> usize {
-    let info = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-    let free = info
-        .lines()
-        .find_map(|line| line.strip_prefix("MemAvailable:")?.trim().strip_suffix(" kB")?.parse::<usize>().ok());
-    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|limit| limit.trim().parse().ok());
-    free.map_or(3 << 30, |free| free << 10).min(limit.unwrap_or(usize::MAX)) / 3
 }

@@ -10,7 +10,7 @@ use policyjob_worker::storage::Storage;
 
 use super::summary::{describe, plain};
 use super::{Failure, note, print};
-use crate::api::job::Path;
+use crate::api::input::Path;
 
 #[derive(clap::Args)]
 pub struct Place {

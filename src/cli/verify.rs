@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use policyjob_learn::score::Kernel;
 use policyjob_learn::text::fold;
+use policyjob_worker::input::Input;
 use policyjob_worker::input::disturb::{Disturbance, Rows};
-use policyjob_worker::job::{Format, Input, Job};
+use policyjob_worker::input::format::Format;
+use policyjob_worker::job::Job;
 use policyjob_worker::output::record::Summary;
 use policyjob_worker::output::work::Manifest;
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 
-use super::run::{JobFile, Loaded};
+use super::job_file::{JobFile, Loaded};
 use super::{Failure, blocking, print};
 use crate::plan::layout::Tuning;
 

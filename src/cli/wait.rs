@@ -58,8 +58,7 @@ async fn connect(arguments: &Arguments) -> anyhow::Result<(Api<DynamicObject>, S
 
 fn describe(status: &PolicyJobStatus) -> String {
     let Some(phase) = status.phase else { return "the controller has not seen this generation yet".into() };
-    let ready =
-        status.conditions.iter().find(|condition| condition.type_ == "Ready").filter(|ready| ready.reason != "Running");
+    let ready = status.condition("Ready").filter(|ready| ready.reason != "Running");
     let detail = ready.map(|ready| ready.message.clone()).or_else(|| status.stage.clone());
     format!("{phase:?}: {}", detail.unwrap_or_default())
 }

@@ -14,6 +14,16 @@ use crate::api::pool::{PolicyPool, PolicyPoolStatus};
 use crate::api::status::{Cause, PolicyJobStatus};
 use crate::driver::{Event, Patience, View};
 
+/// A job's UID, which no later job of the same name shares.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobUid(String);
+
+impl JobUid {
+    pub fn new(uid: Option<&str>) -> Self {
+        Self(uid.unwrap_or_default().into())
+    }
+}
+
 /// All that was seen of one namespace at one moment. Objects are in order of age.
 pub struct Snapshot<'a> {
     pub settings: &'a Settings,
@@ -23,31 +33,29 @@ pub struct Snapshot<'a> {
     pub pods: Vec<Arc<Pod>>,
     pub quotas: Vec<Arc<ResourceQuota>>,
     pub limit_ranges: Vec<Arc<LimitRange>>,
-    /// By the job's UID.
-    pub drivers: BTreeMap<String, View>,
+    pub drivers: BTreeMap<JobUid, View>,
     pub now: Time,
     pub wall_clock: Timestamp,
 }
 
-/// Jobs are named by their UID.
 #[derive(Clone, Debug)]
 pub enum Command {
     /// Starts a driver, in place of any that the job has.
     StartDriver {
-        job: String,
+        job: JobUid,
         work: Arc<Job>,
         patience: Patience,
     },
     StopDriver {
-        job: String,
+        job: JobUid,
     },
     Tell {
-        job: String,
+        job: JobUid,
         event: Event,
     },
     /// Creates a pod, if a dry run shows that it is admitted and costs what `assumed` does.
     CreatePod {
-        job: String,
+        job: JobUid,
         pod: Arc<Pod>,
         assumed: Arc<PodSpec>,
     },

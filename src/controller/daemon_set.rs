@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::merge::merge;
 use super::{MANAGER, Operator, Settings, pods, secret};
-use crate::api::job::fingerprint;
+use crate::api::canonical::fingerprint;
 
 pub const PORT: u16 = 7071;
 /// The label of the service's pods, whose value is the operator's name.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::command::{Command, Snapshot};
+use super::command::{Command, JobUid, Snapshot};
 use super::health::{Health, assess};
-use super::pods::{JOB_UID_LABEL, REVISION_LABEL};
+use super::pods::{REVISION_LABEL, job_of};
 use crate::Time;
 use crate::api::status::Cause;
 use crate::driver::{Event, WorkerView};
@@ -64,10 +64,6 @@ pub struct Fleet {
     unseen: Vec<(Time, Arc<Pod>)>,
 }
 
-pub fn job_of(pod: &Pod) -> &str {
-    pod.labels().get(JOB_UID_LABEL).map_or("", String::as_str)
-}
-
 impl Fleet {
     pub fn created(&mut self, pod: Pod, now: Time) {
         self.unseen.push((now, Arc::new(pod)));
@@ -92,9 +88,9 @@ impl Fleet {
             || memory.is_some_and(|memory| memory.draining_since.or(memory.deleted_at).is_some())
     }
 
-    pub fn held_by(&self, job: &str) -> usize {
+    pub fn held_by(&self, job: &JobUid) -> usize {
         let new = self.unseen.iter().map(|(_, pod)| pod).filter(|pod| !self.memory.contains_key(&pod.name_any()));
-        self.pods.iter().chain(new).filter(|pod| job_of(pod) == job && !self.is_leaving(pod)).count()
+        self.pods.iter().chain(new).filter(|pod| job_of(pod) == *job && !self.is_leaving(pod)).count()
     }
 
     fn delete(&mut self, pod: &Pod, force: bool, seen: &Snapshot, commands: &mut Vec<Command>) {
@@ -113,12 +109,17 @@ impl Fleet {
     /// Lets a worker finish its tasks; a later muster deletes its pod.
     pub fn drain(&mut self, pod: &Pod, seen: &Snapshot, commands: &mut Vec<Command>) {
         self.memory.entry(pod.name_any()).or_default().draining_since.get_or_insert(seen.now);
-        commands.push(Command::Tell { job: job_of(pod).into(), event: Event::Drain { name: pod.name_any() } });
+        commands.push(Command::Tell { job: job_of(pod), event: Event::Drain { name: pod.name_any() } });
     }
 
     /// Deletes the pods of all jobs that `is_active` does not accept.
-    pub fn dismiss_others(&mut self, is_active: impl Fn(&str) -> bool, seen: &Snapshot, commands: &mut Vec<Command>) {
-        for pod in self.pods.clone().iter().filter(|pod| !is_active(job_of(pod))) {
+    pub fn dismiss_others(
+        &mut self,
+        is_active: impl Fn(&JobUid) -> bool,
+        seen: &Snapshot,
+        commands: &mut Vec<Command>,
+    ) {
+        for pod in self.pods.clone().iter().filter(|pod| !is_active(&job_of(pod))) {
             self.delete(pod, false, seen, commands);
         }
     }
@@ -158,7 +159,7 @@ impl Fleet {
             match &health {
                 Health::Crashed(cause) => {
                     commands.push(Command::Tell {
-                        job: job.into(),
+                        job: job.clone(),
                         event: Event::Crashed { name, cause: cause.message.clone() },
                     });
                     muster.losses.push(cause.clone());
@@ -172,7 +173,7 @@ impl Fleet {
                         );
                         if !memory.has_connected {
                             commands.push(Command::Tell {
-                                job: job.into(),
+                                job: job.clone(),
                                 event: Event::Crashed { name, cause: cause.message.clone() },
                             });
                         }

@@ -8,7 +8,8 @@ use policyjob_worker::lock;
 use tonic::Status;
 
 use super::Operator;
-use super::pods::{AUDIENCE, JOB_UID_LABEL};
+use super::command::JobUid;
+use super::pods::{AUDIENCE, job_of};
 use crate::driver::server::{Admitted, Gate};
 
 /// The namespace, name and UID of the pod that a reviewed token is bound to.
@@ -36,9 +37,10 @@ impl Gate for Operator {
             let cause = review.error.as_deref().unwrap_or("it is not bound to a pod");
             return Err(Status::unauthenticated(format!("the token is not a worker's: {cause}")));
         };
+        let job = &JobUid::new(Some(job));
         let other_job = || Status::permission_denied("the token is not for a worker of this job");
         let pod = self.caches.pods.get(&ObjectRef::new(name).within(namespace)).ok_or_else(other_job)?;
-        if pod.uid().as_deref() != Some(uid) || pod.labels().get(JOB_UID_LABEL).map(String::as_str) != Some(job) {
+        if pod.uid().as_deref() != Some(uid) || job_of(&pod) != *job {
             return Err(other_job());
         }
         // Anyone can put a job's UID on a pod of their own, so the namespace decides.

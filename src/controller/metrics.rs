@@ -1,6 +1,5 @@
 //! Prometheus metrics and the health probes.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -13,20 +12,11 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
+use super::tenant::Census;
 use crate::api::status::Phase;
 use crate::driver::TaskRecord;
 
 type Labels = Vec<(&'static str, String)>;
-
-/// One namespace's jobs, in numbers.
-#[derive(Clone, Debug, Default)]
-pub struct Census {
-    pub phases: BTreeMap<Phase, i64>,
-    pub running_workers: i64,
-    pub target_workers: i64,
-    pub backlog: i64,
-    pub quota_limited: i64,
-}
 
 pub struct Metrics {
     registry: Registry,

@@ -11,10 +11,13 @@ mod fleet;
 mod gate;
 mod health;
 mod lease;
+mod ledger;
 mod merge;
 mod metrics;
 mod namespace;
 mod pods;
+mod prepared;
+mod refusal;
 mod run;
 mod secret;
 mod shuffle;
@@ -32,6 +35,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::cache::Caches;
+use self::command::JobUid;
 use self::lease::Leadership;
 use self::metrics::Metrics;
 use self::shuffle::Shuffles;
@@ -65,10 +69,10 @@ pub struct Settings {
     #[arg(long, default_value = "{}", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
     pub shuffle_template: serde_json::Value,
     /// The most bytes of blocks on one node
-    #[arg(long, default_value = "20Gi", value_parser = crate::cli::bytes)]
+    #[arg(long, default_value = "20Gi", value_parser = crate::api::quantity::bytes)]
     pub shuffle_size: u64,
     /// The most bytes of one job's blocks on one node
-    #[arg(long, default_value = "10Gi", value_parser = crate::cli::bytes)]
+    #[arg(long, default_value = "10Gi", value_parser = crate::api::quantity::bytes)]
     pub shuffle_job_size: u64,
     /// Where workers connect
     #[arg(long, default_value = "0.0.0.0:7070")]
@@ -90,8 +94,8 @@ struct Operator {
     shuffles: Shuffles,
     /// The certificate of the authority, for workers' pods.
     authority: String,
-    /// Each running job's namespace and driver, by the job's UID.
-    hosts: Mutex<HashMap<String, (String, Arc<Host>)>>,
+    /// Each running job's namespace and driver.
+    hosts: Mutex<HashMap<JobUid, (String, Arc<Host>)>>,
 }
 
 /// Runs until `stop`, or until this replica loses the lease. It must then exit, since its drivers are out of date.

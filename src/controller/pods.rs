@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec, PodTemplateSpec};
+use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use policyjob_learn::{Invalid, refuse};
 use policyjob_worker::job::Job;
@@ -10,8 +11,10 @@ use policyjob_worker::storage::is_local;
 use serde_json::{Value, json};
 
 use super::Settings;
+use super::command::JobUid;
 use super::merge::{first_dropped, merge};
-use crate::api::job::{PolicyJobSpec, fingerprint};
+use crate::api::canonical::fingerprint;
+use crate::api::job::PolicyJobSpec;
 use crate::api::workers::CONTAINER;
 
 const JOB_LABEL: &str = "policyjob.dev/job";
@@ -22,6 +25,11 @@ pub const REVISION_LABEL: &str = "policyjob.dev/revision";
 /// The audience of a worker's token. Neither the API server nor any other service takes a token for it.
 pub const AUDIENCE: &str = "policyjob.dev";
 const TOKEN_FOLDER: &str = "/var/run/secrets/policyjob.dev";
+
+/// The job that a pod claims to work for.
+pub fn job_of(pod: &Pod) -> JobUid {
+    JobUid::new(pod.labels().get(JOB_UID_LABEL).map(String::as_str))
+}
 
 /// A name that fits `limit` characters, with a hash in place of what was cut.
 fn shortened(name: &str, limit: usize) -> String {
@@ -58,7 +66,7 @@ pub fn worker(job: &ObjectMeta, spec: &PolicyJobSpec, settings: &Settings, autho
     let one = json!({"cpu": "1", "memory": "1Gi"});
     let mut resources =
         spec.workers().resources.as_ref().map_or(json!({"requests": one, "limits": one}), |set| json!(set));
-    crate::api::check::drop_nulls(&mut resources);
+    crate::api::canonical::drop_nulls(&mut resources);
     let mut pod = restricted(CONTAINER, settings);
     merge(&mut pod, spec.workers().template.as_ref().unwrap_or(&json!({})));
     let enforced = json!({

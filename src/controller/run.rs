@@ -6,8 +6,10 @@ use k8s_openapi::api::core::v1::PodSpec;
 
 use super::command::{Command, Snapshot};
 use super::fleet::{Fleet, Muster};
-use super::health::{Refusal, UNSCHEDULABLE};
-use super::tracked::{Ledger, Prepared};
+use super::health::UNSCHEDULABLE;
+use super::ledger::Ledger;
+use super::prepared::Prepared;
+use super::refusal::Refusal;
 use crate::Time;
 use crate::allocation::cost::apply_defaults;
 use crate::allocation::ramp::{Bounds, Load, Ramp};
@@ -261,7 +263,7 @@ impl Run {
             _ => allotment.create,
         };
         if creates > 0 {
-            let (job, pod) = (ledger.job.uid.clone().unwrap_or_default(), self.prepared.pod.clone());
+            let (job, pod) = (ledger.uid(), self.prepared.pod.clone());
             commands.extend(std::iter::repeat_n(
                 Command::CreatePod { job, pod, assumed: self.expected_pod(seen) },
                 creates.min(MAX_CREATES) as usize,
@@ -274,7 +276,10 @@ impl Run {
             .as_ref()
             .filter(|_| is_running)
             .map(|obstacle| Cause::new("WaitingForShuffle", obstacle));
-        let trouble = self.forbidden().or(self.muster.trouble.as_ref()).cloned().or(obstacle);
+        let shortage = self.view.shortage.map(|shortage| {
+            Cause::new("CacheTooSmall", format!("{shortage}; raise workers.max or the memory in workers.resources"))
+        });
+        let trouble = self.forbidden().or(self.muster.trouble.as_ref()).cloned().or(obstacle).or(shortage);
         let (phase, cause) = match &quota {
             _ if is_running => (Phase::Running, Cause::new("Running", "workers are running the job")),
             Some(quota) if self.held() == 0 => (Phase::Queued, quota.clone()),

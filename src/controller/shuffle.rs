@@ -12,7 +12,7 @@ use policyjob_worker::lock;
 use policyjob_worker::shuffle::Order;
 use policyjob_worker::shuffle::client::Client;
 use policyjob_worker::shuffle::store::Usage;
-use policyjob_worker::shuffle::token::{CONTROLLER, TokenKey};
+use policyjob_worker::token::{CONTROLLER, TokenKey};
 use tokio::sync::Notify;
 
 use super::Operator;

@@ -35,6 +35,6 @@ pub async fn fit(grower: &Grower<'_>, id: u16, booster: &Booster) -> Result<()> 
     link.run_one(Request::new(Task::Keep { booster: id, history, rounds: stopper.kept(), gain: stopper.gain() }))
         .await?;
     link.advance(STEPS - shown);
-    link.lock().scheduler.workers.forget_lane(lane);
+    link.lock().scheduler.caches.forget_lane(lane);
     Ok(())
 }

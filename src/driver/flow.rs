@@ -6,9 +6,9 @@ use std::sync::Arc;
 use policyjob_learn::budget::Window;
 use policyjob_learn::limits;
 use policyjob_worker::input::MAX_SPLITS;
-use policyjob_worker::job::{Job, Train};
+use policyjob_worker::job::{Dimensions, Job, Train};
 use policyjob_worker::output::record::Published;
-use policyjob_worker::task::{Dimensions, Inspection, Output, Task};
+use policyjob_worker::task::{Inspection, Output, Task};
 
 use super::graph::{Request, TaskId};
 use super::link::{Link, Result, unexpected};

@@ -8,7 +8,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use policyjob_learn::learner::Learner;
 use policyjob_learn::optimal::{self, Choice};
 use policyjob_learn::tree::Shape;
-use policyjob_worker::task::{Dimensions, Growing, History, Output, Task};
+use policyjob_worker::job::Dimensions;
+use policyjob_worker::task::{Growing, History, Output, Task};
 
 use super::graph::Request;
 use super::grow::Grower;
@@ -41,7 +42,7 @@ async fn finish(Grower { link, gathers, .. }: &Grower<'_>, trees: Vec<Growing>) 
     let (lane, count) = (trees.first().map_or(0, |(tree, _)| *tree), trees.len() as u64);
     let fills = Request::new(Task::Fill { trees: trees.clone() }).in_lane(lane).on_each(gathers);
     link.reduce(fills, 0, Task::Finish { trees }).await?;
-    link.lock().scheduler.workers.forget_lane(lane);
+    link.lock().scheduler.caches.forget_lane(lane);
     link.advance(count);
     Ok(())
 }
@@ -51,7 +52,7 @@ async fn with_root(Grower { link, gathers, .. }: &Grower<'_>, root: u16) -> Resu
     let Output::Splits(choice) = link.reduce(counts, 0, Task::SearchPairs { root }).await? else {
         return Err(unexpected());
     };
-    link.lock().scheduler.workers.forget_lane(root.into());
+    link.lock().scheduler.caches.forget_lane(root.into());
     link.advance(1);
     choice.try_into().map_err(|_| unexpected())
 }

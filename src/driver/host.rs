@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use policyjob_worker::id::AttemptId;
 use policyjob_worker::job::Job;
 use policyjob_worker::lock;
-use policyjob_worker::task::{Assignment, AttemptId, Service};
+use policyjob_worker::task::{Assignment, Service};
 use tokio_util::sync::CancellationToken;
 
 use super::{Action, Arrival, Driver, Event, Patience, TaskRecord, View, WorkerId};
@@ -42,7 +43,7 @@ impl Host {
         let host = Arc::new(Self {
             state: Mutex::new((Driver::new(job.clone(), tuning, patience), HashMap::new())),
             job,
-            scope: policyjob_worker::tls::random_name(),
+            scope: policyjob_worker::id::random_name(),
             ended: CancellationToken::new(),
             surroundings,
             started: Instant::now(),

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use policyjob_worker::id::AttemptId;
 use policyjob_worker::protocol::driver_server::{Driver, DriverServer};
 use policyjob_worker::protocol::from_worker::Message as Said;
 use policyjob_worker::protocol::to_worker::Message as Told;
-use policyjob_worker::protocol::{self, FromWorker, ToWorker, Welcome, bearer};
-use policyjob_worker::shuffle::token;
-use policyjob_worker::task::{Assignment, AttemptId};
+use policyjob_worker::protocol::{self, FromWorker, Hello, ToWorker, Welcome, bearer};
+use policyjob_worker::task::Assignment;
 use policyjob_worker::tls::{self, Identity};
+use policyjob_worker::token;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
@@ -88,7 +89,7 @@ impl Driver for Service {
             Told::Welcome(Welcome { job, scope: stay.host.scope.clone(), shuffle_token: stay.shuffle_token() }),
         );
         tokio::spawn(async move {
-            let worker = stay.join(node, hello.slots);
+            let worker = stay.join(node, &hello);
             stay.host
                 .ended
                 .run_until_cancelled(stay.dismissed.run_until_cancelled(stay.listen(worker, incoming)))
@@ -113,14 +114,14 @@ impl Stay {
         self.identity.borrow().token_key.issue(&self.host.scope, SystemTime::now())
     }
 
-    fn join(&self, node: String, slots: u32) -> WorkerId {
+    fn join(&self, node: String, &Hello { slots, cache_bytes, .. }: &Hello) -> WorkerId {
         let (outgoing, dismissed) = (self.outgoing.clone(), self.dismissed.clone().drop_guard());
         let send = move |_, assignment: Assignment| {
             if !protocol::encode(&assignment).is_ok_and(|bytes| tell(&outgoing, Told::Assignment(bytes))) {
                 dismissed.token().cancel();
             }
         };
-        self.host.join(Arrival { name: self.name.clone(), node, slots, remote: true }, Box::new(send))
+        self.host.join(Arrival { name: self.name.clone(), node, slots, cache_bytes, remote: true }, Box::new(send))
     }
 
     /// Passes the worker's messages on, until its stream ends or holds one that makes no sense.

@@ -4,15 +4,15 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use policyjob_learn::boost::Target;
 use policyjob_learn::labels::Basis;
 use policyjob_learn::method::Method;
-use policyjob_worker::job::Train;
-use policyjob_worker::task::{Dimensions, Inspection, Task};
+use policyjob_worker::job::{Dimensions, Train};
+use policyjob_worker::task::{Inspection, Task};
 
 use super::graph::{Request, TaskId};
 use super::grow::Grower;
 use super::link::{Link, Result};
 use super::progress::Stage;
 use super::{boost, forest};
-use crate::plan::layout::Layout;
+use crate::plan::layout::{Layout, cached_bytes};
 
 /// Each booster keeps residuals on the workers, so only a few run at one time.
 const BOOSTERS_AT_ONCE: usize = 4;
@@ -33,6 +33,7 @@ impl Trainer<'_> {
         let method = self.train.method(self.dimensions);
         let own_steps = if learner.boosts() { 0 } else { forest::steps(learner, self.dimensions) };
         link.begin(Stage::Grow, own_steps + boost::STEPS * method.boosters.len() as u64);
+        link.lock().scheduler.caches.expect(cached_bytes(self.dimensions, self.train.holdout));
         for basis in method.bases() {
             link.reduce(Request::new(Task::Survey { basis }).on_each(gathers), 0, Task::Settle { basis }).await?;
             self.boost(&method, basis).await?;
@@ -43,7 +44,9 @@ impl Trainer<'_> {
         } else if !learner.boosts() {
             forest::grow(&grower, &self.found.saved_trees).await?;
         }
-        link.reduce(Request::new(Task::Diagnose).on_each(gathers), 0, Task::Assemble).await.map(drop)
+        link.reduce(Request::new(Task::Diagnose).on_each(gathers), 0, Task::Assemble).await?;
+        link.lock().scheduler.caches.expect(0);
+        Ok(())
     }
 
     /// Runs the boosters that are fitted on a basis.

@@ -1,20 +1,16 @@
-//! The workers that a driver has, what each is running, and which suits a task best.
+//! The workers that a driver has, and what each is running.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use policyjob_worker::id::AttemptId;
 use policyjob_worker::output::record::WorkerTime;
-use policyjob_worker::task::AttemptId;
 
-use super::graph::{Request, TaskId};
-use super::{Arrival, WorkerView};
+use super::graph::TaskId;
+use super::{Arrival, WorkerId, WorkerView};
 use crate::Time;
 
 /// How many workers a result's timings list.
 const MAX_TIMES: usize = 2_000;
-
-/// One connection of one worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct WorkerId(pub u64);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Attempt {
@@ -33,21 +29,28 @@ pub struct Worker {
     pub heard: Time,
     /// When it joined, or last ended a task.
     pub last_busy: Time,
-    /// The blocks that it has probably cached.
-    blocks: BTreeSet<TaskId>,
+}
+
+impl Worker {
+    /// Since when all its slots have been taken by the same tasks.
+    pub fn full_since(&self) -> Option<Time> {
+        self.attempts
+            .values()
+            .map(|attempt| attempt.started)
+            .max()
+            .filter(|_| self.attempts.len() >= self.slots as usize)
+    }
 }
 
 #[derive(Default)]
 pub struct Workers {
     pub connected: BTreeMap<WorkerId, Worker>,
     pub draining: BTreeSet<String>,
-    /// Who last counted each lane's trees on each block, and so knows which rows lie in which node.
-    claims: BTreeMap<(u32, TaskId), WorkerId>,
     times: BTreeMap<String, WorkerTime>,
 }
 
 impl Workers {
-    pub fn join(&mut self, id: WorkerId, Arrival { name, node, slots, remote }: Arrival, now: Time) {
+    pub fn join(&mut self, id: WorkerId, Arrival { name, node, slots, remote, .. }: Arrival, now: Time) {
         let worker = Worker {
             name,
             node,
@@ -56,7 +59,6 @@ impl Workers {
             attempts: BTreeMap::new(),
             heard: now,
             last_busy: now,
-            blocks: BTreeSet::new(),
         };
         self.connected.insert(id, worker);
     }
@@ -67,30 +69,16 @@ impl Workers {
 
     /// Those that can take a task, oldest first, so that spare workers fall idle and can be released.
     pub fn free(&self) -> impl Iterator<Item = (WorkerId, &Worker)> {
-        let free =
-            |worker: &Worker| worker.attempts.len() < worker.slots as usize && !self.draining.contains(&worker.name);
-        self.connected.iter().filter(move |(_, worker)| free(worker)).map(|(&id, worker)| (id, worker))
+        self.connected.iter().filter(|(_, worker)| self.is_free(worker)).map(|(&id, worker)| (id, worker))
     }
 
-    /// How well a worker's caches suit a task; more is better. A task that needs no cache suits all.
-    pub fn suitability(&self, id: WorkerId, request: &Request) -> u8 {
-        let Some(block) = request.block else { return 4 };
-        match (self.claims.get(&(request.lane, block)), self.connected[&id].blocks.contains(&block)) {
-            (Some(&claimant), _) if claimant == id => 4,
-            (None, true) => 3,
-            (Some(_), true) => 2,
-            (None, false) => 1,
-            (Some(_), false) => 0,
-        }
+    pub fn is_free(&self, worker: &Worker) -> bool {
+        worker.attempts.len() < worker.slots as usize && !self.draining.contains(&worker.name)
     }
 
-    pub fn start(&mut self, id: WorkerId, attempt: AttemptId, task: TaskId, request: &Request, now: Time) {
+    pub fn start(&mut self, id: WorkerId, attempt: AttemptId, task: TaskId, now: Time) {
         let Some(worker) = self.connected.get_mut(&id) else { return };
         worker.attempts.insert(attempt, Attempt { task, started: now, confirmed: now });
-        if let Some(block) = request.block {
-            worker.blocks.insert(block);
-            self.claims.insert((request.lane, block), id);
-        }
     }
 
     /// Ends an attempt, if the worker has it.
@@ -116,10 +104,6 @@ impl Workers {
             time.busy_seconds += now.saturating_sub(attempt.started).as_secs_f64();
         }
         Some(attempt)
-    }
-
-    pub fn forget_lane(&mut self, lane: u32) {
-        self.claims.retain(|(claimed, _), _| *claimed != lane);
     }
 
     pub fn times(&self) -> Vec<WorkerTime> {

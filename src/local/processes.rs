@@ -8,13 +8,13 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use policyjob_worker::id::{AttemptId, random_name};
 use policyjob_worker::job::Job;
 use policyjob_worker::lock;
 use policyjob_worker::shuffle::Order;
 use policyjob_worker::shuffle::client::Client;
-use policyjob_worker::shuffle::token::{CONTROLLER, TokenKey};
-use policyjob_worker::task::{AttemptId, Service};
-use policyjob_worker::tls::random_name;
+use policyjob_worker::task::Service;
+use policyjob_worker::token::{CONTROLLER, TokenKey};
 use tokio::net::TcpListener;
 use tonic::Status;
 

@@ -3,12 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use policyjob_worker::id::AttemptId;
 use policyjob_worker::job::Job;
 use policyjob_worker::meter::Meter;
 use policyjob_worker::pool::Pool;
 use policyjob_worker::shuffle::Order;
 use policyjob_worker::shuffle::store::Store;
-use policyjob_worker::task::{AttemptId, Service};
+use policyjob_worker::task::Service;
 use policyjob_worker::tasks::Executor;
 
 use super::{Crew, LIMITS, Options};
@@ -45,7 +46,13 @@ impl Threads {
             pool.run(executor.clone(), assignment, move |report| host.handle(Event::Reported { worker, report }));
         };
         host.join(
-            Arrival { name: NAME.into(), node: NAME.into(), slots: options.threads as u32, remote: false },
+            Arrival {
+                name: NAME.into(),
+                node: NAME.into(),
+                slots: options.threads as u32,
+                cache_bytes: options.resources.block_bytes() as u64,
+                remote: false,
+            },
             Box::new(run),
         );
         Ok(Self(host))

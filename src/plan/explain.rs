@@ -4,10 +4,9 @@ use policyjob_learn::boost::Target;
 use policyjob_learn::phrase::{count, quote};
 use policyjob_worker::input::Source;
 use policyjob_worker::input::plan::Plan;
-use policyjob_worker::job::{Job, Train};
+use policyjob_worker::job::{Dimensions, Job, Train};
 use policyjob_worker::meter::{Meter, Usage};
 use policyjob_worker::output::work::Manifest;
-use policyjob_worker::task::Dimensions;
 
 /// The operators from first to last, for the training input and for the scored one.
 fn operators(job: &Job, plans: [Option<&Plan>; 2]) -> Vec<String> {

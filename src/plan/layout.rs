@@ -5,7 +5,7 @@ use std::ops::Range;
 use policyjob_learn::block::row_bytes;
 use policyjob_learn::boost::Booster;
 use policyjob_learn::learner::Learner;
-use policyjob_worker::task::Dimensions;
+use policyjob_worker::job::Dimensions;
 
 /// The histogram cells that one task builds.
 const WAVE_CELLS: usize = 1 << 20;
@@ -50,6 +50,11 @@ pub struct Layout {
     /// Trees grow in lanes: a few together, level by level, and several lanes at once.
     pub trees_per_lane: usize,
     pub lanes: usize,
+}
+
+/// About what the training rows take in caches: their bins by row and by feature, with labels and residuals.
+pub fn cached_bytes(dimensions: Dimensions, holdout: f64) -> u64 {
+    (dimensions.rows as f64 * (1.0 - holdout) * (2.0 * f64::from(dimensions.features) + 64.0)) as u64
 }
 
 /// `whole` in `parts` ranges of nearly equal length.

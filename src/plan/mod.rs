@@ -9,18 +9,20 @@ use std::path::{Component, Path as LocalPath, PathBuf};
 use policyjob_learn::decision::Prices;
 use policyjob_learn::learner::Learner;
 use policyjob_learn::{Invalid, refuse};
-use policyjob_worker::job::{Input, Job, Score, Train};
+use policyjob_worker::input::Input;
+use policyjob_worker::job::{Job, Score, Train};
 use policyjob_worker::storage::is_local;
 use serde_json::Value;
 
 use self::layout::Tuning;
+use crate::api::input::{self as input_spec, Path};
 use crate::api::job::{self as spec, PolicyJobSpec};
 use crate::api::train::{self as train_spec, Assignment};
 
 /// Where relative paths start. A cluster has no such place.
 type Base<'a> = Option<&'a LocalPath>;
 
-pub fn address(field: &str, spec::Path(path): &spec::Path, base: Base) -> Result<String, Invalid> {
+pub fn address(field: &str, Path(path): &Path, base: Base) -> Result<String, Invalid> {
     if !is_local(path) {
         return Ok(path.trim_end_matches('/').into());
     }
@@ -55,7 +57,7 @@ pub fn address(field: &str, spec::Path(path): &spec::Path, base: Base) -> Result
     }
 }
 
-fn input(field: &str, input: &spec::Input, base: Base) -> Result<Input, Invalid> {
+fn input(field: &str, input: &input_spec::Input, base: Base) -> Result<Input, Invalid> {
     Ok(Input {
         paths: input.paths.iter().map(|path| address(field, path, base)).collect::<Result<_, _>>()?,
         format: input.format.unwrap_or_default(),
@@ -141,7 +143,7 @@ mod tests {
 
     #[test]
     fn relative_paths_start_at_the_job_file_and_need_one() {
-        let resolve = |path: &str, base| address("f", &spec::Path(path.into()), base);
+        let resolve = |path: &str, base| address("f", &Path(path.into()), base);
         assert_eq!(resolve("../data/./*.csv", Some(LocalPath::new("/team/jobs"))), Ok("/team/data/*.csv".into()));
         assert_eq!(resolve("s3://crm/spring/", None), Ok("s3://crm/spring".into()));
         assert!(resolve("data.csv", None).unwrap_err().0.contains("is relative"));

@@ -115,7 +115,7 @@ impl Tenant {
 
     fn open(name: &str, turn: Box<dyn std::any::Any>) -> Self {
         await_operator();
-        let name = format!("test-{name}-{}", &policyjob_worker::tls::random_name()[..5]);
+        let name = format!("test-{name}-{}", &policyjob_worker::id::random_name()[..5]);
         let folder = Path::new(&std::env::var("POLICYJOB_TEST_FOLDER").unwrap()).join(&name);
         std::fs::create_dir(&folder).unwrap();
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();

@@ -101,7 +101,12 @@ fn the_controller_takes_only_a_current_token_of_the_jobs_own_pod() {
     let call = |token: Option<String>, version: &str| {
         runtime.block_on(async {
             let hello = tokio_stream::iter([FromWorker {
-                message: Some(Message::Hello(Hello { protocol: version.into(), job: job.clone(), slots: 1 })),
+                message: Some(Message::Hello(Hello {
+                    protocol: version.into(),
+                    job: job.clone(),
+                    slots: 1,
+                    cache_bytes: 0,
+                })),
             }]);
             let request = match token {
                 Some(token) => protocol::authorised(hello, &token).unwrap(),

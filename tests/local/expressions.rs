@@ -1,7 +1,7 @@
 //! `where` and `derive`.
 
 use arrow_schema::DataType;
-use policyjob_worker::job::Input;
+use policyjob_worker::input::Input;
 use serde_json::json;
 
 use crate::support::reading::{input, read};

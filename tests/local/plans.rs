@@ -1,7 +1,7 @@
 //! Plans are optimised to read less, give the same rows, and can be read by people.
 
 use arrow_schema::DataType;
-use policyjob_worker::job::Input;
+use policyjob_worker::input::Input;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

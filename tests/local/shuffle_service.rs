@@ -5,12 +5,12 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use policyjob::certificates::Credentials;
+use policyjob_worker::id::AttemptId;
 use policyjob_worker::shuffle::client::Client;
 use policyjob_worker::shuffle::store::{Limits, Store};
-use policyjob_worker::shuffle::token::{CONTROLLER, LIFETIME, TokenKey};
 use policyjob_worker::shuffle::{BlockId, Order, ShuffleError, server};
-use policyjob_worker::task::AttemptId;
 use policyjob_worker::tls::Identity;
+use policyjob_worker::token::{CONTROLLER, LIFETIME, TokenKey};
 use tokio::sync::watch;
 
 use crate::support::Lab;

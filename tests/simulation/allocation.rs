@@ -1,10 +1,10 @@
 //! 500 jobs in four pools compete for a quota of 1,000 pods and 1,800 CPUs, through the real ramp and share-out.
 
 use policyjob::Time;
-use policyjob::allocation::quantity::Millis;
 use policyjob::allocation::ramp::{Bounds, Load, Ramp};
 use policyjob::allocation::share::{Allotment, Claim, Room, Sharer};
 use policyjob::api::pool::{Mode, PolicyPoolSpec};
+use policyjob::api::quantity::Millis;
 use policyjob::api::workers::Workers;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

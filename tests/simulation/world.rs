@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use policyjob::Time;
 use policyjob::api::status::Cause;
-use policyjob::driver::{Action, Arrival, Driver, Event, Patience, ShuffleService, WorkerId};
+use policyjob::driver::{Action, Arrival, Driver, Event, Patience, ShuffleService, View, WorkerId};
 use policyjob::plan::layout::Tuning;
 use policyjob_learn::score::Kernel;
 use policyjob_worker::failure::Failure;
+use policyjob_worker::id::AttemptId;
 use policyjob_worker::job::Job;
 use policyjob_worker::output::record::Published;
 use policyjob_worker::shuffle::{BlockId, Shuffle, ShuffleError};
-use policyjob_worker::task::{Assignment, AttemptId, Report};
+use policyjob_worker::task::{Assignment, Report};
 use policyjob_worker::tasks::{Executor, Resources};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -26,6 +27,8 @@ use crate::support::{Lab, with};
 pub struct Services {
     pub blocks: Mutex<BTreeMap<(String, AttemptId), Vec<Bytes>>>,
     pub down: Mutex<BTreeSet<String>>,
+    /// Every block that was fetched.
+    pub fetched: Mutex<Vec<BlockId>>,
 }
 
 impl Services {
@@ -41,6 +44,7 @@ impl Shuffle for Services {
 
     fn get(&self, service: &str, ids: &[BlockId]) -> Result<Vec<Bytes>, ShuffleError> {
         self.reach(service)?;
+        self.fetched.lock().unwrap().extend(ids);
         let blocks = self.blocks.lock().unwrap();
         ids.iter()
             .map(|id| {
@@ -99,7 +103,7 @@ impl World {
     pub fn new(lab: &Lab, spec: &Value, tuning: Tuning, seed: u64) -> Self {
         let spec = policyjob::api::check::spec(with(
             spec.clone(),
-            json!({"output": {"path": policyjob_worker::tls::random_name()}}),
+            json!({"output": {"path": policyjob_worker::id::random_name()}}),
         ))
         .unwrap();
         let (job, patience) =
@@ -129,17 +133,24 @@ impl World {
     }
 
     pub fn add_worker(&mut self, node: u64) -> WorkerId {
+        let cache_bytes = if self.rng.random() { 1 << 30 } else { 9000 };
+        self.add_worker_with_cache(node, cache_bytes)
+    }
+
+    pub fn add_worker_with_cache(&mut self, node: u64, cache_bytes: usize) -> WorkerId {
         self.counter += 1;
-        let (worker, cache_bytes) = (WorkerId(self.counter), if self.rng.random() { 1 << 30 } else { 9000 });
-        let executor = Arc::new(Executor::new(
-            Job::clone(&self.job),
-            self.services.clone(),
-            Resources { kernel: Kernel::Vector, cache_bytes },
-        ));
+        let (worker, resources) = (WorkerId(self.counter), Resources { kernel: Kernel::Vector, cache_bytes });
+        let executor = Arc::new(Executor::new(Job::clone(&self.job), self.services.clone(), resources));
         self.workers.insert(worker, Worker { executor, attempts: BTreeSet::new(), frozen_until: Time::ZERO });
         self.tell(Event::Joined {
             worker,
-            arrival: Arrival { name: worker.0.to_string(), node: format!("node{node}"), slots: 1, remote: true },
+            arrival: Arrival {
+                name: worker.0.to_string(),
+                node: format!("node{node}"),
+                slots: 1,
+                cache_bytes: resources.block_bytes() as u64,
+                remote: true,
+            },
         });
         worker
     }
@@ -221,6 +232,10 @@ impl World {
             }
         }
         self.driver.view().outcome.unwrap()
+    }
+
+    pub fn view(&mut self) -> View {
+        self.driver.view()
     }
 
     pub fn count(&self, kind: &str) -> usize {

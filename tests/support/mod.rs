@@ -223,7 +223,7 @@ impl Lab {
 
     /// Writes a job file. Unless the spec names one, it gets an output path that no other run has.
     pub fn job_file(&self, spec: &Value) -> PathBuf {
-        let name = policyjob_worker::tls::random_name();
+        let name = policyjob_worker::id::random_name();
         self.write(&format!("{name}.yaml"), manifest("test", &with(json!({"output": {"path": name}}), spec.clone())))
     }
 

@@ -5,8 +5,7 @@ use std::path::Path;
 use arrow_array::{Array, StringArray};
 use policyjob_worker::failure::Failure;
 use policyjob_worker::input::plan::Plan;
-use policyjob_worker::input::{self, Header, Source};
-use policyjob_worker::job::Input;
+use policyjob_worker::input::{self, Header, Input, Source};
 use policyjob_worker::storage::Storage;
 
 use super::table::Table;

@@ -121,8 +121,12 @@ impl Stay {
             tls::endpoint(&settings.driver, &settings.authority).map_err(broken)?.connect().await.map_err(broken)?;
         let mut client = DriverClient::new(channel).max_decoding_message_size(protocol::MAX_ASSIGNMENT_BYTES);
         let (outgoing, queue) = unbounded_channel();
-        let hello =
-            Hello { protocol: protocol::VERSION.into(), job: settings.job.clone(), slots: settings.threads as u32 };
+        let hello = Hello {
+            protocol: protocol::VERSION.into(),
+            job: settings.job.clone(),
+            slots: settings.threads as u32,
+            cache_bytes: settings.resources.block_bytes() as u64,
+        };
         outgoing.send(FromWorker { message: Some(Said::Hello(hello)) }).map_err(broken)?;
         let mut incoming =
             client.work(protocol::authorised(UnboundedReceiverStream::new(queue), &token)?).await?.into_inner();

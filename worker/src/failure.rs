@@ -1,10 +1,10 @@
 //! Why a task did not finish, sorted by what the driver should do about it.
 
 use policyjob_learn::Invalid;
-use policyjob_learn::histogram::Misshapen;
+use policyjob_learn::histogram::packed::Misshapen;
 use serde::{Deserialize, Serialize};
 
-use crate::task::AttemptId;
+use crate::id::AttemptId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Failure {

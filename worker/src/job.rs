@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use policyjob_learn::decision::{Goal, Prices};
 use policyjob_learn::learner::Learner;
 use policyjob_learn::method::{Chances, Method};
-use policyjob_learn::profile::ColumnType;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::task::Dimensions;
+use crate::input::Input;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -77,67 +76,19 @@ pub struct Score {
     pub keep: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Input {
-    pub paths: Vec<String>,
-    pub format: Format,
-    pub filter: Option<String>,
-    pub derive: BTreeMap<String, String>,
-    pub limit: Option<u64>,
-    pub types: BTreeMap<String, ColumnType>,
-    pub csv: Csv,
-}
-
-/// Settings that overrule what is detected in text files.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Csv {
-    /// The one character between values. Detected: a comma, a semicolon, a tab or a bar.
-    #[schemars(length(min = 1, max = 1), extend("x-kubernetes-validations" = [{
-        "rule": "self.matches('^[\\\\x01-\\\\x09 !#-~]$')",
-        "message": "must be one ASCII character other than a quote or a line break",
-    }]))]
-    pub delimiter: Option<String>,
-    /// The decimal mark. The other of the two may then separate thousands.
-    pub decimal: Option<Decimal>,
-    /// The spellings of a missing value beside the empty one, in place of NA, NULL, NaN and the like.
-    #[schemars(length(max = 100))]
-    pub null_values: Option<Vec<String>>,
-    /// How a date such as 01/02/2024 is read.
-    pub date_order: Option<DateOrder>,
-    /// Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252.
-    #[schemars(length(max = 40))]
-    pub encoding: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Decimal {
-    #[serde(rename = ".")]
-    Point,
-    #[serde(rename = ",")]
-    Comma,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum DateOrder {
-    DayFirst,
-    MonthFirst,
-}
-
-/// How files are read. `Auto` tells each file's format from its first bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Format {
-    #[default]
-    Auto,
-    Parquet,
-    Csv,
-    JsonLines,
-    Arrow,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum OutputFormat {
     #[default]
     Parquet,
     Csv,
+}
+
+/// What the driver needs to know of the training rows to size its tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dimensions {
+    pub rows: u64,
+    pub features: u16,
+    pub arms: u8,
+    /// The most bins that a feature has.
+    pub bins: u16,
 }

@@ -5,7 +5,9 @@
 
 mod cache;
 pub mod client;
+mod experiment;
 pub mod failure;
+pub mod id;
 pub mod input;
 pub mod job;
 pub mod meter;
@@ -13,12 +15,15 @@ pub mod output;
 pub mod pool;
 pub mod protocol;
 mod seal;
+pub mod select;
 pub mod shuffle;
 mod sql;
 pub mod storage;
 pub mod task;
 pub mod tasks;
+pub mod threads;
 pub mod tls;
+pub mod token;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,6 +1,5 @@
 //! A worker's threads. Each runs one task at a time, so a worker has as many slots as threads.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex};
@@ -9,39 +8,12 @@ use crate::failure::Failure;
 use crate::lock;
 use crate::task::{Assignment, Report};
 use crate::tasks::Executor;
-
-const THREAD_NAME: &str = "task";
-
-/// Planning SQL recurses deeply. Only the pages that are touched take memory.
-const STACK_BYTES: usize = 256 << 20;
+use crate::threads::{panic_message, thread};
 
 type Work = Box<dyn FnOnce() + Send>;
 
 /// The threads end once the pool is dropped and their tasks are done.
 pub struct Pool(Sender<Work>);
-
-pub(crate) fn panic_message(panic: &Box<dyn Any + Send>) -> String {
-    let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    text.unwrap_or("a panic").to_owned()
-}
-
-/// A panic in a task becomes that task's failure, so it should not also be printed as a crash.
-fn quieten_task_panics() {
-    static ONCE: std::sync::Once = std::sync::Once::new();
-    ONCE.call_once(|| {
-        let default = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| match std::thread::current().name() {
-            Some(THREAD_NAME) => tracing::debug!(%panic),
-            _ => default(panic),
-        }));
-    });
-}
-
-/// A thread on which tasks can run.
-pub fn thread() -> std::thread::Builder {
-    quieten_task_panics();
-    std::thread::Builder::new().name(THREAD_NAME.into()).stack_size(STACK_BYTES)
-}
 
 impl Pool {
     pub fn new(threads: usize) -> std::io::Result<Self> {

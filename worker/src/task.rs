@@ -15,21 +15,9 @@ use policyjob_learn::tree::Shape;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
+use crate::id::{AttemptId, RunId};
+use crate::job::Dimensions;
 use crate::output::record::Timings;
-
-/// One try at a task. It also names the blocks which that try made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct AttemptId(pub u64);
-
-/// The hash of everything that decides a result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct RunId(pub [u8; 10]);
-
-impl std::fmt::Display for RunId {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&hex::encode(self.0))
-    }
-}
 
 /// The address of a shuffle service.
 pub type Service = Arc<str>;
@@ -200,16 +188,6 @@ impl Wave {
         };
         self.nodes.iter().flat_map(nodes)
     }
-}
-
-/// What the driver needs to know of the training rows to size its tasks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Dimensions {
-    pub rows: u64,
-    pub features: u16,
-    pub arms: u8,
-    /// The most bins that a feature has.
-    pub bins: u16,
 }
 
 /// A run's size, and how much of it earlier drivers have finished.

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_lc_rs::rand::SystemRandom;
 use futures::{Stream, StreamExt};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -15,7 +14,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Server};
 
-use crate::shuffle::token::TokenKey;
+use crate::token::TokenKey;
 
 /// The name in every server's certificate. Pods come and go, so their addresses cannot be in it.
 pub const SERVER_NAME: &str = "policyjob.internal";
@@ -27,13 +26,6 @@ pub const TOKEN_KEY: &str = "token.key";
 
 const PING: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(10);
-
-/// 128 random bits, as text.
-pub fn random_name() -> String {
-    hex::encode(
-        aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new()).expect("the system gives random bytes").expose(),
-    )
-}
 
 /// What the controller and the shuffle service hold, and workers do not.
 #[derive(Clone)]

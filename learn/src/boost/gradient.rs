@@ -2,10 +2,10 @@
 
 use super::{Booster, Target};
 use crate::arms::ArmId;
-use crate::footing::Units;
 use crate::histogram::{Cell, Histogram};
 use crate::search::{Judge, Searcher};
 use crate::split::{Candidate, Update};
+use crate::units::Units;
 
 /// A leaf's value is pulled toward zero by this many rows' worth of curvature.
 const RIDGE: f64 = 5.0;

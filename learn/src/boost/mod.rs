@@ -15,11 +15,12 @@ pub use self::model::{Model, Predictor};
 pub use self::state::{Loss, State};
 pub use self::stop::Stopper;
 use crate::arms::ArmId;
-use crate::footing::{Footing, Units};
+use crate::footing::Footing;
 use crate::hash::{Draw, Purpose};
 use crate::learner::Learner;
 use crate::scale::Scale;
 use crate::tree::{Shape, Tree};
+use crate::units::Units;
 
 /// What a booster predicts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::{Booster, Round, Target};
 use crate::block::{Block, pick};
 use crate::contract::Contract;
-use crate::footing::{Footing, Units};
+use crate::footing::Footing;
 use crate::hash::{Draw, Purpose};
-use crate::histogram::{Counter, Row};
+use crate::histogram::packed::{Counter, Row};
 use crate::labels::Labels;
 use crate::partition::Partition;
 use crate::score::{Kernel, Scorer};
 use crate::tree::Shape;
+use crate::units::Units;
 
 /// The squared error of rows under the model that has not seen them, in a unit of its booster's own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

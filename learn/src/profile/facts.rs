@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ColumnType, FeatureRequest};
 use crate::contract::{Binning, Values};
 use crate::phrase::{count, quote};
+use crate::request::{ColumnType, FeatureRequest};
 use crate::table::{Column, category_bits, extend_hashes, number_bits};
 use crate::text::{self, Reading};
 use crate::{Invalid, limits, refuse};

@@ -6,8 +6,8 @@ use serde_json::{Value, from_value, json};
 use super::*;
 use crate::api::status::{Phase, PolicyJobStatus};
 use crate::controller::Settings;
-use crate::controller::health::refusal;
 use crate::controller::merge::merge;
+use crate::controller::refusal::refusal;
 
 pub fn settings() -> Settings {
     #[derive(Parser)]
@@ -74,7 +74,7 @@ impl Bench {
     }
 
     fn status(&self, job: &str) -> &PolicyJobStatus {
-        &self.tenant.jobs[job].ledger.status
+        &self.tenant.jobs[&JobUid::new(Some(job))].ledger.status
     }
 
     fn state(&self, job: &str) -> (Phase, &str) {
@@ -159,7 +159,7 @@ fn a_pod_that_the_namespace_keeps_refusing_stalls_the_job_and_then_fails_it() {
     bench
         .tenant
         .jobs
-        .get_mut("a")
+        .get_mut(&JobUid::new(Some("a")))
         .unwrap()
         .run
         .as_mut()
@@ -179,7 +179,7 @@ fn an_api_error_that_does_not_pass_is_shown() {
     bench.apply("a", 1, json!({"workers": {"initial": 1000}}));
     assert_eq!(bench.decide(0).iter().filter(|command| matches!(command, Command::CreatePod { .. })).count(), 20);
     for (second, reason) in [(1, "Starting"), (31, "WorkerRefused")] {
-        let run = bench.tenant.jobs.get_mut("a").unwrap().run.as_mut().unwrap();
+        let run = bench.tenant.jobs.get_mut(&JobUid::new(Some("a"))).unwrap().run.as_mut().unwrap();
         run.dry_run_answered(Err(refusal(500, "failed calling webhook")), Time::from_secs(second));
         bench.decide(second);
         assert_eq!(bench.state("a").1, reason);

@@ -70,7 +70,7 @@ impl<'a> Batch<'a> {
         Failure::Invalid(format!("{}, {}", self.place(cell.row), cell.message))
     }
 
-    pub(super) fn refuse_in(&self, name: &str, row: usize, cause: impl std::fmt::Display) -> Failure {
+    pub fn refuse_in(&self, name: &str, row: usize, cause: impl std::fmt::Display) -> Failure {
         self.refuse(BadCell { row, message: format!("column {}: {cause}", quote(name)) })
     }
 

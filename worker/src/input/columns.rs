@@ -9,7 +9,7 @@ use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
 use policyjob_learn::contract::Feature;
 use policyjob_learn::phrase::quote;
-use policyjob_learn::profile::{ColumnType, FeatureRequest};
+use policyjob_learn::request::{ColumnType, FeatureRequest};
 use policyjob_learn::table::Column;
 use policyjob_learn::text::{self, Reading};
 use policyjob_learn::{date, hash};

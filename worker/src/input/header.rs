@@ -1,39 +1,14 @@
-//! The columns of an input's files, united by name. A name in another letter case is the same name, if only one fits.
+//! The columns of an input's files, united by name.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use arrow_schema::{DataType, Field};
 use policyjob_learn::phrase::{list, quote, suggestion};
 use policyjob_learn::refuse;
-use policyjob_learn::text::fold;
 use serde::{Deserialize, Serialize};
 
+use super::lookup::Lookup;
 use crate::failure::{Failure, Result};
-
-/// Finds names among a file's own.
-#[derive(Clone, Debug, Default)]
-pub struct Lookup {
-    exact: HashMap<String, usize>,
-    /// None where several names fold alike.
-    folded: HashMap<String, Option<usize>>,
-}
-
-impl Lookup {
-    pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let mut lookup = Self::default();
-        names.into_iter().enumerate().for_each(|(place, name)| lookup.add(name.as_ref(), place));
-        lookup
-    }
-
-    fn add(&mut self, name: &str, place: usize) {
-        self.exact.insert(name.into(), place);
-        self.folded.entry(fold(name)).and_modify(|only| *only = None).or_insert(Some(place));
-    }
-
-    pub fn find(&self, name: &str) -> Option<usize> {
-        self.exact.get(name).copied().or_else(|| *self.folded.get(&fold(name))?)
-    }
-}
 
 /// The one type in which a column of several files is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,7 +51,7 @@ impl Header {
         let (own, mut here) = (Lookup::new(fields.iter().map(Field::name)), BTreeSet::new());
         for field in fields.iter().filter(|field| !field.name().is_empty()) {
             // Two names of one file are two columns, however alike.
-            let same = |&place: &usize| self.names[place] == *field.name() || own.folded[&fold(field.name())].is_some();
+            let same = |&place: &usize| self.names[place] == *field.name() || own.is_unambiguous(field.name());
             let place = self.lookup.find(field.name()).filter(same).unwrap_or_else(|| {
                 self.lookup.add(field.name(), self.names.len());
                 self.names.push(field.name().clone());

@@ -4,7 +4,7 @@ use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::{ArrowError, Field};
 
-use super::header::Lookup;
+use super::lookup::Projection;
 use super::spelling::Spelling;
 use super::text::Cursor;
 use super::{Cells, File, Inspected, Look, Piece, Reader, Sink, batch_rows};
@@ -60,6 +60,10 @@ fn open<'a>(
 pub struct Ipc;
 
 impl Reader for Ipc {
+    fn recognises(&self, _: Look, start: &[u8]) -> Result<bool> {
+        Ok(start.starts_with(b"ARROW1") || start.starts_with(&[0xff; 4]))
+    }
+
     fn inspect(&self, Look { storage, file, bytes, enough, .. }: Look) -> Result<Inspected> {
         let fields: Vec<_> =
             open(storage, file, None, 0)?.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
@@ -88,18 +92,14 @@ impl Reader for Ipc {
         names: &[&str],
         sink: &mut Sink,
     ) -> Result<()> {
-        let lookup = Lookup::new(open(storage, file, None, 0)?.schema().fields().iter().map(|field| field.name()));
-        let places: Vec<Option<usize>> = names.iter().map(|name| lookup.find(name)).collect();
-        let read: Vec<usize> =
-            places.iter().flatten().copied().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-        let (mut batches, mut first) =
-            (open(storage, file, Some(read.clone()), piece.range.start as usize)?, piece.first);
+        let Projection { read, named } = Projection::new(&open(storage, file, None, 0)?.schema(), names);
+        let (mut batches, mut first) = (open(storage, file, Some(read), piece.range.start as usize)?, piece.first);
         for _ in piece.range.clone() {
             let whole: RecordBatch = decode(file, || batches.next().transpose())?.ok_or_else(|| file.changed())?;
             for start in (0..whole.num_rows()).step_by(batch_rows(names.len())) {
                 let batch = whole.slice(start, batch_rows(names.len()).min(whole.num_rows() - start));
-                let column = |place: &Option<usize>| Some(cells(&batch, read.binary_search(&(*place)?).ok()?));
-                sink(places.iter().map(column).collect(), batch.num_rows(), &|row| {
+                let column = |place: &Option<usize>| Some(cells(&batch, (*place)?));
+                sink(named.iter().map(column).collect(), batch.num_rows(), &|row| {
                     format!("row {}", first + row as u64)
                 })?;
                 first += batch.num_rows() as u64;

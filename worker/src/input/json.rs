@@ -14,7 +14,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::csv::Dialect;
-use super::header::Lookup;
+use super::lookup::Lookup;
 use super::text::{Cutter, Text, unreadable};
 use super::{File, Inspected, Look, Piece, Reader, Sink, batch_rows};
 use crate::failure::{Failure, Result};
@@ -73,6 +73,13 @@ fn fields<'a>(file: &Pinned, number: u64, line: &'a [u8]) -> Result<Option<Vec<(
 pub struct JsonLines;
 
 impl Reader for JsonLines {
+    fn recognises(&self, look @ Look { storage, file, csv, .. }: Look, _: &[u8]) -> Result<bool> {
+        let start = Text::detect(storage, file, csv)?.read(storage, file, 0..256)?;
+        let start = String::from_utf8_lossy(&start).replace(['\u{feff}', ' ', '\t', '\r', '\n'], "");
+        Ok(["{\"", "{}", "[{"].iter().any(|opening| start.starts_with(opening))
+            || look.is_named(&[".jsonl", ".ndjson"]))
+    }
+
     fn inspect(&self, Look { storage, file, csv, bytes, enough, .. }: Look) -> Result<Inspected> {
         let text = Text::detect(storage, file, csv)?;
         let (mut lines, mut cutter) = (BufReader::new(text.open(storage, file)?), Cutter::new(bytes));
@@ -109,7 +116,13 @@ impl Reader for JsonLines {
         found.iter_mut().for_each(|field| {
             field.set_name(first.entry(fold(field.name())).or_insert_with(|| field.name().clone()).clone())
         });
-        Ok(Inspected { fields: found, pieces: cutter.pieces(&text), pruned: 0, dialect: Dialect::of(text) })
+        Ok(Inspected {
+            fields: found,
+            pieces: cutter.pieces(&text),
+            pruned: 0,
+            dialect: Dialect::of(text),
+            omits_nulls: true,
+        })
     }
 
     fn read(

@@ -1,41 +1,56 @@
 //! Input: finding files, cutting them into splits, and reading a split through its [`plan`] as batches of columns.
 //!
-//! To add a file format, write a module with a `Reader`, and register it in `reader` and `detect`.
+//! Each file [`format`](mod@format) has a module with a `Reader`.
 
 mod batch;
 mod columns;
 mod csv;
 pub mod disturb;
-mod experiment;
 mod files;
+pub mod format;
 mod header;
 mod ipc;
 mod json;
+mod lookup;
 mod parquet;
 pub mod plan;
-pub mod select;
+pub mod settings;
 mod source;
 mod spelling;
 mod text;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
-use policyjob_learn::refuse;
+use policyjob_learn::request::ColumnType;
 use serde::{Deserialize, Serialize};
 
 pub use self::batch::Batch;
-pub use self::columns::Expected;
+pub use self::columns::{Decoded, Expected};
 pub use self::files::find;
+use self::format::Format;
 pub use self::header::{Header, Widened};
+use self::settings::Csv;
 pub use self::source::{MAX_SPLITS, Source};
 use self::spelling::Spelling;
 use crate::failure::Result;
-use crate::job::{Csv, Format};
 use crate::sql::Expression;
 use crate::storage::{Pinned, Storage};
+
+/// What a job says about one input.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub paths: Vec<String>,
+    pub format: Format,
+    pub filter: Option<String>,
+    pub derive: BTreeMap<String, String>,
+    pub limit: Option<u64>,
+    pub types: BTreeMap<String, ColumnType>,
+    pub csv: Csv,
+}
 
 /// A stretch of one file that can be read by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +102,12 @@ struct Look<'a> {
     conditions: &'a [&'a Expression],
 }
 
+impl Look<'_> {
+    fn is_named(&self, endings: &[&str]) -> bool {
+        endings.iter().any(|ending| self.file.address.to_lowercase().ends_with(ending))
+    }
+}
+
 #[derive(Default)]
 struct Inspected {
     fields: Vec<Field>,
@@ -94,6 +115,8 @@ struct Inspected {
     /// How many pieces the conditions ruled out.
     pruned: usize,
     dialect: csv::Dialect,
+    /// Whether the format leaves out what is null, so that a name which a file lacks is no fault.
+    omits_nulls: bool,
 }
 
 /// A file that has been looked at.
@@ -105,41 +128,15 @@ struct File {
 }
 
 trait Reader {
+    /// Whether a file with these first eight bytes is in this format. One that cannot tell says no.
+    fn recognises(&self, _look: Look, _start: &[u8]) -> Result<bool> {
+        Ok(false)
+    }
+
     fn inspect(&self, look: Look) -> Result<Inspected>;
 
     /// Reads the named columns of a piece. A column that the file lacks is `None`.
     fn read(&self, storage: &Storage, file: &File, piece: &Piece, names: &[&str], sink: &mut Sink) -> Result<()>;
-}
-
-fn reader(format: Format) -> &'static dyn Reader {
-    match format {
-        Format::Parquet => &parquet::Parquet,
-        Format::Arrow => &ipc::Ipc,
-        Format::JsonLines => &json::JsonLines,
-        Format::Csv | Format::Auto => &csv::Csv,
-    }
-}
-
-fn detect(Look { storage, file, csv, .. }: Look) -> Result<Format> {
-    let other = match storage.read_range(file, 0..file.size.min(8))?.as_ref() {
-        [b'P', b'A', b'R', b'1', ..] => return Ok(Format::Parquet),
-        _ if file.address.to_lowercase().ends_with(".parquet") => return Ok(Format::Parquet),
-        [b'A', b'R', b'R', b'O', b'W', b'1', ..] | [0xff, 0xff, 0xff, 0xff, ..] => return Ok(Format::Arrow),
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => "a zip archive or a spreadsheet",
-        [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] | [0xfd, b'7', b'z', ..] => "compressed with bzip2 or xz",
-        [b'O', b'b', b'j', 1, ..] | [b'O', b'R', b'C', 0..=31, ..] => "Avro or ORC",
-        _ => {
-            let start = text::Text::detect(storage, file, csv)?.read(storage, file, 0..256)?;
-            let start = String::from_utf8_lossy(&start).replace(['\u{feff}', ' ', '\t', '\r', '\n'], "");
-            let is_json = ["{\"", "{}", "[{"].iter().any(|opening| start.starts_with(opening));
-            let named_so = [".jsonl", ".ndjson"].iter().any(|ending| file.address.to_lowercase().ends_with(ending));
-            return Ok(if is_json || named_so { Format::JsonLines } else { Format::Csv });
-        }
-    };
-    refuse!(
-        "{} is {other}; the formats are Parquet, Arrow, and CSV or JSON Lines, plain or in gzip or zstd",
-        file.address
-    )
 }
 
 /// Rows in one batch: enough to spread the cost of a batch, and few enough to stay in the processor's cache.
@@ -150,6 +147,6 @@ fn batch_rows(columns: usize) -> usize {
 /// Runs a decoder, which can panic on a damaged file, and gives its complaint either way.
 fn decode<T, E: std::fmt::Display>(step: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(step))
-        .map_err(|panic| crate::pool::panic_message(&panic))?
+        .map_err(|panic| crate::threads::panic_message(&panic))?
         .map_err(|error| error.to_string())
 }

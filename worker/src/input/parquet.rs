@@ -1,6 +1,5 @@
 //! Parquet files, read by row group and only in the columns that are asked for.
 
-use std::collections::BTreeSet;
 use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -16,7 +15,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::header::Lookup;
+use super::lookup::{Lookup, Projection};
 use super::{Batch, Inspected, Look, Piece, Reader, Sink, batch_rows};
 use crate::failure::{Failure, Result};
 use crate::lock;
@@ -171,6 +170,10 @@ fn coalesce(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
 pub struct Parquet;
 
 impl Reader for Parquet {
+    fn recognises(&self, look: Look, start: &[u8]) -> Result<bool> {
+        Ok(start.starts_with(b"PAR1") || look.is_named(&[".parquet"]))
+    }
+
     fn inspect(&self, Look { storage, file, bytes, conditions, .. }: Look) -> Result<Inspected> {
         let metadata = File::new(storage, file).metadata()?;
         let fields: Vec<Field> = metadata.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
@@ -218,10 +221,8 @@ impl Reader for Parquet {
     ) -> Result<()> {
         let mut file = File::new(storage, pinned);
         let metadata = file.metadata()?;
-        let lookup = Lookup::new(metadata.schema().fields().iter().map(|field| field.name()));
-        let places: Vec<Option<usize>> = names.iter().map(|name| lookup.find(name)).collect();
-        let roots: Vec<usize> = places.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
-        let (mask, group) = (ProjectionMask::roots(metadata.parquet_schema(), roots.clone()), piece.group);
+        let Projection { read: roots, named } = Projection::new(metadata.schema(), names);
+        let (mask, group) = (ProjectionMask::roots(metadata.parquet_schema(), roots), piece.group);
         let ranges = file.decode(|| {
             let chunks = metadata.metadata().row_group(group).columns().iter().enumerate();
             let ranges = chunks.filter(|&(leaf, _)| mask.leaf_included(leaf)).map(|(_, chunk)| chunk.byte_range());
@@ -244,10 +245,8 @@ impl Reader for Parquet {
         let mut batches = file.decode(|| builder.build())?;
         let mut read = 0;
         while let Some(batch) = file.decode(|| batches.next().transpose())? {
-            let column = |place: &Option<usize>| {
-                Some(batch.columns().get(roots.binary_search(&(*place)?).ok()?)?.clone().into())
-            };
-            sink(places.iter().map(column).collect(), batch.num_rows(), &|row| {
+            let column = |place: &Option<usize>| Some(batch.columns().get((*place)?)?.clone().into());
+            sink(named.iter().map(column).collect(), batch.num_rows(), &|row| {
                 format!("row {}", piece.first + read + row as u64)
             })?;
             read += batch.num_rows() as u64;

@@ -9,7 +9,7 @@ use policyjob_learn::Invalid;
 use policyjob_learn::phrase::{count, list, quote};
 use serde::{Deserialize, Serialize};
 
-use crate::job::Input;
+use super::Input;
 use crate::sql::syntax::{self, Expander};
 use crate::sql::{Expression, Type};
 
@@ -28,10 +28,8 @@ pub struct Plan {
     pub paths: Vec<String>,
     /// The columns that are read; all, if unset.
     pub columns: Option<BTreeSet<String>>,
-    /// Conditions by which partition folders and row groups are passed over.
-    pub prune: Vec<String>,
-    /// Whether the read ends as soon as the limit is met.
-    pub stops_early: bool,
+    /// Whether the read passes over the folders and row groups that the filters rule out, and ends at the limit.
+    skips: bool,
     pub steps: Vec<Step>,
 }
 
@@ -97,7 +95,21 @@ impl Plan {
     pub fn pushed_down(mut self) -> Self {
         self.steps.retain(|step| !matches!(step, Step::Filter(sql) if always_holds(sql)));
         self.steps.sort_by_key(|step| matches!(step, Step::Derive(..)));
-        Self { prune: self.filters().cloned().collect(), stops_early: self.limit().is_some(), ..self }
+        Self { skips: true, ..self }
+    }
+
+    /// Conditions by which partition folders and row groups are passed over.
+    pub fn pruning(&self) -> Vec<&str> {
+        self.filters().filter(|_| self.skips).map(String::as_str).collect()
+    }
+
+    /// Whether the read ends as soon as the limit is met.
+    pub fn stops_early(&self) -> bool {
+        self.skips && self.limit().is_some()
+    }
+
+    pub fn is_filtered(&self) -> bool {
+        self.filters().next().is_some()
     }
 
     /// Drops what does not lead to the `wanted` columns.
@@ -114,8 +126,10 @@ impl Plan {
         read += &self.columns.as_ref().map_or(", all columns".into(), |names| {
             format!(", columns {}", list(names.iter().map(|name| quote(name))))
         });
-        read.extend((!self.prune.is_empty()).then(|| format!(", only where {} may hold", self.prune.join(" AND "))));
-        read.extend(self.limit().filter(|_| self.stops_early).map(|rows| format!(", until {} rows pass", count(rows))));
+        read.extend(
+            (!self.pruning().is_empty()).then(|| format!(", only where {} may hold", self.pruning().join(" AND "))),
+        );
+        read.extend(self.limit().filter(|_| self.skips).map(|rows| format!(", until {} rows pass", count(rows))));
         let step = |step: &Step| match step {
             Step::Derive(name, sql) => format!("Derive {} = {sql}", quote(name)),
             Step::Filter(sql) => format!("Filter {sql}"),

@@ -6,8 +6,8 @@ use policyjob_learn::date;
 use policyjob_learn::phrase::quote;
 use serde::{Deserialize, Serialize};
 
-use crate::job::DateOrder::{self, DayFirst, MonthFirst};
-use crate::job::Decimal::{self, Comma, Point};
+use super::settings::DateOrder::{self, DayFirst, MonthFirst};
+use super::settings::Decimal::{self, Comma, Point};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spelling {

@@ -11,8 +11,8 @@ use policyjob_learn::refuse;
 use serde::{Deserialize, Serialize};
 
 use super::Piece;
+use super::settings::Csv;
 use crate::failure::{Failure, Result};
-use crate::job::Csv;
 use crate::storage::{Pinned, Storage};
 
 /// A task must pass over all that lies before its piece of a compressed file, so such a file has few pieces.

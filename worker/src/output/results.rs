@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{FileEntry, Published, Record, Summary};
 use crate::failure::{Failure, Result};
+use crate::id::RunId;
 use crate::storage::{self, Durability, Storage};
-use crate::task::RunId;
 
 /// No policy within the limits has a larger file.
 const MAX_POLICY_BYTES: u64 = 256 << 20;

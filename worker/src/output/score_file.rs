@@ -14,9 +14,9 @@ use policyjob_learn::arms::{self, ArmId};
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
 
 use crate::failure::{Failure, Result};
-use crate::input::select::Kept;
 use crate::input::{Batch, Widened};
 use crate::job::OutputFormat;
+use crate::select::Kept;
 
 enum Writer {
     Parquet(Box<ArrowWriter<Vec<u8>>>),

@@ -2,7 +2,7 @@
 
 use arrow_array::StringArray;
 use policyjob_learn::arms::ArmId;
-use policyjob_learn::contract::Unseen;
+use policyjob_learn::binning::Unseen;
 use policyjob_learn::hash;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::score::Bins;

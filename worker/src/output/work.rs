@@ -6,18 +6,19 @@ use bytes::Bytes;
 use policyjob_learn::contract::Contract;
 use policyjob_learn::labels::Basis;
 use policyjob_learn::outline::Outline;
-use policyjob_learn::profile::Request;
+use policyjob_learn::request::Request;
 use policyjob_learn::scale::Outliers;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, Result};
+use crate::id::RunId;
 use crate::input::Source;
-use crate::input::select::Kept;
+use crate::job::Dimensions;
 use crate::protocol::{decode, encode};
 use crate::seal;
+use crate::select::Kept;
 use crate::storage::{self, Durability, Storage};
-use crate::task::{Dimensions, RunId};
 
 /// The names of work files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -15,8 +15,8 @@ use tonic::transport::Channel;
 use super::frames::{self, Get, Put};
 use super::store::Usage;
 use super::{BlockId, Order, Shuffle, ShuffleError};
+use crate::id::AttemptId;
 use crate::protocol::{self, authorised};
-use crate::task::AttemptId;
 use crate::{lock, tls};
 
 /// Connections find a dead service by pinging it. This only ends a call to one that answers pings and nothing else.

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use tonic::{Code, Status};
 
 use super::{BlockId, ShuffleError};
+use crate::id::AttemptId;
 use crate::protocol;
-use crate::task::AttemptId;
 
 /// The size of a chunk, and about that of a batch. It keeps messages well below gRPC's limit of 4 MiB.
 const CHUNK_BYTES: usize = 1 << 20;

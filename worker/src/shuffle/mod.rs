@@ -7,12 +7,11 @@ pub mod client;
 mod frames;
 pub mod server;
 pub mod store;
-pub mod token;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::task::AttemptId;
+use crate::id::AttemptId;
 
 /// One of the blocks that an attempt made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,9 +17,10 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::frames::{self, Get, Put};
 use super::store::Store;
-use super::{Order, token};
+use super::{Order, ShuffleError};
 use crate::protocol::{self, bearer};
 use crate::tls::{self, Identity};
+use crate::token;
 
 /// How long a job's blocks stay once no worker uses them and no controller vouches for them.
 const LIFETIME: Duration = Duration::from_secs(600);
@@ -50,7 +51,8 @@ struct Service {
 
 impl Service {
     fn authorise(&self, token: &str, scope: &str) -> Result<(), Status> {
-        Ok(self.identity.borrow().token_key.check(token, scope, SystemTime::now())?)
+        let checked = self.identity.borrow().token_key.check(token, scope, SystemTime::now());
+        checked.map_err(|cause| ShuffleError::Refused(cause.into()).into())
     }
 }
 

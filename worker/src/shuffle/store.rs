@@ -8,7 +8,8 @@ use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -17,8 +18,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
 use super::{BlockId, Order, Shuffle, ShuffleError};
+use crate::id::AttemptId;
 use crate::lock;
-use crate::task::AttemptId;
 
 const FILE_PREFIX: &str = "blocks-";
 

@@ -1,7 +1,6 @@
 //! Allocate: find where a budget runs out, over all the rows that are scored.
 
-use policyjob_learn::budget::{Bids, Cutoff, Ladder, Narrowed, Offers, Window};
-use policyjob_learn::policy::Policy;
+use policyjob_learn::budget::{Bids, Cutoff, Narrowed, Offers, Window};
 
 use super::{Context, Made, expected};
 use crate::failure::Result;
@@ -9,13 +8,9 @@ use crate::output::work::Name;
 use crate::protocol::{decode, encode};
 use crate::task::Output;
 
-fn ladder(policy: &Policy) -> Ladder<'_> {
-    Ladder::new(policy.decision(), policy.contract().control, policy.decision().costs.clone())
-}
-
 pub fn price(context: &Context, split: u32) -> Result<Made> {
     let policy = context.policy()?;
-    let (mut ladder, mut offers) = (ladder(&policy.0), Offers::default());
+    let (mut ladder, mut offers) = (policy.0.ladder(), Offers::default());
     let rows = context.score_split(split, |_, scored| {
         for (row, &hash) in scored.tie_hashes.iter().enumerate() {
             ladder.climb(|arm| scored.scores[arm][row].into());
@@ -37,8 +32,8 @@ pub fn bid(context: &Context, window: &Window) -> Result<Made> {
 
 pub fn narrow(context: &Context, window: &Window) -> Result<Made> {
     let ((policy, _), mut bids) = (&*context.policy()?, Bids::default());
-    context.merge(&context.assignment.inputs, 0, |part| bids.merge(part))?;
-    let cheapest = policy.decision().costs[ladder(policy).arms[0].index()];
+    context.merge(0, |part| bids.merge(part))?;
+    let cheapest = policy.decision().costs[policy.ladder().arms[0].index()];
     Ok(match bids.narrow(window, *expected(&context.executor.job.prices.budget)?, cheapest)? {
         Narrowed::To(window) => Output::Window(window),
         Narrowed::Found(cutoff) => context.work().save(Name::Cutoff, &cutoff).map(|()| Output::Done)?,

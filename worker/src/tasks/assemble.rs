@@ -8,13 +8,12 @@ use policyjob_learn::policy::Policy;
 use policyjob_learn::tree::Tree;
 use policyjob_learn::{ensemble, outline};
 
-use super::exchange::FAN_IN;
 use super::{Context, Made, expected, warnings};
 use crate::failure::{Failure, Result};
 use crate::output::work::{Name, Training};
 use crate::protocol::encode;
-use crate::storage::overlapped;
 use crate::task::Output;
+use crate::threads::overlapped;
 
 pub fn diagnose(context: &Context) -> Result<Made> {
     let (experiment, block, rows) =
@@ -42,9 +41,10 @@ fn trees(context: &Context) -> Result<Vec<Tree>> {
 /// The rows that every `Diagnose` drew.
 fn sample(context: &Context) -> Result<Block> {
     let (format, mut blocks) = (context.format()?, Vec::new());
-    for inputs in context.assignment.inputs.chunks(FAN_IN) {
-        blocks.extend(context.get(inputs.iter().map(|input| (input, 1)))?);
-    }
+    context.each(&context.assignment.inputs, 1, |block| {
+        blocks.push(block);
+        Ok(())
+    })?;
     Ok(Block::join(&blocks, format))
 }
 
@@ -52,7 +52,7 @@ pub fn assemble(context: &Context) -> Result<Made> {
     let (experiment, train, footing) = (context.experiment()?, context.train()?, context.learner_footing()?);
     let contract = &experiment.contract;
     let mut diagnosis = Diagnosis::new(contract);
-    context.merge(&context.assignment.inputs, 0, |part| diagnosis.merge(&part))?;
+    context.merge(0, |part| diagnosis.merge(&part))?;
     let mut decision = context.decision()?;
     let too_small = |arm: &ArmId| !train.learner.can_split_arm(footing.arm_rows[arm.index()]);
     decision.never_chosen = decision.treatments(contract.control).filter(too_small).collect();

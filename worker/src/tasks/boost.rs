@@ -9,8 +9,8 @@ use super::{Context, Made};
 use crate::failure::Result;
 use crate::lock;
 use crate::output::work::Name;
-use crate::storage::overlapped;
 use crate::task::{History, Output};
+use crate::threads::overlapped;
 
 /// A booster's rounds from `first` on.
 fn rounds_from(context: &Context, booster: u16, history: &History, first: u32) -> Result<Vec<Round>> {

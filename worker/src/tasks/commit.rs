@@ -10,14 +10,15 @@ use serde::Serialize;
 
 use super::{Context, Executor, Made, warnings};
 use crate::failure::{Failure, Result};
+use crate::id::RunId;
 use crate::input::Source;
 use crate::output::record::{Decided, EvaluationFile, Record, RootSplit, Summary, Timings};
 use crate::output::report;
 use crate::output::results::json;
 use crate::output::scores::{Receipt, Tally};
 use crate::output::work::{Name, Training};
-use crate::storage::overlapped;
-use crate::task::{Output, RunId};
+use crate::task::Output;
+use crate::threads::overlapped;
 
 const MAX_WARNINGS: usize = 20;
 

@@ -43,7 +43,7 @@ pub fn evaluate(context: &Context) -> Result<Made> {
 
 pub fn conclude(context: &Context) -> Result<Made> {
     let mut totals = Totals::new(context.experiment()?.contract.arms.len());
-    context.merge(&context.assignment.inputs, 0, |part| totals.merge(part))?;
+    context.merge(0, |part| totals.merge(part))?;
     with_evaluator(context, |evaluator| context.work().save(Name::Evaluation, &evaluator.conclude(&totals)))?;
     Ok(Output::Done.into())
 }

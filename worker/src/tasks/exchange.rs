@@ -13,7 +13,7 @@ use crate::shuffle::{BlockId, ShuffleError};
 use crate::task::{Service, Stored};
 
 /// How many blocks a task that merges many holds at once.
-pub const FAN_IN: usize = 8;
+const FAN_IN: usize = 8;
 
 impl Context<'_> {
     /// Stores the task's blocks with the first service that takes them.
@@ -65,18 +65,15 @@ impl Context<'_> {
         block.ok_or_else(|| Failure::bug("a task has no input"))
     }
 
-    /// Hands `take` the value in one block of each input, in order.
-    pub(super) fn merge<T: DeserializeOwned>(
-        &self,
-        inputs: &[Stored],
-        index: u32,
-        mut take: impl FnMut(T),
-    ) -> Result<()> {
-        for inputs in inputs.chunks(FAN_IN) {
-            for block in self.get(inputs.iter().map(|input| (input, index)))? {
-                take(decode(&block)?);
-            }
-        }
-        Ok(())
+    /// Hands `take` one block of each input, in order. Only a few are held at a time.
+    pub(super) fn each(&self, inputs: &[Stored], index: u32, mut take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
+        inputs.chunks(FAN_IN).try_for_each(|inputs| {
+            self.get(inputs.iter().map(|input| (input, index)))?.into_iter().try_for_each(&mut take)
+        })
+    }
+
+    /// Hands `take` the value in one block of each of the task's inputs, in order.
+    pub(super) fn merge<T: DeserializeOwned>(&self, index: u32, mut take: impl FnMut(T)) -> Result<()> {
+        self.each(&self.assignment.inputs, index, |block| decode(&block).map(&mut take))
     }
 }

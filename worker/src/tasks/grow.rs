@@ -7,12 +7,12 @@ use bytes::Bytes;
 use policyjob_learn::arms::ArmId;
 use policyjob_learn::boost::{Booster, Target};
 use policyjob_learn::drawn::Drawn;
-use policyjob_learn::histogram::{Histogram, Reader};
+use policyjob_learn::histogram::Histogram;
+use policyjob_learn::histogram::packed::Reader;
 use policyjob_learn::learner::Role;
 use policyjob_learn::search::Searcher;
 use policyjob_learn::split::Candidate;
 
-use super::exchange::FAN_IN;
 use super::kept::Part;
 use super::{Context, Made, boost};
 use crate::failure::Result;
@@ -144,13 +144,15 @@ fn search_features(context: &Context, grower: &Grower, reducer: u32, blocks: u32
     let wave = grower.wave;
     let features = &wave.reducers[reducer as usize];
     let (counts, searches) = context.assignment.inputs.split_at(blocks as usize);
-    let mut parts: Vec<Bytes> = Vec::new();
-    for counts in counts.chunks(FAN_IN) {
-        if parts.iter().skip(1).map(Bytes::len).sum::<usize>() > HELD_BYTES {
-            parts = vec![grower.fold(&parts, features)?];
+    let (mut parts, mut held) = (Vec::new(), 0);
+    context.each(counts, reducer, |part| {
+        if held > HELD_BYTES {
+            (parts, held) = (vec![grower.fold(&parts, features)?], 0);
         }
-        parts.extend(context.get(counts.iter().map(|count| (count, reducer)))?);
-    }
+        held += part.len();
+        parts.push(part);
+        Ok(())
+    })?;
     let siblings = wave.nodes.iter().filter_map(|counted| counted.sibling);
     let parents =
         context.get(siblings.map(|sibling| (&searches[sibling.parent_input as usize], sibling.parent_block)))?;

@@ -1,17 +1,18 @@
 //! Inspect: pin the inputs, name the run, and find out how much of it is done already.
 
 use policyjob_learn::contract::Contract;
-use policyjob_learn::limits;
+use policyjob_learn::method::Method;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::signature::Signer;
 
 use super::{Executor, Made, References, commit};
 use crate::failure::{Failure, Result};
+use crate::id::RunId;
 use crate::job::Job;
 use crate::output::scores::Receipt;
 use crate::output::work::{Experiment, Manifest, Name};
-use crate::storage::overlapped;
-use crate::task::{Inspection, Output, RunId};
+use crate::task::{Inspection, Output};
+use crate::threads::overlapped;
 
 /// Raise this with any change that gives other bits for the same job and rows.
 const METHOD_VERSION: u64 = 1;
@@ -26,7 +27,7 @@ fn run_id(job: &Job, References { files, policy, contract }: &References) -> Res
     for files in files {
         signer.each(files, |signer, file| match &file.version {
             Some(version) => signer.text(&file.address).integer(file.size).text(version),
-            None => signer.text(&crate::tls::random_name()),
+            None => signer.text(&crate::id::random_name()),
         });
     }
     let mut run = RunId::default();
@@ -53,8 +54,7 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
             .transpose()?
             .map(|found| found.dimensions()),
         saved_trees: (0..trees).filter(|&tree| saved(Name::Tree(tree))).collect(),
-        // A chance for each arm, the baseline and three depths.
-        saved_boosters: (0..limits::ARMS as u16 + 4).filter(|&booster| saved(Name::Model(booster))).collect(),
+        saved_boosters: (0..Method::MAX_BOOSTERS).filter(|&booster| saved(Name::Model(booster))).collect(),
         allocated: saved(Name::Cutoff),
         assembled: saved(Name::Training) && saved(Name::Policy),
         evaluated: saved(Name::Evaluation),

@@ -9,13 +9,13 @@ use policyjob_learn::policy::Policy;
 use policyjob_learn::score::Scorer;
 use serde::de::DeserializeOwned;
 
-use super::Context;
+use super::{Context, Resources};
 use crate::cache::Cache;
 use crate::failure::{Failure, Result};
+use crate::id::{AttemptId, RunId};
 use crate::lock;
 use crate::output::work::{Experiment, Manifest, Name};
 use crate::protocol::decode;
-use crate::task::{AttemptId, RunId};
 
 /// What is made from the training rows of one `Gather`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,11 +41,11 @@ pub struct Kept {
 }
 
 impl Kept {
-    pub fn new(bytes: usize) -> Self {
+    pub fn new(resources: Resources) -> Self {
         Self {
             files: Mutex::new(Cache::new(usize::MAX)),
-            parts: Mutex::new(Cache::new(bytes / 4 * 3)),
-            samples: Mutex::new(Cache::new(bytes / 4)),
+            parts: Mutex::new(Cache::new(resources.block_bytes())),
+            samples: Mutex::new(Cache::new(resources.cache_bytes - resources.block_bytes())),
         }
     }
 }

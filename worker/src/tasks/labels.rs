@@ -39,7 +39,7 @@ pub fn settle(context: &Context, basis: Basis) -> Result<Made> {
     let arms = context.experiment()?.contract.arms.len();
     let merged = |index: u32| {
         let mut survey = Survey::new(arms);
-        context.merge(&context.assignment.inputs, index, |part| survey.merge(&part)).map(|()| survey.conclude(basis))
+        context.merge(index, |part| survey.merge(&part)).map(|()| survey.conclude(basis))
     };
     if basis == Basis::Given {
         let own = merged(1)?.map(|footing| HeldOut { rows: footing.arm_rows, shares: footing.shares });

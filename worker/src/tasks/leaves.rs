@@ -1,5 +1,6 @@
 //! Filling trees' leaves, and saving the finished trees.
 
+use policyjob_learn::footing::Footing;
 use policyjob_learn::histogram::{self, Cell};
 use policyjob_learn::leaves::Filler;
 
@@ -10,12 +11,13 @@ use crate::output::work::Name;
 use crate::protocol::encode;
 use crate::task::{Growing, Output};
 
+fn filler<'a>(context: &'a Context, footing: &'a Footing) -> Result<Filler<'a>> {
+    Ok(Filler { learner: &context.train()?.learner, footing, kernel: context.executor.kernel })
+}
+
 pub fn fill(context: &Context, trees: &[Growing]) -> Result<Made> {
-    let filler = Filler {
-        learner: &context.train()?.learner,
-        footing: &*context.learner_footing()?,
-        kernel: context.executor.kernel,
-    };
+    let footing = context.learner_footing()?;
+    let filler = filler(context, &footing)?;
     let (block, labels, quantised) = (context.training_rows()?, context.learner_labels()?, context.quantised()?);
     let totals = |(tree, shape): &Growing| {
         context.drop_part(Part::Drawn(*tree))?;
@@ -25,14 +27,11 @@ pub fn fill(context: &Context, trees: &[Growing]) -> Result<Made> {
 }
 
 pub fn finish(context: &Context, trees: &[Growing]) -> Result<Made> {
-    let filler = Filler {
-        learner: &context.train()?.learner,
-        footing: &*context.learner_footing()?,
-        kernel: context.executor.kernel,
-    };
+    let footing = context.learner_footing()?;
+    let filler = filler(context, &footing)?;
     for (index, (tree, shape)) in (0..).zip(trees) {
         let mut totals = Vec::new();
-        context.merge(&context.assignment.inputs, index, |cells: Vec<Cell>| {
+        context.merge(index, |cells: Vec<Cell>| {
             totals.resize(cells.len(), Cell::default());
             histogram::add(&mut totals, &cells);
         })?;

@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use policyjob_learn::contract::Contract;
 use policyjob_learn::phrase::quote;
 use policyjob_learn::policy::Policy;
-use policyjob_learn::profile::Request;
+use policyjob_learn::request::Request;
 use policyjob_learn::{refuse, reuse};
 
 use crate::failure::{Failure, Result};
 use crate::input::plan::Plan;
-use crate::input::{self, Source, select};
-use crate::job::{Input, Job, Score, Train};
+use crate::input::{self, Input, Source};
+use crate::job::{Job, Score, Train};
 use crate::output::results::{find_contract, find_policy};
 use crate::output::work::{Manifest, Scoring};
+use crate::select;
 use crate::storage::{Pinned, Storage};
 
 /// What a job refers to, each as it is now.
@@ -117,7 +118,7 @@ impl References {
         let features: Vec<String> = features.into_iter().map(|name| derived(name).unwrap_or(name.clone())).collect();
         let logical = Plan::logical("score.input", &score.input, &inherited)?;
         let hints: Vec<String> = features.iter().chain(id).chain(score.keep.iter().flatten()).cloned().collect();
-        let (mut source, mut header) = Source::open(
+        let (mut source, header) = Source::open(
             storage,
             &self.files[1],
             &score.input,
@@ -128,7 +129,6 @@ impl References {
         features.iter().try_for_each(|name| header.require("score.input (a feature of the policy)", name))?;
         let kept = select::kept(score, &header, id.as_ref(), derived)?;
         self.policy.iter().try_for_each(|policy| select::check_kept(&kept, &policy.contract().arms))?;
-        header.derived.clear();
         source.project(
             &header,
             &features.iter().chain(kept.iter().map(|kept| &kept.column)).cloned().collect::<BTreeSet<_>>(),

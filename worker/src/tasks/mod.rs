@@ -27,6 +27,7 @@ use policyjob_learn::score::Kernel;
 use self::kept::Kept;
 pub use self::manifest::References;
 use crate::failure::{Failure, Result};
+use crate::id::RunId;
 use crate::input::{Batch, Source};
 use crate::job::{Job, Train};
 use crate::meter::{Meter, Usage};
@@ -34,13 +35,20 @@ use crate::output::results::RunFolder;
 use crate::output::work::WorkFolder;
 use crate::shuffle::Shuffle;
 use crate::storage::Storage;
-use crate::task::{Assignment, Finished, Output, RunId, Task};
+use crate::task::{Assignment, Finished, Output, Task};
 
 /// What a worker has to work with.
 #[derive(Clone, Copy, Debug)]
 pub struct Resources {
     pub kernel: Kernel,
     pub cache_bytes: usize,
+}
+
+impl Resources {
+    /// The part of the cache that holds blocks. The rest is for boosters' samples.
+    pub fn block_bytes(&self) -> usize {
+        self.cache_bytes / 4 * 3
+    }
 }
 
 /// Runs one driver's tasks, on as many threads as call it. What it keeps between tasks only saves time.
@@ -81,7 +89,7 @@ impl Executor {
             shuffle,
             kernel: resources.kernel,
             abandoned: AtomicBool::new(false),
-            kept: Kept::new(resources.cache_bytes),
+            kept: Kept::new(resources),
             meter: Arc::default(),
         }
     }

@@ -2,11 +2,11 @@
 
 use policyjob_learn::boost::Target;
 use policyjob_learn::drawn::Drawn;
-use policyjob_learn::histogram::{Histogram, Reader};
+use policyjob_learn::histogram::Histogram;
+use policyjob_learn::histogram::packed::Reader;
 use policyjob_learn::optimal::Rooted;
 use policyjob_learn::search::Searcher;
 
-use super::exchange::FAN_IN;
 use super::{Context, Made};
 use crate::failure::Result;
 use crate::task::Output;
@@ -32,12 +32,10 @@ fn merged(
 ) -> Result<Vec<Histogram>> {
     let mut by_bin = vec![Histogram::default(); contract.features[root].bins()];
     by_bin.iter_mut().for_each(|histogram| histogram.reset(contract, feature));
-    for counts in context.assignment.inputs.chunks(FAN_IN) {
-        for part in context.get(counts.iter().map(|count| (count, feature as u32)))? {
-            let mut reader = Reader::new(&part);
-            by_bin.iter_mut().try_for_each(|histogram| reader.next_node().and_then(|()| reader.add_to(histogram)))?;
-        }
-    }
+    context.each(&context.assignment.inputs, feature as u32, |part| {
+        let mut reader = Reader::new(&part);
+        Ok(by_bin.iter_mut().try_for_each(|histogram| reader.next_node().and_then(|()| reader.add_to(histogram)))?)
+    })?;
     Ok(by_bin)
 }
 

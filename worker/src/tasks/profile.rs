@@ -1,15 +1,17 @@
 //! Profile: one pass over the training rows, and the contract that follows from it.
 
 use policyjob_learn::decision::Decision;
-use policyjob_learn::profile::{ColumnType, Conclusion, Profile, Request};
+use policyjob_learn::profile::{Conclusion, Profile};
 use policyjob_learn::refuse;
+use policyjob_learn::request::{ColumnType, Request};
 use policyjob_learn::table::Rows;
 
 use super::{Context, Made, expected};
 use crate::failure::Result;
-use crate::input::{Batch, Expected, select};
+use crate::input::{Batch, Expected};
 use crate::output::work::{Experiment, Name};
 use crate::protocol::encode;
+use crate::select;
 use crate::task::Output;
 
 /// Reads a split of the experiment, as [`Batch::experiment`] does a batch. Returns the rows read, used or not.
@@ -49,7 +51,7 @@ pub fn profile(context: &Context, split: u32, categories: &[u16]) -> Result<Made
 pub fn contract(context: &Context, categories: &[u16]) -> Result<Made> {
     let (request, train) = (request(context, categories)?, context.train()?);
     let mut profile = Profile::new(request.features.len());
-    context.merge(&context.assignment.inputs, 0, |part| profile.merge(part))?;
+    context.merge(0, |part| profile.merge(part))?;
     if profile.skipped == 0 && profile.arm_rows().is_empty() {
         return Err(expected(&context.manifest()?.train)?.0.empty());
     }

@@ -1,6 +1,6 @@
 //! Score: give each row of a split its arm, and write them to one file.
 
-use policyjob_learn::budget::{Cutoff, Ladder};
+use policyjob_learn::budget::Cutoff;
 use policyjob_learn::contract::feature_order;
 use policyjob_learn::hash;
 use policyjob_learn::score::Bins;
@@ -44,7 +44,7 @@ pub fn score(context: &Context, split: u32) -> Result<Made> {
     let (kept, format) = (&expected(&manifest.score)?.kept, context.executor.job.output_format);
     let (mut file, mut tally) = (ScoreFile::new(policy, kept, format), Tally::new(policy));
     let id = kept.iter().find(|kept| policy.contract().id.as_deref().map(fold) == Some(fold(&kept.name)));
-    let (mut ladder, mut first) = (Ladder::new(decision, control, decision.costs.clone()), 0);
+    let (mut ladder, mut first) = (policy.ladder(), 0);
     let rows = context.score_split(split, |batch, scored| {
         let mut within = |cutoff: Cutoff, row: usize| {
             let (outcome, place) = (|arm: usize| f64::from(scored.scores[arm][row]), (split, first + row as u32));

@@ -1,6 +1,6 @@
 //! The warnings of a result, in words.
 
-use policyjob_learn::contract::Unseen;
+use policyjob_learn::binning::Unseen;
 use policyjob_learn::diagnosis::{self, Diagnosis};
 use policyjob_learn::footing::Footing;
 use policyjob_learn::phrase::{count, list, quote};

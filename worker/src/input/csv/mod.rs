@@ -1,5 +1,6 @@
 //! CSV files, as people and spreadsheets save them. Every column is read as text.
 
+mod evidence;
 mod layout;
 mod records;
 
@@ -14,13 +15,13 @@ use policyjob_learn::phrase::quote;
 use policyjob_learn::{refuse, text};
 use serde::{Deserialize, Serialize};
 
+use self::evidence::Evidence;
 use self::records::{Records, has_stray_quote};
-use super::header::Lookup;
+use super::lookup::Lookup;
 use super::spelling::Spelling;
 use super::text::{Cutter, Text};
 use super::{Cells, File, Inspected, Look, Piece, Reader, Sink, batch_rows};
 use crate::failure::Result;
-use crate::job::{self, Decimal};
 use crate::storage::{Pinned, Storage};
 
 /// How a text file is written.
@@ -72,64 +73,6 @@ impl Dialect {
     }
 }
 
-/// What one pass over a file's rows finds.
-#[derive(Default)]
-struct Evidence {
-    spellings: Vec<Spelling>,
-    /// The columns whose spelling is still open.
-    open: Vec<usize>,
-    /// For each column, whether it has a number with no mark at all.
-    whole: Vec<bool>,
-    /// Whether some row beyond ASCII is UTF-8, and whether some is not.
-    utf8: [bool; 2],
-}
-
-impl Evidence {
-    fn add(&mut self, record: &csv::ByteRecord) {
-        if !record.as_slice().is_ascii() {
-            self.utf8[usize::from(str::from_utf8(record.as_slice()).is_err())] = true;
-        }
-        self.open.retain(|&column| match record.get(column).unwrap_or_default() {
-            cell if cell.iter().all(u8::is_ascii_digit) => {
-                self.whole[column] |= !cell.is_empty();
-                true
-            }
-            cell => {
-                let cell = str::from_utf8(cell)
-                    .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(cell).0, Cow::Borrowed);
-                // A column of words has no spelling to find, and must not suggest one for the others.
-                let is_word = cell.chars().filter(|letter| letter.is_alphabetic()).count() > 4;
-                !is_word && self.spellings[column].observe(&text::tidy(&cell))
-            }
-        });
-    }
-
-    /// A column with no evidence of its own follows the others, if they agree.
-    fn spellings(&self, csv: &job::Csv, delimiter: u8) -> Vec<Spelling> {
-        fn agreed<T: PartialEq>(mut found: impl Iterator<Item = T>) -> Option<T> {
-            found.next().filter(|first| found.all(|other| other == *first))
-        }
-        let decimals = || self.spellings.iter().filter_map(|spelling| spelling.decimal);
-        // Between commas, a decimal comma is rare enough to need evidence in the column itself.
-        let decimal = agreed(decimals()).filter(|&decimal| decimal == Decimal::Point || delimiter != b',');
-        let order = agreed(self.spellings.iter().filter_map(|spelling| spelling.order));
-        let points_are_usual = delimiter != b';' && decimals().all(|decimal| decimal == Decimal::Point);
-        let settle = |(own, &whole): (&Spelling, &bool)| {
-            // 512 beside 57.338, and never another count of decimals, is how thousands look.
-            let doubtful = whole && delimiter != b',';
-            Spelling {
-                decimal: csv
-                    .decimal
-                    .or(own.decimal)
-                    .or(decimal.filter(|&decimal| decimal == Decimal::Comma || !doubtful)),
-                order: csv.date_order.or(own.order).or(order),
-                points_are_usual: points_are_usual && !doubtful,
-            }
-        };
-        self.spellings.iter().zip(&self.whole).map(settle).collect()
-    }
-}
-
 /// The line on which the record after `offset` bytes of a piece starts.
 fn line(piece: &Piece, bytes: &[u8], offset: u64) -> String {
     let offset = bytes.len().min(offset as usize);
@@ -159,11 +102,8 @@ impl Reader for Csv {
             && records.advance(|| format!("near line {line}"))?
         {
             if from == layout.header.start {
-                evidence.add(&records.record);
-                evidence.whole = vec![false; records.record.len()];
-                (evidence.spellings, evidence.open) =
-                    (vec![Spelling::default(); records.record.len()], (0..records.record.len()).collect());
-            } else if from >= layout.header.end && !records.is_blank(evidence.spellings.len()) {
+                evidence.add_header(&records.record);
+            } else if from >= layout.header.end && !records.is_blank(evidence.columns()) {
                 evidence.add(&records.record);
                 cutter.add(from..records.position().0, line);
             }
@@ -171,14 +111,14 @@ impl Reader for Csv {
         let dialect = Dialect {
             delimiter: layout.delimiter,
             header: layout.header,
-            trailing_separator: layout.width == evidence.spellings.len() + 1,
-            windows_1252: evidence.utf8 == [false, true] && csv.encoding.is_none(),
+            trailing_separator: layout.width == evidence.columns() + 1,
+            windows_1252: evidence.is_other_encoding() && csv.encoding.is_none(),
             spellings: evidence.spellings(csv, layout.delimiter),
             text,
         };
         let fields =
             dialect.names(storage, file)?.into_iter().map(|name| Field::new(name, DataType::Utf8, true)).collect();
-        Ok(Inspected { fields, pieces: cutter.pieces(&dialect.text), pruned: 0, dialect })
+        Ok(Inspected { fields, pieces: cutter.pieces(&dialect.text), dialect, ..Inspected::default() })
     }
 
     fn read(

@@ -1,13 +1,17 @@
-//! Gives ready tasks to workers, and decides what each kind of failure leads to.
+//! Keeps track of workers and their attempts, and decides what each kind of failure leads to.
+
+mod dispatch;
 
 use std::collections::{BTreeMap, VecDeque};
 
 use policyjob_worker::failure::Failure;
-use policyjob_worker::task::{Assignment, AttemptId, Finished, Report, RunId, Service, Stored, Task};
+use policyjob_worker::id::{AttemptId, RunId};
+use policyjob_worker::task::{Finished, Report, Service, Stored};
 
-use super::graph::{Graph, Request, TaskId};
-use super::workers::{Attempt, WorkerId, Workers};
-use super::{Action, Event, Patience, ShuffleService, TaskRecord};
+use super::caches::Caches;
+use super::graph::{Graph, TaskId};
+use super::workers::{Attempt, Workers};
+use super::{Action, Event, Patience, Shortage, ShuffleService, TaskRecord, WorkerId};
 use crate::Time;
 use crate::api::status::Cause;
 
@@ -15,14 +19,13 @@ use crate::api::status::Cause;
 const SILENCE: Time = Time::from_secs(15);
 /// How long a shuffle service that did not answer is offered last.
 const SUSPICION: Time = Time::from_secs(60);
-/// No copy is made of a task that has run for less than this.
-const MIN_STRAGGLE: Time = Time::from_secs(2);
 /// How often one task's blocks may be lost before the job gives up.
 const MAX_LOSSES: u32 = 50;
 /// How long the services may refuse a job's blocks. Jobs that have filled them would otherwise wait for each other.
 const MAX_REFUSAL: Time = Time::from_secs(180);
-/// How many ready tasks and free workers are compared to find the best pair.
-const WINDOW: usize = 32;
+
+/// How long the caches may be too small, as they are while workers start, before that is shown.
+const RAMP_UP: Time = Time::from_secs(20);
 
 /// Why the flow cannot go on.
 pub enum Halt {
@@ -33,6 +36,7 @@ pub enum Halt {
 pub struct Scheduler {
     pub graph: Graph,
     pub workers: Workers,
+    pub caches: Caches,
     pub run: RunId,
     pub now: Time,
     pub tasks_done: u64,
@@ -46,6 +50,8 @@ pub struct Scheduler {
     idle_crashes: u32,
     /// When a task's blocks were last refused, and why.
     refusal: Option<(Time, String)>,
+    /// Since when the caches have been too small for the blocks.
+    short_since: Option<Time>,
     peak_load: (usize, usize),
     last_speculation: Time,
     actions: Vec<Action>,
@@ -56,6 +62,7 @@ impl Scheduler {
         Self {
             graph: Graph::default(),
             workers: Workers::default(),
+            caches: Caches::default(),
             run: RunId::default(),
             now: Time::ZERO,
             tasks_done: 0,
@@ -66,6 +73,7 @@ impl Scheduler {
             departed: VecDeque::new(),
             idle_crashes: 0,
             refusal: None,
+            short_since: None,
             peak_load: (0, 0),
             last_speculation: Time::ZERO,
             actions: Vec::new(),
@@ -77,12 +85,16 @@ impl Scheduler {
         match event {
             Event::Joined { worker, arrival } => {
                 self.workers.named(&arrival.name).into_iter().for_each(|earlier| self.expel(earlier));
+                self.caches.join(worker, arrival.cache_bytes);
                 self.workers.join(worker, arrival, now);
             }
             Event::Reported { worker, report } => return self.report(worker, report),
             Event::Heartbeat { worker, attempts } => self.heartbeat(worker, &attempts),
             Event::Left { worker } => self.remove(worker),
-            Event::Drain { name } => drop(self.workers.draining.insert(name)),
+            Event::Drain { name } => {
+                self.workers.named(&name).into_iter().for_each(|id| self.caches.leave(id));
+                self.workers.draining.insert(name);
+            }
             Event::Crashed { name, cause } => return self.crashed(&name, &cause),
             Event::Services(services) => {
                 if services != self.services {
@@ -91,17 +103,24 @@ impl Scheduler {
                 }
             }
             Event::Patience(patience) => self.patience = patience,
-            Event::Tick => {
-                let silent = self
-                    .workers
-                    .connected
-                    .iter()
-                    .filter(|(_, worker)| worker.remote && now.saturating_sub(worker.heard) > SILENCE);
-                silent.map(|(&id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.expel(id));
-                self.suspected.retain(|_, since| now.saturating_sub(*since) < SUSPICION);
-            }
+            Event::Tick => self.tick(),
         }
         Ok(())
+    }
+
+    fn tick(&mut self) {
+        let (now, mut silent) = (self.now, Vec::new());
+        for (&id, worker) in &self.workers.connected {
+            if worker.remote && now - worker.heard > SILENCE {
+                silent.push(id);
+            } else if worker.full_since().is_some_and(|since| now - since > SILENCE) {
+                self.caches.vacate(id);
+            }
+        }
+        silent.into_iter().for_each(|id| self.expel(id));
+        self.suspected.retain(|_, since| now - *since < SUSPICION);
+        let (needed, held) = self.caches.sizes();
+        self.short_since = (1..needed).contains(&held).then(|| self.short_since.unwrap_or(now));
     }
 
     fn expel(&mut self, id: WorkerId) {
@@ -111,6 +130,7 @@ impl Scheduler {
 
     fn remove(&mut self, id: WorkerId) {
         let Some(worker) = self.workers.connected.remove(&id) else { return };
+        self.caches.leave(id);
         let tasks: Vec<TaskId> = worker.attempts.values().map(|attempt| attempt.task).collect();
         tasks.iter().for_each(|&task| self.graph.retry(task, None));
         self.departed.truncate(1_000);
@@ -239,97 +259,18 @@ impl Scheduler {
         Ok(())
     }
 
-    /// What should be done now. Tasks are handed out only while the job is `active`.
-    pub fn actions(&mut self, active: bool) -> Vec<Action> {
-        if active {
-            self.graph.wake(self.now);
-            while let Some((worker, task)) = self.best_pair() {
-                self.assign(worker, task);
-            }
-            self.speculate();
-        }
-        let (waiting, running) = self.graph.load();
-        self.peak_load = (self.peak_load.0.max(waiting), self.peak_load.1.max(waiting + running));
-        let mut garbage: BTreeMap<Service, Vec<AttemptId>> = BTreeMap::new();
-        self.graph.garbage.drain(..).for_each(|stored| garbage.entry(stored.service).or_default().push(stored.attempt));
-        self.actions.extend(garbage.into_iter().map(|(service, attempts)| Action::Release(service, attempts)));
-        std::mem::take(&mut self.actions)
-    }
-
-    /// The free worker and ready task that fit best: by what the worker has cached, and then by its node.
-    fn best_pair(&self) -> Option<(WorkerId, TaskId)> {
-        let free: Vec<_> = self.workers.free().take(WINDOW).collect();
-        let can_run = |request: &Request| {
-            !self.services.is_empty()
-                || matches!(*request.task, Task::Inspect | Task::Score { .. } | Task::Commit { .. })
-        };
-        let mut best = None;
-        for (task, request) in
-            self.graph.ready().take(if free.is_empty() { 0 } else { WINDOW }).filter(|(_, request)| can_run(request))
-        {
-            let source = request.needs.first().and_then(|&need| self.graph.stored(need));
-            let node = source
-                .and_then(|stored| self.services.iter().find(|service| service.address == stored.service))
-                .map(|service| &service.node);
-            for &(id, worker) in &free {
-                let suitability = self.workers.suitability(id, request);
-                // Among tasks that suit fully, the earliest goes first wherever its input is, or blocks would pile up.
-                let urgency = (suitability == 4).then_some(std::cmp::Reverse((request.lane, task)));
-                let rank = (suitability, urgency, node == Some(&worker.node));
-                if best.is_none_or(|(best, _)| rank > best) {
-                    best = Some((rank, (id, task)));
-                }
-            }
-        }
-        best.map(|(_, pair)| pair)
-    }
-
-    fn assign(&mut self, worker: WorkerId, task: TaskId) {
-        let (Some(inputs), Some(entry)) = (self.graph.start(task), self.graph.get(task)) else { return };
-        let attempt = AttemptId(self.next_attempt);
-        self.next_attempt += 1;
-        self.workers.start(worker, attempt, task, &entry.request, self.now);
-        let put_to = self.services_for(&self.workers.connected[&worker].node, attempt);
-        self.actions.push(Action::Assign(
-            worker,
-            Assignment { attempt, run: self.run, task: entry.request.task.clone(), inputs, put_to },
-        ));
-    }
-
-    /// The node's own service, and two others in case that is missing, full or down.
-    fn services_for(&self, node: &str, attempt: AttemptId) -> Vec<Service> {
-        let mut services: Vec<&ShuffleService> = self.services.iter().collect();
-        services.rotate_left(attempt.0 as usize % self.services.len().max(1));
-        services.sort_by_key(|service| (self.suspected.contains_key(&service.address), service.node != node));
-        services.into_iter().take(3).map(|service| service.address.clone()).collect()
-    }
-
-    /// Copies stragglers to other workers' idle slots.
-    fn speculate(&mut self) {
-        if !self.patience.speculation || self.now - self.last_speculation < Time::from_millis(250) {
-            return;
-        }
-        self.last_speculation = self.now;
-        let attempts = self
-            .workers
-            .connected
-            .iter()
-            .flat_map(|(&id, worker)| worker.attempts.values().map(move |attempt| (id, *attempt)));
-        for (slow, attempt) in
-            attempts.filter(|(_, attempt)| self.now - attempt.started >= MIN_STRAGGLE).collect::<Vec<_>>()
-        {
-            let spare = self.workers.free().map(|(id, _)| id).find(|&id| id != slow);
-            if let Some(spare) = spare.filter(|_| self.graph.straggles(attempt.task, self.now - attempt.started)) {
-                self.assign(spare, attempt.task);
-            }
-        }
-    }
-
     /// The most tasks that were waiting, and waiting or running, since the last call.
     pub fn take_load(&mut self) -> (u32, u32) {
         let (waiting, running) = self.graph.load();
         let peak = std::mem::replace(&mut self.peak_load, (waiting, waiting + running));
         (peak.0 as u32, peak.1 as u32)
+    }
+
+    pub fn shortage(&self) -> Option<Shortage> {
+        let (needed, held) = self.caches.sizes();
+        self.short_since
+            .filter(|&since| self.now - since >= RAMP_UP && held < needed)
+            .map(|_| Shortage { needed, held })
     }
 
     pub fn obstacle(&self) -> Option<String> {

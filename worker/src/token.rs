@@ -4,8 +4,6 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::hmac;
 
-use super::ShuffleError;
-
 /// The scope of the controller's own token, which gives orders and opens no blocks.
 pub const CONTROLLER: &str = "controller";
 
@@ -30,19 +28,18 @@ impl TokenKey {
     }
 
     /// Checks that `token` is genuine, current, and for `scope`.
-    pub fn check(&self, token: &str, scope: &str, now: SystemTime) -> Result<(), ShuffleError> {
+    pub fn check(&self, token: &str, scope: &str, now: SystemTime) -> Result<(), &'static str> {
         let genuine = || {
             let (claim, mac) = token.rsplit_once('.')?;
             hmac::verify(&self.0, claim.as_bytes(), &hex::decode(mac).ok()?).ok()?;
             let (scope, expiry) = claim.rsplit_once('.')?;
             Some((scope, expiry.parse::<u64>().ok()?))
         };
-        let cause = match genuine() {
-            None => "the token is not genuine",
-            Some((_, expiry)) if expiry <= seconds(now) => "the token has expired",
-            Some((held, _)) if held != scope => "the token is for another job",
-            Some(_) => return Ok(()),
-        };
-        Err(ShuffleError::Refused(cause.into()))
+        match genuine() {
+            None => Err("the token is not genuine"),
+            Some((_, expiry)) if expiry <= seconds(now) => Err("the token has expired"),
+            Some((held, _)) if held != scope => Err("the token is for another job"),
+            Some(_) => Ok(()),
+        }
     }
 }

@@ -5,9 +5,8 @@ use std::ops::RangeInclusive;
 use policyjob_learn::limits;
 use policyjob_learn::table::{Column, Rows};
 
-use super::columns::Decoded;
-use super::{Batch, Expected};
 use crate::failure::Result;
+use crate::input::{Batch, Decoded, Expected};
 use crate::job::Train;
 
 impl Batch<'_> {

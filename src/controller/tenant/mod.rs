@@ -5,25 +5,23 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 
-use super::command::{Command, Snapshot};
+use super::command::{Command, JobUid, Snapshot};
 use super::fleet::Fleet;
 use super::health::has_ended;
-use super::metrics::Census;
 use super::run::{Offer, Run};
 use super::tracked::Tracked;
 use crate::Time;
 use crate::allocation::quota::{Limit, charges, limits};
 use crate::allocation::share::{Claim, Room, Sharer};
 use crate::api::pool::{self, PolicyPoolSpec, PolicyPoolStatus};
-use crate::api::status::Cause;
+use crate::api::status::{Cause, Phase};
 
 /// How often an active namespace is looked at, when nothing in it changes.
 const TICK: Time = Time::from_millis(250);
 
 #[derive(Default)]
 pub struct Tenant {
-    /// By UID.
-    pub jobs: BTreeMap<String, Tracked>,
+    pub jobs: BTreeMap<JobUid, Tracked>,
     pub fleet: Fleet,
     sharer: Sharer,
     arrivals: u64,
@@ -49,7 +47,7 @@ impl Tenant {
     fn observe_jobs(&mut self, seen: &Snapshot, commands: &mut Vec<Command>) {
         let mut known = std::mem::take(&mut self.jobs);
         for object in seen.jobs.iter().filter(|object| object.metadata.deletion_timestamp.is_none()) {
-            let uid = object.uid().unwrap_or_default();
+            let uid = JobUid::new(object.metadata.uid.as_deref());
             let mut job = known.remove(&uid).unwrap_or_else(|| {
                 self.arrivals += 1;
                 Tracked::new(object, self.arrivals)
@@ -186,6 +184,16 @@ fn claim(run: &Run, pools: &[String], limits: &[Limit], seen: &Snapshot) -> Resu
         }
         _ => Ok(Claim { pool, demand: run.demand(), held: run.held(), cost }),
     }
+}
+
+/// One namespace's jobs, in numbers.
+#[derive(Clone, Debug, Default)]
+pub struct Census {
+    pub phases: BTreeMap<Phase, i64>,
+    pub running_workers: i64,
+    pub target_workers: i64,
+    pub backlog: i64,
+    pub quota_limited: i64,
 }
 
 #[cfg(test)]

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use globset::GlobBuilder;
 use policyjob_learn::contract::feature_order;
 use policyjob_learn::phrase::{count, quote, suggestion};
-use policyjob_learn::profile::{ColumnType, FeatureRequest, Request};
+use policyjob_learn::request::{ColumnType, FeatureRequest, Request};
 use policyjob_learn::{arms, limits, refuse, text};
 use serde::{Deserialize, Serialize};
 
-use super::plan::Plan;
-use super::{Header, Widened};
 use crate::failure::{Failure, Result};
+use crate::input::plan::Plan;
+use crate::input::{Header, Widened};
 use crate::job::{Score, Train};
 
 /// The columns that a name or a pattern stands for: the header's spelling of each, and the job's.

@@ -2,6 +2,8 @@
 //!
 //! An address is an absolute local path or a URL. Credentials come from the environment, never from an address.
 
+mod errors;
+
 use std::collections::HashMap;
 use std::error::Error;
 use std::io::ErrorKind;
@@ -23,6 +25,7 @@ use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectSto
 use policyjob_learn::refuse;
 use serde::{Deserialize, Serialize};
 
+use self::errors::{causes, failure};
 use crate::failure::{Failure, Result};
 use crate::lock;
 
@@ -77,42 +80,6 @@ fn connect(root: &str, durability: Durability) -> object_store::Result<Arc<dyn O
                 .build()?,
         ),
     })
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |&error| error.source())
-}
-
-/// Sorts an error into one that the user must mend and one that may pass.
-pub(crate) fn failure(action: &str, address: &str, error: &(dyn Error + 'static)) -> Failure {
-    use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-    let lasting = |cause: &dyn std::fmt::Display| Failure::Invalid(format!("cannot {action} {address}: {cause}"));
-    match (error.downcast_ref(), causes(error).find_map(|cause| cause.downcast_ref::<std::io::Error>())) {
-        // A store's own words can quote the request, with the key's id in it.
-        (Some(PermissionDenied { .. } | Unauthenticated { .. }), _) => {
-            lasting(&"access was denied; check the credentials")
-        }
-        (_, Some(io)) if matches!(io.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-            lasting(&"the disk is full")
-        }
-        (_, Some(io)) if is_local(address) && io.kind() != ErrorKind::NotFound && !may_pass(io) => lasting(io),
-        (Some(NotFound { .. }), _) if !is_local(address) => lasting(&"the bucket or object does not exist"),
-        _ => Failure::Fault(format!("cannot {action} {address}: {error}")),
-    }
-}
-
-fn may_pass(error: &std::io::Error) -> bool {
-    use ErrorKind::*;
-    !matches!(
-        error.kind(),
-        PermissionDenied
-            | ReadOnlyFilesystem
-            | NotADirectory
-            | IsADirectory
-            | AlreadyExists
-            | FileTooLarge
-            | InvalidFilename
-    )
 }
 
 /// The call to a disk that each thread is in, and when it began.
@@ -281,23 +248,6 @@ impl Storage {
             _ => Ok(()),
         }
     }
-}
-
-/// Applies a call that mostly waits on storage to each item, several at a time, and keeps the order.
-pub fn overlapped<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
-    let each = |chunk: &[T]| chunk.iter().map(&call).collect::<Result<Vec<U>>>();
-    if items.len() <= 16 {
-        return each(items);
-    }
-    std::thread::scope(|scope| {
-        let spawn = |chunk| crate::pool::thread().spawn_scoped(scope, move || each(chunk)).map_err(Failure::bug);
-        let threads: Vec<_> = items.chunks(items.len().div_ceil(8)).map(spawn).collect::<Result<_>>()?;
-        let mut results = Vec::new();
-        for thread in threads {
-            results.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok(results)
-    })
 }
 
 #[cfg(test)]

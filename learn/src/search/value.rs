@@ -3,9 +3,9 @@
 //! With the outcome model μ = baseline + the arm's mean residual, the sum of Γ(a) over some rows follows from their
 //! cells. The baseline is the same for every arm, so it is left out.
 
+use super::{Judge, Searcher};
 use crate::footing::Footing;
 use crate::histogram::Cell;
-use crate::search::{Judge, Searcher};
 
 /// Every pair of arms orders the categories up to this many arms; past it, each treatment against control does.
 const PAIRED_ARMS: usize = 8;

@@ -1,71 +1,35 @@
-//! The task that looks after one namespace: snapshot, decide, carry out. A slow tenant thus delays no other.
+//! Carrying out a namespace's commands, on the API server and on its jobs' drivers.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
 
 use k8s_openapi::api::core::v1::{ObjectReference, Pod, PodSpec};
 use k8s_openapi::api::events::v1::Event as ClusterEvent;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
+use policyjob_worker::id::AttemptId;
 use policyjob_worker::lock;
 use policyjob_worker::shuffle::Order;
-use policyjob_worker::task::{AttemptId, Service};
+use policyjob_worker::task::Service;
 use serde_json::json;
 use tokio::sync::Notify;
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::task::JoinSet;
 
-use super::cache::job_resource;
-use super::command::{Command, Snapshot};
-use super::health::{Refusal, refusal};
-use super::metrics::Metrics;
-use super::shuffle::Shuffles;
-use super::tenant::Tenant;
-use super::{MANAGER, Operator};
+use super::Namespace;
 use crate::Time;
 use crate::allocation::cost::cost;
 use crate::api::pool::PolicyPool;
 use crate::api::status::Cause;
+use crate::controller::cache::job_resource;
+use crate::controller::command::{Command, JobUid};
+use crate::controller::metrics::Metrics;
+use crate::controller::refusal::{Refusal, refusal};
+use crate::controller::shuffle::Shuffles;
+use crate::controller::{MANAGER, Operator};
 use crate::driver::host::{Host, Surroundings};
 use crate::driver::{Event, TaskRecord};
 
-/// The least time between two looks at a namespace, so that a burst of changes is taken together.
-const SETTLE: Time = Time::from_millis(20);
 const CALL_LIMIT: Time = Time::from_secs(30);
-
-/// Wakes each touched namespace's task, and starts one where there is none.
-pub async fn dispatch(operator: Arc<Operator>, mut touched: UnboundedReceiver<String>) -> anyhow::Result<()> {
-    let (mut tasks, mut wakers) = (JoinSet::new(), HashMap::<String, Arc<Notify>>::new());
-    loop {
-        let name = tokio::select! {
-            Some(name) = touched.recv() => name,
-            // A task ends when its namespace is empty. Something may have arrived just then, so that is checked again.
-            Some(ended) = tasks.join_next() => {
-                let name = ended?;
-                wakers.remove(&name);
-                name
-            }
-            else => return Ok(()),
-        };
-        let caches = &operator.caches;
-        match wakers.get(&name) {
-            Some(waker) => waker.notify_one(),
-            None if caches.jobs.within(&name).is_empty()
-                && caches.pools.within(&name).is_empty()
-                && caches.pods.within(&name).is_empty() => {}
-            None => {
-                let waker = wakers.entry(name.clone()).or_default().clone();
-                let (operator, started) = (operator.clone(), Instant::now());
-                tasks.spawn(
-                    Namespace { operator, name, waker, started, tenant: Tenant::default(), hosts: BTreeMap::new() }
-                        .run(),
-                );
-            }
-        }
-    }
-}
 
 struct Wiring {
     shuffles: Shuffles,
@@ -88,56 +52,10 @@ impl Surroundings for Wiring {
     }
 }
 
-struct Namespace {
-    operator: Arc<Operator>,
-    name: String,
-    waker: Arc<Notify>,
-    started: Instant,
-    tenant: Tenant,
-    hosts: BTreeMap<String, Arc<Host>>,
-}
-
 impl Namespace {
-    async fn run(mut self) -> String {
-        let (operator, mut last) = (self.operator.clone(), Time::ZERO);
-        loop {
-            let seen = self.snapshot(&operator);
-            let commands = self.tenant.decide(&seen);
-            operator.metrics.set_census(
-                &self.name,
-                &self.tenant.census(),
-                seen.now - std::mem::replace(&mut last, seen.now),
-            );
-            self.carry_out(commands).await;
-            if seen.jobs.is_empty() && seen.pools.is_empty() && self.tenant.fleet.pods.is_empty() {
-                return self.name;
-            }
-            let pause = self.tenant.next_look(&seen);
-            drop(seen);
-            tokio::time::sleep(SETTLE).await;
-            let _ = tokio::time::timeout(pause, self.waker.notified()).await;
-        }
-    }
-
-    fn snapshot<'a>(&self, operator: &'a Operator) -> Snapshot<'a> {
-        let caches = &operator.caches;
-        Snapshot {
-            settings: &operator.settings,
-            authority: &operator.authority,
-            jobs: caches.jobs.within(&self.name),
-            pools: caches.pools.within(&self.name).iter().filter_map(|pool| pool.0.clone().ok()).collect(),
-            pods: caches.pods.within(&self.name),
-            quotas: caches.quotas.within(&self.name),
-            limit_ranges: caches.limit_ranges.within(&self.name),
-            drivers: self.hosts.iter().map(|(job, host)| (job.clone(), host.view())).collect(),
-            now: self.started.elapsed(),
-            wall_clock: jiff::Timestamp::now(),
-        }
-    }
-
     /// A command that fails is not retried here: the next look decides it again.
     #[tracing::instrument(skip_all, fields(namespace = self.name))]
-    async fn carry_out(&mut self, commands: Vec<Command>) {
+    pub async fn carry_out(&mut self, commands: Vec<Command>) {
         let mut refused = BTreeSet::new();
         for command in commands {
             if !self.operator.leadership.holds() {
@@ -147,7 +65,11 @@ impl Namespace {
             if matches!(&command, Command::CreatePod { job, .. } if refused.contains(job)) {
                 continue;
             }
-            let written = if let Command::WriteStatus { job, .. } = &command { job.uid.clone() } else { None };
+            let written = if let Command::WriteStatus { job, .. } = &command {
+                Some(JobUid::new(job.uid.as_deref()))
+            } else {
+                None
+            };
             let done = tokio::time::timeout(CALL_LIMIT, self.execute(command, &mut refused)).await;
             match done {
                 Ok(Ok(())) => {}
@@ -167,7 +89,7 @@ impl Namespace {
         Api::namespaced(self.operator.client.clone(), &self.name)
     }
 
-    async fn execute(&mut self, command: Command, refused: &mut BTreeSet<String>) -> kube::Result<()> {
+    async fn execute(&mut self, command: Command, refused: &mut BTreeSet<JobUid>) -> kube::Result<()> {
         let jobs = Api::<DynamicObject>::namespaced_with(self.operator.client.clone(), &self.name, &job_resource());
         let apply = PatchParams::apply(MANAGER).force();
         match command {
@@ -220,7 +142,7 @@ impl Namespace {
     }
 
     /// Creates a pod after a dry run, and says whether it did.
-    async fn create(&mut self, job: &str, pod: &Pod, assumed: &PodSpec) -> bool {
+    async fn create(&mut self, job: &JobUid, pod: &Pod, assumed: &PodSpec) -> bool {
         let classify = |error: kube::Error| match error {
             kube::Error::Api(status) => refusal(status.code, &status.message),
             other => refusal(0, &other.to_string()),

@@ -33,6 +33,12 @@ pub fn show(millis: Millis) -> String {
     unit.map_or_else(String::new, |(unit, suffix)| format!("{}{suffix}", millis / unit))
 }
 
+/// A quantity such as `10Gi`, in bytes.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    let bytes = parse(text).ok_or("write a size such as 512Mi or 10Gi")? / 1000;
+    Ok(bytes.min(1 << 62) as u64)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

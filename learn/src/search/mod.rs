@@ -3,14 +3,17 @@
 //! Numbers are cut after each bin that holds rows, and categories after each prefix of some orders. Each cut is tried
 //! with the missing values on either side, and so is missing against present. A [`Judge`] scores them.
 
+mod contrast;
+pub mod value;
+
+use self::contrast::Contrast;
+use self::value::Value;
 use crate::contract::{Contract, MISSING};
-use crate::criterion::Contrast;
 use crate::decision::Decision;
 use crate::footing::Footing;
 use crate::histogram::{Cell, Histogram, add};
 use crate::learner::Learner;
 use crate::split::{BinSet, Candidate, Cut, Side, Split};
-use crate::value::Value;
 
 /// Scores the ways to divide one node.
 pub(crate) trait Judge {

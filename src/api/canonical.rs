@@ -1,0 +1,25 @@
+//! A spec in the one form that all ways to write it share, and its hash.
+
+use policyjob_learn::signature::Signer;
+use serde::Serialize;
+use serde_json::Value;
+
+/// Removes the fields whose value is null, which mean the same as unset ones.
+pub fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// A short hash of a part of a spec. Unset fields do not enter, so adding one to the API changes no hash.
+pub fn fingerprint(value: &impl Serialize) -> String {
+    let mut value = serde_json::to_value(value).unwrap_or_default();
+    drop_nulls(&mut value);
+    value.sort_all_objects();
+    Signer::new("spec").text(&value.to_string()).finish()[..10].into()
+}
