@@ -27,6 +27,10 @@ spec:
     - jsonPath: .status.workers.running
       name: Workers
       type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -95,8 +99,6 @@ spec:
                     enum:
                     - Parquet
                     - Csv
-                    - null
-                    nullable: true
                     type: string
                   path:
                     description: The folder that gets `runs/ID` and `latest.json`.
@@ -136,16 +138,12 @@ spec:
                             enum:
                             - DayFirst
                             - MonthFirst
-                            - null
-                            nullable: true
                             type: string
                           decimal:
                             description: The decimal mark. The other of the two may then separate thousands.
                             enum:
                             - '.'
                             - ","
-                            - null
-                            nullable: true
                             type: string
                           delimiter:
                             description: "The one character between values. Detected: a comma, a semicolon, a tab or a bar."
@@ -188,8 +186,6 @@ spec:
                         - Csv
                         - JsonLines
                         - Arrow
-                        - null
-                        nullable: true
                         type: string
                       limit:
                         description: Takes only the first rows that meet the condition, in the order of the paths.
@@ -269,8 +265,8 @@ spec:
                     additionalProperties:
                       items:
                         format: double
-                        maximum: 3.0e+38
-                        minimum: -3.0e+38
+                        maximum: 9.0e+18
+                        minimum: -9.0e+18
                         type: number
                       maxItems: 254
                       type: array
@@ -329,16 +325,12 @@ spec:
                             enum:
                             - DayFirst
                             - MonthFirst
-                            - null
-                            nullable: true
                             type: string
                           decimal:
                             description: The decimal mark. The other of the two may then separate thousands.
                             enum:
                             - '.'
                             - ","
-                            - null
-                            nullable: true
                             type: string
                           delimiter:
                             description: "The one character between values. Detected: a comma, a semicolon, a tab or a bar."
@@ -381,8 +373,6 @@ spec:
                         - Csv
                         - JsonLines
                         - Arrow
-                        - null
-                        nullable: true
                         type: string
                       limit:
                         description: Takes only the first rows that meet the condition, in the order of the paths.
@@ -441,8 +431,6 @@ spec:
                         - KL
                         - Euclidean
                         - ChiSquared
-                        - null
-                        nullable: true
                         type: string
                       featureShare:
                         description: "The share of the features that each split of a Forest or of boosting draws. Default: 0.5."
@@ -463,8 +451,6 @@ spec:
                         - Forest
                         - Tree
                         - OptimalTree
-                        - null
-                        nullable: true
                         type: string
                       maxBins:
                         description: "The most bins for a feature's values. Default: 64."
@@ -540,8 +526,6 @@ spec:
                         enum:
                         - Maximize
                         - Minimize
-                        - null
-                        nullable: true
                         type: string
                     required:
                     - column
@@ -556,8 +540,6 @@ spec:
                         enum:
                         - Randomized
                         - Observational
-                        - null
-                        nullable: true
                         type: string
                       column:
                         description: The column that holds each row's arm.
@@ -750,10 +732,7 @@ spec:
                 nullable: true
                 type: integer
               completionTime:
-                description: >-
-                  Time is a wrapper around time.Time which supports correct marshaling to YAML
-                  and JSON.  Wrappers are provided for many of the factory methods that the time
-                  package offers.
+                description: When the job succeeded or failed.
                 format: date-time
                 nullable: true
                 type: string
@@ -820,8 +799,6 @@ spec:
                 - Suspended
                 - Succeeded
                 - Failed
-                - null
-                nullable: true
                 type: string
               progress:
                 nullable: true
@@ -895,6 +872,14 @@ spec:
                         - standardError
                         - value
                         type: object
+                      overBudget:
+                        default: []
+                        description: >-
+                          The arms that the budget could not give to every scored row. The policy is not
+                          compared with them.
+                        items:
+                          type: string
+                        type: array
                       policy:
                         description: A net value per row.
                         properties:
@@ -1019,10 +1004,7 @@ spec:
                 nullable: true
                 type: string
               startTime:
-                description: >-
-                  Time is a wrapper around time.Time which supports correct marshaling to YAML
-                  and JSON.  Wrappers are provided for many of the factory methods that the time
-                  package offers.
+                description: When the job first left the queue.
                 format: date-time
                 nullable: true
                 type: string
@@ -1100,6 +1082,7 @@ spec:
         description: Divides a namespace's quota among the PolicyJobs that name it.
         properties:
           spec:
+            default: {}
             description: A share of the namespace's quota, for the jobs that name it.
             properties:
               minShare:
@@ -1114,8 +1097,6 @@ spec:
                 enum:
                 - Fair
                 - Fifo
-                - null
-                nullable: true
                 type: string
               weight:
                 description: "The pool's share against other busy pools. Default: 1."

@@ -2,6 +2,10 @@
 //!
 //! A PolicyJob ([`api`]) becomes a [`plan`], which a [`driver`] runs on workers. The [`controller`] supplies them as
 //! pods, by the rules in [`allocation`]; [`local`] supplies them as threads or processes.
+//!
+//! These items serve the `policyjob` command and its tests. They are not a stable interface; the command is.
+
+#![doc(hidden)]
 
 pub mod allocation;
 pub mod api;

@@ -52,6 +52,9 @@ pub struct Evaluation {
     pub policy: Estimate,
     /// Each arm, given to everyone.
     pub arms: BTreeMap<String, Estimate>,
+    /// The arms that the budget could not give to every scored row. The policy is not compared with them.
+    #[serde(default)]
+    pub over_budget: Vec<String>,
     pub over_best_arm: Advantage,
     pub verdict: Verdict,
 }
@@ -118,15 +121,6 @@ pub struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    /// The best arm to give to everyone, among those that a budget would reach.
-    fn best_arm(&self) -> usize {
-        let (decision, control) = (self.policy.decision(), self.policy.contract().control);
-        let affordable = |arm: &usize| self.cutoff.is_none_or(|cutoff| cutoff.reaches_all(decision.costs[*arm]));
-        let arms = std::iter::once(control).chain(decision.treatments(control)).map(|arm| arm.index());
-        let net = |arm: usize| decision.net(arm, self.learned.means[arm]);
-        arms.filter(affordable).min_by(|&a, &b| net(b).total_cmp(&net(a))).unwrap_or(control.index())
-    }
-
     fn bounds(&self) -> Bounds {
         Bounds { weight: self.given.weight_bound, outcome: self.outcome_bound }
     }
@@ -220,6 +214,18 @@ impl Evaluator<'_> {
         totals
     }
 
+    fn affords(&self, arm: usize) -> bool {
+        self.cutoff.is_none_or(|cutoff| cutoff.reaches_all(self.policy.decision().costs[arm]))
+    }
+
+    /// The best arm to give to everyone, among those that a budget would reach.
+    fn best_arm(&self) -> usize {
+        let (decision, control) = (self.policy.decision(), self.policy.contract().control);
+        let arms = std::iter::once(control).chain(decision.treatments(control)).map(|arm| arm.index());
+        let net = |arm: usize| decision.net(arm, self.learned.means[arm]);
+        arms.filter(|&arm| self.affords(arm)).min_by(|&a, &b| net(b).total_cmp(&net(a))).unwrap_or(control.index())
+    }
+
     /// A few rows can agree by luck, and with none an estimate is only the model's own. So where an arm has few in the
     /// holdout, what rests on it is no surer than the mean of that many training rows.
     fn widen(&self, estimates: &mut [Estimate]) {
@@ -252,6 +258,7 @@ impl Evaluator<'_> {
         let evaluation = Evaluation {
             policy,
             arms: names.iter().cloned().zip(by_arm.iter().copied()).collect(),
+            over_budget: (0..names.len()).filter(|&arm| !self.affords(arm)).map(|arm| names[arm].clone()).collect(),
             over_best_arm: Advantage { arm: names[self.best_arm()].clone(), value, standard_error },
             verdict: if value > 1.96 * standard_error { Verdict::Personalize } else { Verdict::SingleArm },
         };

@@ -3,6 +3,10 @@
 //! Rows are summarised in a [`profile::Profile`], which fixes the [`contract::Contract`]. Under it they are binned
 //! into [`block::Block`]s, whose [`histogram`]s are searched for splits. The trees and the [`decision`] rule make a
 //! [`policy::Policy`], which a [`score::Scorer`] applies. No result depends on the order or grouping of the rows.
+//!
+//! These items serve the `policyjob` command and its tests. They are not a stable interface; the command is.
+
+#![doc(hidden)]
 
 pub mod arms;
 pub mod binning;

@@ -23,6 +23,8 @@ pub struct Claim {
     pub held: u32,
     /// What one of its workers takes from each limit.
     pub cost: Vec<Millis>,
+    /// Whether it gets only what no other job wants, since its pods do not start.
+    pub yields: bool,
 }
 
 /// One limit of a quota, as far as workers may use it.
@@ -63,15 +65,25 @@ fn dominant(used: &[Millis], totals: &[Millis], divisor: u32) -> Millis {
         .unwrap_or(0)
 }
 
-/// A job's place in its pool's queue: a running job's first worker, then by use unless Fifo, then incumbents, then age.
-type Turn = Reverse<(bool, Millis, bool, usize)>;
+/// A job's place in its pool's queue. The fields are compared in order, and the least goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    yields: bool,
+    /// False for a running job's first worker.
+    is_spare: bool,
+    /// What it has been dealt, unless the pool is Fifo.
+    used: Millis,
+    /// Whether the worker would be a new one, unless the pool is Fifo.
+    is_new: bool,
+    job: usize,
+}
 
 struct Dealer<'a> {
     pools: &'a [PolicyPoolSpec],
     claims: &'a [Claim],
     totals: Vec<Millis>,
     allotments: Vec<Allotment>,
-    queues: Vec<BinaryHeap<Turn>>,
+    queues: Vec<BinaryHeap<Reverse<Turn>>>,
     /// Each pool's workers so far, and what they take.
     dealt: Vec<(u32, Vec<Millis>)>,
 }
@@ -82,24 +94,20 @@ impl Dealer<'_> {
         if share < claim.demand {
             let fair = self.pools[claim.pool].mode != Some(Mode::Fifo);
             let used = if fair { Millis::from(share) * dominant(&claim.cost, &self.totals, 1).max(1) } else { 0 };
-            self.queues[claim.pool].push(Reverse((
-                share > 0 || claim.held == 0,
-                used,
-                fair && claim.held <= share,
-                job,
-            )));
+            let (is_spare, is_new) = (share > 0 || claim.held == 0, fair && claim.held <= share);
+            self.queues[claim.pool].push(Reverse(Turn { yields: claim.yields, is_spare, used, is_new, job }));
         }
     }
 
     fn next(&mut self) -> Option<usize> {
         let rank = |pool: usize| {
-            let &Reverse((.., job)) = self.queues[pool].peek()?;
+            let &Reverse(Turn { yields, job, .. }) = self.queues[pool].peek()?;
             let ((workers, used), spec) = (&self.dealt[pool], &self.pools[pool]);
             let (needy, usage) = match spec.min_share.filter(|min_share| workers < min_share) {
                 Some(min_share) => (true, (Millis::from(*workers) << 30) / Millis::from(min_share)),
                 None => (false, dominant(used, &self.totals, spec.weight.unwrap_or(1).max(1))),
             };
-            Some((!needy, usage, self.claims[job].held <= self.allotments[job].share, job))
+            Some((yields, !needy, usage, self.claims[job].held <= self.allotments[job].share, job))
         };
         let (.., job) = (0..self.pools.len()).filter_map(rank).min()?;
         self.queues[self.claims[job].pool].pop();
@@ -212,8 +220,10 @@ mod tests {
     /// Each claim is (pool, demand, held, cost); each answer (share, create, drain), once draining is due.
     fn allot(total: Millis, pools: &[PolicyPoolSpec], claims: &[(usize, u32, u32, Millis)]) -> Vec<(u32, u32, u32)> {
         let free = total - claims.iter().map(|&(_, _, held, cost)| Millis::from(held) * cost).sum::<Millis>();
-        let claims: Vec<Claim> =
-            claims.iter().map(|&(pool, demand, held, cost)| Claim { pool, demand, held, cost: vec![cost] }).collect();
+        let claims: Vec<Claim> = claims
+            .iter()
+            .map(|&(pool, demand, held, cost)| Claim { pool, demand, held, cost: vec![cost], yields: false })
+            .collect();
         let (mut sharer, rooms) = (Sharer::default(), [Room { total, free, freeing: 0 }]);
         assert!(sharer.allot(&rooms, pools, &claims, Time::ZERO).iter().all(|allotment| allotment.drain == 0));
         sharer

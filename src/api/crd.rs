@@ -8,23 +8,28 @@ use super::pool::PolicyPool;
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
-/// Kubernetes knows no unsigned formats, and warns of them at every apply.
-fn use_signed_formats(value: &mut Value) {
+/// Kubernetes warns of unsigned formats at every apply, and shows null as a choice where an enum has it.
+fn suit_kubernetes(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             if fields.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
                 fields.insert("format".into(), "int64".into());
             }
-            fields.values_mut().for_each(use_signed_formats);
+            if let Some(Value::Array(choices)) = fields.get_mut("enum") {
+                choices.retain(|choice| !choice.is_null());
+                // The API server then drops a null, as if the field were unset.
+                fields.remove("nullable");
+            }
+            fields.values_mut().for_each(suit_kubernetes);
         }
-        Value::Array(items) => items.iter_mut().for_each(use_signed_formats),
+        Value::Array(items) => items.iter_mut().for_each(suit_kubernetes),
         _ => {}
     }
 }
 
 fn definition<K: CustomResourceExt>() -> Value {
     let mut crd = json!(K::crd());
-    use_signed_formats(&mut crd);
+    suit_kubernetes(&mut crd);
     if let Some(status) = crd.pointer_mut(&format!("{SCHEMA}/properties/status")) {
         // Flux reads a resource with no status as healthy.
         status["default"] = json!({"observedGeneration": -1});
@@ -42,6 +47,11 @@ pub fn job_spec_schema() -> Value {
 
 /// Both definitions, as a YAML stream.
 pub fn yaml() -> anyhow::Result<String> {
-    Ok([serde_saphyr::to_string(&definition::<PolicyJob>())?, serde_saphyr::to_string(&definition::<PolicyPool>())?]
-        .join("---\n"))
+    let mut pool = definition::<PolicyPool>();
+    if let Some(schema) = pool.pointer_mut(SCHEMA) {
+        // Every field of a pool has a default, so its spec may be left out.
+        schema["properties"]["spec"]["default"] = json!({});
+    }
+    pool.sort_all_objects();
+    Ok([serde_saphyr::to_string(&definition::<PolicyJob>())?, serde_saphyr::to_string(&pool)?].join("---\n"))
 }

@@ -21,6 +21,9 @@ use super::workers::Workers;
 #[kube(printcolumn = r#"{"name": "Stage", "type": "string", "jsonPath": ".status.stage"}"#)]
 #[kube(printcolumn = r#"{"name": "Progress", "type": "string", "jsonPath": ".status.progress"}"#)]
 #[kube(printcolumn = r#"{"name": "Workers", "type": "integer", "jsonPath": ".status.workers.running"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Reason", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].reason"}"#
+)]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -106,10 +109,11 @@ impl PolicyJobSpec {
         self.workers.as_ref().unwrap_or(&Workers::UNSET)
     }
 
-    /// Two hashes: of the fields whose change starts a new run, and of those that shape a worker's pod.
+    /// Two hashes: of the fields whose change starts a new run, and of those whose change gives a failed job another try.
     pub fn hash(&self) -> String {
         let run = fingerprint(&(&self.train, &self.decision, &self.score, &self.output, &self.trigger));
-        format!("{run}-{}", fingerprint(&(&self.workers().resources, &self.workers().template)))
+        let Workers { resources, template, .. } = self.workers();
+        format!("{run}-{}", fingerprint(&(resources, template, self.backoff_limit, self.active_deadline_seconds)))
     }
 }
 

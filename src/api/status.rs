@@ -39,8 +39,10 @@ pub struct PolicyJobStatus {
     pub progress: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<WorkerCounts>,
+    /// When the job first left the queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
+    /// When the job succeeded or failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,
     /// The time that counts toward `activeDeadlineSeconds`.

@@ -44,8 +44,9 @@ pub struct Train {
 #[schemars(extend("maxItems" = limits::BINS - 1))]
 pub struct Boundaries(pub Vec<Boundary>);
 
+// The API server compares whole numbers with a bound as 64-bit integers, so a larger bound would refuse them all.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("minimum" = -3e38, "maximum" = 3e38))]
+#[schemars(extend("minimum" = -9e18, "maximum" = 9e18))]
 pub struct Boundary(pub f64);
 
 fn untyped(_: &mut SchemaGenerator) -> Schema {

@@ -76,6 +76,10 @@ pub fn show(place: &Place) -> Result<(), Failure> {
     lines.extend(record.iter().flat_map(|record| describe(&record.summary)));
     let outline = record.as_ref().and_then(|record| record.outline.as_ref());
     lines.extend(outline.map_or_else(|| vec!["The result that trained it has its rules.".into()], rules));
+    let price = record.as_ref().and_then(|record| record.summary.decision.as_ref()?.shadow_price);
+    if outline.is_some() && price.is_some_and(|price| price > 0.0) {
+        lines.push("These rules ignore the budget, and spend more than it; the scores keep within it.".into());
+    }
     print(lines.join("\n") + "\n")?;
     record.iter().flat_map(|record| &record.warnings).for_each(|warning| note(format_args!("warning: {warning}")));
     Ok(())

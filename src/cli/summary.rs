@@ -60,7 +60,10 @@ fn values(evaluation: &Evaluation) -> Vec<String> {
         format!("{:>width$.digits$} ± {:.digits$}", estimate.value, estimate.standard_error, width = digits + 5)
     };
     let mut rows = vec![("the policy".into(), show(&evaluation.policy))];
-    rows.extend(evaluation.arms.iter().map(|(arm, estimate)| (format!("{} for all", plain(arm)), show(estimate))));
+    let remark = |arm| if evaluation.over_budget.contains(arm) { "  (over budget)" } else { "" };
+    rows.extend(
+        evaluation.arms.iter().map(|(arm, estimate)| (format!("{} for all", plain(arm)), show(estimate) + remark(arm))),
+    );
     let best = &evaluation.over_best_arm;
     let difference =
         format!("{} for all ({:+.digits$} ± {:.digits$})", plain(&best.arm), best.value, best.standard_error);

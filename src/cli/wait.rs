@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use kube::api::{ApiResource, DynamicObject};
+use futures::{FutureExt, Stream, StreamExt};
+use kube::api::{ApiResource, DynamicObject, WatchEvent, WatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 
@@ -18,7 +19,8 @@ const OUTAGE: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The PolicyJob's name
+    /// The PolicyJob's name, alone or as pj/NAME
+    #[arg(value_parser = job_name)]
     name: String,
     /// [default: the kubeconfig's]
     #[arg(short, long)]
@@ -35,6 +37,12 @@ pub struct Arguments {
     /// The kubeconfig's context to use
     #[arg(long)]
     context: Option<String>,
+}
+
+fn job_name(text: &str) -> Result<String, &'static str> {
+    let (kind, name) = text.split_once('/').unwrap_or(("pj", text));
+    let is_job = ["pj", "policyjob", "policyjobs"].contains(&kind.to_lowercase().trim_end_matches(".policyjob.dev"));
+    if is_job { Ok(name.into()) } else { Err("write a PolicyJob's name, alone or as pj/NAME") }
 }
 
 fn span(text: &str) -> Result<Duration, &'static str> {
@@ -57,10 +65,35 @@ async fn connect(arguments: &Arguments) -> anyhow::Result<(Api<DynamicObject>, S
 }
 
 fn describe(status: &PolicyJobStatus) -> String {
-    let Some(phase) = status.phase else { return "the controller has not seen this generation yet".into() };
+    let Some(phase) = status.phase else {
+        return "the controller has not seen this generation yet; if that lasts, check that it is running and watches this namespace".into();
+    };
     let ready = status.condition("Ready").filter(|ready| ready.reason != "Running");
     let detail = ready.map(|ready| ready.message.clone()).or_else(|| status.stage.clone());
     format!("{phase:?}: {}", detail.unwrap_or_default())
+}
+
+/// Takes a job's status, if it is about the current generation, shows any news, and says whether the job has ended.
+fn update(status: &mut PolicyJobStatus, shown: &mut String, job: &DynamicObject) -> bool {
+    let stored = serde_json::from_value::<PolicyJobStatus>(job.data["status"].clone()).ok();
+    *status = stored.filter(|status| status.observed_generation == job.metadata.generation).unwrap_or_default();
+    if !status.is_finished() && std::mem::replace(shown, describe(status)) != *shown {
+        note(&shown);
+    }
+    status.is_finished()
+}
+
+/// The job's states from now on, for a while. Unlike reading it again and again, this sees the last before a deletion.
+async fn changes(api: &Api<DynamicObject>, name: &str) -> impl Stream<Item = DynamicObject> {
+    let params = WatchParams::default().fields(&format!("metadata.name={name}")).timeout(30);
+    let events = futures::stream::iter(api.watch(&params, "").await).flatten();
+    events.scan((), |(), event| {
+        let job = match event {
+            Ok(WatchEvent::Added(job) | WatchEvent::Modified(job)) => Some(job),
+            _ => None,
+        };
+        std::future::ready(job)
+    })
 }
 
 /// Follows the job until its current generation ends, and keeps the newest status in `status`.
@@ -74,25 +107,23 @@ async fn follow(
     loop {
         match (api.get_opt(name).await, answered) {
             (Ok(Some(job)), _) => {
+                let mut states =
+                    std::pin::pin!(futures::stream::iter([job]).chain(changes(api, name).flatten_stream()));
+                while let Some(job) = states.next().await {
+                    if update(status, &mut shown, &job) {
+                        return Ok(());
+                    }
+                }
                 answered = Some(std::time::Instant::now());
-                let stored = serde_json::from_value::<PolicyJobStatus>(job.data["status"].clone()).ok();
-                *status =
-                    stored.filter(|status| status.observed_generation == job.metadata.generation).unwrap_or_default();
             }
             (Ok(None), None) => {
                 return Err(Failure::Usage(anyhow!("there is no PolicyJob {name:?} in namespace {namespace:?}")));
             }
             (Ok(None), Some(_)) => {
-                return Err(Failure::Job(anyhow!("PolicyJob {name:?} was deleted before it was seen to end")));
+                return Err(Failure::Job(anyhow!("PolicyJob {name:?} was deleted before it ended")));
             }
             (Err(_), Some(at)) if at.elapsed() < OUTAGE => {}
             (Err(error), _) => return Err(Failure::Usage(anyhow!("cannot read PolicyJob {name:?}: {error}"))),
-        }
-        if status.is_finished() {
-            return Ok(());
-        }
-        if std::mem::replace(&mut shown, describe(status)) != shown {
-            note(&shown);
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }

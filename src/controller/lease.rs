@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
 use policyjob_worker::lock;
@@ -22,6 +22,7 @@ pub struct Leadership {
     api: Api<Lease>,
     name: String,
     identity: String,
+    owner: OwnerReference,
     valid_until: Mutex<Option<Instant>>,
 }
 
@@ -30,9 +31,9 @@ fn holder(lease: &Lease) -> Option<&str> {
 }
 
 impl Leadership {
-    pub fn new(client: Client, settings: &Settings) -> Self {
+    pub fn new(client: Client, settings: &Settings, owner: OwnerReference) -> Self {
         let api = Api::namespaced(client, &settings.namespace);
-        Self { api, name: settings.name.clone(), identity: settings.pod.clone(), valid_until: Mutex::default() }
+        Self { api, name: settings.name.clone(), identity: settings.pod.clone(), owner, valid_until: Mutex::default() }
     }
 
     /// Whether this replica may write. Check it before every write: the process may have been paused.
@@ -51,6 +52,7 @@ impl Leadership {
         if !is_ours && holder(&lease).is_some() && !is_stale(&lease) {
             return Ok(false);
         }
+        lease.metadata.owner_references = Some(vec![self.owner.clone()]);
         let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(jiff::Timestamp::now())));
         if !is_ours {
             (spec.holder_identity, spec.acquire_time) = (Some(self.identity.clone()), now.clone());

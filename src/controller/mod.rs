@@ -23,12 +23,14 @@ mod secret;
 mod shuffle;
 mod tenant;
 mod tracked;
+mod volumes;
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -101,14 +103,16 @@ struct Operator {
 /// Runs until `stop`, or until this replica loses the lease. It must then exit, since its drivers are out of date.
 pub async fn run(settings: Settings, stop: &CancellationToken) -> Result<()> {
     let client = Client::try_default().await.context("cannot reach the API server")?;
-    let (metrics, leadership) = (Arc::new(Metrics::new()), Arc::new(Leadership::new(client.clone(), &settings)));
+    let owner = daemon_set::owner(&client, &settings).await?;
+    let (metrics, leadership) =
+        (Arc::new(Metrics::new()), Arc::new(Leadership::new(client.clone(), &settings, owner.clone())));
     let http = TcpListener::bind(settings.http).await.context("cannot listen for probes")?;
     let work = async {
         leadership.acquire().await;
         metrics.leader.set(1);
         tokio::select! {
             lost = leadership.keep() => Err(lost),
-            ended = lead(client, settings, leadership.clone(), metrics.clone()) => ended,
+            ended = lead(client, settings, owner, leadership.clone(), metrics.clone()) => ended,
         }
     };
     let ended = tokio::select! {
@@ -120,8 +124,13 @@ pub async fn run(settings: Settings, stop: &CancellationToken) -> Result<()> {
     ended
 }
 
-async fn lead(client: Client, settings: Settings, leadership: Arc<Leadership>, metrics: Arc<Metrics>) -> Result<()> {
-    let owner = daemon_set::owner(&client, &settings).await?;
+async fn lead(
+    client: Client,
+    settings: Settings,
+    owner: OwnerReference,
+    leadership: Arc<Leadership>,
+    metrics: Arc<Metrics>,
+) -> Result<()> {
     let credentials = secret::ensure(&client, &settings, &owner).await.context("cannot keep the operator's Secret")?;
     let (identity, authority) = (watch::Sender::new(credentials.identity()?), credentials.authority()?);
     let (caches, touched) = Caches::start(&client, &settings.watched).await?;

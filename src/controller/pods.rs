@@ -1,18 +1,15 @@
 //! Building a job's worker pod: the operator's defaults, then the job's template, then what must always hold.
 
-use std::path::Path;
-
-use k8s_openapi::api::core::v1::{Pod, PodSpec, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use policyjob_learn::{Invalid, refuse};
-use policyjob_worker::job::Job;
-use policyjob_worker::storage::is_local;
 use serde_json::{Value, json};
 
 use super::Settings;
 use super::command::JobUid;
 use super::merge::{first_dropped, merge};
+use super::volumes::check_references;
 use crate::api::canonical::fingerprint;
 use crate::api::job::PolicyJobSpec;
 use crate::api::workers::CONTAINER;
@@ -97,6 +94,7 @@ pub fn worker(job: &ObjectMeta, spec: &PolicyJobSpec, settings: &Settings, autho
     if let Some(path) = first_dropped(&pod, &json!(template)) {
         refuse!("workers.template{path}: a pod has no such field");
     }
+    template.spec.iter().try_for_each(check_references)?;
     let ObjectMeta { labels, annotations, .. } = template.metadata.unwrap_or_default();
     let mut labels = labels.unwrap_or_default();
     labels.insert(REVISION_LABEL.into(), fingerprint(&pod));
@@ -111,38 +109,6 @@ pub fn worker(job: &ObjectMeta, spec: &PolicyJobSpec, settings: &Settings, autho
         ..ObjectMeta::default()
     };
     Ok(Pod { metadata, spec: template.spec, status: None })
-}
-
-/// Refuses a local path that is not on a volume which all workers share. A result there would die with its pod.
-pub fn check_paths(job: &Job, pod: &PodSpec) -> Result<(), Invalid> {
-    let mounts = pod
-        .containers
-        .iter()
-        .filter(|container| container.name == CONTAINER)
-        .flat_map(|worker| worker.volume_mounts.iter().flatten());
-    let is_shared = |path: &str| {
-        let mount = mounts
-            .clone()
-            .filter(|mount| Path::new(path).starts_with(&mount.mount_path))
-            .max_by_key(|mount| mount.mount_path.len());
-        let volume = mount.and_then(|mount| pod.volumes.iter().flatten().find(|volume| volume.name == mount.name));
-        // These are made anew for each pod, so even their files' versions differ from worker to worker.
-        let kinds = ["emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI"];
-        volume.map(|volume| json!(volume)).is_some_and(|volume| {
-            volume.as_object().is_some_and(|fields| fields.len() > 1)
-                && kinds.iter().all(|kind| volume.get(kind).is_none())
-        })
-    };
-    let mut paths = vec![("output.path", &job.output)];
-    paths.extend(job.train.iter().flat_map(|train| &train.input.paths).map(|path| ("train.input.paths", path)));
-    paths.extend(job.score.iter().flat_map(|score| &score.input.paths).map(|path| ("score.input.paths", path)));
-    paths.extend(job.score.iter().flat_map(|score| &score.policy).map(|path| ("score.policy", path)));
-    match paths.into_iter().find(|(_, path)| is_local(path) && !is_shared(path)) {
-        Some((field, path)) => refuse!(
-            "{field}: {path} is not on a volume that all workers share; mount one in workers.template, or use an object store"
-        ),
-        None => Ok(()),
-    }
 }
 
 #[cfg(test)]
@@ -178,6 +144,16 @@ mod tests {
         let refusal =
             build("spring", json!({"spec": {"containers": [{"name": "worker", "volumeMount": []}]}})).unwrap_err();
         assert_eq!(refusal.0, "workers.template.spec.containers[0].volumeMount: a pod has no such field");
+    }
+
+    #[test]
+    fn a_misnamed_container_or_volume_is_named() {
+        let refusal = |name: &str, volume: &str| {
+            let container = json!({"name": name, "volumeMounts": [{"name": volume, "mountPath": "/data"}]});
+            build("spring", json!({"spec": {"containers": [container], "volumes": [{"name": "data"}]}})).unwrap_err().0
+        };
+        assert!(refusal("main", "data").ends_with("the worker's own container is named \"worker\""));
+        assert!(refusal("worker", "dat").ends_with("no volume \"dat\" to mount\n  did you mean \"data\"?"));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use policyjob_worker::job::Job;
 
 use super::cache::MAX_SPEC_BYTES;
 use super::command::Snapshot;
-use super::pods;
+use super::{pods, volumes};
 use crate::api::check;
 use crate::api::job::PolicyJobSpec;
 
@@ -23,7 +23,7 @@ pub struct Prepared {
 pub fn prepare(object: &DynamicObject, spec: PolicyJobSpec, seen: &Snapshot) -> Result<Prepared, Invalid> {
     let work = crate::plan::job(&spec, None, &seen.settings.tuning)?;
     let pod = pods::worker(&object.metadata, &spec, seen.settings, seen.authority)?;
-    pod.spec.iter().try_for_each(|pod| pods::check_paths(&work, pod))?;
+    pod.spec.iter().try_for_each(|pod| volumes::check_paths(&work, pod))?;
     Ok(Prepared { spec, work: Arc::new(work), pod: Arc::new(pod) })
 }
 

@@ -25,6 +25,8 @@ const ADMISSION_LIFETIME: Time = Time::from_secs(60);
 
 /// How long an error from the API server may last before the job shows it and gives up its share.
 const PASSING: Time = Time::from_secs(30);
+/// How long a job may hold quota with pods that cannot start, while others wait for it.
+const OBSTRUCTION: Time = Time::from_secs(30);
 /// The most pods that a job gets at one look, so that it does not hold up the others.
 const MAX_CREATES: u32 = 20;
 
@@ -44,6 +46,8 @@ pub struct Run {
     refusal: Option<(Time, Refusal)>,
     refused_since: Option<Time>,
     stuck_since: Option<Time>,
+    /// Why its pods did not start, and since when. It outlasts those pods, until a worker connects.
+    obstructed: Option<(Time, Cause)>,
 }
 
 /// What the namespace has for a job.
@@ -71,12 +75,13 @@ impl Run {
             refusal: None,
             refused_since: None,
             stuck_since: None,
+            obstructed: None,
         }
     }
 
     pub fn revise(&mut self, prepared: Prepared) {
         if prepared.pod != self.prepared.pod {
-            (self.admitted, self.refusal, self.stuck_since) = (None, None, None);
+            (self.admitted, self.refusal, self.stuck_since, self.obstructed) = (None, None, None, None);
         }
         (self.bounds, self.prepared) = (Bounds::of(prepared.spec.workers()), prepared);
     }
@@ -122,6 +127,11 @@ impl Run {
         }
     }
 
+    /// Whether the job has had only pods that cannot start, for so long that others should go first.
+    pub fn yields(&self, now: Time) -> bool {
+        self.obstructed.as_ref().is_some_and(|(since, _)| now - *since >= OBSTRUCTION)
+    }
+
     /// Takes in what the driver and the pods say, and returns the job's last state if it has ended.
     pub fn observe(
         &mut self,
@@ -137,6 +147,11 @@ impl Run {
         }
         self.updated = seen.now;
         self.muster = fleet.muster(&self.prepared.pod, &self.view.workers, seen, commands);
+        if !self.view.workers.is_empty() {
+            self.obstructed = None;
+        } else if let Some(cause) = &self.muster.trouble {
+            self.obstructed = Some((self.obstructed.take().map_or(seen.now, |(since, _)| since), cause.clone()));
+        }
         for loss in &self.muster.losses {
             ledger.status.warn(&loss.message);
             commands.push(ledger.announce(true, loss.clone()));
@@ -157,7 +172,7 @@ impl Run {
         self.ramp.observe(&self.bounds, &load, seen.now);
         if self.target() != before {
             let message =
-                format!("the target goes from {before} to {} workers, for {} tasks", self.target(), view.unfinished);
+                format!("the target goes from {before} to {} workers, for {} task(s)", self.target(), view.unfinished);
             commands.push(ledger.announce(
                 false,
                 Cause::new(if self.target() > before { "TargetRaised" } else { "TargetLowered" }, message),
@@ -269,27 +284,26 @@ impl Run {
                 creates.min(MAX_CREATES) as usize,
             ));
         }
+        self.state(quota)
+    }
+
+    /// `quota` says why the job has fewer workers than it asks for.
+    fn state(&self, quota: Option<Cause>) -> State {
         let is_running = self.muster.members.iter().any(|member| member.running);
-        let obstacle = self
-            .view
-            .obstacle
-            .as_ref()
-            .filter(|_| is_running)
-            .map(|obstacle| Cause::new("WaitingForShuffle", obstacle));
+        let obstacle =
+            self.view.obstacle.as_ref().filter(|_| is_running).map(|cause| Cause::new("WaitingForShuffle", cause));
         let shortage = self.view.shortage.map(|shortage| {
             Cause::new("CacheTooSmall", format!("{shortage}; raise workers.max or the memory in workers.resources"))
         });
-        let trouble = self.forbidden().or(self.muster.trouble.as_ref()).cloned().or(obstacle).or(shortage);
+        // A job that gave up its room still has its own trouble to be mended.
+        let earlier = self.obstructed.as_ref().filter(|_| self.held() == 0).map(|(_, cause)| cause);
+        let trouble = self.forbidden().or(self.muster.trouble.as_ref()).or(earlier).cloned().or(obstacle).or(shortage);
         let (phase, cause) = match &quota {
             _ if is_running => (Phase::Running, Cause::new("Running", "workers are running the job")),
             Some(quota) if self.held() == 0 => (Phase::Queued, quota.clone()),
             _ => (Phase::Pending, Cause::new("Starting", "workers are starting")),
         };
-        State::Active {
-            phase,
-            cause: trouble.unwrap_or(cause),
-            stalled: !is_running && self.forbidden().is_some(),
-            quota,
-        }
+        let stalled = !is_running && self.forbidden().is_some();
+        State::Active { phase, cause: trouble.unwrap_or(cause), stalled, quota }
     }
 }

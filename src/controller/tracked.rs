@@ -38,7 +38,7 @@ impl Tracked {
 
     /// Acts on a new generation of the spec.
     ///
-    /// A change to the computation or the trigger starts a new run, and so does a change to a failed job's pods.
+    /// A change to the computation or the trigger starts a new run, and so does a change to a failed job's pods or limits.
     /// Any other change applies in place.
     pub fn observe(&mut self, object: &DynamicObject, seen: &Snapshot, commands: &mut Vec<Command>) {
         self.ledger.job.resource_version.clone_from(&object.metadata.resource_version);

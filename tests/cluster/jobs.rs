@@ -7,7 +7,7 @@ use crate::harness::{
 };
 use crate::support::mistakes::{bad_inputs, bad_specs};
 use crate::support::table::Table;
-use crate::support::{Lab, eventually, manifest, repository, spec, with};
+use crate::support::{Lab, eventually, manifest, repository, shipped, spec, with};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -17,6 +17,27 @@ fn the_specs_that_run_refuses_are_refused_at_apply() {
         let output = try_kubectl(&["-n", &tenant.name, "apply", "-f", "-"], &manifest("bad", &spec));
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && errors.contains(word), "{word}: {errors}");
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn the_api_server_takes_the_docs_and_examples_and_each_number_at_its_bounds() {
+    let tenant = Tenant::new("docs");
+    let bare_pool = "apiVersion: policyjob.dev/v1\nkind: PolicyPool\nmetadata: {name: bare}".to_owned();
+    let extremes = json!({
+    "train": {"boundaries": {"x": [-9_000_000_000_000_000_000i64, 0, 0.5, 9e18]}, "holdout": 0, "learner": {"rowShare": 1, "seed": u32::MAX}},
+    "decision": {"outcomeValue": 1e15, "costs": {"a": 0, "b": 1e15}, "budget": 1e18},
+    "output": {"path": "/data/out"},
+    });
+    let unset = manifest(
+        "unset",
+        &json!({"score": {"input": {"paths": ["/in"], "format": null}, "policy": "/p"}, "output": {"path": "/out"}}),
+    );
+    for text in
+        shipped::manifests().into_iter().chain([bare_pool, unset, manifest("extremes", &with(spec("/in"), extremes))])
+    {
+        succeeded(try_kubectl(&["-n", &tenant.name, "apply", "--dry-run=server", "-f", "-"], &text));
     }
 }
 
@@ -109,6 +130,7 @@ fn a_pod_that_cannot_run_shows_its_cause_in_the_status() {
     );
 
     assert!(tenant.await_reason("huge", "Unschedulable").contains("Insufficient cpu"));
+    assert!(tenant.kubectl(&["get", "pj", "huge", "-o", "wide"]).contains("Unschedulable"));
     assert!(tenant.await_reason("pull", "ImagePullFailed").contains("localhost/absent:1"));
     assert!(tenant.wait("never").failure().contains("cannot pull the image localhost/absent:1"));
     assert!(

@@ -69,5 +69,7 @@ fn a_job_fails_at_its_deadline_and_is_deleted_after_its_time_to_live() {
     assert!(tenant.wait("job").failure().contains("longer than activeDeadlineSeconds, 6"));
     tenant.await_no_pods();
     tenant.patch("job", json!({"ttlSecondsAfterFinished": 5}));
-    eventually("the job to be deleted", 60, || items(get(&tenant.name, &["pj"])).is_empty().then_some(()));
+    tenant.apply("brief", with(tenant.job(2), json!({"ttlSecondsAfterFinished": 0})));
+    tenant.wait("pj/brief").result();
+    eventually("the jobs to be deleted", 60, || items(get(&tenant.name, &["pj"])).is_empty().then_some(()));
 }

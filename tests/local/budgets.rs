@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::table::Table;
-use crate::support::{Lab, Outcome, spec, with};
+use crate::support::{BINARY, Lab, Outcome, spec, with};
 
 /// Trains a policy in which the offer adds x, for x from 1 to 4, and costs 0.15.
 fn trained(lab: &Lab, changes: Value) -> Outcome {
@@ -54,7 +54,14 @@ fn the_money_goes_to_the_best_rows_and_is_never_inherited() {
     // All of the 4s and half of the 3s, less their cost. Giving everyone the offer is out of reach.
     let evaluation = &policy.result()["evaluation"];
     crate::evaluation::assert_near(&evaluation["policy"], 3.85 / 4.0 + 2.85 / 8.0, 0.05);
-    assert_eq!(evaluation["overBestArm"]["arm"], "none");
+    assert_eq!([&evaluation["overBestArm"]["arm"], &evaluation["overBudget"]], [&json!("none"), &json!(["offer"])]);
+    let shown = std::process::Command::new(BINARY).arg("show").arg(policy.folder()).output().unwrap().stdout;
+    let (shown, report) =
+        (String::from_utf8(shown).unwrap(), std::fs::read_to_string(policy.folder().join("report.html")).unwrap());
+    assert!(
+        shown.contains("These rules ignore the budget")
+            && [shown, report].iter().all(|text| text.contains("(over budget)"))
+    );
     assert_eq!(policy.result()["policySignature"], trained(&lab, json!({})).result()["policySignature"]);
 
     let exact = trained(&lab, json!({"decision": {"budget": 1200}}));

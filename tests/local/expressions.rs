@@ -80,6 +80,8 @@ fn what_cannot_be_computed_alike_everywhere_is_refused_with_its_cause() {
         ("current_date", "current_date() cannot be used"),
         ("sum(n)", "sum() cannot be used"),
         ("(SELECT 1)", "a subquery cannot be used"),
+        ("n >> AND 3", "found: 3 at Line: 1, Column: 10\n  in: n >> AND 3"),
+        ("n + length(\"pro\")", "put it in single quotes"),
         ("n +", "this is not SQL that can be read"),
         ("n; DROP TABLE x", "this is not SQL that can be read"),
         ("ln(n, 2)", "ln() does not take 2 argument(s)"),

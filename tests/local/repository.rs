@@ -5,7 +5,7 @@ use std::process::Command;
 use policyjob::api::pool::PolicyPoolSpec;
 use policyjob::api::{check, yaml};
 
-use crate::support::{BINARY, Lab, repository};
+use crate::support::{BINARY, Lab, repository, shipped};
 
 #[test]
 fn the_checked_in_crds_are_the_generated_ones() {
@@ -33,25 +33,15 @@ fn the_coupon_example_prints_a_summary_and_finds_what_was_planted() {
 
 #[test]
 fn every_job_in_the_examples_and_the_docs_is_valid() {
-    let read = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap();
-    let examples = ["hillstrom.yaml", "gitops/marketing/job.yaml", "gitops/pharmacy/job.yaml"]
-        .map(|name| read(repository("examples").join(name)));
-    let pages = std::fs::read_dir(repository("docs"))
-        .unwrap()
-        .map(|page| page.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
-        .chain([repository("README.md")])
-        .map(read);
-    let blocks = pages.flat_map(|page| {
-        page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap().to_owned()).collect::<Vec<_>>()
-    });
-    for text in blocks.chain(examples) {
+    for text in shipped::manifests() {
         let documents = yaml::documents(&text).unwrap();
         match documents[0]["kind"].as_str() {
             Some("PolicyPool") => {
                 let pool: PolicyPoolSpec = serde_json::from_value(documents[0]["spec"].clone()).unwrap();
                 assert_eq!(serde_json::to_value(pool).unwrap(), documents[0]["spec"]);
             }
+            // The cluster tests give every block to the API server.
+            Some("Namespace") => {}
             _ => assert_eq!(check::job(documents).err(), None, "{text}"),
         }
     }

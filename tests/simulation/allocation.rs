@@ -88,6 +88,7 @@ impl Namespace {
             demand: job.ramp.target(),
             held: job.workers.len() as u32,
             cost: job.cost.into(),
+            yields: false,
         };
         let claims: Vec<Claim> = self.jobs.iter().map(claim).collect();
         let allotments = self.sharer.allot(&self.rooms(), &self.pools, &claims, Time::from_secs(self.now));

@@ -5,6 +5,7 @@
 
 pub mod mistakes;
 pub mod reading;
+pub mod shipped;
 pub mod table;
 
 use std::path::{Path, PathBuf};

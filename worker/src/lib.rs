@@ -2,6 +2,10 @@
 //!
 //! A driver cuts a [`job::Job`] into [`task::Task`]s. A [`tasks::Executor`] runs each on one thread, reading input
 //! and writing results through object stores, and passing blocks to other tasks through the [`shuffle`] service.
+//!
+//! These items serve the `policyjob` command and its tests. They are not a stable interface; the command is.
+
+#![doc(hidden)]
 
 mod cache;
 pub mod client;

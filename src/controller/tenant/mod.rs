@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use policyjob_learn::phrase::{list, quote};
 
 use super::command::{Command, JobUid, Snapshot};
 use super::fleet::Fleet;
@@ -14,7 +15,7 @@ use crate::Time;
 use crate::allocation::quota::{Limit, charges, limits};
 use crate::allocation::share::{Claim, Room, Sharer};
 use crate::api::pool::{self, PolicyPoolSpec, PolicyPoolStatus};
-use crate::api::status::{Cause, Phase};
+use crate::api::status::{Cause, Phase, State};
 
 /// How often an active namespace is looked at, when nothing in it changes.
 const TICK: Time = Time::from_millis(250);
@@ -63,7 +64,7 @@ impl Tenant {
                     seen,
                     commands,
                 ) {
-                    Some(ending) => job.finish(ending, seen, commands),
+                    Some(ending) => job.finish(with_way_out(ending), seen, commands),
                     None => run.release_idle(&mut self.fleet, &job.ledger, seen, commands),
                 }
             }
@@ -160,17 +161,23 @@ impl Tenant {
     }
 }
 
+/// Applying a failed job again changes nothing, which surprises whoever has just mended its files.
+fn with_way_out(ending: State) -> State {
+    match ending {
+        State::Failed(Cause { reason, message }) => {
+            State::Failed(Cause { reason, message: message + "\n  to run the job again as it is, change spec.trigger" })
+        }
+        other => other,
+    }
+}
+
 /// A job's claim, or why it has none and whether someone must act on that.
 fn claim(run: &Run, pools: &[String], limits: &[Limit], seen: &Snapshot) -> Result<Claim, (Cause, bool)> {
     let name = run.prepared.spec.pool();
     let Some(pool) = pools.iter().position(|pool| pool == name) else {
-        return Err((
-            Cause::new(
-                "PoolNotFound",
-                format!("there is no PolicyPool {name:?} in this namespace; the job waits for it"),
-            ),
-            false,
-        ));
+        let known = list(pools.iter().map(|pool| quote(pool)));
+        let message = format!("the job waits for a PolicyPool {name:?}; this namespace has {known}");
+        return Err((Cause::new("PoolNotFound", message), false));
     };
     let cost = charges(limits, &run.expected_pod(seen), false);
     match limits.iter().zip(&cost).find(|(limit, cost)| **cost > limit.hard && run.held() == 0) {
@@ -182,7 +189,7 @@ fn claim(run: &Run, pools: &[String], limits: &[Limit], seen: &Snapshot) -> Resu
             );
             Err((Cause::new("ExceedsQuota", message), true))
         }
-        _ => Ok(Claim { pool, demand: run.demand(), held: run.held(), cost }),
+        _ => Ok(Claim { pool, demand: run.demand(), held: run.held(), cost, yields: run.yields(seen.now) }),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Objects go in and commands come out, with no cluster.
 
 use clap::Parser;
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, from_value, json};
 
 use super::*;
@@ -25,13 +26,15 @@ pub fn spec(changes: Value) -> Value {
     spec
 }
 
-/// A namespace whose cache never shows the pods that are created.
+/// A namespace whose cache does not show the pods that are created, unless a test has it do so.
 #[derive(Default)]
 struct Bench {
     tenant: Tenant,
     jobs: Vec<Value>,
     quota: Option<Value>,
     created: usize,
+    /// Those that it does show.
+    pods: Vec<Arc<Pod>>,
 }
 
 impl Bench {
@@ -48,7 +51,7 @@ impl Bench {
             authority: "CA",
             jobs: from_value(json!(self.jobs)).unwrap(),
             pools: Vec::new(),
-            pods: Vec::new(),
+            pods: self.pods.clone(),
             quotas: self
                 .quota
                 .iter()
@@ -184,4 +187,35 @@ fn an_api_error_that_does_not_pass_is_shown() {
         bench.decide(second);
         assert_eq!(bench.state("a").1, reason);
     }
+}
+
+#[test]
+fn a_job_whose_pod_cannot_start_gives_its_room_to_one_that_waits() {
+    let mut bench = Bench { quota: Some(json!({"pods": "1"})), ..Bench::default() };
+    bench.apply("broken", 1, json!({}));
+    bench.decide_and_create(0);
+    bench.apply("good", 1, json!({}));
+    bench.decide(1);
+    let mut pod = Pod::clone(&bench.tenant.fleet.pods[0]);
+    pod.status = from_value(json!({"conditions": [{"type": "PodScheduled", "status": "False"}]})).unwrap();
+    bench.pods.push(Arc::new(pod));
+    let mut deletes = |second| bench.decide(second).iter().any(|command| matches!(command, Command::DeletePod { .. }));
+    assert_eq!((2..100).find(|&second| deletes(second)), Some(35));
+    bench.pods.clear();
+    bench.decide_and_create(36);
+    assert_eq!(
+        [bench.state("broken"), bench.state("good")],
+        [(Phase::Queued, "Unschedulable"), (Phase::Pending, "Starting")]
+    );
+}
+
+#[test]
+fn a_later_deadline_gives_a_failed_job_another_try() {
+    let mut bench = Bench::default();
+    bench.apply("a", 1, json!({"activeDeadlineSeconds": 1}));
+    (0..2).for_each(|second| bench.decide_and_create(second));
+    assert!(bench.status("a").holds("Failed").unwrap().message.ends_with("change spec.trigger"));
+    bench.apply("a", 2, json!({"activeDeadlineSeconds": 100}));
+    bench.decide(2);
+    assert_eq!(bench.state("a").0, Phase::Pending);
 }

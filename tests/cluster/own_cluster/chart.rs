@@ -92,7 +92,9 @@ fn an_upgrade_keeps_a_running_job_and_an_uninstall_keeps_jobs_and_results() {
     );
 
     succeeded(helm(&["uninstall", "policyjob", "--wait"]));
-    eventually("the operator to go", 120, || items(get(SYSTEM, &["daemonsets,pods,secrets"])).is_empty().then_some(()));
+    eventually("the operator to go", 120, || {
+        items(get(SYSTEM, &["daemonsets,pods,secrets,leases"])).is_empty().then_some(())
+    });
     let phase = tenant.status("job")["phase"].clone();
     succeeded(with_chart("install", &[&values, "--wait"]));
     await_operator();

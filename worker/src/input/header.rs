@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::lookup::Lookup;
 use crate::failure::{Failure, Result};
 
+/// Ends the name under which scoring derives a policy's feature, since the file may have a column of the bare name.
+pub const INHERITED: &str = " (of the policy)";
+
 /// The one type in which a column of several files is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Widened {
@@ -79,7 +82,8 @@ impl Header {
 
     /// Says that there is no such column, and which there are.
     pub fn unknown(&self, field: &str, name: &str) -> Failure {
-        let names = || self.names.iter().chain(&self.derived).map(String::as_str);
+        let names =
+            || self.names.iter().chain(&self.derived).map(String::as_str).filter(|name| !name.ends_with(INHERITED));
         let hint = match name {
             "true" | "false" => {
                 "\n  YAML reads y, n, yes, no, on and off as true or false; put such a name in quotes".into()

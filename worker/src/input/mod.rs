@@ -32,7 +32,7 @@ pub use self::batch::Batch;
 pub use self::columns::{Decoded, Expected};
 pub use self::files::find;
 use self::format::Format;
-pub use self::header::{Header, Widened};
+pub use self::header::{Header, INHERITED, Widened};
 use self::settings::Csv;
 pub use self::source::{MAX_SPLITS, Source};
 use self::spelling::Spelling;

@@ -7,6 +7,7 @@ use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Ident, visit_expressi
 use datafusion_sql::sqlparser::dialect::GenericDialect;
 use datafusion_sql::sqlparser::parser::Parser;
 use datafusion_sql::sqlparser::tokenizer::{Token, Tokenizer};
+use policyjob_learn::phrase::shorten;
 use policyjob_learn::text::fold;
 use policyjob_learn::{Invalid, refuse};
 
@@ -17,8 +18,9 @@ const MAX_TERMS: usize = 1000;
 /// How many derived columns may stand on one another.
 const MAX_CHAIN: usize = 32;
 
-fn invalid(error: impl std::fmt::Display) -> Invalid {
-    Invalid(error.to_string().replace("sql parser error: ", "this is not SQL that can be read: "))
+fn unreadable(sql: &str, error: impl std::fmt::Display) -> Invalid {
+    let cause = error.to_string().replace("sql parser error: ", "");
+    Invalid(format!("this is not SQL that can be read: {cause}\n  in: {}", shorten(sql, 200)))
 }
 
 fn check(expression: &Expr) -> Result<(), Invalid> {
@@ -31,19 +33,20 @@ fn check(expression: &Expr) -> Result<(), Invalid> {
 }
 
 pub fn parse(sql: &str) -> Result<Expr, Invalid> {
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(invalid)?;
+    let tokens =
+        Tokenizer::new(&GenericDialect, sql).tokenize_with_location().map_err(|error| unreadable(sql, error))?;
     let free = |token: &&Token| {
         matches!(
             token,
             Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) | Token::RParen
         )
     };
-    if tokens.len() - tokens.iter().filter(free).count() > MAX_TERMS {
+    if tokens.len() - tokens.iter().map(|token| &token.token).filter(free).count() > MAX_TERMS {
         refuse!("it has more than {MAX_TERMS} names and operators, with those of the derived columns in it");
     }
-    let mut parser = Parser::new(&GenericDialect).with_recursion_limit(200).with_tokens(tokens);
-    let expression = parser.parse_expr().map_err(invalid)?;
-    parser.expect_token(&Token::EOF).map_err(invalid)?;
+    let mut parser = Parser::new(&GenericDialect).with_recursion_limit(200).with_tokens_with_locations(tokens);
+    let expression = parser.parse_expr().map_err(|error| unreadable(sql, error))?;
+    parser.expect_token(&Token::EOF).map_err(|error| unreadable(sql, error))?;
     match visit_expressions(&expression, |part| check(part).map_or_else(ControlFlow::Break, ControlFlow::Continue)) {
         ControlFlow::Break(cause) => Err(cause),
         ControlFlow::Continue(()) => Ok(expression),

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
 
 use super::is_local;
 use crate::failure::Failure;
@@ -20,6 +21,12 @@ pub fn failure(action: &str, address: &str, error: &(dyn Error + 'static)) -> Fa
         }
         (_, Some(io)) if matches!(io.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
             lasting(&"the disk is full")
+        }
+        (_, Some(io))
+            if io.kind() == ErrorKind::PermissionDenied
+                && let Ok(own) = std::fs::metadata("/proc/self") =>
+        {
+            lasting(&format_args!("permission denied to user {}, as whom the job runs", own.uid()))
         }
         (_, Some(io)) if is_local(address) && io.kind() != ErrorKind::NotFound && !may_pass(io) => lasting(io),
         (Some(NotFound { .. }), _) if !is_local(address) => lasting(&"the bucket or object does not exist"),

@@ -26,9 +26,9 @@ pub struct References {
     pub contract: Option<Contract>,
 }
 
-/// The column in which a scored row has a feature that the policy derives. The file may have one of the bare name.
+/// The column in which a scored row has a feature that the policy derives.
 fn derived_column(feature: &str) -> String {
-    format!("{feature} (of the policy)")
+    format!("{feature}{}", input::INHERITED)
 }
 
 /// The derivations that scoring repeats, unless the job's own input has the same.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow_array::{ArrayRef, StringArray};
+use policyjob_learn::refuse;
 use serde::{Deserialize, Serialize};
 
 use super::files::partitions;
@@ -87,7 +88,12 @@ impl Source {
                 Step::Derive(name, _) => format!("{}.derive, {name:?}", self.plan.field),
                 _ => format!("{}.where", self.plan.field),
             };
-            step.columns().iter().try_for_each(|name| header.require_stored(&field, name))
+            step.columns().iter().try_for_each(|name| match header.require_stored(&field, name) {
+                Err(Failure::Invalid(cause)) if header.resolve(name).is_none() => {
+                    refuse!("{cause}\n  if it is text, put it in single quotes")
+                }
+                checked => checked,
+            })
         })
     }
 

@@ -44,7 +44,8 @@ fn values(policy: &Policy, evaluation: &Evaluation) -> Value {
     let axis = Axis::over(all.iter().flat_map(|&(_, estimate)| interval(estimate)));
     let row = |&(arm, estimate): &(Option<&String>, Estimate)| {
         let (places, colour) = (interval(estimate).map(|value| axis.place(value)), arm.map(|arm| colour(policy, arm)));
-        json!({"arm": arm, "colour": colour, "figures": figures(estimate), "places": places})
+        let over_budget = arm.is_some_and(|arm| evaluation.over_budget.contains(arm));
+        json!({"arm": arm, "over_budget": over_budget, "colour": colour, "figures": figures(estimate), "places": places})
     };
     let over = &evaluation.over_best_arm;
     json!({
