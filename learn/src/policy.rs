@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::budget::Ladder;
 use crate::contract::{Contract, Feature};
 use crate::decision::{Decision, Prices};
+use crate::ladder::Ladder;
 use crate::score::Scorer;
 use crate::signature::Signer;
 use crate::tree::Tree;

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use crate::arms::ArmId;
-use crate::budget::Ladder;
 use crate::contract::{Binning, Contract, Feature, Values};
+use crate::ladder::Ladder;
 use crate::policy::Policy;
 use crate::scale::Sizes;
 use crate::split::{Cut, Side, Split};

@@ -60,7 +60,7 @@ impl Trainer<'_> {
             let layout = &self.layout.for_booster(self.dimensions, booster);
             let grower =
                 Grower { link: self.link, learner: &booster.learner, layout, gathers: self.gathers, booster: Some(id) };
-            boost::fit(&grower, id, booster).await
+            boost::fit(&grower, id, booster, self.found.begun_boosters.get(&id).map_or(&[], Vec::as_slice)).await
         };
         let ids = method.ids(|target: Target| method.basis(target) == basis);
         let boosters: Vec<_> = ids.into_iter().map(|id| one(id).boxed()).collect();

@@ -48,7 +48,11 @@ fn busy_pools_settle_at_their_weights() {
     tenant.pool("light", json!({"weight": 1}));
     tenant.apply("first", with(tenant.endless_job(), json!({"pool": "light"})));
     tenant.apply("second", with(tenant.endless_job(), json!({"pool": "heavy"})));
-    assert!(tenant.await_reason("second", "PoolNotFound").contains("no PolicyPool \"heavy\""));
+    assert!(
+        tenant
+            .await_reason("second", "PoolNotFound")
+            .ends_with("PolicyPool \"heavy\"; this namespace has \"light\", \"default\"")
+    );
     tenant.await_running("first", 4);
 
     tenant.pool("heavy", json!({"weight": 3}));

@@ -20,7 +20,10 @@ fn value(lab: &Lab, sql: &str) -> String {
         match read(&Input { derive, ..input(lab.write("data", content)) }, &["value"], true) {
             Ok((table, _)) => table.rows[0][0].clone(),
             Err(failure) => {
-                failure.to_string().lines().next().unwrap().replace("line 2", "row 1").replace("line 1", "row 1")
+                // The list of a file's columns differs between formats.
+                let message = failure.to_string();
+                let lines: Vec<&str> = message.lines().filter(|line| !line.contains("the columns are")).collect();
+                lines.join("\n").replace("line 2", "row 1").replace("line 1", "row 1")
             }
         }
     });

@@ -8,6 +8,7 @@ use policyjob::driver::Event;
 use policyjob::plan::layout::Tuning;
 use policyjob_worker::failure::Failure;
 use policyjob_worker::output::record::Summary;
+use policyjob_worker::task::{Assignment, Task};
 use rand::Rng;
 use rand::seq::IteratorRandom;
 use serde_json::json;
@@ -121,4 +122,29 @@ fn every_schedule_of_faults_gives_the_same_bits() {
     }
     println!("{schedules} schedules: {struck:?}");
     assert_eq!(struck.len(), 9, "a kind of fault never struck");
+}
+
+#[test]
+fn a_half_fitted_model_goes_on_from_its_last_saved_round() {
+    let lab = Lab::new();
+    let job = with(
+        spec(lab.write("data.csv", Table::experiment(900, 3).csv())),
+        json!({"train": {"learner": {"kind": "Boosted", "maxDepth": 1, "minLeafRows": 10}}}),
+    );
+    let (mut world, mut before) = (World::new(&lab, &job, TUNING, 0), None);
+    let saves = |(_, assignment): &(_, Assignment)| matches!(&*assignment.task, Task::Save { booster: 1, history, .. } if history.segments == 1);
+    world.add_worker(0);
+    let outcome = world.run(|world| {
+        if before.is_none() && world.assigned.iter().rev().skip(1).any(saves) {
+            before = Some(world.assigned.len());
+            world.restart_driver();
+            world.add_worker(0);
+        }
+    });
+    let first_round = world.assigned[before.unwrap()..].iter().find_map(|(_, assignment)| match &*assignment.task {
+        Task::Count { wave, history, .. } => Some((wave.booster, history.rounds())),
+        _ => None,
+    });
+    assert_eq!(first_round, Some((Some(1), 32)));
+    assert_eq!(outcome.unwrap().summary.policy_signature, lab.run(&job).result()["policySignature"]);
 }

@@ -3,6 +3,7 @@
 //! A task is a pure function of the job, the pinned inputs and its blocks, so it can be repeated, moved or run twice.
 //! No report holds rows or histograms.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -64,8 +65,8 @@ pub enum Task {
     /// Merges one reducer's histograms from each of `blocks` `Count`s and searches them. Any further inputs are the
     /// `Search`es that kept the parents' histograms.
     Search { wave: Arc<Wave>, reducer: u32, blocks: u32 },
-    /// Saves a booster's recent rounds as its next segment.
-    Save { booster: u16, history: History },
+    /// Saves a booster's recent rounds, and the loss before each, as its next segment.
+    Save { booster: u16, history: History, losses: Vec<Loss> },
     /// Saves a booster's first `rounds` as its model.
     Keep { booster: u16, history: History, rounds: u32, gain: f64 },
     /// Counts one `Gather`'s rows into histograms of every feature, for each bin of `root`.
@@ -199,6 +200,8 @@ pub struct Inspection {
     pub dimensions: Option<Dimensions>,
     pub saved_trees: Vec<u32>,
     pub saved_boosters: Vec<u16>,
+    /// For each booster that is half fitted, the loss before each round of its saved segments.
+    pub begun_boosters: BTreeMap<u16, Vec<Loss>>,
     pub assembled: bool,
     pub allocated: bool,
     pub evaluated: bool,

@@ -1,8 +1,9 @@
 //! Narrowing histograms of upgrades, against sorting them all.
 
 use policyjob_learn::arms::ArmId;
-use policyjob_learn::budget::{Bids, Ladder, Money, Narrowed, Offers, Window};
+use policyjob_learn::budget::{Bids, Money, Narrowed, Offers, Window};
 use policyjob_learn::decision::{Decision, Goal};
+use policyjob_learn::ladder::Ladder;
 use proptest::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

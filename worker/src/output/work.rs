@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
+use policyjob_learn::boost::{Loss, Round};
 use policyjob_learn::contract::Contract;
 use policyjob_learn::labels::Basis;
 use policyjob_learn::outline::Outline;
@@ -30,7 +31,7 @@ pub enum Name {
     Footing(Basis),
     /// A [`HeldOut`].
     HeldOut,
-    /// Some rounds of a booster.
+    /// A booster's [`Segment`], by its number.
     Segment(u16, u32),
     /// A booster's model.
     Model(u16),
@@ -116,6 +117,13 @@ impl Experiment {
             bins: self.contract.features.iter().map(|feature| feature.bins() as u16).max().unwrap_or(0),
         }
     }
+}
+
+/// Some rounds of a booster, and the loss before each.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub rounds: Vec<Round>,
+    pub losses: Vec<Loss>,
 }
 
 /// Each arm's rows in the holdout, and its share of the weight there.

@@ -2,13 +2,13 @@
 
 use std::sync::Mutex;
 
-use policyjob_learn::boost::{Model, Round, State};
+use policyjob_learn::boost::{Loss, Model, Round, State};
 
 use super::kept::Part;
 use super::{Context, Made};
 use crate::failure::Result;
 use crate::lock;
-use crate::output::work::Name;
+use crate::output::work::{Name, Segment};
 use crate::task::{History, Output};
 use crate::threads::overlapped;
 
@@ -16,14 +16,16 @@ use crate::threads::overlapped;
 fn rounds_from(context: &Context, booster: u16, history: &History, first: u32) -> Result<Vec<Round>> {
     let (work, start) = (context.work(), (first / History::SEGMENT).min(history.segments));
     let segments: Vec<u32> = (start..history.segments).collect();
-    let saved = overlapped(&segments, |&segment| work.load::<Vec<Round>>(Name::Segment(booster, segment)))?;
-    let (saved, skip) = (saved.into_iter().flatten(), (first - start * History::SEGMENT) as usize);
+    let saved = overlapped(&segments, |&segment| work.load::<Segment>(Name::Segment(booster, segment)))?;
+    let (saved, skip) =
+        (saved.into_iter().flat_map(|segment| segment.rounds), (first - start * History::SEGMENT) as usize);
     let recent = history.recent.iter().skip(first.saturating_sub(history.segments * History::SEGMENT) as usize);
     Ok(saved.skip(skip).chain(recent.map(|round| Round::clone(round))).collect())
 }
 
-pub fn save(context: &Context, booster: u16, history: &History) -> Result<Made> {
-    context.work().save(Name::Segment(booster, history.segments), &history.recent)?;
+pub fn save(context: &Context, booster: u16, history: &History, losses: &[Loss]) -> Result<Made> {
+    let rounds = history.recent.iter().map(|round| Round::clone(round)).collect();
+    context.work().save(Name::Segment(booster, history.segments), &Segment { rounds, losses: losses.into() })?;
     Ok(Output::Done.into())
 }
 

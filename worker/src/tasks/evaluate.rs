@@ -1,7 +1,7 @@
 //! Evaluate: apply the policy to the holdout, and say what it is worth.
 
 use policyjob_learn::boost::Predictor;
-use policyjob_learn::evaluation::{Evaluator, Holdout, Totals};
+use policyjob_learn::evaluator::{Evaluator, Holdout, Totals};
 use policyjob_learn::labels::{Basis, Labels};
 use policyjob_learn::method::Chances;
 

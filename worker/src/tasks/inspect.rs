@@ -1,5 +1,7 @@
 //! Inspect: pin the inputs, name the run, and find out how much of it is done already.
 
+use std::collections::BTreeMap;
+
 use policyjob_learn::contract::Contract;
 use policyjob_learn::method::Method;
 use policyjob_learn::policy::Policy;
@@ -10,7 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::id::RunId;
 use crate::job::Job;
 use crate::output::scores::Receipt;
-use crate::output::work::{Experiment, Manifest, Name};
+use crate::output::work::{Experiment, Manifest, Name, Segment};
 use crate::task::{Inspection, Output};
 use crate::threads::overlapped;
 
@@ -45,6 +47,14 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
         Ok(work.load::<Receipt>(Name::Receipt(split))?.file.iter().all(&present).then_some(split))
     })?;
     let trees = executor.job.train.as_ref().map_or(0, |train| train.learner.trees);
+    let (saved_boosters, unfinished): (Vec<u16>, Vec<u16>) =
+        (0..Method::MAX_BOOSTERS).partition(|&booster| saved(Name::Model(booster)));
+    let mut begun_boosters = BTreeMap::new();
+    for booster in unfinished.into_iter().filter(|&booster| saved(Name::Segment(booster, 0))) {
+        let segments: Vec<Name> =
+            (0..).map(|segment| Name::Segment(booster, segment)).take_while(|&name| saved(name)).collect();
+        begun_boosters.insert(booster, overlapped(&segments, |&name| Ok(work.load::<Segment>(name)?.losses))?.concat());
+    }
     Ok(Inspection {
         run,
         train_splits: manifest.train.as_ref().map_or(0, |(source, _)| source.splits()),
@@ -54,7 +64,8 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
             .transpose()?
             .map(|found| found.dimensions()),
         saved_trees: (0..trees).filter(|&tree| saved(Name::Tree(tree))).collect(),
-        saved_boosters: (0..Method::MAX_BOOSTERS).filter(|&booster| saved(Name::Model(booster))).collect(),
+        saved_boosters,
+        begun_boosters,
         allocated: saved(Name::Cutoff),
         assembled: saved(Name::Training) && saved(Name::Policy),
         evaluated: saved(Name::Evaluation),

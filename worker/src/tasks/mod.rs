@@ -120,7 +120,7 @@ impl Executor {
             Task::Settle { basis } => labels::settle(context, *basis),
             Task::Count { wave, trees, history } => grow::count(context, wave, trees, history),
             Task::Search { wave, reducer, blocks } => grow::search(context, wave, *reducer, *blocks),
-            Task::Save { booster, history } => boost::save(context, *booster, history),
+            Task::Save { booster, history, losses } => boost::save(context, *booster, history, losses),
             Task::Keep { booster, history, rounds, gain } => boost::keep(context, *booster, history, *rounds, *gain),
             Task::CountPairs { root } => pairs::count(context, (*root).into()),
             Task::SearchPairs { root } => pairs::search(context, (*root).into()),
