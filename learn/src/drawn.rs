@@ -90,6 +90,7 @@ impl Drawn {
                 weight: u32::from_le_bytes([a, b, c, d]),
             }
         });
-        Counter { contract, rows, bits: self.bits, weighted: self.weighted }.count(groups, parts);
+        Counter { contract, arms: contract.arms.len(), rows, bits: self.bits, weighted: self.weighted }
+            .count(groups, parts);
     }
 }

@@ -80,6 +80,7 @@ impl Layout {
 
     /// The layout of a booster over the same blocks. Its waves are small, so they need few reducers.
     pub fn for_booster(&self, dimensions: Dimensions, booster: &Booster) -> Self {
+        let dimensions = Dimensions { arms: booster.columns(None, dimensions.arms.into()) as u8, ..dimensions };
         let mut layout = Self::over(self.blocks as usize, dimensions, &booster.learner);
         let cells =
             usize::from(dimensions.bins) * usize::from(dimensions.arms) * (self.blocks * booster.models) as usize;

@@ -91,9 +91,15 @@ fn five_thousand_features_and_64_arms_fit_one_worker_of_1_gib() {
     });
     table.rows[0][5001] = "none".into();
     std::fs::write(tenant.folder.join("wide.csv"), table.csv()).unwrap();
-    let changes = json!({"train": {"learner": {"trees": 4, "maxDepth": 3, "minArmRows": 2}}, "workers": {"max": 1, "resources": {"limits": {"cpu": "2", "memory": "1Gi"}}}});
-    let result = measure(&tenant, "5,000 features and 64 arms", with(spec(tenant.folder.join("wide.csv")), changes));
-    assert!(result["rootSplit"].is_object() && result["decision"]["actions"].as_object().unwrap().len() == 64);
+    for kind in ["Forest", "Auto"] {
+        let changes = json!({"train": {"learner": {"kind": kind, "trees": 4, "maxDepth": 3, "minArmRows": 2}}, "workers": {"max": 1, "resources": {"limits": {"cpu": "2", "memory": "1Gi"}}}});
+        let what = format!("5,000 features and 64 arms, {kind}");
+        let result = measure(&tenant, &what, with(spec(tenant.folder.join("wide.csv")), changes));
+        assert_eq!(result["decision"]["actions"].as_object().unwrap().len(), 64);
+        assert!(kind == "Auto" || result["rootSplit"].is_object());
+        tenant.kubectl(&["delete", "pj", "job"]);
+        tenant.await_no_pods();
+    }
 }
 
 #[test]

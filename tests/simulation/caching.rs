@@ -80,3 +80,15 @@ fn a_sampled_baseline_loads_each_block_once_and_a_shortage_is_shown() {
         "training is slow, since its rows need about 27 MiB of cache and have 6 MiB"
     );
 }
+
+#[test]
+fn a_task_loads_its_block_once_even_if_the_cache_cannot_hold_it() {
+    let lab = Lab::new();
+    let (mut world, _) = world(&lab, 12_000, json!({"trees": 2, "maxDepth": 2}));
+    world.add_worker_with_cache(0, 1000);
+    world.run(|_| {}).unwrap();
+    assert_eq!(
+        loads(&world),
+        ["Survey", "Count", "Fill", "Diagnose"].map(|kind| world.count(kind)).iter().sum::<usize>()
+    );
+}

@@ -6,6 +6,8 @@ use std::hash::Hash;
 pub struct Cache<K, V> {
     budget: usize,
     bytes: usize,
+    /// The size of the largest value so far.
+    largest: usize,
     clock: u64,
     entries: HashMap<K, (u64, usize, V)>,
     by_age: BTreeMap<u64, K>,
@@ -13,7 +15,7 @@ pub struct Cache<K, V> {
 
 impl<K: Clone + Eq + Hash, V> Cache<K, V> {
     pub fn new(budget: usize) -> Self {
-        Self { budget, bytes: 0, clock: 0, entries: HashMap::new(), by_age: BTreeMap::new() }
+        Self { budget, bytes: 0, largest: 0, clock: 0, entries: HashMap::new(), by_age: BTreeMap::new() }
     }
 
     pub fn take(&mut self, key: &K) -> Option<V> {
@@ -37,7 +39,17 @@ impl<K: Clone + Eq + Hash, V> Cache<K, V> {
         self.bytes += bytes;
         self.by_age.insert(self.clock, key.clone());
         self.entries.insert(key, (self.clock, bytes, value));
-        while self.bytes > self.budget
+        self.largest = self.largest.max(bytes);
+        self.shrink_to(self.budget);
+    }
+
+    /// Evicts until another value as large as the largest so far would fit.
+    pub fn make_room(&mut self) {
+        self.shrink_to(self.budget.saturating_sub(self.largest));
+    }
+
+    fn shrink_to(&mut self, bytes: usize) {
+        while self.bytes > bytes
             && let Some((_, oldest)) = self.by_age.pop_first()
         {
             self.take(&oldest);
@@ -57,5 +69,14 @@ mod tests {
         cache.get(&"a");
         cache.insert("c", 3, 4);
         assert_eq!(["a", "b", "c"].map(|key| cache.take(&key)), [Some(1), None, Some(3)]);
+    }
+
+    #[test]
+    fn room_is_made_for_the_largest_size_seen() {
+        let mut cache = Cache::new(10);
+        cache.insert("a", 1, 6);
+        cache.insert("b", 2, 3);
+        cache.make_room();
+        assert_eq!(["a", "b"].map(|key| cache.take(&key)), [None, Some(2)]);
     }
 }

@@ -91,8 +91,12 @@ impl Booster {
             vec![moved]
         };
         let all: Vec<Cell> = histogram.bins().map(Cell::of_all).collect();
+        let column_of = self.column_of(moved);
         for arm in arms {
-            let own = histogram.bins().zip(&all).map(|(bin, &all)| (arm.map_or(all, |arm| bin[arm.index()]), all));
+            let own = histogram
+                .bins()
+                .zip(&all)
+                .map(|(bin, &all)| (arm.map_or(all, |arm| bin[usize::from(column_of[arm.index()])]), all));
             let pairs = Histogram::new(2, own.flat_map(|(own, all)| [own, all - own]).collect());
             if let Some(candidate) = self.best_for(&searcher, arm, feature, &pairs) {
                 candidate.offer(best);

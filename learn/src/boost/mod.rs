@@ -77,6 +77,25 @@ impl Booster {
         round * self.models + model
     }
 
+    /// The columns of a node's histograms, out of `arms`. Only the root of a tree of effects tells all arms apart. Below
+    /// it they are the arm that is `moved` and the others, and any other target has one column.
+    pub fn columns(&self, moved: Option<ArmId>, arms: usize) -> usize {
+        match (self.target, moved) {
+            (Target::Effects, None) => arms,
+            (Target::Effects, Some(_)) => 2,
+            _ => 1,
+        }
+    }
+
+    /// Each arm's place among those columns.
+    fn column_of(&self, moved: Option<ArmId>) -> [u8; 256] {
+        std::array::from_fn(|arm| match (self.target, moved) {
+            (Target::Effects, None) => arm as u8,
+            (Target::Effects, Some(moved)) => u8::from(arm != moved.index()),
+            _ => 0,
+        })
+    }
+
     fn fold(&self) -> impl Fn(u64) -> u8 + use<> {
         // Each target has its own folds, so that one's errors do not line up with another's folds.
         let draw = Draw::new(self.learner.seed, Purpose::Folds).within((self.target == Target::Effects).into());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Booster, Round, Target};
+use crate::arms::ArmId;
 use crate::block::{Block, pick};
 use crate::contract::Contract;
 use crate::footing::Footing;
@@ -134,6 +135,7 @@ impl State {
         &mut self,
         contract: &Contract,
         (tree, shape, node): (u32, &Shape, u32),
+        moved: Option<ArmId>,
         groups: &[Vec<usize>],
         parts: &mut [Vec<u8>],
     ) {
@@ -150,12 +152,19 @@ impl State {
         partition.advance(&self.block, shape);
         let (units, weights) = (self.units, &self.weights[..]);
         let (width, arms, bins) = (contract.features.len(), self.block.arms(), self.block.bins());
+        let (columns, column_of) = (self.booster.columns(moved, contract.arms.len()), &self.booster.column_of(moved));
         let row = |&row: &u32| {
             let row = row as usize;
             let value = units.value.quantise(units.weight_of(weights, row) * f64::from(residuals[row]));
-            Row { bins: &bins[row * width..], arm: arms[row], value, weight: weights.get(row).copied().unwrap_or(1) }
+            Row {
+                bins: &bins[row * width..],
+                arm: column_of[usize::from(arms[row])],
+                value,
+                weight: weights.get(row).copied().unwrap_or(1),
+            }
         };
         let rows = partition.rows(node).iter().map(row);
-        Counter { contract, rows, bits: units.value.bits, weighted: !weights.is_empty() }.count(groups, parts);
+        Counter { contract, arms: columns, rows, bits: units.value.bits, weighted: !weights.is_empty() }
+            .count(groups, parts);
     }
 }

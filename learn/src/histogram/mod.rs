@@ -83,9 +83,14 @@ impl Histogram {
 
     /// Empties the histogram and gives it the shape of a feature.
     pub fn reset(&mut self, contract: &Contract, feature: usize) {
-        self.arms = contract.arms.len();
+        self.reshape(contract.arms.len(), contract.features[feature].bins());
+    }
+
+    /// Empties the histogram and gives it a shape.
+    pub fn reshape(&mut self, arms: usize, bins: usize) {
+        self.arms = arms;
         self.cells.clear();
-        self.cells.resize(self.arms * contract.features[feature].bins(), Cell::default());
+        self.cells.resize(arms * bins, Cell::default());
     }
 
     /// Each bin's cells, one for each arm.

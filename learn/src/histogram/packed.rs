@@ -65,6 +65,8 @@ pub(crate) struct Row<'a> {
 /// Counts a node's rows.
 pub(crate) struct Counter<'a, Rows> {
     pub contract: &'a Contract,
+    /// How many arms the rows are counted in.
+    pub arms: usize,
     pub rows: Rows,
     /// Every value's size is below 2^`bits`.
     pub bits: u32,
@@ -110,7 +112,7 @@ impl<'a, Rows: ExactSizeIterator<Item = Row<'a>> + Clone> Counter<'a, Rows> {
 
     /// Cells by arm, feature and bin. `starts` gives each feature and where its cells start within an arm's.
     fn plane<P: Packed>(&self, starts: &[(usize, usize)], per_arm: usize, value: impl Fn(&Row) -> P) -> Vec<P> {
-        let mut cells = vec![P::default(); per_arm * self.contract.arms.len()];
+        let mut cells = vec![P::default(); per_arm * self.arms];
         let (mut rows, mut fetched) = (self.rows.clone(), Vec::with_capacity(CHUNK));
         while rows.len() > 0 {
             fetched.clear();

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use bytes::Bytes;
 use policyjob_learn::arms::ArmId;
 use policyjob_learn::boost::{Booster, Target};
+use policyjob_learn::contract::Contract;
 use policyjob_learn::drawn::Drawn;
 use policyjob_learn::histogram::Histogram;
 use policyjob_learn::histogram::packed::Reader;
@@ -42,13 +43,13 @@ impl Grower<'_> {
     }
 
     /// Each node of the wave in one tree, with the features to count there for each reducer.
-    fn nodes(&self, tree: u32) -> impl Iterator<Item = (u32, Vec<Vec<usize>>)> {
+    fn nodes(&self, tree: u32) -> impl Iterator<Item = (&Counted, Vec<Vec<usize>>)> {
         let groups = |counted| self.wave.reducers.iter().map(|features| self.counted(counted, features)).collect();
         self.wave
             .nodes
             .iter()
             .filter(move |counted| counted.tree == tree)
-            .map(move |counted| (counted.node, groups(counted)))
+            .map(move |counted| (counted, groups(counted)))
     }
 
     /// The features among `within` that have histograms at a node.
@@ -57,8 +58,16 @@ impl Grower<'_> {
     }
 
     /// Merges the next feature of every reader.
-    fn merge(&self, readers: &mut [Reader], feature: usize, histogram: &mut Histogram) -> Result<()> {
-        histogram.reset(self.searcher.contract, feature);
+    fn merge(
+        &self,
+        readers: &mut [Reader],
+        counted: &Counted,
+        feature: usize,
+        histogram: &mut Histogram,
+    ) -> Result<()> {
+        let Contract { arms, features, .. } = self.searcher.contract;
+        let columns = self.booster.map_or(arms.len(), |booster| booster.columns(counted.moved, arms.len()));
+        histogram.reshape(columns, features[feature].bins());
         Ok(readers.iter_mut().try_for_each(|reader| reader.add_to(histogram))?)
     }
 
@@ -69,7 +78,7 @@ impl Grower<'_> {
             readers.iter_mut().try_for_each(Reader::next_node)?;
             Histogram::write_header(&mut folded);
             for feature in self.counted(counted, features) {
-                self.merge(&mut readers, feature, &mut histogram)?;
+                self.merge(&mut readers, counted, feature, &mut histogram)?;
                 histogram.write(&mut folded);
             }
         }
@@ -110,8 +119,14 @@ pub fn count(context: &Context, wave: &Wave, trees: &[Growing], history: &Histor
         None => count_trees(context, grower, trees, &mut parts).map(|()| Output::Done),
         Some(id) => boost::with_state(context, id, history, |state| {
             for (tree, shape) in trees {
-                for (node, groups) in grower.nodes(*tree) {
-                    state.count(grower.searcher.contract, (*tree, shape, node), &groups, &mut parts);
+                for (counted, groups) in grower.nodes(*tree) {
+                    state.count(
+                        grower.searcher.contract,
+                        (*tree, shape, counted.node),
+                        counted.moved,
+                        &groups,
+                        &mut parts,
+                    );
                 }
             }
             Output::Loss(state.loss())
@@ -131,7 +146,7 @@ fn count_trees(context: &Context, grower: &Grower, trees: &[Growing], parts: &mu
         })?;
         let mut drawn = lock(&drawn);
         drawn.advance(shape);
-        grower.nodes(*tree).for_each(|(node, groups)| drawn.count(contract, node, &groups, parts));
+        grower.nodes(*tree).for_each(|(counted, groups)| drawn.count(contract, counted.node, &groups, parts));
     }
     Ok(())
 }
@@ -167,10 +182,10 @@ fn search_features(context: &Context, grower: &Grower, reducer: u32, blocks: u32
             counted.sibling.and_then(|sibling| Some((grower.start(*counted, sibling.node, features), parents.next()?)));
         readers.iter_mut().chain(sibling.iter_mut().flat_map(|(_, parent)| parent)).try_for_each(Reader::next_node)?;
         for feature in grower.counted(counted, features) {
-            grower.merge(&mut readers, feature, &mut histogram)?;
+            grower.merge(&mut readers, counted, feature, &mut histogram)?;
             grower.visit(&mut node, feature, &histogram);
             if let Some((sibling, parent)) = &mut sibling {
-                grower.merge(parent, feature, &mut derived)?;
+                grower.merge(parent, counted, feature, &mut derived)?;
                 derived.subtract(&histogram);
                 grower.visit(sibling, feature, &derived);
             }

@@ -90,6 +90,11 @@ impl Context<'_> {
         keep(if matches!(part, Part::SampledResiduals(_)) { samples } else { parts }, (self.gather()?, part), make)
     }
 
+    /// Evicts before a block is loaded, and not only after, when both would be in memory at once.
+    pub(super) fn make_room_for_block(&self) {
+        lock(&self.executor.kept.parts).make_room();
+    }
+
     pub(super) fn drop_part(&self, part: Part) -> Result<()> {
         lock(&self.executor.kept.parts).take(&(self.gather()?, part));
         Ok(())

@@ -38,11 +38,16 @@ impl Context<'_> {
 
     /// The training rows of the task's `Gather`.
     pub(super) fn training_rows(&self) -> Result<Arc<Block>> {
-        self.part(Part::Rows, || {
+        if let Some(rows) = self.rows.get() {
+            return Ok(rows.clone());
+        }
+        let rows = self.part(Part::Rows, || {
+            self.make_room_for_block();
             let block = Block::new(self.get_one(0)?, self.format()?);
             let bytes = block.bytes();
             Ok((block, bytes))
-        })
+        })?;
+        Ok(self.rows.get_or_init(|| rows).clone())
     }
 
     pub(super) fn holdout(&self) -> Result<Block> {

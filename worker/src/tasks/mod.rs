@@ -18,10 +18,11 @@ mod profile;
 mod score;
 mod warnings;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use policyjob_learn::block::Block;
 use policyjob_learn::score::Kernel;
 
 use self::kept::Kept;
@@ -109,7 +110,7 @@ impl Executor {
 
     pub fn run(&self, assignment: &Assignment) -> Result<Finished> {
         self.check_wanted()?;
-        let (context, began) = (&Context { executor: self, assignment }, Instant::now());
+        let (context, began) = (&Context { executor: self, assignment, rows: OnceLock::new() }, Instant::now());
         let made = match &*assignment.task {
             Task::Inspect => inspect::inspect(self),
             Task::Profile { split, categories } => profile::profile(context, *split, categories),
@@ -159,6 +160,8 @@ impl Executor {
 struct Context<'a> {
     executor: &'a Executor,
     assignment: &'a Assignment,
+    /// Its block. If only the cache held it, each use after an eviction would load another copy.
+    rows: OnceLock<Arc<Block>>,
 }
 
 /// A part of the job that its task takes for granted.
