@@ -1,4 +1,4 @@
-"""How time, memory and traffic grow with rows and with features."""
+"""How time, memory and traffic grow with rows and features, and time with less memory."""
 
 import os
 import re
@@ -41,7 +41,17 @@ def by_features(folder: Path) -> None:
         print(f"Split search over {features} features: {seconds:.2f} s of tasks; for a level, {level}", flush=True)
 
 
+def by_memory(folder: Path) -> None:
+    """At 256 MiB, no worker's cache holds the rows, and the four together do."""
+    for memory in ["4Gi", "256Mi"]:
+        (folder / memory).mkdir()
+        job = product.command(product.training(file(1_000_000), holdout=0, learner={"trees": 100}), folder / memory)[2]
+        run = process(["env", f"POLICYJOB_MEMORY={memory}", os.environ["POLICYJOB"], "run", job, "--workers", "4"])
+        print(f"Boost on 1M rows with four workers of {memory}: {run.seconds:.1f} s, {run.mebibytes} MiB", flush=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         by_rows(Path(one), Path(other))
         by_features(Path(one))
+        by_memory(Path(one))
