@@ -1,12 +1,13 @@
 //! `policyjob wait`: what `kubectl wait` cannot do, which is to wait for either Complete or Failed.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
-use futures::{FutureExt, Stream, StreamExt};
-use kube::api::{ApiResource, DynamicObject, WatchEvent, WatchParams};
+use futures::StreamExt;
+use kube::api::{ApiResource, DynamicObject};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::runtime::watcher::watch_object;
 use kube::{Api, Client, Config};
 
 use super::{Failure, note, summary};
@@ -16,6 +17,7 @@ use crate::api::workers::Span;
 
 /// How long the API server may fail to answer, once it has answered.
 const OUTAGE: Duration = Duration::from_secs(120);
+const READ_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -83,19 +85,6 @@ fn update(status: &mut PolicyJobStatus, shown: &mut String, job: &DynamicObject)
     status.is_finished()
 }
 
-/// The job's states from now on, for a while. Unlike reading it again and again, this sees the last before a deletion.
-async fn changes(api: &Api<DynamicObject>, name: &str) -> impl Stream<Item = DynamicObject> {
-    let params = WatchParams::default().fields(&format!("metadata.name={name}")).timeout(30);
-    let events = futures::stream::iter(api.watch(&params, "").await).flatten();
-    events.scan((), |(), event| {
-        let job = match event {
-            Ok(WatchEvent::Added(job) | WatchEvent::Modified(job)) => Some(job),
-            _ => None,
-        };
-        std::future::ready(job)
-    })
-}
-
 /// Follows the job until its current generation ends, and keeps the newest status in `status`.
 async fn follow(
     api: &Api<DynamicObject>,
@@ -103,29 +92,25 @@ async fn follow(
     namespace: &str,
     status: &mut PolicyJobStatus,
 ) -> Result<(), Failure> {
-    let (mut answered, mut shown) = (None, String::new());
+    let mut states = std::pin::pin!(watch_object(api.clone(), name));
+    let (mut found, mut failing_since, mut shown) = (false, None, String::new());
     loop {
-        match (api.get_opt(name).await, answered) {
-            (Ok(Some(job)), _) => {
-                let mut states =
-                    std::pin::pin!(futures::stream::iter([job]).chain(changes(api, name).flatten_stream()));
-                while let Some(job) = states.next().await {
-                    if update(status, &mut shown, &job) {
-                        return Ok(());
-                    }
-                }
-                answered = Some(std::time::Instant::now());
-            }
-            (Ok(None), None) => {
+        // Only a watch is sure to see the last state before a deletion. A read serves whoever may not watch.
+        let (job, pause) = match states.next().await {
+            Some(Ok(job)) => (Ok(job), Duration::ZERO),
+            _ => (api.get_opt(name).await, READ_INTERVAL),
+        };
+        match job {
+            Ok(Some(job)) if update(status, &mut shown, &job) => return Ok(()),
+            Ok(Some(_)) => (found, failing_since) = (true, None),
+            Ok(None) if found => return Err(Failure::Job(anyhow!("PolicyJob {name:?} was deleted before it ended"))),
+            Ok(None) => {
                 return Err(Failure::Usage(anyhow!("there is no PolicyJob {name:?} in namespace {namespace:?}")));
             }
-            (Ok(None), Some(_)) => {
-                return Err(Failure::Job(anyhow!("PolicyJob {name:?} was deleted before it ended")));
-            }
-            (Err(_), Some(at)) if at.elapsed() < OUTAGE => {}
-            (Err(error), _) => return Err(Failure::Usage(anyhow!("cannot read PolicyJob {name:?}: {error}"))),
+            Err(_) if found && failing_since.get_or_insert_with(Instant::now).elapsed() < OUTAGE => {}
+            Err(error) => return Err(Failure::Usage(anyhow!("cannot read PolicyJob {name:?}: {error}"))),
         }
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        tokio::time::sleep(pause).await;
     }
 }
 

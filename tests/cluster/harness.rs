@@ -232,12 +232,13 @@ impl Tenant {
         text(&ready(&self.await_status(name, reason, |status| ready(status).is_some())).unwrap()["message"])
     }
 
+    pub fn wait_as(&self, kubeconfig: &Path, name: &str, timeout: &str) -> Outcome {
+        let arguments = ["wait", name, "-n", &self.name, "--json", "--timeout", timeout, "--kubeconfig"];
+        Command::new(BINARY).args(arguments).arg(kubeconfig).output().unwrap().into()
+    }
+
     pub fn wait_for(&self, name: &str, timeout: &str) -> Outcome {
-        Command::new(BINARY)
-            .args(["wait", name, "-n", &self.name, "--json", "--timeout", timeout, "--kubeconfig", &kubeconfig()])
-            .output()
-            .unwrap()
-            .into()
+        self.wait_as(Path::new(&kubeconfig()), name, timeout)
     }
 
     pub fn wait(&self, name: &str) -> Outcome {

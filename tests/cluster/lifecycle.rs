@@ -1,9 +1,9 @@
-//! Suspending, editing, triggering and recreating a job, and its deadline and time to live.
+//! Suspending, editing, triggering and recreating a job, its deadline and time to live, and waiting for it.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::harness::{Tenant, get, items};
-use crate::support::{condition, eventually, saved_trees, with};
+use crate::harness::{Tenant, get, items, kubectl};
+use crate::support::{Lab, condition, eventually, saved_trees, with};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -72,4 +72,24 @@ fn a_job_fails_at_its_deadline_and_is_deleted_after_its_time_to_live() {
     tenant.apply("brief", with(tenant.job(2), json!({"ttlSecondsAfterFinished": 0})));
     tenant.wait("pj/brief").result();
     eventually("the jobs to be deleted", 60, || items(get(&tenant.name, &["pj"])).is_empty().then_some(()));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn wait_needs_no_right_but_to_get_the_job() {
+    let tenant = Tenant::new("reader");
+    tenant.kubectl(&["create", "serviceaccount", "reader"]);
+    tenant.kubectl(&["create", "role", "reader", "--verb=get", "--resource=policyjobs.policyjob.dev"]);
+    let account = format!("--serviceaccount={}:reader", tenant.name);
+    tenant.kubectl(&["create", "rolebinding", "reader", "--role=reader", &account]);
+    let mut config: Value =
+        serde_json::from_str(&kubectl(&["config", "view", "--minify", "--flatten", "-o", "json"])).unwrap();
+    config["users"][0]["user"] = json!({"token": tenant.kubectl(&["create", "token", "reader"]).trim()});
+    let lab = Lab::new();
+    let config = lab.write("kubeconfig", config.to_string());
+
+    tenant.apply("job", tenant.job(2));
+    tenant.wait_as(&config, "job", "6m").result();
+    let absent = tenant.wait_as(&config, "absent", "6m");
+    assert!(absent.code == Some(2) && absent.errors.contains("there is no PolicyJob \"absent\""), "{absent:?}");
 }

@@ -36,7 +36,7 @@ impl Tenant {
         self.fleet.dismiss_others(|job| self.jobs.get(job).is_some_and(|job| job.run.is_some()), seen, &mut commands);
         self.share_out(seen, &mut commands);
         for job in self.jobs.values_mut() {
-            // Whoever waits on the job gets a moment to read its last status.
+            // The last status is written first, so that whoever watches the job sees it.
             if job.ledger.is_written() && job.time_to_live(seen) == Some(Time::ZERO) {
                 commands.push(Command::DeleteJob { job: job.ledger.job.clone() });
             }
