@@ -631,8 +631,9 @@ spec:
                     properties:
                       limits:
                         additionalProperties:
+                          minimum: 0.0
                           pattern: ^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
-                          x-kubernetes-int-or-string: true
+                          x-kubernetes-preserve-unknown-fields: true
                         description: >-
                           The most that a worker may use. Its threads follow the CPU limit, and its cache
                           the memory limit.
@@ -640,8 +641,9 @@ spec:
                         type: object
                       requests:
                         additionalProperties:
+                          minimum: 0.0
                           pattern: ^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
-                          x-kubernetes-int-or-string: true
+                          x-kubernetes-preserve-unknown-fields: true
                         description: What the scheduler sets aside for a worker.
                         nullable: true
                         type: object

@@ -13,11 +13,11 @@ use super::quantity;
 static SCHEMA: LazyLock<Value> = LazyLock::new(super::crd::job_spec_schema);
 
 fn check_type(path: &str, schema: &Value, value: &Value) -> Result<(), Invalid> {
-    if schema["x-kubernetes-int-or-string"] == true
-        && !value.is_u64()
+    if schema["pattern"] == quantity::PATTERN
+        && !value.is_number()
         && value.as_str().and_then(quantity::parse).is_none()
     {
-        refuse!("{path}: {value} is not a quantity; write one such as 2, 500m, \"0.5\" or 1Gi");
+        refuse!("{path}: {value} is not a quantity; write one such as 2, 0.5, 500m or 1Gi");
     }
     let wanted = match (schema["type"].as_str(), value) {
         (Some("string"), Value::Bool(_)) => {

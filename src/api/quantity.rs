@@ -2,6 +2,9 @@
 
 pub type Millis = i128;
 
+/// What [`parse`] reads, for a schema.
+pub const PATTERN: &str = "^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$";
+
 /// Sums of any number of pods stay far inside the type.
 const LARGEST: Millis = 1 << 90;
 

@@ -80,7 +80,7 @@ pub struct Resources {
     pub limits: Option<BTreeMap<String, Amount>>,
 }
 
-/// A Kubernetes quantity, such as 2, 500m or 1Gi.
+/// A Kubernetes quantity, such as 2, 0.5, 500m or 1Gi.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Amount(pub serde_json::Value);
 
@@ -90,7 +90,8 @@ impl JsonSchema for Amount {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"x-kubernetes-int-or-string": true, "pattern": "^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"})
+        // Untyped, since int-or-string would refuse the `cpu: 0.5` that a pod takes.
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true, "pattern": super::quantity::PATTERN, "minimum": 0})
     }
 }
 

@@ -1,16 +1,19 @@
 //! Loading a job file, and running it on this machine with a progress bar.
 
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use policyjob_learn::Invalid;
+use policyjob_worker::input::plan::Plan;
 use policyjob_worker::job::Job;
 use policyjob_worker::meter::Meter;
 use policyjob_worker::tasks::Resources;
 
-use super::{Failure, kernel, machine, note, stop_on_signal};
+use super::{Failure, blocking, kernel, machine, note, stop_on_signal};
 use crate::api::job::PolicyJobSpec;
 use crate::api::status::PolicyJobStatus;
 use crate::api::{check, yaml};
@@ -50,6 +53,17 @@ fn text(file: &Path) -> anyhow::Result<String> {
     .context("it is not UTF-8 text")
 }
 
+/// Refuses SQL that is wrong whatever the data. On a cluster a worker does this, so that no tenant's SQL is parsed in
+/// the controller.
+fn check_sql(job: &Job) -> Result<(), Invalid> {
+    let train = job.train.as_ref().map(|train| ("train.input", &train.input));
+    let score = job.score.as_ref().map(|score| ("score.input", &score.input));
+    train
+        .into_iter()
+        .chain(score)
+        .try_for_each(|(field, input)| Plan::logical(field, input, &BTreeMap::new()).map(drop))
+}
+
 /// A job that is ready to run.
 #[derive(Clone)]
 pub struct Loaded {
@@ -65,9 +79,11 @@ impl JobFile {
             let (name, spec) = check::job(yaml::documents(&text(&self.file)?)?)?;
             let folder = std::path::absolute(&self.file)?.parent().context("it has no folder")?.canonicalize()?;
             let job = crate::plan::job(&spec, Some(&folder), &self.tuning)?;
+            check_sql(&job)?;
             anyhow::Ok((name, spec, job))
         };
-        let (name, spec, job) = read().with_context(|| self.file.display().to_string()).map_err(Failure::Usage)?;
+        let (name, spec, job) =
+            blocking(|| read().with_context(|| self.file.display().to_string()).map_err(Failure::Usage))?;
         let threads = self.threads.map_or_else(|| (machine::cores() / workers.unwrap_or(1)).clamp(1, 256), usize::from);
         let resources = Resources { kernel: kernel()?, cache_bytes: machine::local_cache_bytes() };
         Ok(Loaded { name, spec, job, options: Options { threads, workers, tuning: self.tuning, resources } })

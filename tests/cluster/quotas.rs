@@ -21,7 +21,7 @@ fn a_job_grows_to_its_quota_and_further_when_that_is_raised() {
     let (job, refused) = (tenant.job(900), || metric("policyjob_pod_creates_total{result=\"refused_for_quota\"}"));
     let (expected, refused_before) = (Lab::new().run(&job).bits(), refused());
     tenant.quota("team", json!({"hard": {"requests.cpu": "300m"}}));
-    tenant.apply("large", with(job, json!({"workers": {"max": 8}})));
+    tenant.apply("large", with(job, json!({"workers": {"max": 8, "resources": {"requests": {"cpu": 0.1}}}})));
     let message = "the job has 3 of the 8 workers that it asks for: ResourceQuota team has 300m of 300m requests.cpu in use, and a worker takes 100m";
     let status = tenant.await_status("large", "the quota to limit it", |status| {
         status["workers"]["running"] == 3 && quota_message(status) == message

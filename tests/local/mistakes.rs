@@ -33,6 +33,19 @@ fn a_bad_job_file_is_refused_with_advice() {
 }
 
 #[test]
+fn sql_that_no_data_could_mend_is_a_mistake_in_the_job_file() {
+    let lab = Lab::new();
+    let cases = [
+        (json!({"train": {"input": {"where": "x0 >"}}}), "train.input.where: this is not SQL that can be read"),
+        (json!({"score": {"input": {"derive": {"size": "nosuch(x0)"}}}}), "score.input.derive, \"size\": "),
+    ];
+    for (change, message) in cases {
+        let outcome = lab.run(&with(spec("absent.csv"), change));
+        assert!(outcome.code == Some(2) && outcome.errors.contains(message), "{message}: {outcome:?}");
+    }
+}
+
+#[test]
 fn bad_data_fails_at_once_and_commits_nothing() {
     let (lab, table) = (Lab::new(), Table::experiment(300, 2));
     let edited = |name: &str, column: usize, cell: &str| {

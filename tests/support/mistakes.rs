@@ -43,6 +43,7 @@ pub fn bad_specs() -> Vec<(Value, &'static str)> {
         (json!({"workers": {"initial": 3, "max": 2}}), "initial must lie between"),
         (json!({"workers": {"idleTimeout": "soon"}}), "must be a length of time"),
         (json!({"workers": {"resources": {"limits": {"memory": "1GB"}}}}), "memory"),
+        (json!({"workers": {"resources": {"requests": {"cpu": -0.5}}}}), "cpu"),
         (worker(json!({"name": "worker", "image": "mine"})), "cannot be set here"),
     ];
     let good = with(spec("/data/in.csv"), json!({"output": {"path": "/data/out"}}));
