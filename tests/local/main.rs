@@ -11,6 +11,7 @@ mod formats;
 mod init;
 mod learning;
 mod mistakes;
+mod pinned_bits;
 mod plans;
 mod real_data;
 mod real_files;

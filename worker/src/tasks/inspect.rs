@@ -17,7 +17,7 @@ use crate::task::{Inspection, Output};
 use crate::threads::overlapped;
 
 /// Raise this with any change that gives other bits for the same job and rows.
-const METHOD_VERSION: u64 = 1;
+pub const METHOD_VERSION: u64 = 1;
 
 /// A hash of all that decides the result. A file with no version gets a random one, so it is never reused.
 fn run_id(job: &Job, References { files, policy, contract }: &References) -> Result<RunId> {

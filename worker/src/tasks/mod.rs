@@ -25,6 +25,7 @@ use std::time::Instant;
 use policyjob_learn::block::Block;
 use policyjob_learn::score::Kernel;
 
+pub use self::inspect::METHOD_VERSION;
 use self::kept::Kept;
 pub use self::manifest::References;
 use crate::failure::{Failure, Result};
