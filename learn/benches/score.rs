@@ -6,17 +6,28 @@ mod forests;
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use policyjob_learn::score::{Bins, Kernel};
-use policyjob_learn::table::Column;
+use policyjob_learn::data::bin_matrix::BinMatrix;
+use policyjob_learn::data::table::Column;
+use policyjob_learn::numeric::kernel::Kernel;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 const ROWS: usize = 8192;
-const FOREST: forests::Forest =
-    forests::Forest { trees: 50, depth: 7, features: 32, arms: 4, bins: 64, categories: 0.0, fullness: 1.0 };
+const FOREST: forests::Forest = forests::Forest {
+    trees: 50,
+    depth: 7,
+    features: 32,
+    arms: 4,
+    bins: 64,
+    categories: 0.0,
+    fullness: 1.0,
+};
 
 fn kernels(criterion: &mut Criterion) {
-    assert!(Kernel::has_vectors(), "this processor has no AVX2, so there is nothing to compare");
+    assert!(
+        Kernel::has_vectors(),
+        "this processor has no AVX2, so there is nothing to compare"
+    );
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let (scorer, bins) = (FOREST.policy(&mut rng).scorer(), FOREST.rows(ROWS, &mut rng));
     let mut group = criterion.benchmark_group("score");
@@ -32,23 +43,40 @@ fn floats(criterion: &mut Criterion) {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let policy = FOREST.policy(&mut rng);
     let (contract, scorer) = (policy.contract(), policy.scorer());
-    let mut value = || if rng.random_bool(0.1) { f32::NAN } else { rng.random_range(0.0..64.0) };
-    let mut batch = |_| (0..FOREST.features).map(|_| Column::Numbers((0..8000).map(|_| value()).collect())).collect();
+    let mut value = || {
+        if rng.random_bool(0.1) {
+            f32::NAN
+        } else {
+            rng.random_range(0.0..64.0)
+        }
+    };
+    let mut batch = |_| {
+        (0..FOREST.features)
+            .map(|_| Column::Numbers((0..8000).map(|_| value()).collect()))
+            .collect()
+    };
     let batches: Vec<Vec<Column>> = (0..125).map(&mut batch).collect();
     let score = |batch: &Vec<Column>| {
-        let mut bins = Bins::new(batch.len(), 8000);
+        let mut bins = BinMatrix::new(batch.len(), 8000);
         for (index, (feature, column)) in contract.features.iter().zip(batch).enumerate() {
-            feature.bin(Kernel::Vector, column, bins.column_mut(index), &mut []).unwrap();
+            feature
+                .bin(Kernel::Vector, column, bins.column_mut(index), &mut [])
+                .unwrap();
         }
         let scores = scorer.score(Kernel::Vector, &bins);
         black_box(policy.decision().choose_all(contract.control, &scores));
     };
     let on_two_threads = || {
         std::thread::scope(|scope| {
-            batches.chunks(63).for_each(|half| drop(scope.spawn(|| half.iter().for_each(score))))
+            batches
+                .chunks(63)
+                .for_each(|half| drop(scope.spawn(|| half.iter().for_each(score))))
         });
     };
-    criterion.benchmark_group("score").sample_size(10).bench_function("floats", |bencher| bencher.iter(on_two_threads));
+    criterion
+        .benchmark_group("score")
+        .sample_size(10)
+        .bench_function("floats", |bencher| bencher.iter(on_two_threads));
 }
 
 criterion_group!(benches, kernels, floats);

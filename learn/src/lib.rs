@@ -8,51 +8,19 @@
 
 #![doc(hidden)]
 
-pub mod arms;
-pub mod binning;
-pub mod block;
-pub mod boost;
-mod boundaries;
-pub mod budget;
-pub mod contract;
-pub mod criterion;
-pub mod curves;
-pub mod date;
+pub mod boosting;
+pub mod causal;
+pub mod data;
 pub mod decision;
-pub mod diagnosis;
-pub mod drawn;
-pub mod ensemble;
 pub mod evaluation;
-pub mod evaluator;
-mod exact;
-pub mod footing;
-pub mod hash;
+pub mod export;
 pub mod histogram;
 pub mod labels;
-pub mod ladder;
-pub mod learner;
-pub mod leaves;
 pub mod limits;
-pub mod method;
-pub mod optimal;
-pub mod outline;
-mod partition;
+pub mod numeric;
 pub mod phrase;
 pub mod policy;
-pub mod profile;
-pub mod request;
-pub mod reuse;
-mod sample;
-pub mod scale;
-pub mod score;
-pub mod search;
-pub mod signature;
-pub mod split;
-pub mod sql;
-pub mod table;
-pub mod text;
 pub mod tree;
-pub mod units;
 
 /// The data or the settings cannot be used. The message names the place, the cause and the way out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -24,8 +24,8 @@ pub const LEAF_SCORES: u64 = 8_000_000;
 pub const OUTCOME: f64 = 1e30;
 /// The range of a weight, other than zero.
 pub const WEIGHT: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
-/// The range of a logged chance.
-pub const CHANCE: std::ops::RangeInclusive<f64> = 1e-6..=1.0;
+/// The range of a logged propensity.
+pub const PROPENSITY: std::ops::RangeInclusive<f64> = 1e-6..=1.0;
 /// Features of an `OptimalTree` of depth 2.
 pub const PAIRED_FEATURES: usize = 256;
 /// Histogram cells of one of its root features.

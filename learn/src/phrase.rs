@@ -59,7 +59,10 @@ mod tests {
 
     #[test]
     fn only_close_names_are_suggested() {
-        assert_eq!(suggestion("No Email", ["Mens E-Mail", "No E-Mail"]), "\n  did you mean \"No E-Mail\"?");
+        assert_eq!(
+            suggestion("No Email", ["Mens E-Mail", "No E-Mail"]),
+            "\n  did you mean \"No E-Mail\"?"
+        );
         assert_eq!(suggestion("placebo", ["Mens E-Mail", "No E-Mail"]), "");
     }
 }

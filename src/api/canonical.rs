@@ -1,6 +1,6 @@
 //! A spec in the one form that all ways to write it share, and its hash.
 
-use policyjob_learn::signature::Signer;
+use policyjob_learn::numeric::signature::Signer;
 use serde::Serialize;
 use serde_json::Value;
 

@@ -36,13 +36,21 @@ fn check_type(path: &str, schema: &Value, value: &Value) -> Result<(), Invalid> 
         (Some("object"), _) if !value.is_object() => "a mapping of fields",
         _ => return Ok(()),
     };
-    refuse!("{path}: must be {wanted}, not {}", policyjob_learn::phrase::shorten(&value.to_string(), 80))
+    refuse!(
+        "{path}: must be {wanted}, not {}",
+        policyjob_learn::phrase::shorten(&value.to_string(), 80)
+    )
 }
 
 fn check_bounds(path: &str, schema: &Value, value: &Value) -> Result<(), Invalid> {
     let (size, low, high, unit) = match value {
         Value::Number(number) => (number.as_f64().unwrap_or_default(), "minimum", "maximum", ""),
-        Value::String(text) => (text.chars().count() as f64, "minLength", "maxLength", " character(s) long"),
+        Value::String(text) => (
+            text.chars().count() as f64,
+            "minLength",
+            "maxLength",
+            " character(s) long",
+        ),
         Value::Array(items) => (items.len() as f64, "minItems", "maxItems", " item(s) long"),
         Value::Object(fields) => (fields.len() as f64, "minProperties", "maxProperties", " field(s) long"),
         _ => return Ok(()),
@@ -73,12 +81,23 @@ fn check(path: &str, schema: &Value, value: &Value) -> Result<(), Invalid> {
     for (index, item) in value.as_array().into_iter().flatten().enumerate() {
         check(&format!("{path}[{index}]"), &schema["items"], item)?;
     }
-    for (name, field) in value.as_object().filter(|_| schema["type"] == "object").into_iter().flatten() {
+    for (name, field) in value
+        .as_object()
+        .filter(|_| schema["type"] == "object")
+        .into_iter()
+        .flatten()
+    {
         match schema["properties"].get(name).or(schema.get("additionalProperties")) {
             Some(schema) => check(&format!("{path}.{name}"), schema, field)?,
             None if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
             None => {
-                let known = || schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+                let known = || {
+                    schema["properties"]
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .map(|(name, _)| name.as_str())
+                };
                 refuse!(
                     "{path}: unknown field {}\n  the fields are: {}{}",
                     quote(name),
@@ -107,14 +126,21 @@ pub fn spec(mut spec: Value) -> Result<PolicyJobSpec, Invalid> {
     if let Err(errors) = kube::core::cel::Validator::new().validate(&SCHEMA, &spec, None)
         && let Some(error) = errors.as_slice().first()
     {
-        refuse!("{}: {}", format!("spec.{}", error.field_path).trim_end_matches('.'), error.message);
+        refuse!(
+            "{}: {}",
+            format!("spec.{}", error.field_path).trim_end_matches('.'),
+            error.message
+        );
     }
     serde_json::from_value(spec).map_err(|error| Invalid(format!("spec: {error}")))
 }
 
 /// The name and spec of the one PolicyJob among a file's documents.
 pub fn job(documents: Vec<Value>) -> Result<(String, PolicyJobSpec), Invalid> {
-    let mut jobs: Vec<Value> = documents.into_iter().filter(|document| document["kind"] == "PolicyJob").collect();
+    let mut jobs: Vec<Value> = documents
+        .into_iter()
+        .filter(|document| document["kind"] == "PolicyJob")
+        .collect();
     let (Some(mut job), 0) = (jobs.pop(), jobs.len()) else {
         refuse!("the file must hold exactly one document of kind: PolicyJob")
     };
@@ -129,7 +155,10 @@ pub fn job(documents: Vec<Value>) -> Result<(String, PolicyJobSpec), Invalid> {
     }});
     drop_nulls(&mut job);
     check("PolicyJob", &schema, &job)?;
-    let Some(name) = job["metadata"]["name"].as_str().or(job["metadata"]["generateName"].as_str()) else {
+    let Some(name) = job["metadata"]["name"]
+        .as_str()
+        .or(job["metadata"]["generateName"].as_str())
+    else {
         refuse!("metadata.name: this field is required");
     };
     Ok((name.into(), spec(job["spec"].clone())?))

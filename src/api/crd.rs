@@ -12,7 +12,11 @@ const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 fn suit_kubernetes(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            if fields.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
+            if fields
+                .get("format")
+                .and_then(Value::as_str)
+                .is_some_and(|format| format.starts_with("uint"))
+            {
                 fields.insert("format".into(), "int64".into());
             }
             if let Some(Value::Array(choices)) = fields.get_mut("enum") {
@@ -42,7 +46,10 @@ fn definition<K: CustomResourceExt>() -> Value {
 
 /// The schema of a PolicyJob's `spec`.
 pub fn job_spec_schema() -> Value {
-    definition::<PolicyJob>().pointer(&format!("{SCHEMA}/properties/spec")).cloned().unwrap_or_default()
+    definition::<PolicyJob>()
+        .pointer(&format!("{SCHEMA}/properties/spec"))
+        .cloned()
+        .unwrap_or_default()
 }
 
 /// Both definitions, as a YAML stream.
@@ -53,5 +60,9 @@ pub fn yaml() -> anyhow::Result<String> {
         schema["properties"]["spec"]["default"] = json!({});
     }
     pool.sort_all_objects();
-    Ok([serde_saphyr::to_string(&definition::<PolicyJob>())?, serde_saphyr::to_string(&pool)?].join("---\n"))
+    Ok([
+        serde_saphyr::to_string(&definition::<PolicyJob>())?,
+        serde_saphyr::to_string(&pool)?,
+    ]
+    .join("---\n"))
 }

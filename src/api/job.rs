@@ -1,22 +1,30 @@
 //! The PolicyJob resource. Defaults live in the code and not in the schema, so that unset stays distinct from set.
 
-use std::collections::BTreeMap;
+use policyjob_engine::driver::RetryPolicy;
+use policyjob_engine::spec::{Computation, DecisionSpec, OutputSpec, ScoreSpec};
 
 use kube::CustomResource;
-use policyjob_worker::job::OutputFormat;
+use policyjob_engine::spec::train::TrainSpec;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::canonical::fingerprint;
-use super::input::{Input, Path};
 use super::status::PolicyJobStatus;
-use super::train::Train;
-use super::workers::Workers;
+use super::workers::WorkersSpec;
 
 /// A job that learns a treatment policy from an experiment, scores rows with one, or does both.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "policyjob.dev", version = "v1", kind = "PolicyJob", namespaced, shortname = "pj")]
-#[kube(status = "PolicyJobStatus", doc = "Learns a treatment policy, scores rows with one, or does both.")]
+#[kube(
+    group = "policyjob.dev",
+    version = "v1",
+    kind = "PolicyJob",
+    namespaced,
+    shortname = "pj"
+)]
+#[kube(
+    status = "PolicyJobStatus",
+    doc = "Learns a treatment policy, scores rows with one, or does both."
+)]
 #[kube(printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#)]
 #[kube(printcolumn = r#"{"name": "Stage", "type": "string", "jsonPath": ".status.stage"}"#)]
 #[kube(printcolumn = r#"{"name": "Progress", "type": "string", "jsonPath": ".status.progress"}"#)]
@@ -33,15 +41,15 @@ use super::workers::Workers;
 ]))]
 pub struct PolicyJobSpec {
     /// Learns a policy from an experiment.
-    pub train: Option<Train>,
+    pub train: Option<TrainSpec>,
     /// What outcomes are worth and what arms cost. A scoring job inherits what it leaves unset from the policy.
-    pub decision: Option<Decision>,
+    pub decision: Option<DecisionSpec>,
     /// Gives each row of an input an arm.
-    pub score: Option<Score>,
+    pub score: Option<ScoreSpec>,
     /// Where results go.
-    pub output: Output,
+    pub output: OutputSpec,
     /// The worker pods. `policyjob run` ignores this.
-    pub workers: Option<Workers>,
+    pub workers: Option<WorkersSpec>,
     /// The PolicyPool whose share of the namespace's quota this job uses. Default: `default`.
     #[schemars(length(min = 1, max = 253))]
     pub pool: Option<String>,
@@ -61,59 +69,43 @@ pub struct PolicyJobSpec {
     pub ttl_seconds_after_finished: Option<u32>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Decision {
-    /// Money per unit of outcome. Default: 1.
-    #[schemars(range(min = 0, max = 1e15), extend("x-kubernetes-validations" = [{"rule": "self > 0.0", "message": "must be above 0"}]))]
-    pub outcome_value: Option<f64>,
-    /// Money per row that is given an arm, by arm. Default: 0.
-    pub costs: Option<BTreeMap<String, Cost>>,
-    /// The most to spend over all scored rows. It is never inherited. Default: no limit.
-    #[schemars(range(min = 0, max = 1e18))]
-    pub budget: Option<f64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("minimum" = 0, "maximum" = 1e15))]
-pub struct Cost(pub f64);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Score {
-    /// The rows to score. Features are matched by name.
-    pub input: Input,
-    /// A saved policy, when the job does not train: an output folder, a run folder or a policy.json.
-    pub policy: Option<Path>,
-    /// Columns to copy to the scores. Default: the id column, or all columns if there is none.
-    pub keep: Option<Vec<String>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!self.path.startsWith('http://') && !self.path.startsWith('https://')",
-    "message": "path cannot be an http(s) URL, which is read only",
-}]))]
-pub struct Output {
-    /// The folder that gets `runs/ID` and `latest.json`.
-    pub path: Path,
-    /// The format of the scores. Default: Parquet.
-    pub format: Option<OutputFormat>,
-}
+const DEFAULT_BACKOFF_LIMIT: u32 = 4;
 
 impl PolicyJobSpec {
+    pub fn computation(&self) -> Computation<'_> {
+        Computation {
+            train: self.train.as_ref(),
+            decision: self.decision.as_ref(),
+            score: self.score.as_ref(),
+            output: &self.output,
+        }
+    }
+
+    pub fn retry_policy(&self) -> RetryPolicy {
+        RetryPolicy {
+            backoff_limit: self.backoff_limit.unwrap_or(DEFAULT_BACKOFF_LIMIT),
+            speculation: self.workers().speculation.unwrap_or(true),
+        }
+    }
+
     pub fn pool(&self) -> &str {
         self.pool.as_deref().unwrap_or(super::pool::DEFAULT)
     }
 
-    pub fn workers(&self) -> &Workers {
-        self.workers.as_ref().unwrap_or(&Workers::UNSET)
+    pub fn workers(&self) -> &WorkersSpec {
+        self.workers.as_ref().unwrap_or(&WorkersSpec::UNSET)
     }
 
     /// Two hashes: of the fields whose change starts a new run, and of those whose change gives a failed job another try.
     pub fn hash(&self) -> String {
         let run = fingerprint(&(&self.train, &self.decision, &self.score, &self.output, &self.trigger));
-        let Workers { resources, template, .. } = self.workers();
-        format!("{run}-{}", fingerprint(&(resources, template, self.backoff_limit, self.active_deadline_seconds)))
+        let WorkersSpec {
+            resources, template, ..
+        } = self.workers();
+        format!(
+            "{run}-{}",
+            fingerprint(&(resources, template, self.backoff_limit, self.active_deadline_seconds))
+        )
     }
 }
 

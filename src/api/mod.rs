@@ -4,11 +4,9 @@
 pub mod canonical;
 pub mod check;
 pub mod crd;
-pub mod input;
 pub mod job;
 pub mod pool;
 pub mod quantity;
 pub mod status;
-pub mod train;
 pub mod workers;
 pub mod yaml;

@@ -9,7 +9,13 @@ pub const DEFAULT: &str = "default";
 
 /// A share of the namespace's quota, for the jobs that name it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
-#[kube(group = "policyjob.dev", version = "v1", kind = "PolicyPool", namespaced, status = "PolicyPoolStatus")]
+#[kube(
+    group = "policyjob.dev",
+    version = "v1",
+    kind = "PolicyPool",
+    namespaced,
+    status = "PolicyPoolStatus"
+)]
 #[kube(doc = "Divides a namespace's quota among the PolicyJobs that name it.")]
 #[kube(printcolumn = r#"{"name": "Weight", "type": "integer", "jsonPath": ".spec.weight"}"#)]
 #[kube(printcolumn = r#"{"name": "Demand", "type": "integer", "jsonPath": ".status.demand"}"#)]

@@ -10,7 +10,10 @@ const LARGEST: Millis = 1 << 90;
 
 /// A quantity that is not negative, rounded up to thousandths.
 pub fn parse(text: &str) -> Option<Millis> {
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: Millis = format!("{whole}{fraction}").parse().ok()?;
     let rank = |letters: &str| letters.find(suffix.chars().next()?).map(|rank| rank as i32);
@@ -21,9 +24,19 @@ pub fn parse(text: &str) -> Option<Millis> {
         [b'e' | b'E', ..] => (0, suffix[1..].parse::<i8>().ok()?.into()),
         _ => return None,
     };
-    let (value, power) = (digits.saturating_mul(1 << (10 * binary)), decimal + 3 - fraction.len() as i32);
+    let (value, power) = (
+        digits.saturating_mul(1 << (10 * binary)),
+        decimal + 3 - fraction.len() as i32,
+    );
     let ten = Millis::saturating_pow(10, power.unsigned_abs());
-    Some(if power >= 0 { value.saturating_mul(ten) } else { value / ten + Millis::from(value % ten != 0) }.min(LARGEST))
+    Some(
+        if power >= 0 {
+            value.saturating_mul(ten)
+        } else {
+            value / ten + Millis::from(value % ten != 0)
+        }
+        .min(LARGEST),
+    )
 }
 
 /// A quantity as Kubernetes would print it.
@@ -49,7 +62,20 @@ mod tests {
     #[test]
     fn every_notation_is_read() {
         let read = ["2", "0.5", "100m", "1k", "1.5Gi", "1e3", "1n", "1E", "1e99"].map(|text| parse(text).unwrap());
-        assert_eq!(read, [2000, 500, 100, 1_000_000, 1500 << 30, 1_000_000, 1, 10i128.pow(21), LARGEST]);
+        assert_eq!(
+            read,
+            [
+                2000,
+                500,
+                100,
+                1_000_000,
+                1500 << 30,
+                1_000_000,
+                1,
+                10i128.pow(21),
+                LARGEST
+            ]
+        );
         assert_eq!(["", "lots", "-1", "1GB", "1 ", "1.2.3", "1é"].map(parse), [None; 7]);
         assert_eq!([0, 300, 4000, 1500 << 30].map(show), ["0", "300m", "4", "1536Mi"]);
     }

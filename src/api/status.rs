@@ -2,13 +2,14 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use policyjob_engine::cause::Cause;
+use policyjob_engine::driver::View;
 use policyjob_learn::phrase::shorten;
 use policyjob_worker::output::record::{Published, Summary};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_WARNINGS: usize = 24;
-const MAX_MESSAGE: usize = 4_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
@@ -68,22 +69,9 @@ pub struct WorkerCounts {
     pub peak: u32,
 }
 
-/// Why something is so: a word for programs and a sentence for people.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cause {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Cause {
-    pub fn new(reason: &'static str, message: impl AsRef<str>) -> Self {
-        Self { reason, message: shorten(message.as_ref(), MAX_MESSAGE) }
-    }
-}
-
 /// A job's state, from which its phase and conditions follow.
 #[derive(Clone, Debug, PartialEq)]
-pub enum State {
+pub enum JobState {
     /// `stalled` says that the job cannot go on until someone changes something.
     Active {
         phase: Phase,
@@ -96,7 +84,7 @@ pub enum State {
     Failed(Cause),
 }
 
-impl From<Result<Published, Cause>> for State {
+impl From<Result<Published, Cause>> for JobState {
     fn from(outcome: Result<Published, Cause>) -> Self {
         outcome.map_or_else(Self::Failed, |published| Self::Succeeded(Box::new(published)))
     }
@@ -120,7 +108,8 @@ impl PolicyJobStatus {
     pub fn warn(&mut self, warning: &str) {
         let warning = shorten(warning, 1_000);
         if !self.warnings.contains(&warning) {
-            self.warnings.drain(..self.warnings.len().saturating_sub(MAX_WARNINGS - 1));
+            self.warnings
+                .drain(..self.warnings.len().saturating_sub(MAX_WARNINGS - 1));
             self.warnings.push(warning);
         }
     }
@@ -128,19 +117,34 @@ impl PolicyJobStatus {
     /// Marks the status as being about `generation`.
     pub fn observe(&mut self, generation: Option<i64>) {
         self.observed_generation = generation;
-        self.conditions.iter_mut().for_each(|condition| condition.observed_generation = generation);
+        self.conditions
+            .iter_mut()
+            .for_each(|condition| condition.observed_generation = generation);
     }
 
-    pub fn enter(&mut self, state: State, now: Timestamp) {
+    pub fn enter(&mut self, state: JobState, now: Timestamp) {
         let now = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
         let (phase, cause, holding, quota): (_, _, &[&str], _) = match state {
-            State::Active { phase, cause, stalled: false, quota } => (phase, cause, &["Reconciling"], quota),
-            State::Active { phase, cause, stalled: true, quota } => (phase, cause, &["Stalled"], quota),
-            State::Suspended => {
-                (Phase::Suspended, Cause::new("Suspended", "spec.suspend is true"), &["Suspended"], None)
-            }
-            State::Failed(cause) => (Phase::Failed, cause, &["Failed", "Stalled"], None),
-            State::Succeeded(published) => {
+            JobState::Active {
+                phase,
+                cause,
+                stalled: false,
+                quota,
+            } => (phase, cause, &["Reconciling"], quota),
+            JobState::Active {
+                phase,
+                cause,
+                stalled: true,
+                quota,
+            } => (phase, cause, &["Stalled"], quota),
+            JobState::Suspended => (
+                Phase::Suspended,
+                Cause::new("Suspended", "spec.suspend is true"),
+                &["Suspended"],
+                None,
+            ),
+            JobState::Failed(cause) => (Phase::Failed, cause, &["Failed", "Stalled"], None),
+            JobState::Succeeded(published) => {
                 let Published { summary, warnings } = *published;
                 let cause = Cause::new(
                     if summary.reused { "Reused" } else { "Committed" },
@@ -161,7 +165,11 @@ impl PolicyJobStatus {
         }
         self.completion_time = self.is_finished().then_some(now);
         if self.is_finished() || phase == Phase::Suspended {
-            self.workers = Some(WorkerCounts { target: 0, running: 0, ..self.workers.unwrap_or_default() });
+            self.workers = Some(WorkerCounts {
+                target: 0,
+                running: 0,
+                ..self.workers.unwrap_or_default()
+            });
         }
     }
 
@@ -172,7 +180,11 @@ impl PolicyJobStatus {
             type_: type_.into(),
             status: if holds { "True" } else { "False" }.into(),
             reason: cause.reason.into(),
-            message: if explained { cause.message.clone() } else { String::new() },
+            message: if explained {
+                cause.message.clone()
+            } else {
+                String::new()
+            },
             last_transition_time: now.clone(),
             observed_generation: self.observed_generation,
         };
@@ -186,6 +198,15 @@ impl PolicyJobStatus {
             None if explained => self.conditions.push(condition),
             None => {}
         }
+    }
+}
+
+impl PolicyJobStatus {
+    pub fn set_progress(&mut self, view: &View) {
+        (self.stage, self.progress) = (
+            Some(view.stage.to_string()),
+            Some(format!("{:.0}%", (view.progress * 100.0).floor())),
+        );
     }
 }
 
@@ -209,18 +230,25 @@ mod tests {
             status.enter(state, Timestamp::UNIX_EPOCH);
             holding(&status).join(" ")
         };
-        let queued =
-            State::Active { phase: Phase::Queued, cause: cause.clone(), stalled: false, quota: Some(cause.clone()) };
+        let queued = JobState::Active {
+            phase: Phase::Queued,
+            cause: cause.clone(),
+            stalled: false,
+            quota: Some(cause.clone()),
+        };
         assert_eq!(enter(queued), "Reconciling QuotaLimited");
-        assert_eq!(enter(State::Suspended), "Suspended");
-        assert_eq!(enter(State::Failed(cause)), "Failed Stalled");
-        assert_eq!(enter(State::Succeeded(Box::default())), "Ready Complete");
+        assert_eq!(enter(JobState::Suspended), "Suspended");
+        assert_eq!(enter(JobState::Failed(cause)), "Failed Stalled");
+        assert_eq!(enter(JobState::Succeeded(Box::default())), "Ready Complete");
     }
 
     #[test]
     fn warnings_are_bounded() {
         let mut status = PolicyJobStatus::default();
         (0..100).for_each(|number| status.warn(&number.to_string()));
-        assert_eq!((status.warnings.len(), status.warnings.last().unwrap().as_str()), (MAX_WARNINGS, "99"));
+        assert_eq!(
+            (status.warnings.len(), status.warnings.last().unwrap().as_str()),
+            (MAX_WARNINGS, "99")
+        );
     }
 }

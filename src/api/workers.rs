@@ -18,7 +18,7 @@ pub const CONTAINER: &str = "worker";
         "message": "initial must lie between min and max",
     },
 ]))]
-pub struct Workers {
+pub struct WorkersSpec {
     /// The fewest workers that a running job asks for. It reserves no quota. Default: 0.
     #[schemars(range(max = 1000))]
     pub min: Option<u32>,
@@ -37,14 +37,14 @@ pub struct Workers {
     /// Whether a straggling task gets a second copy on an idle worker. Default: true.
     pub speculation: Option<bool>,
     /// The resources of one worker. Default: 1 CPU and 1Gi, as both request and limit.
-    pub resources: Option<Resources>,
+    pub resources: Option<ResourcesSpec>,
     /// A pod template that is merged over the operator's. Its container is named `worker`.
     #[serde(default)]
     #[schemars(schema_with = "template")]
     pub template: Option<serde_json::Value>,
 }
 
-impl Workers {
+impl WorkersSpec {
     pub const UNSET: Self = Self {
         min: None,
         max: None,
@@ -68,12 +68,16 @@ pub struct Span(pub String);
 
 impl Span {
     pub fn duration(&self) -> Option<Duration> {
-        self.0.parse::<kube::core::Duration>().ok().filter(|span| !span.is_negative()).map(Duration::from)
+        self.0
+            .parse::<kube::core::Duration>()
+            .ok()
+            .filter(|span| !span.is_negative())
+            .map(Duration::from)
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Resources {
+pub struct ResourcesSpec {
     /// What the scheduler sets aside for a worker.
     pub requests: Option<BTreeMap<String, Amount>>,
     /// The most that a worker may use. Its threads follow the CPU limit, and its cache the memory limit.

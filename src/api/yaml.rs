@@ -13,8 +13,9 @@ const MAX_DEPTH: usize = 100;
 const MAX_VALUES: usize = 1_000_000;
 
 fn integer(text: &str) -> Option<i64> {
-    let (sign, digits) =
-        text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |digits| (-1, digits));
+    let (sign, digits) = text
+        .strip_prefix('-')
+        .map_or((1, text.strip_prefix('+').unwrap_or(text)), |digits| (-1, digits));
     let (radix, digits) = match digits.as_bytes() {
         [b'0', b'x' | b'X', ..] => (16, &digits[2..]),
         [b'0', b'o' | b'O', ..] => (8, &digits[2..]),
@@ -22,7 +23,11 @@ fn integer(text: &str) -> Option<i64> {
         [b'0', _, ..] => (8, digits),
         _ => (10, digits),
     };
-    Some(sign * i64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with(['+', '-']))?)
+    Some(
+        sign * i64::from_str_radix(digits, radix)
+            .ok()
+            .filter(|_| !digits.starts_with(['+', '-']))?,
+    )
 }
 
 /// The value of a scalar without quotes.
@@ -61,14 +66,24 @@ impl Loader<'_> {
                 refuse!("line {line}: the file is nested too deeply, or its aliases expand too far");
             }
             let (value, anchor) = match event {
-                Event::Scalar { value, style, anchor_id, tag, .. } => {
-                    let is_text =
-                        tag.map_or(!matches!(style, ScalarStyle::Plain { .. }), |tag| tag.to_string().ends_with("str"));
+                Event::Scalar {
+                    value,
+                    style,
+                    anchor_id,
+                    tag,
+                    ..
+                } => {
+                    let is_text = tag.map_or(!matches!(style, ScalarStyle::Plain { .. }), |tag| {
+                        tag.to_string().ends_with("str")
+                    });
                     (if is_text { value.into() } else { resolve(&value) }, anchor_id)
                 }
                 Event::SequenceStart { anchor_id, .. } => {
                     let items = std::iter::from_fn(|| self.next(depth + 1).transpose());
-                    (items.map(|item| Ok(item?.0)).collect::<Result<_, Invalid>>()?, anchor_id)
+                    (
+                        items.map(|item| Ok(item?.0)).collect::<Result<_, Invalid>>()?,
+                        anchor_id,
+                    )
                 }
                 Event::MappingStart { anchor_id, .. } => (self.mapping(depth + 1)?.into(), anchor_id),
                 Event::Alias { anchor_id, .. } => {
@@ -115,10 +130,17 @@ impl Loader<'_> {
 pub fn documents(text: &str) -> Result<Vec<Value>, Invalid> {
     let events = Parser::new_from_str(text.trim_start_matches('\u{feff}'))
         .map(|event| event.map(|(event, span)| (event, span.start.line())));
-    let events =
-        events.collect::<Result<Vec<_>, _>>().map_err(|error| Invalid(format!("it is not valid YAML: {error}")))?;
-    let mut loader = Loader { events: events.into_iter(), anchors: HashMap::new(), values: 0 };
-    std::iter::from_fn(|| loader.next(0).transpose()).map(|document| Ok(document?.0)).collect()
+    let events = events
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|error| Invalid(format!("it is not valid YAML: {error}")))?;
+    let mut loader = Loader {
+        events: events.into_iter(),
+        anchors: HashMap::new(),
+        values: 0,
+    };
+    std::iter::from_fn(|| loader.next(0).transpose())
+        .map(|document| Ok(document?.0))
+        .collect()
 }
 
 #[cfg(test)]
@@ -136,13 +158,19 @@ mod tests {
 
     #[test]
     fn aliases_and_merges_expand_within_a_limit() {
-        assert_eq!(documents("a: &x {p: 1, q: 2}\nb: {<<: *x, q: 3}").unwrap()[0]["b"], json!({"p": 1, "q": 3}));
+        assert_eq!(
+            documents("a: &x {p: 1, q: 2}\nb: {<<: *x, q: 3}").unwrap()[0]["b"],
+            json!({"p": 1, "q": 3})
+        );
         let levels = (1..9).map(|level| format!("k{level}: &k{level} [{}]\n", format!("*k{},", level - 1).repeat(9)));
         assert!(documents(&format!("k0: &k0 x\n{}", levels.collect::<String>())).is_err());
     }
 
     #[test]
     fn a_repeated_key_is_refused_with_its_line() {
-        assert_eq!(documents("a: 1\na: 2"), Err(Invalid("line 2: the key \"a\" is set twice".into())));
+        assert_eq!(
+            documents("a: 1\na: 2"),
+            Err(Invalid("line 2: the key \"a\" is set twice".into()))
+        );
     }
 }

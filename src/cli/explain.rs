@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
+use policyjob_engine::plan::explain;
 use policyjob_worker::meter::Meter;
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 
 use super::job_file::JobFile;
 use super::summary::plain;
-use super::{Failure, blocking, print};
-use crate::plan::explain;
+use super::{CommandError, blocking, print};
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct ExplainArguments {
     #[command(flatten)]
     job: JobFile,
     /// Run the job into a temporary folder, and add each operator's rows, bytes and time
@@ -20,7 +20,7 @@ pub struct Arguments {
     analyze: bool,
 }
 
-pub async fn explain(Arguments { job, analyze }: Arguments) -> Result<(), Failure> {
+pub async fn explain(ExplainArguments { job, analyze }: ExplainArguments) -> Result<(), CommandError> {
     let (mut loaded, meter, storage) = (job.load(None)?, Arc::<Meter>::default(), Storage::default());
     let job = loaded.job.clone();
     let (references, (manifest, logical)) = blocking(|| {
@@ -36,5 +36,11 @@ pub async fn explain(Arguments { job, analyze }: Arguments) -> Result<(), Failur
         }
     }
     let lines = explain::describe(&job, &manifest, &logical, &meter);
-    Ok(print(lines.iter().flat_map(|text| text.split('\n')).map(|line| plain(line) + "\n").collect::<String>())?)
+    Ok(print(
+        lines
+            .iter()
+            .flat_map(|text| text.split('\n'))
+            .map(|line| plain(line) + "\n")
+            .collect::<String>(),
+    )?)
 }

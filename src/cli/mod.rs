@@ -15,7 +15,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use policyjob_learn::score::Kernel;
+use policyjob_learn::numeric::kernel::Kernel;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
@@ -27,59 +27,59 @@ use tracing_subscriber::EnvFilter;
     version,
     after_help = "Exit status: 0 done; 1 the job failed; 2 the call or the job file is wrong; 3 wait timed out."
 )]
-struct Arguments {
+struct CommandLine {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Run a PolicyJob on this machine
-    Run(run::Arguments),
+    Run(run::RunArguments),
     /// Look at some data, and print a commented job to start from
-    Init(init::Arguments),
+    Init(init::InitArguments),
     /// Print a job's logical, optimised and physical plan
-    Explain(explain::Arguments),
+    Explain(explain::ExplainArguments),
     /// Rerun a job under reordering and repartitioning, and compare the signatures
     Verify(job_file::JobFile),
     /// Print a result's summary, and its policy as rules
-    Show(saved::Place),
+    Show(saved::ResultArguments),
     /// Print a policy in another language
     Export(saved::Export),
     /// Follow a PolicyJob on a cluster until it ends
-    Wait(wait::Arguments),
+    Wait(wait::WaitArguments),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// What the controller's pod runs
-    Controller(crate::controller::Settings),
+    Controller(crate::controller::ControllerSettings),
     /// What a worker's pod runs
-    Worker(pods::Worker),
+    Worker(pods::WorkerArguments),
     /// What the shuffle service's pod runs
-    Shuffle(pods::Shuffle),
+    Shuffle(pods::ShuffleArguments),
 }
 
 /// Why a command did not succeed. Each has its own exit status.
-enum Failure {
+enum CommandError {
     Job(anyhow::Error),
     Usage(anyhow::Error),
     Timeout(anyhow::Error),
 }
 
-impl<E: Into<anyhow::Error>> From<E> for Failure {
+impl<E: Into<anyhow::Error>> From<E> for CommandError {
     fn from(error: E) -> Self {
         Self::Job(error.into())
     }
 }
 
-fn kernel() -> Result<Kernel, Failure> {
+fn kernel() -> Result<Kernel, CommandError> {
     match std::env::var("POLICYJOB_KERNEL").unwrap_or_default().as_str() {
         "" => Ok(Kernel::Vector),
         "scalar" => Ok(Kernel::Scalar),
-        other => {
-            Err(Failure::Usage(anyhow::anyhow!("POLICYJOB_KERNEL is {other:?}; set it to scalar, or leave it unset")))
-        }
+        other => Err(CommandError::Usage(anyhow::anyhow!(
+            "POLICYJOB_KERNEL is {other:?}; set it to scalar, or leave it unset"
+        ))),
     }
 }
 
@@ -89,7 +89,13 @@ fn print(text: impl AsRef<[u8]>) -> std::io::Result<()> {
     output
         .write_all(text.as_ref())
         .and_then(|()| output.flush())
-        .or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+        .or_else(|error| {
+            if error.kind() == std::io::ErrorKind::BrokenPipe {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
 }
 
 /// Writes a line to standard error, where a failure to do so could not be reported.
@@ -98,10 +104,12 @@ fn note(line: impl std::fmt::Display) {
 }
 
 /// Does work that reads storage on a thread like a task's, which may block and has a deep stack.
-fn blocking<T: Send>(work: impl FnOnce() -> Result<T, Failure> + Send) -> Result<T, Failure> {
+fn blocking<T: Send>(work: impl FnOnce() -> Result<T, CommandError> + Send) -> Result<T, CommandError> {
     std::thread::scope(|scope| {
         let thread = policyjob_worker::threads::thread().spawn_scoped(scope, work)?;
-        thread.join().map_err(|_| Failure::from(policyjob_worker::failure::Failure::bug("a thread failed")))?
+        thread
+            .join()
+            .map_err(|_| CommandError::from(policyjob_protocol::failure::Failure::bug("a thread failed")))?
     })
 }
 
@@ -119,53 +127,60 @@ fn stop_on_signal() -> std::io::Result<CancellationToken> {
 fn start_logs(in_pod: bool) {
     let filter = EnvFilter::try_from_env("POLICYJOB_LOG")
         .unwrap_or_else(|_| EnvFilter::new(if in_pod { "info" } else { "off,policyjob=error" }));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    if in_pod { logs.json().flatten_event(true).with_span_list(false).init() } else { logs.init() }
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr);
+    if in_pod {
+        logs.json().flatten_event(true).with_span_list(false).init()
+    } else {
+        logs.init()
+    }
 }
 
-async fn execute(command: Command) -> Result<(), Failure> {
+async fn execute(command: CliCommand) -> Result<(), CommandError> {
     start_logs(match &command {
-        Command::Controller(_) => true,
-        Command::Worker(pods::Worker { process, .. }) | Command::Shuffle(pods::Shuffle { process, .. }) => {
-            !process.child
-        }
+        CliCommand::Controller(_) => true,
+        CliCommand::Worker(pods::WorkerArguments { process, .. })
+        | CliCommand::Shuffle(pods::ShuffleArguments { process, .. }) => !process.child,
         _ => false,
     });
     match command {
-        Command::Run(arguments) => run::run(arguments).await,
-        Command::Init(arguments) => blocking(|| init::init(&arguments)),
-        Command::Explain(arguments) => explain::explain(arguments).await,
-        Command::Verify(file) => verify::verify(file).await,
-        Command::Show(place) => blocking(|| saved::show(&place)),
-        Command::Export(arguments) => blocking(|| saved::export(&arguments)),
-        Command::Wait(arguments) => wait::wait(arguments).await,
-        Command::Crds => Ok(print(crate::api::crd::yaml()?)?),
-        Command::Completions { shell } => {
+        CliCommand::Run(arguments) => run::run(arguments).await,
+        CliCommand::Init(arguments) => blocking(|| init::init(&arguments)),
+        CliCommand::Explain(arguments) => explain::explain(arguments).await,
+        CliCommand::Verify(file) => verify::verify(file).await,
+        CliCommand::Show(place) => blocking(|| saved::show(&place)),
+        CliCommand::Export(arguments) => blocking(|| saved::export(&arguments)),
+        CliCommand::Wait(arguments) => wait::wait(arguments).await,
+        CliCommand::Crds => Ok(print(crate::api::crd::yaml()?)?),
+        CliCommand::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "policyjob", &mut script);
+            clap_complete::generate(shell, &mut CommandLine::command(), "policyjob", &mut script);
             Ok(print(script)?)
         }
-        Command::Controller(settings) => Ok(crate::controller::run(settings, &stop_on_signal()?).await?),
-        Command::Worker(arguments) => pods::worker(arguments).await,
-        Command::Shuffle(arguments) => pods::shuffle(arguments).await,
+        CliCommand::Controller(settings) => Ok(crate::controller::run(settings, &stop_on_signal()?).await?),
+        CliCommand::Worker(arguments) => pods::worker(arguments).await,
+        CliCommand::Shuffle(arguments) => pods::shuffle(arguments).await,
     }
 }
 
 pub fn main() -> ExitCode {
-    let command = Arguments::parse().command;
+    let command = CommandLine::parse().command;
     // Tasks have threads of their own, so the runtime only moves messages.
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(machine::cores().clamp(2, 8)).enable_all().build();
-    let ended = runtime.map_err(Failure::from).and_then(|runtime| {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(machine::cores().clamp(2, 8))
+        .enable_all()
+        .build();
+    let ended = runtime.map_err(CommandError::from).and_then(|runtime| {
         let ended = runtime.block_on(execute(command));
         runtime.shutdown_background();
         ended
     });
     let (status, error) = match ended {
         Ok(()) => return ExitCode::SUCCESS,
-        Err(Failure::Job(error)) => (1, error),
-        Err(Failure::Usage(error)) => (2, error),
-        Err(Failure::Timeout(error)) => (3, error),
+        Err(CommandError::Job(error)) => (1, error),
+        Err(CommandError::Usage(error)) => (2, error),
+        Err(CommandError::Timeout(error)) => (3, error),
     };
     note(format_args!("error: {error:#}"));
     ExitCode::from(status)

@@ -6,23 +6,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use policyjob_worker::shuffle::store::{Limits, Store};
+use policyjob_protocol::tls::Identity;
+use policyjob_shuffle;
+use policyjob_shuffle::store::{Limits, Store};
+use policyjob_worker::runtime::session;
 use policyjob_worker::tasks::Resources;
-use policyjob_worker::tls::Identity;
-use policyjob_worker::{client, shuffle};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::machine::cores;
-use super::{Failure, kernel, print, stop_on_signal};
+use super::{CommandError, kernel, print, stop_on_signal};
 use crate::api::quantity::bytes;
 
 /// The memory that one running task may take, beside the cache.
 const TASK_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
-pub struct Process {
+pub struct ProcessArguments {
     /// The memory that this process may use
     #[arg(long, env = "POLICYJOB_MEMORY", default_value = "4Gi", value_parser = bytes)]
     memory: u64,
@@ -31,7 +32,7 @@ pub struct Process {
     pub child: bool,
 }
 
-impl Process {
+impl ProcessArguments {
     fn stop(&self) -> std::io::Result<CancellationToken> {
         if self.child {
             std::thread::spawn(|| {
@@ -44,7 +45,7 @@ impl Process {
 }
 
 #[derive(clap::Args)]
-pub struct Worker {
+pub struct WorkerArguments {
     /// The controller, as HOST:PORT
     #[arg(long)]
     driver: String,
@@ -55,24 +56,54 @@ pub struct Worker {
     #[arg(long)]
     token_file: PathBuf,
     /// The certificate, in PEM, of the operator's authority
-    #[arg(long, env = "POLICYJOB_AUTHORITY", hide_env_values = true, allow_hyphen_values = true)]
+    #[arg(
+        long,
+        env = "POLICYJOB_AUTHORITY",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
     authority: String,
     /// The most threads to run tasks on; fewer if the memory would not hold them
     #[arg(long, env = "POLICYJOB_CPUS")]
     threads: Option<usize>,
     #[command(flatten)]
-    pub process: Process,
+    pub process: ProcessArguments,
 }
 
-pub async fn worker(Worker { driver, job, token_file, authority, threads, process }: Worker) -> Result<(), Failure> {
-    let threads = threads.unwrap_or_else(cores).min((process.memory / 4 * 3 / TASK_BYTES) as usize).clamp(1, 256);
-    let resources = Resources { kernel: kernel()?, cache_bytes: (process.memory / 4) as usize };
-    Ok(client::work(&client::Settings { driver, job, authority, token_file, threads, resources }, &process.stop()?)
-        .await?)
+pub async fn worker(
+    WorkerArguments {
+        driver,
+        job,
+        token_file,
+        authority,
+        threads,
+        process,
+    }: WorkerArguments,
+) -> Result<(), CommandError> {
+    let threads = threads
+        .unwrap_or_else(cores)
+        .min((process.memory / 4 * 3 / TASK_BYTES) as usize)
+        .clamp(1, 256);
+    let resources = Resources {
+        kernel: kernel()?,
+        cache_bytes: (process.memory / 4) as usize,
+    };
+    Ok(session::work(
+        &session::WorkerSettings {
+            driver,
+            job,
+            authority,
+            token_file,
+            threads,
+            resources,
+        },
+        &process.stop()?,
+    )
+    .await?)
 }
 
 #[derive(clap::Args)]
-pub struct Shuffle {
+pub struct ShuffleArguments {
     /// Where workers connect
     #[arg(long)]
     listen: SocketAddr,
@@ -89,10 +120,19 @@ pub struct Shuffle {
     #[arg(long, value_parser = bytes)]
     job_size: Option<u64>,
     #[command(flatten)]
-    pub process: Process,
+    pub process: ProcessArguments,
 }
 
-pub async fn shuffle(Shuffle { listen, credentials, folder, size, job_size, process }: Shuffle) -> Result<(), Failure> {
+pub async fn shuffle(
+    ShuffleArguments {
+        listen,
+        credentials,
+        folder,
+        size,
+        job_size,
+        process,
+    }: ShuffleArguments,
+) -> Result<(), CommandError> {
     let limits = Limits {
         memory_bytes: (process.memory / 4).min(1 << 30),
         node_bytes: size.unwrap_or(u64::MAX),
@@ -104,8 +144,12 @@ pub async fn shuffle(Shuffle { listen, credentials, folder, size, job_size, proc
         Identity::read(&credentials)
             .with_context(|| format!("cannot read the credentials in {}", credentials.display()))?,
     );
-    let (stop, listener) =
-        (process.stop()?, TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?);
+    let (stop, listener) = (
+        process.stop()?,
+        TcpListener::bind(listen)
+            .await
+            .with_context(|| format!("cannot listen on {listen}"))?,
+    );
     print(format!("{}\n", listener.local_addr()?))?;
     let reload = async {
         loop {
@@ -117,7 +161,7 @@ pub async fn shuffle(Shuffle { listen, credentials, folder, size, job_size, proc
         }
     };
     tokio::select! {
-        ended = shuffle::server::serve(listener, identity.subscribe(), Arc::new(store)) => Ok(ended?),
+        ended = policyjob_shuffle::server::serve(listener, identity.subscribe(), Arc::new(store)) => Ok(ended?),
         () = stop.cancelled() => Ok(()),
         never = reload => never,
     }

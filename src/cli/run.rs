@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::job_file::JobFile;
-use super::{Failure, summary};
+use super::{CommandError, summary};
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct RunArguments {
     #[command(flatten)]
     job: JobFile,
     /// Use this many worker processes and a shuffle process, as a cluster would
@@ -17,7 +17,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub async fn run(Arguments { job, workers, json }: Arguments) -> Result<(), Failure> {
+pub async fn run(RunArguments { job, workers, json }: RunArguments) -> Result<(), CommandError> {
     let loaded = job.load(workers.map(usize::from))?;
     let name = loaded.name.clone();
     summary::conclude(&name, &loaded.run(Arc::default(), false).await?, json)

@@ -3,34 +3,33 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use policyjob_learn::score::Kernel;
-use policyjob_learn::text::fold;
-use policyjob_worker::input::Input;
-use policyjob_worker::input::disturb::{Disturbance, Rows};
-use policyjob_worker::input::format::Format;
-use policyjob_worker::job::Job;
+use policyjob_engine::plan::layout::Tuning;
+use policyjob_learn::data::text::fold;
+use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_protocol::input::{Input, InputFormat};
+use policyjob_protocol::job::Job;
+use policyjob_worker::input::perturb::{InputRows, Perturbation};
 use policyjob_worker::output::record::Summary;
 use policyjob_worker::output::work::Manifest;
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 
 use super::job_file::{JobFile, Loaded};
-use super::{Failure, blocking, print};
-use crate::plan::layout::Tuning;
+use super::{CommandError, blocking, print};
 
 #[derive(Clone, Copy)]
 enum Trial {
-    Rewritten(Disturbance),
+    Rewritten(Perturbation),
     OtherWorkers,
     ScalarKernel,
 }
 
 const TRIALS: [(&str, Trial); 7] = [
-    ("repartitioned", Trial::Rewritten(Disturbance::Repartitioned)),
-    ("coalesced", Trial::Rewritten(Disturbance::Coalesced)),
-    ("rows shuffled", Trial::Rewritten(Disturbance::Shuffled)),
-    ("rows sorted", Trial::Rewritten(Disturbance::Sorted)),
-    ("columns reversed", Trial::Rewritten(Disturbance::ColumnsReversed)),
+    ("repartitioned", Trial::Rewritten(Perturbation::Repartitioned)),
+    ("coalesced", Trial::Rewritten(Perturbation::Coalesced)),
+    ("rows shuffled", Trial::Rewritten(Perturbation::Shuffled)),
+    ("rows sorted", Trial::Rewritten(Perturbation::Sorted)),
+    ("columns reversed", Trial::Rewritten(Perturbation::ColumnsReversed)),
     ("three workers", Trial::OtherWorkers),
     ("scalar kernel", Trial::ScalarKernel),
 ];
@@ -38,14 +37,19 @@ const TRIALS: [(&str, Trial); 7] = [
 /// The job for copies of its inputs in `folder`, which have only the rows and columns that it uses.
 fn on_copies(mut job: Job, manifest: &Manifest, folder: &Path) -> Job {
     let copy = |input: &mut Input, name: &str| {
-        (input.paths, input.format) = (vec![folder.join(name).to_string_lossy().into()], Format::Arrow);
+        (input.paths, input.format) = (vec![folder.join(name).to_string_lossy().into()], InputFormat::Arrow);
         (input.filter, input.limit) = (None, None);
     };
     if let (Some(train), Some((_, request))) = (&mut job.train, &manifest.train) {
         copy(&mut train.input, "train");
-        (train.features, train.exclude) =
-            (request.features.iter().map(|feature| feature.name.clone()).collect(), Vec::new());
-        train.input.types.retain(|name, _| train.features.iter().any(|feature| fold(feature) == fold(name)));
+        (train.features, train.exclude) = (
+            request.features.iter().map(|feature| feature.name.clone()).collect(),
+            Vec::new(),
+        );
+        train
+            .input
+            .types
+            .retain(|name, _| train.features.iter().any(|feature| fold(feature) == fold(name)));
     }
     if let (Some(score), Some(scoring)) = (&mut job.score, &manifest.score) {
         copy(&mut score.input, "score");
@@ -59,44 +63,62 @@ fn differences(expected: &Summary, found: &Summary) -> Vec<&'static str> {
     let parts = [
         ("contract", found.contract_signature == expected.contract_signature),
         ("policy", found.policy_signature == expected.policy_signature),
-        ("scores", (&found.scores_signature, &found.decision) == (&expected.scores_signature, &expected.decision)),
+        (
+            "scores",
+            (&found.scores_signature, &found.decision) == (&expected.scores_signature, &expected.decision),
+        ),
         ("evaluation", found.evaluation == expected.evaluation),
     ];
-    parts.into_iter().filter(|(_, same)| !same).map(|(part, _)| part).collect()
+    parts
+        .into_iter()
+        .filter(|(_, same)| !same)
+        .map(|(part, _)| part)
+        .collect()
 }
 
 /// Runs a job into an output folder that is new, so that nothing is reused.
-async fn result(mut loaded: Loaded, folder: &Path) -> Result<Summary, Failure> {
+async fn result(mut loaded: Loaded, folder: &Path) -> Result<Summary, CommandError> {
     loaded.job.output = folder.join("out").to_string_lossy().into();
     let status = loaded.run(Arc::default(), true).await?;
-    let cause = status.holds("Failed").map(|failed| failed.message.clone()).unwrap_or_default();
+    let cause = status
+        .holds("Failed")
+        .map(|failed| failed.message.clone())
+        .unwrap_or_default();
     status.result.ok_or_else(|| anyhow::anyhow!(cause).into())
 }
 
-pub async fn verify(file: JobFile) -> Result<(), Failure> {
+pub async fn verify(file: JobFile) -> Result<(), CommandError> {
     let (mut loaded, storage) = (file.load(None)?, Storage::default());
     let (references, manifest, rows) = blocking(|| {
         let references = References::find(&loaded.job, &storage)?;
         let (manifest, _) = references.manifest(&loaded.job, &storage)?;
         let names = manifest.train.iter().map(|_| "train").chain(["score"]);
-        let rows = names.zip(manifest.sources()).map(|(name, source)| Ok((name, Rows::read(source, &storage)?)));
-        let rows = rows.collect::<Result<Vec<_>, Failure>>()?;
+        let rows = names
+            .zip(manifest.sources())
+            .map(|(name, source)| Ok((name, InputRows::read(source, &storage)?)));
+        let rows = rows.collect::<Result<Vec<_>, CommandError>>()?;
         Ok((references, manifest, rows))
     })?;
     loaded.job = references.redirect(&loaded.job, String::new());
     let scratch = || tempfile::Builder::new().prefix("policyjob-").tempdir();
     let expected = result(loaded.clone(), scratch()?.path()).await?;
-    let scores =
-        expected.scores_signature.as_ref().map_or(String::new(), |signature| format!(", scores {signature:.12}"));
-    print(format!("{:18}policy {:.12}{scores}\n", "as written", expected.policy_signature))?;
+    let scores = expected
+        .scores_signature
+        .as_ref()
+        .map_or(String::new(), |signature| format!(", scores {signature:.12}"));
+    print(format!(
+        "{:18}policy {:.12}{scores}\n",
+        "as written", expected.policy_signature
+    ))?;
     let mut failed = 0;
     for (name, trial) in TRIALS {
         let (mut loaded, folder) = (loaded.clone(), scratch()?);
         match trial {
             Trial::Rewritten(disturbance) => {
-                rows.iter().try_for_each(|(name, rows)| rows.write(disturbance, &folder.path().join(name)))?;
+                rows.iter()
+                    .try_for_each(|(name, rows)| rows.write(disturbance, &folder.path().join(name)))?;
                 loaded.job = on_copies(loaded.job, &manifest, folder.path());
-                if disturbance == Disturbance::Repartitioned {
+                if disturbance == Perturbation::Repartitioned {
                     let bytes = (expected.rows.read * 4).clamp(4096, Tuning::default().split_bytes);
                     (loaded.job.split_bytes, loaded.options.tuning.block_bytes) = (bytes, 3 * bytes);
                 }
@@ -108,7 +130,11 @@ pub async fn verify(file: JobFile) -> Result<(), Failure> {
         failed += usize::from(!parts.is_empty());
         print(format!(
             "{name:18}{}\n",
-            if parts.is_empty() { "the same bits".into() } else { format!("DIFFERENT: {}", parts.join(", ")) }
+            if parts.is_empty() {
+                "the same bits".into()
+            } else {
+                format!("DIFFERENT: {}", parts.join(", "))
+            }
         ))?;
     }
     if failed > 0 {

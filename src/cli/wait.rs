@@ -10,7 +10,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher::watch_object;
 use kube::{Api, Client, Config};
 
-use super::{Failure, note, summary};
+use super::{CommandError, note, summary};
 use crate::api::job::PolicyJob;
 use crate::api::status::PolicyJobStatus;
 use crate::api::workers::Span;
@@ -20,7 +20,7 @@ const OUTAGE: Duration = Duration::from_secs(120);
 const READ_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct WaitArguments {
     /// The PolicyJob's name, alone or as pj/NAME
     #[arg(value_parser = job_name)]
     name: String,
@@ -44,7 +44,11 @@ pub struct Arguments {
 fn job_name(text: &str) -> Result<String, &'static str> {
     let (kind, name) = text.split_once('/').unwrap_or(("pj", text));
     let is_job = ["pj", "policyjob", "policyjobs"].contains(&kind.to_lowercase().trim_end_matches(".policyjob.dev"));
-    if is_job { Ok(name.into()) } else { Err("write a PolicyJob's name, alone or as pj/NAME") }
+    if is_job {
+        Ok(name.into())
+    } else {
+        Err("write a PolicyJob's name, alone or as pj/NAME")
+    }
 }
 
 fn span(text: &str) -> Result<Duration, &'static str> {
@@ -55,15 +59,28 @@ fn span(text: &str) -> Result<Duration, &'static str> {
         .ok_or("write a length of time such as 90s or 1h")
 }
 
-async fn connect(arguments: &Arguments) -> anyhow::Result<(Api<DynamicObject>, String)> {
-    let options = KubeConfigOptions { context: arguments.context.clone(), ..KubeConfigOptions::default() };
+async fn connect(arguments: &WaitArguments) -> anyhow::Result<(Api<DynamicObject>, String)> {
+    let options = KubeConfigOptions {
+        context: arguments.context.clone(),
+        ..KubeConfigOptions::default()
+    };
     let config = match (&arguments.kubeconfig, &arguments.context) {
         (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
         (None, Some(_)) => Config::from_kubeconfig(&options).await?,
         (None, None) => Config::infer().await?,
     };
-    let namespace = arguments.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
-    Ok((Api::namespaced_with(Client::try_from(config)?, &namespace, &ApiResource::erase::<PolicyJob>(&())), namespace))
+    let namespace = arguments
+        .namespace
+        .clone()
+        .unwrap_or_else(|| config.default_namespace.clone());
+    Ok((
+        Api::namespaced_with(
+            Client::try_from(config)?,
+            &namespace,
+            &ApiResource::erase::<PolicyJob>(&()),
+        ),
+        namespace,
+    ))
 }
 
 fn describe(status: &PolicyJobStatus) -> String {
@@ -71,14 +88,18 @@ fn describe(status: &PolicyJobStatus) -> String {
         return "the controller has not seen this generation yet; if that lasts, check that it is running and watches this namespace".into();
     };
     let ready = status.condition("Ready").filter(|ready| ready.reason != "Running");
-    let detail = ready.map(|ready| ready.message.clone()).or_else(|| status.stage.clone());
+    let detail = ready
+        .map(|ready| ready.message.clone())
+        .or_else(|| status.stage.clone());
     format!("{phase:?}: {}", detail.unwrap_or_default())
 }
 
 /// Takes a job's status, if it is about the current generation, shows any news, and says whether the job has ended.
 fn update(status: &mut PolicyJobStatus, shown: &mut String, job: &DynamicObject) -> bool {
     let stored = serde_json::from_value::<PolicyJobStatus>(job.data["status"].clone()).ok();
-    *status = stored.filter(|status| status.observed_generation == job.metadata.generation).unwrap_or_default();
+    *status = stored
+        .filter(|status| status.observed_generation == job.metadata.generation)
+        .unwrap_or_default();
     if !status.is_finished() && std::mem::replace(shown, describe(status)) != *shown {
         note(&shown);
     }
@@ -91,7 +112,7 @@ async fn follow(
     name: &str,
     namespace: &str,
     status: &mut PolicyJobStatus,
-) -> Result<(), Failure> {
+) -> Result<(), CommandError> {
     let mut states = std::pin::pin!(watch_object(api.clone(), name));
     let (mut found, mut failing_since, mut shown) = (false, None, String::new());
     loop {
@@ -103,27 +124,41 @@ async fn follow(
         match job {
             Ok(Some(job)) if update(status, &mut shown, &job) => return Ok(()),
             Ok(Some(_)) => (found, failing_since) = (true, None),
-            Ok(None) if found => return Err(Failure::Job(anyhow!("PolicyJob {name:?} was deleted before it ended"))),
+            Ok(None) if found => {
+                return Err(CommandError::Job(anyhow!(
+                    "PolicyJob {name:?} was deleted before it ended"
+                )));
+            }
             Ok(None) => {
-                return Err(Failure::Usage(anyhow!("there is no PolicyJob {name:?} in namespace {namespace:?}")));
+                return Err(CommandError::Usage(anyhow!(
+                    "there is no PolicyJob {name:?} in namespace {namespace:?}"
+                )));
             }
             Err(_) if found && failing_since.get_or_insert_with(Instant::now).elapsed() < OUTAGE => {}
-            Err(error) => return Err(Failure::Usage(anyhow!("cannot read PolicyJob {name:?}: {error}"))),
+            Err(error) => return Err(CommandError::Usage(anyhow!("cannot read PolicyJob {name:?}: {error}"))),
         }
         tokio::time::sleep(pause).await;
     }
 }
 
-pub async fn wait(arguments: Arguments) -> Result<(), Failure> {
-    let (api, namespace) = connect(&arguments).await.context("cannot find the cluster").map_err(Failure::Usage)?;
+pub async fn wait(arguments: WaitArguments) -> Result<(), CommandError> {
+    let (api, namespace) = connect(&arguments)
+        .await
+        .context("cannot find the cluster")
+        .map_err(CommandError::Usage)?;
     let (name, mut status) = (&arguments.name, PolicyJobStatus::default());
     // Even the shortest timeout leaves time for one look.
-    let limit = arguments.timeout.map_or(Duration::MAX, |limit| limit.max(Duration::from_secs(1)));
+    let limit = arguments
+        .timeout
+        .map_or(Duration::MAX, |limit| limit.max(Duration::from_secs(1)));
     match tokio::time::timeout(limit, follow(&api, name, &namespace, &mut status)).await {
         Ok(ended) => ended.and_then(|()| summary::conclude(name, &status, arguments.json)),
         Err(_) => {
             summary::conclude(name, &status, arguments.json)?;
-            Err(Failure::Timeout(anyhow!("timed out waiting for {name}: {}", describe(&status))))
+            Err(CommandError::Timeout(anyhow!(
+                "timed out waiting for {name}: {}",
+                describe(&status)
+            )))
         }
     }
 }

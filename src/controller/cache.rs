@@ -26,9 +26,9 @@ pub fn job_resource() -> ApiResource {
 }
 
 /// One kind of object, over all watched namespaces.
-pub struct Cache<K: Resource<DynamicType: Eq + std::hash::Hash> + 'static>(Vec<Store<K>>);
+pub struct WatchCache<K: Resource<DynamicType: Eq + std::hash::Hash> + 'static>(Vec<Store<K>>);
 
-impl<K> Cache<K>
+impl<K> WatchCache<K>
 where
     K: Resource<DynamicType: Clone + Eq + std::hash::Hash + Send + Sync>
         + Clone
@@ -54,7 +54,9 @@ where
                 (object.meta_mut().managed_fields, object.meta_mut().annotations) = (None, None);
                 trim(object);
             };
-            let events = watcher(api, config.clone().page_size(100)).default_backoff().modify(trim);
+            let events = watcher(api, config.clone().page_size(100))
+                .default_backoff()
+                .modify(trim);
             tokio::spawn(events.for_each(move |event| {
                 match event {
                     Ok(event) => apply(&mut writer, &store, &event)
@@ -94,7 +96,11 @@ where
     K: Resource<DynamicType: Clone + Eq + std::hash::Hash> + Clone,
 {
     let all = || store.state().into_iter().filter_map(|object| object.namespace());
-    let before: Vec<String> = if matches!(event, watcher::Event::InitDone) { all().collect() } else { Vec::new() };
+    let before: Vec<String> = if matches!(event, watcher::Event::InitDone) {
+        all().collect()
+    } else {
+        Vec::new()
+    };
     writer.apply_watcher_event(event);
     match event {
         watcher::Event::Apply(object) | watcher::Event::Delete(object) => object.namespace().into_iter().collect(),
@@ -104,33 +110,45 @@ where
 }
 
 /// Jobs are watched untyped, and pools behind a guard, so that one which cannot be read stops no other.
-pub struct Caches {
-    pub jobs: Cache<DynamicObject>,
-    pub pools: Cache<DeserializeGuard<PolicyPool>>,
-    pub pods: Cache<Pod>,
-    pub quotas: Cache<ResourceQuota>,
-    pub limit_ranges: Cache<LimitRange>,
+pub struct WatchCaches {
+    pub jobs: WatchCache<DynamicObject>,
+    pub pools: WatchCache<DeserializeGuard<PolicyPool>>,
+    pub pods: WatchCache<Pod>,
+    pub quotas: WatchCache<ResourceQuota>,
+    pub limit_ranges: WatchCache<LimitRange>,
 }
 
 fn drop_huge_spec(job: &mut DynamicObject) {
-    if let Some(spec) = job.data.get_mut("spec").filter(|spec| spec.to_string().len() > MAX_SPEC_BYTES) {
+    if let Some(spec) = job
+        .data
+        .get_mut("spec")
+        .filter(|spec| spec.to_string().len() > MAX_SPEC_BYTES)
+    {
         *spec = serde_json::Value::Null;
     }
 }
 
 /// An API for each watched namespace, or the one for all.
 fn each<K>(watched: &[String], one: impl Fn(&str) -> Api<K>, all: Api<K>) -> Vec<Api<K>> {
-    if watched.is_empty() { vec![all] } else { watched.iter().map(|namespace| one(namespace)).collect() }
+    if watched.is_empty() {
+        vec![all]
+    } else {
+        watched.iter().map(|namespace| one(namespace)).collect()
+    }
 }
 
 fn typed<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
     client: &Client,
     watched: &[String],
 ) -> Vec<Api<K>> {
-    each(watched, |namespace| Api::namespaced(client.clone(), namespace), Api::all(client.clone()))
+    each(
+        watched,
+        |namespace| Api::namespaced(client.clone(), namespace),
+        Api::all(client.clone()),
+    )
 }
 
-impl Caches {
+impl WatchCaches {
     /// Returns once every cache is filled.
     pub async fn start(client: &Client, watched: &[String]) -> anyhow::Result<(Self, UnboundedReceiver<String>)> {
         let ((touched, receiver), all) = (unbounded_channel(), watcher::Config::default);
@@ -140,11 +158,18 @@ impl Caches {
             Api::all_with(client.clone(), &job_resource()),
         );
         let caches = Self {
-            pools: Cache::start(typed(client, watched), (), all(), |_| {}, &touched).await?,
-            pods: Cache::start(typed(client, watched), (), all().labels(pods::JOB_UID_LABEL), |_| {}, &touched).await?,
-            quotas: Cache::start(typed(client, watched), (), all(), |_| {}, &touched).await?,
-            limit_ranges: Cache::start(typed(client, watched), (), all(), |_| {}, &touched).await?,
-            jobs: Cache::start(jobs, job_resource(), all(), drop_huge_spec, &touched).await?,
+            pools: WatchCache::start(typed(client, watched), (), all(), |_| {}, &touched).await?,
+            pods: WatchCache::start(
+                typed(client, watched),
+                (),
+                all().labels(pods::JOB_UID_LABEL),
+                |_| {},
+                &touched,
+            )
+            .await?,
+            quotas: WatchCache::start(typed(client, watched), (), all(), |_| {}, &touched).await?,
+            limit_ranges: WatchCache::start(typed(client, watched), (), all(), |_| {}, &touched).await?,
+            jobs: WatchCache::start(jobs, job_resource(), all(), drop_huge_spec, &touched).await?,
         };
         Ok((caches, receiver))
     }

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{LimitRange, ObjectReference, Pod, PodSpec, ResourceQuota};
 use kube::api::DynamicObject;
-use policyjob_worker::job::Job;
+use policyjob_engine::Time;
+use policyjob_engine::cause::Cause;
+use policyjob_engine::driver::{Event, RetryPolicy, View};
+use policyjob_protocol::job::Job;
 
-use super::Settings;
-use crate::Time;
+use super::ControllerSettings;
 use crate::api::pool::{PolicyPool, PolicyPoolStatus};
-use crate::api::status::{Cause, PolicyJobStatus};
-use crate::driver::{Event, Patience, View};
+use crate::api::status::PolicyJobStatus;
 
 /// A job's UID, which no later job of the same name shares.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,7 +27,7 @@ impl JobUid {
 
 /// All that was seen of one namespace at one moment. Objects are in order of age.
 pub struct Snapshot<'a> {
-    pub settings: &'a Settings,
+    pub settings: &'a ControllerSettings,
     pub authority: &'a str,
     pub jobs: Vec<Arc<DynamicObject>>,
     pub pools: Vec<PolicyPool>,
@@ -44,7 +45,7 @@ pub enum Command {
     StartDriver {
         job: JobUid,
         work: Arc<Job>,
-        patience: Patience,
+        retry_policy: RetryPolicy,
     },
     StopDriver {
         job: JobUid,

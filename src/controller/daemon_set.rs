@@ -12,7 +12,7 @@ use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
 use super::merge::merge;
-use super::{MANAGER, Operator, Settings, pods, secret};
+use super::{ControllerSettings, MANAGER, Operator, pods, secret};
 use crate::api::canonical::fingerprint;
 
 pub const PORT: u16 = 7071;
@@ -20,23 +20,28 @@ pub const PORT: u16 = 7071;
 pub const LABEL: &str = "policyjob.dev/shuffle";
 
 /// The controller's own Deployment. What it owns goes when the chart is uninstalled.
-pub async fn owner(client: &Client, settings: &Settings) -> anyhow::Result<OwnerReference> {
-    let deployment = Api::<Deployment>::namespaced(client.clone(), &settings.namespace).get(&settings.name).await;
+pub async fn owner(client: &Client, settings: &ControllerSettings) -> anyhow::Result<OwnerReference> {
+    let deployment = Api::<Deployment>::namespaced(client.clone(), &settings.namespace)
+        .get(&settings.name)
+        .await;
     deployment
         .context("cannot read the controller's own Deployment")?
         .owner_ref(&())
         .context("the controller's Deployment has no UID")
 }
 
-fn name(settings: &Settings) -> String {
+fn name(settings: &ControllerSettings) -> String {
     format!("{}-shuffle", settings.name)
 }
 
-fn build(settings: &Settings, owner: &OwnerReference, authority: &str) -> Value {
+fn build(settings: &ControllerSettings, owner: &OwnerReference, authority: &str) -> Value {
     let labels =
         json!({LABEL: settings.name, "app.kubernetes.io/name": "policyjob", "app.kubernetes.io/component": "shuffle"});
-    let served =
-        [policyjob_worker::tls::CERTIFICATE, policyjob_worker::tls::PRIVATE_KEY, policyjob_worker::tls::TOKEN_KEY];
+    let served = [
+        policyjob_protocol::tls::CERTIFICATE,
+        policyjob_protocol::tls::PRIVATE_KEY,
+        policyjob_protocol::tls::TOKEN_KEY,
+    ];
     let mut template = pods::restricted("shuffle", settings);
     let ours = json!({
         "metadata": {"labels": labels, "annotations": {"policyjob.dev/authority": fingerprint(&authority)}},
@@ -72,11 +77,17 @@ fn build(settings: &Settings, owner: &OwnerReference, authority: &str) -> Value 
 /// Applies the DaemonSet after each change to it, and now and then. An apply that changes nothing is no change.
 pub async fn keep(operator: &Operator, owner: &OwnerReference) {
     let Operator { client, settings, .. } = operator;
-    let (api, name) = (Api::<DaemonSet>::namespaced(client.clone(), &settings.namespace), name(settings));
+    let (api, name) = (
+        Api::<DaemonSet>::namespaced(client.clone(), &settings.namespace),
+        name(settings),
+    );
     let wanted = Patch::Apply(build(settings, owner, &operator.authority));
-    let mut changes = watcher(api.clone(), watcher::Config::default().fields(&format!("metadata.name={name}")))
-        .default_backoff()
-        .boxed();
+    let mut changes = watcher(
+        api.clone(),
+        watcher::Config::default().fields(&format!("metadata.name={name}")),
+    )
+    .default_backoff()
+    .boxed();
     loop {
         if operator.leadership.holds()
             && let Err(error) = api.patch(&name, &PatchParams::apply(MANAGER).force(), &wanted).await

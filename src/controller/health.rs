@@ -2,9 +2,9 @@
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 use kube::ResourceExt;
+use policyjob_engine::cause::Cause;
 use policyjob_learn::phrase::shorten;
 
-use crate::api::status::Cause;
 use crate::api::workers::CONTAINER;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,31 +24,54 @@ pub enum Health {
 pub const UNSCHEDULABLE: &str = "Unschedulable";
 
 pub fn has_ended(pod: &Pod) -> bool {
-    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
+    matches!(
+        pod.status.as_ref().and_then(|status| status.phase.as_deref()),
+        Some("Succeeded" | "Failed")
+    )
 }
 
 fn crash(pod: &str, container: &ContainerStatus) -> Option<Health> {
-    let end = container.state.as_ref()?.terminated.as_ref().filter(|end| end.exit_code != 0)?;
+    let end = container
+        .state
+        .as_ref()?
+        .terminated
+        .as_ref()
+        .filter(|end| end.exit_code != 0)?;
     Some(Health::Crashed(if end.reason.as_deref() == Some("OOMKilled") {
         Cause::new(
             "OOMKilled",
             format!("pod {pod} ran out of memory (OOMKilled); raise workers.resources.limits.memory"),
         )
     } else {
-        let last_words =
-            shorten(end.message.as_deref().and_then(|message| message.lines().last()).unwrap_or_default(), 300);
+        let last_words = shorten(
+            end.message
+                .as_deref()
+                .and_then(|message| message.lines().last())
+                .unwrap_or_default(),
+            300,
+        );
         Cause::new(
             "WorkerCrashed",
-            format!("container {} of pod {pod} ended with exit code {}: {last_words}", container.name, end.exit_code),
+            format!(
+                "container {} of pod {pod} ended with exit code {}: {last_words}",
+                container.name, end.exit_code
+            ),
         )
     }))
 }
 
 fn obstacle(pod: &str, container: &ContainerStatus) -> Option<Health> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
-    let (name, image, detail) = (&container.name, &container.image, waiting.message.as_deref().unwrap_or_default());
+    let (name, image, detail) = (
+        &container.name,
+        &container.image,
+        waiting.message.as_deref().unwrap_or_default(),
+    );
     let pull = || {
-        Cause::new("ImagePullFailed", format!("pod {pod} cannot pull the image {image} of container {name}: {detail}"))
+        Cause::new(
+            "ImagePullFailed",
+            format!("pod {pod} cannot pull the image {image} of container {name}: {detail}"),
+        )
     };
     match waiting.reason.as_deref()? {
         "InvalidImageName" | "ErrImageNeverPull" => Some(Health::Hopeless(pull())),
@@ -65,10 +88,16 @@ pub fn assess(pod: &Pod) -> Health {
     let (name, unset) = (pod.name_any(), PodStatus::default());
     let status = pod.status.as_ref().unwrap_or(&unset);
     let condition = |type_: &str, value: &str| {
-        status.conditions.iter().flatten().find(|condition| condition.type_ == type_ && condition.status == value)
+        status
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_ == type_ && condition.status == value)
     };
-    let (containers, init) =
-        (status.container_statuses.iter().flatten(), status.init_container_statuses.iter().flatten());
+    let (containers, init) = (
+        status.container_statuses.iter().flatten(),
+        status.init_container_statuses.iter().flatten(),
+    );
     // A sidecar may keep the pod running after the worker has ended, so the worker's own container decides.
     let worker = containers.clone().find(|container| container.name == CONTAINER);
     let state = worker.and_then(|worker| worker.state.as_ref());
@@ -86,9 +115,14 @@ pub fn assess(pod: &Pod) -> Health {
     }
     if let Some(condition) = condition("PodScheduled", "False") {
         let detail = condition.message.as_deref().unwrap_or_default();
-        return Health::Stuck(Cause::new(UNSCHEDULABLE, format!("pod {name} cannot be scheduled: {detail}")));
+        return Health::Stuck(Cause::new(
+            UNSCHEDULABLE,
+            format!("pod {name} cannot be scheduled: {detail}"),
+        ));
     }
-    init.chain(containers).find_map(|container| obstacle(&name, container)).unwrap_or(Health::Starting)
+    init.chain(containers)
+        .find_map(|container| obstacle(&name, container))
+        .unwrap_or(Health::Starting)
 }
 
 #[cfg(test)]
@@ -108,11 +142,20 @@ mod tests {
     fn only_the_jobs_own_faults_are_crashes() {
         assert!(matches!(
             ended(json!({"phase": "Running"}), "OOMKilled"),
-            Health::Crashed(Cause { reason: "OOMKilled", .. })
+            Health::Crashed(Cause {
+                reason: "OOMKilled",
+                ..
+            })
         ));
-        assert_eq!(ended(json!({"phase": "Failed", "reason": "Evicted"}), "Error"), Health::Gone);
         assert_eq!(
-            ended(json!({"conditions": [{"type": "DisruptionTarget", "status": "True"}]}), "Error"),
+            ended(json!({"phase": "Failed", "reason": "Evicted"}), "Error"),
+            Health::Gone
+        );
+        assert_eq!(
+            ended(
+                json!({"conditions": [{"type": "DisruptionTarget", "status": "True"}]}),
+                "Error"
+            ),
             Health::Gone
         );
     }

@@ -1,16 +1,15 @@
 //! Leader election by Lease. Replicas judge expiry by their own clocks, so those need not agree.
 
-use std::sync::Mutex;
+use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client};
-use policyjob_worker::lock;
 use tokio::time::{sleep, timeout};
 
-use super::Settings;
+use super::ControllerSettings;
 
 /// How long a lease must stay unchanged before another replica takes it.
 const DURATION: Duration = Duration::from_secs(15);
@@ -27,33 +26,52 @@ pub struct Leadership {
 }
 
 fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    lease
+        .spec
+        .as_ref()?
+        .holder_identity
+        .as_deref()
+        .filter(|holder| !holder.is_empty())
 }
 
 impl Leadership {
-    pub fn new(client: Client, settings: &Settings, owner: OwnerReference) -> Self {
+    pub fn new(client: Client, settings: &ControllerSettings, owner: OwnerReference) -> Self {
         let api = Api::namespaced(client, &settings.namespace);
-        Self { api, name: settings.name.clone(), identity: settings.pod.clone(), owner, valid_until: Mutex::default() }
+        Self {
+            api,
+            name: settings.name.clone(),
+            identity: settings.pod.clone(),
+            owner,
+            valid_until: Mutex::default(),
+        }
     }
 
     /// Whether this replica may write. Check it before every write: the process may have been paused.
     pub fn holds(&self) -> bool {
-        lock(&self.valid_until).is_some_and(|until| Instant::now() < until)
+        self.valid_until.lock().is_some_and(|until| Instant::now() < until)
     }
 
     /// Takes or renews the lease, unless another holds it and `is_stale` does not say that it has expired.
     async fn claim(&self, is_stale: impl FnOnce(&Lease) -> bool) -> kube::Result<bool> {
         let started = Instant::now();
         let found = self.api.get_opt(&self.name).await?;
-        let new =
-            || Lease { metadata: ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() }, spec: None };
+        let new = || Lease {
+            metadata: ObjectMeta {
+                name: Some(self.name.clone()),
+                ..ObjectMeta::default()
+            },
+            spec: None,
+        };
         let (exists, mut lease) = (found.is_some(), found.unwrap_or_else(new));
         let is_ours = holder(&lease) == Some(&self.identity);
         if !is_ours && holder(&lease).is_some() && !is_stale(&lease) {
             return Ok(false);
         }
         lease.metadata.owner_references = Some(vec![self.owner.clone()]);
-        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(jiff::Timestamp::now())));
+        let (spec, now) = (
+            lease.spec.get_or_insert_default(),
+            Some(MicroTime(jiff::Timestamp::now())),
+        );
         if !is_ours {
             (spec.holder_identity, spec.acquire_time) = (Some(self.identity.clone()), now.clone());
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
@@ -66,7 +84,7 @@ impl Leadership {
         } else {
             self.api.create(&params, &lease).await
         }?;
-        *lock(&self.valid_until) = Some(started + VALIDITY);
+        *self.valid_until.lock() = Some(started + VALIDITY);
         Ok(true)
     }
 
@@ -105,7 +123,7 @@ impl Leadership {
 
     /// Stops writing, and lets another replica lead without waiting for the lease to expire.
     pub async fn release(&self) {
-        if lock(&self.valid_until).take().is_none() {
+        if self.valid_until.lock().take().is_none() {
             return;
         }
         let release = async {

@@ -14,7 +14,9 @@ fn matching(list: &str) -> Option<(&'static str, bool)> {
 
 /// Merges `over` into `base`: mappings by key, the lists above by name, and all else by replacing.
 pub fn merge(base: &mut Value, over: &Value) {
-    let (Some(fields), Some(over)) = (base.as_object_mut(), over.as_object()) else { return *base = over.clone() };
+    let (Some(fields), Some(over)) = (base.as_object_mut(), over.as_object()) else {
+        return *base = over.clone();
+    };
     for (name, over) in over {
         match (fields.entry(name).or_insert(Value::Null), over, matching(name)) {
             (Value::Array(items), Value::Array(over), Some((key, merges))) => {

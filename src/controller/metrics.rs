@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use axum::routing::get;
-use policyjob_worker::shuffle::store::Usage;
+use policyjob_engine::driver::TaskRecord;
+use policyjob_shuffle::store::StoreUsage;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -14,23 +15,22 @@ use tokio::net::TcpListener;
 
 use super::tenant::Census;
 use crate::api::status::Phase;
-use crate::driver::TaskRecord;
 
-type Labels = Vec<(&'static str, String)>;
+type MetricLabels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
     registry: Registry,
     pub leader: Gauge,
-    jobs: Family<Labels, Gauge>,
-    workers: Family<Labels, Gauge>,
-    backlog: Family<Labels, Gauge>,
-    quota_limited: Family<Labels, Gauge>,
-    quota_wait: Family<Labels, Counter<f64, AtomicU64>>,
-    creates: Family<Labels, Counter>,
-    task_seconds: Family<Labels, Histogram>,
-    shuffled: Family<Labels, Counter>,
-    rows: Family<Labels, Counter>,
-    stored: Family<Labels, Gauge>,
+    jobs: Family<MetricLabels, Gauge>,
+    workers: Family<MetricLabels, Gauge>,
+    backlog: Family<MetricLabels, Gauge>,
+    quota_limited: Family<MetricLabels, Gauge>,
+    quota_wait: Family<MetricLabels, Counter<f64, AtomicU64>>,
+    creates: Family<MetricLabels, Counter>,
+    task_seconds: Family<MetricLabels, Histogram>,
+    shuffled: Family<MetricLabels, Counter>,
+    rows: Family<MetricLabels, Counter>,
+    stored: Family<MetricLabels, Gauge>,
 }
 
 impl Metrics {
@@ -50,7 +50,12 @@ impl Metrics {
         Self {
             leader: add(to, "leader", "Whether this replica holds the lease", Gauge::default()),
             jobs: add(to, "jobs", "Jobs by phase", Family::default()),
-            workers: add(to, "workers", "Workers that are running, and that jobs ask for", Family::default()),
+            workers: add(
+                to,
+                "workers",
+                "Workers that are running, and that jobs ask for",
+                Family::default(),
+            ),
             backlog: add(to, "backlog_tasks", "Tasks that wait for a worker", Family::default()),
             quota_limited: add(
                 to,
@@ -64,42 +69,72 @@ impl Metrics {
                 "Time that jobs spent held below their demand",
                 Family::default(),
             ),
-            creates: add(to, "pod_creates", "Real creates of worker pods, by result", Family::default()),
+            creates: add(
+                to,
+                "pod_creates",
+                "Real creates of worker pods, by result",
+                Family::default(),
+            ),
             task_seconds: add(
                 to,
                 "task_seconds",
                 "Time from giving out a task to its report",
                 Family::new_with_constructor(seconds),
             ),
-            shuffled: add(to, "shuffle_bytes", "Bytes that tasks put to the shuffle service", Family::default()),
+            shuffled: add(
+                to,
+                "shuffle_bytes",
+                "Bytes that tasks put to the shuffle service",
+                Family::default(),
+            ),
             rows: add(to, "rows", "Rows that tasks read from their input", Family::default()),
-            stored: add(to, "shuffle_stored_bytes", "Bytes that each node's shuffle service holds", Family::default()),
+            stored: add(
+                to,
+                "shuffle_stored_bytes",
+                "Bytes that each node's shuffle service holds",
+                Family::default(),
+            ),
             registry,
         }
     }
 
     /// Sets a namespace's gauges, and removes those that are zero so that old namespaces leave no series.
-    pub fn set_census(&self, namespace: &str, census: &Census, since_last: crate::Time) {
+    pub fn set_census(&self, namespace: &str, census: &Census, since_last: policyjob_engine::Time) {
         let labels = |extra: Option<(&'static str, String)>| {
-            [("namespace", namespace.to_owned())].into_iter().chain(extra).collect::<Labels>()
+            [("namespace", namespace.to_owned())]
+                .into_iter()
+                .chain(extra)
+                .collect::<MetricLabels>()
         };
-        let set = |family: &Family<Labels, Gauge>, extra, value| {
+        let set = |family: &Family<MetricLabels, Gauge>, extra, value| {
             if value == 0 {
                 family.remove(&labels(extra));
             } else {
                 family.get_or_create(&labels(extra)).set(value);
             }
         };
-        for phase in [Phase::Pending, Phase::Queued, Phase::Running, Phase::Suspended, Phase::Succeeded, Phase::Failed]
-        {
-            set(&self.jobs, Some(("phase", format!("{phase:?}"))), *census.phases.get(&phase).unwrap_or(&0));
+        for phase in [
+            Phase::Pending,
+            Phase::Queued,
+            Phase::Running,
+            Phase::Suspended,
+            Phase::Succeeded,
+            Phase::Failed,
+        ] {
+            set(
+                &self.jobs,
+                Some(("phase", format!("{phase:?}"))),
+                *census.phases.get(&phase).unwrap_or(&0),
+            );
         }
         set(&self.workers, Some(("state", "running".into())), census.running_workers);
         set(&self.workers, Some(("state", "target".into())), census.target_workers);
         set(&self.backlog, None, census.backlog);
         let waited = self.quota_limited.get(&labels(None)).map_or(0, |gauge| gauge.get());
         if waited > 0 {
-            self.quota_wait.get_or_create(&labels(None)).inc_by(waited as f64 * since_last.as_secs_f64());
+            self.quota_wait
+                .get_or_create(&labels(None))
+                .inc_by(waited as f64 * since_last.as_secs_f64());
         }
         set(&self.quota_limited, None, census.quota_limited);
     }
@@ -110,12 +145,14 @@ impl Metrics {
 
     pub fn record(&self, task: TaskRecord) {
         let labels = vec![("task", task.kind.to_owned())];
-        self.task_seconds.get_or_create(&labels).observe(task.time.as_secs_f64());
+        self.task_seconds
+            .get_or_create(&labels)
+            .observe(task.time.as_secs_f64());
         self.shuffled.get_or_create(&labels).inc_by(task.shuffled_bytes);
         self.rows.get_or_create(&labels).inc_by(task.rows);
     }
 
-    pub fn set_stored(&self, nodes: impl Iterator<Item = (String, Usage)>) {
+    pub fn set_stored(&self, nodes: impl Iterator<Item = (String, StoreUsage)>) {
         self.stored.clear();
         for (node, usage) in nodes {
             self.stored.get_or_create(&vec![("node", node)]).set(usage.bytes as i64);
@@ -129,9 +166,17 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Res
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
-        ([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+        (
+            [(
+                "content-type",
+                "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            )],
+            text,
+        )
     };
-    let routes =
-        axum::Router::new().route("/metrics", get(scrape)).route("/healthz", get("ok")).route("/readyz", get("ok"));
+    let routes = axum::Router::new()
+        .route("/metrics", get(scrape))
+        .route("/healthz", get("ok"))
+        .route("/readyz", get("ok"));
     axum::serve(listener, routes).await
 }

@@ -4,52 +4,54 @@
 //! Quota is shared within a namespace, so the namespace is the unit of work. Each has a task of its own
 //! ([`namespace`]) that takes a snapshot, lets a pure function decide ([`tenant`]), and carries out the commands.
 
+pub mod allocation;
+pub mod authenticator;
 mod cache;
 mod command;
 mod daemon_set;
-mod fleet;
-mod gate;
 mod health;
 mod lease;
-mod ledger;
 mod merge;
 mod metrics;
 mod namespace;
+pub mod pod_tracker;
 mod pods;
 mod prepared;
 mod refusal;
 mod run;
 mod secret;
 mod shuffle;
+pub mod status_writer;
 mod tenant;
 mod tracked;
 mod volumes;
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use crate::tuning::TuningArguments;
 use anyhow::{Context, Result};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Client;
+use policyjob_engine::driver::runtime::DriverRuntime;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::cache::Caches;
+use self::cache::WatchCaches;
 use self::command::JobUid;
 use self::lease::Leadership;
 use self::metrics::Metrics;
 use self::shuffle::Shuffles;
-use crate::driver::host::Host;
-use crate::plan::layout::Tuning;
 
 /// The field manager and reporting controller in all that is written.
 const MANAGER: &str = "policyjob";
 
 /// What the chart tells the controller.
 #[derive(Clone, Debug, clap::Args)]
-pub struct Settings {
+pub struct ControllerSettings {
     /// The controller's own namespace
     #[arg(long, env = "POD_NAMESPACE")]
     pub namespace: String,
@@ -83,30 +85,34 @@ pub struct Settings {
     #[arg(long, default_value = "0.0.0.0:8080")]
     pub http: SocketAddr,
     #[command(flatten)]
-    pub tuning: Tuning,
+    pub tuning: TuningArguments,
 }
 
 /// What the leader's tasks share.
 struct Operator {
     client: Client,
-    settings: Settings,
+    settings: ControllerSettings,
     leadership: Arc<Leadership>,
     metrics: Arc<Metrics>,
-    caches: Caches,
+    caches: WatchCaches,
     shuffles: Shuffles,
     /// The certificate of the authority, for workers' pods.
     authority: String,
     /// Each running job's namespace and driver.
-    hosts: Mutex<HashMap<JobUid, (String, Arc<Host>)>>,
+    hosts: Mutex<HashMap<JobUid, (String, Arc<DriverRuntime>)>>,
 }
 
 /// Runs until `stop`, or until this replica loses the lease. It must then exit, since its drivers are out of date.
-pub async fn run(settings: Settings, stop: &CancellationToken) -> Result<()> {
+pub async fn run(settings: ControllerSettings, stop: &CancellationToken) -> Result<()> {
     let client = Client::try_default().await.context("cannot reach the API server")?;
     let owner = daemon_set::owner(&client, &settings).await?;
-    let (metrics, leadership) =
-        (Arc::new(Metrics::new()), Arc::new(Leadership::new(client.clone(), &settings, owner.clone())));
-    let http = TcpListener::bind(settings.http).await.context("cannot listen for probes")?;
+    let (metrics, leadership) = (
+        Arc::new(Metrics::new()),
+        Arc::new(Leadership::new(client.clone(), &settings, owner.clone())),
+    );
+    let http = TcpListener::bind(settings.http)
+        .await
+        .context("cannot listen for probes")?;
     let work = async {
         leadership.acquire().await;
         metrics.leader.set(1);
@@ -126,16 +132,20 @@ pub async fn run(settings: Settings, stop: &CancellationToken) -> Result<()> {
 
 async fn lead(
     client: Client,
-    settings: Settings,
+    settings: ControllerSettings,
     owner: OwnerReference,
     leadership: Arc<Leadership>,
     metrics: Arc<Metrics>,
 ) -> Result<()> {
-    let credentials = secret::ensure(&client, &settings, &owner).await.context("cannot keep the operator's Secret")?;
+    let credentials = secret::ensure(&client, &settings, &owner)
+        .await
+        .context("cannot keep the operator's Secret")?;
     let (identity, authority) = (watch::Sender::new(credentials.identity()?), credentials.authority()?);
-    let (caches, touched) = Caches::start(&client, &settings.watched).await?;
+    let (caches, touched) = WatchCaches::start(&client, &settings.watched).await?;
     let shuffles = Shuffles::new(authority.clone(), identity.borrow().token_key.clone());
-    let listener = TcpListener::bind(settings.listen).await.context("cannot listen for workers")?;
+    let listener = TcpListener::bind(settings.listen)
+        .await
+        .context("cannot listen for workers")?;
     let operator = Arc::new(Operator {
         client,
         settings,
@@ -148,7 +158,7 @@ async fn lead(
     });
     tracing::info!("leading");
     tokio::select! {
-        ended = crate::driver::server::serve(listener, identity.subscribe(), operator.clone()) => ended.context("the worker server failed"),
+        ended = policyjob_engine::driver::server::serve(listener, identity.subscribe(), operator.clone()) => ended.context("the worker server failed"),
         ended = secret::renew(&operator, &owner, &identity) => ended,
         ended = namespace::dispatch(operator.clone(), touched) => ended,
         () = daemon_set::keep(&operator, &owner) => Ok(()),

@@ -6,7 +6,7 @@ use kube::api::ObjectMeta;
 use policyjob_learn::{Invalid, refuse};
 use serde_json::{Value, json};
 
-use super::Settings;
+use super::ControllerSettings;
 use super::command::JobUid;
 use super::merge::{first_dropped, merge};
 use super::volumes::check_references;
@@ -37,7 +37,7 @@ fn shortened(name: &str, limit: usize) -> String {
 }
 
 /// A pod template with one container that passes the `restricted` Pod Security level.
-pub fn restricted(container: &str, settings: &Settings) -> Value {
+pub fn restricted(container: &str, settings: &ControllerSettings) -> Value {
     json!({"spec": {
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
@@ -58,11 +58,22 @@ pub fn limit_variable(name: &str, resource: &str) -> Value {
     json!({"name": name, "valueFrom": {"resourceFieldRef": {"resource": resource}}})
 }
 
-pub fn worker(job: &ObjectMeta, spec: &PolicyJobSpec, settings: &Settings, authority: &str) -> Result<Pod, Invalid> {
-    let (name, uid) = (job.name.as_deref().unwrap_or_default(), job.uid.as_deref().unwrap_or_default());
+pub fn worker(
+    job: &ObjectMeta,
+    spec: &PolicyJobSpec,
+    settings: &ControllerSettings,
+    authority: &str,
+) -> Result<Pod, Invalid> {
+    let (name, uid) = (
+        job.name.as_deref().unwrap_or_default(),
+        job.uid.as_deref().unwrap_or_default(),
+    );
     let one = json!({"cpu": "1", "memory": "1Gi"});
-    let mut resources =
-        spec.workers().resources.as_ref().map_or(json!({"requests": one, "limits": one}), |set| json!(set));
+    let mut resources = spec
+        .workers()
+        .resources
+        .as_ref()
+        .map_or(json!({"requests": one, "limits": one}), |set| json!(set));
     crate::api::canonical::drop_nulls(&mut resources);
     let mut pod = restricted(CONTAINER, settings);
     merge(&mut pod, spec.workers().template.as_ref().unwrap_or(&json!({})));
@@ -95,7 +106,9 @@ pub fn worker(job: &ObjectMeta, spec: &PolicyJobSpec, settings: &Settings, autho
         refuse!("workers.template{path}: a pod has no such field");
     }
     template.spec.iter().try_for_each(check_references)?;
-    let ObjectMeta { labels, annotations, .. } = template.metadata.unwrap_or_default();
+    let ObjectMeta {
+        labels, annotations, ..
+    } = template.metadata.unwrap_or_default();
     let mut labels = labels.unwrap_or_default();
     labels.insert(REVISION_LABEL.into(), fingerprint(&pod));
     let owner =
@@ -108,7 +121,11 @@ pub fn worker(job: &ObjectMeta, spec: &PolicyJobSpec, settings: &Settings, autho
         owner_references: serde_json::from_value(json!([owner])).ok(),
         ..ObjectMeta::default()
     };
-    Ok(Pod { metadata, spec: template.spec, status: None })
+    Ok(Pod {
+        metadata,
+        spec: template.spec,
+        status: None,
+    })
 }
 
 #[cfg(test)]
@@ -117,8 +134,17 @@ mod tests {
     use crate::controller::tenant::tests::{settings, spec};
 
     fn build(name: &str, template: Value) -> Result<Pod, Invalid> {
-        let job = ObjectMeta { name: Some(name.into()), uid: Some("u1".into()), ..ObjectMeta::default() };
-        worker(&job, &crate::api::check::spec(spec(json!({"workers": {"template": template}})))?, &settings(), "CA")
+        let job = ObjectMeta {
+            name: Some(name.into()),
+            uid: Some("u1".into()),
+            ..ObjectMeta::default()
+        };
+        worker(
+            &job,
+            &crate::api::check::spec(spec(json!({"workers": {"template": template}})))?,
+            &settings(),
+            "CA",
+        )
     }
 
     #[test]
@@ -130,27 +156,51 @@ mod tests {
             "spec": {"restartPolicy": "Always", "containers": [{"name": "proxy", "image": "mesh"}, {"name": "worker", "env": env}]},
         });
         let pod = json!(build("spring", template).unwrap());
-        assert_eq!([&pod["metadata"]["labels"]["team"], &pod["metadata"]["labels"][JOB_UID_LABEL]], ["crm", "u1"]);
-        assert_eq!([&pod["metadata"]["name"], &pod["spec"]["restartPolicy"]], [&Value::Null, &json!("Never")]);
+        assert_eq!(
+            [
+                &pod["metadata"]["labels"]["team"],
+                &pod["metadata"]["labels"][JOB_UID_LABEL]
+            ],
+            ["crm", "u1"]
+        );
+        assert_eq!(
+            [&pod["metadata"]["name"], &pod["spec"]["restartPolicy"]],
+            [&Value::Null, &json!("Never")]
+        );
         let containers = &pod["spec"]["containers"];
         assert_eq!(
-            [&containers[0]["env"][0]["value"], &containers[0]["env"][1]["value"], &containers[1]["image"]],
+            [
+                &containers[0]["env"][0]["value"],
+                &containers[0]["env"][1]["value"],
+                &containers[1]["image"]
+            ],
             ["CA", "eu-west-1", "mesh"]
         );
     }
 
     #[test]
     fn a_misspelt_template_field_is_refused() {
-        let refusal =
-            build("spring", json!({"spec": {"containers": [{"name": "worker", "volumeMount": []}]}})).unwrap_err();
-        assert_eq!(refusal.0, "workers.template.spec.containers[0].volumeMount: a pod has no such field");
+        let refusal = build(
+            "spring",
+            json!({"spec": {"containers": [{"name": "worker", "volumeMount": []}]}}),
+        )
+        .unwrap_err();
+        assert_eq!(
+            refusal.0,
+            "workers.template.spec.containers[0].volumeMount: a pod has no such field"
+        );
     }
 
     #[test]
     fn a_misnamed_container_or_volume_is_named() {
         let refusal = |name: &str, volume: &str| {
             let container = json!({"name": name, "volumeMounts": [{"name": volume, "mountPath": "/data"}]});
-            build("spring", json!({"spec": {"containers": [container], "volumes": [{"name": "data"}]}})).unwrap_err().0
+            build(
+                "spring",
+                json!({"spec": {"containers": [container], "volumes": [{"name": "data"}]}}),
+            )
+            .unwrap_err()
+            .0
         };
         assert!(refusal("main", "data").ends_with("the worker's own container is named \"worker\""));
         assert!(refusal("worker", "dat").ends_with("no volume \"dat\" to mount\n  did you mean \"data\"?"));
@@ -159,7 +209,12 @@ mod tests {
     #[test]
     fn long_names_fit_a_label_and_stay_distinct() {
         let label = |end: &str| {
-            build(&format!("{}{end}", "a.".repeat(100)), json!({})).unwrap().metadata.labels.unwrap()[JOB_LABEL].clone()
+            build(&format!("{}{end}", "a.".repeat(100)), json!({}))
+                .unwrap()
+                .metadata
+                .labels
+                .unwrap()[JOB_LABEL]
+                .clone()
         };
         assert!(label("x").len() <= 63 && label("x") != label("y") && !label("x").contains(".-"));
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::DynamicObject;
 use policyjob_learn::{Invalid, refuse};
-use policyjob_worker::job::Job;
+use policyjob_protocol::job::Job;
 
 use super::cache::MAX_SPEC_BYTES;
 use super::command::Snapshot;
@@ -21,16 +21,23 @@ pub struct Prepared {
 }
 
 pub fn prepare(object: &DynamicObject, spec: PolicyJobSpec, seen: &Snapshot) -> Result<Prepared, Invalid> {
-    let work = crate::plan::job(&spec, None, &seen.settings.tuning)?;
+    let work = policyjob_engine::plan::job(spec.computation(), None, &seen.settings.tuning.into())?;
     let pod = pods::worker(&object.metadata, &spec, seen.settings, seen.authority)?;
     pod.spec.iter().try_for_each(|pod| volumes::check_paths(&work, pod))?;
-    Ok(Prepared { spec, work: Arc::new(work), pod: Arc::new(pod) })
+    Ok(Prepared {
+        spec,
+        work: Arc::new(work),
+        pod: Arc::new(pod),
+    })
 }
 
 pub fn parse(object: &DynamicObject) -> Result<PolicyJobSpec, Invalid> {
     match &object.data["spec"] {
         serde_json::Value::Null => {
-            refuse!("spec: it is missing, or larger than {} KiB; name features by pattern", MAX_SPEC_BYTES >> 10)
+            refuse!(
+                "spec: it is missing, or larger than {} KiB; name features by pattern",
+                MAX_SPEC_BYTES >> 10
+            )
         }
         spec => check::spec(spec.clone()),
     }

@@ -1,6 +1,6 @@
 //! What the API server's refusal of a worker pod means.
 
-use crate::api::status::Cause;
+use policyjob_engine::cause::Cause;
 
 /// Why the API server did not create a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +23,10 @@ pub fn refusal(code: u16, message: &str) -> Refusal {
         .map_or(message, |(_, cause)| cause);
     let says = |words: &[&str]| words.iter().any(|word| message.contains(word));
     let set = |field: &str| {
-        Cause::new("WorkerRefused", format!("the namespace refuses the worker pod: {message}; set {field}"))
+        Cause::new(
+            "WorkerRefused",
+            format!("the namespace refuses the worker pod: {message}; set {field}"),
+        )
     };
     let passing = Refusal::Passing(Cause::new(
         "WorkerRefused",
@@ -31,7 +34,12 @@ pub fn refusal(code: u16, message: &str) -> Refusal {
     ));
     match code {
         403 if says(&["exceeded quota"]) => Refusal::Quota(Cause::new("WaitingForQuota", message)),
-        403 if says(&["status unknown for quota", "being terminated", "serviceaccount \"default\" not found"]) => {
+        403 if says(&[
+            "status unknown for quota",
+            "being terminated",
+            "serviceaccount \"default\" not found",
+        ]) =>
+        {
             passing
         }
         403 if says(&["must specify", "usage per", "limit to request ratio"]) => {

@@ -3,22 +3,23 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::PodSpec;
+use policyjob_engine::Time;
+use policyjob_engine::cause::Cause;
+use policyjob_engine::driver::View;
 
+use super::allocation::cost::apply_defaults;
+use super::allocation::ramp::{Load, Ramp, WorkerBounds};
+use super::allocation::share::Allotment;
 use super::command::{Command, Snapshot};
-use super::fleet::{Fleet, Muster};
 use super::health::UNSCHEDULABLE;
-use super::ledger::Ledger;
+use super::pod_tracker::{PodSummary, PodTracker};
 use super::prepared::Prepared;
 use super::refusal::Refusal;
-use crate::Time;
-use crate::allocation::cost::apply_defaults;
-use crate::allocation::ramp::{Bounds, Load, Ramp};
-use crate::allocation::share::Allotment;
-use crate::api::status::{Cause, Phase, PolicyJobStatus, State, WorkerCounts};
-use crate::driver::View;
+use super::status_writer::StatusWriter;
+use crate::api::status::{JobState, Phase, PolicyJobStatus, WorkerCounts};
 
 /// How long a job with no worker waits for a pod that is refused or cannot start, before it fails.
-const PATIENCE: Time = Time::from_secs(300);
+const RETRY_POLICY: Time = Time::from_secs(300);
 /// How long an answer from the API server about a pod is relied on.
 const REFUSAL_LIFETIME: Time = Time::from_secs(3);
 const ADMISSION_LIFETIME: Time = Time::from_secs(60);
@@ -33,8 +34,8 @@ const MAX_CREATES: u32 = 20;
 pub struct Run {
     pub prepared: Prepared,
     pub view: View,
-    pub muster: Muster,
-    bounds: Bounds,
+    pub muster: PodSummary,
+    bounds: WorkerBounds,
     ramp: Ramp,
     /// The time that counts toward the deadline, up to `updated`.
     active: Time,
@@ -60,11 +61,11 @@ pub enum Offer {
 
 impl Run {
     pub fn new(prepared: Prepared, status: &PolicyJobStatus, now: Time) -> Self {
-        let bounds = Bounds::of(prepared.spec.workers());
+        let bounds = WorkerBounds::of(prepared.spec.workers());
         Self {
             prepared,
             view: View::default(),
-            muster: Muster::default(),
+            muster: PodSummary::default(),
             ramp: Ramp::new(&bounds),
             bounds,
             active: Time::from_secs(status.active_seconds.unwrap_or(0).into()),
@@ -83,7 +84,7 @@ impl Run {
         if prepared.pod != self.prepared.pod {
             (self.admitted, self.refusal, self.stuck_since, self.obstructed) = (None, None, None, None);
         }
-        (self.bounds, self.prepared) = (Bounds::of(prepared.spec.workers()), prepared);
+        (self.bounds, self.prepared) = (WorkerBounds::of(prepared.spec.workers()), prepared);
     }
 
     pub fn dry_run_answered(&mut self, answer: Result<PodSpec, Refusal>, now: Time) {
@@ -129,18 +130,20 @@ impl Run {
 
     /// Whether the job has had only pods that cannot start, for so long that others should go first.
     pub fn yields(&self, now: Time) -> bool {
-        self.obstructed.as_ref().is_some_and(|(since, _)| now - *since >= OBSTRUCTION)
+        self.obstructed
+            .as_ref()
+            .is_some_and(|(since, _)| now - *since >= OBSTRUCTION)
     }
 
     /// Takes in what the driver and the pods say, and returns the job's last state if it has ended.
     pub fn observe(
         &mut self,
         view: Option<&View>,
-        fleet: &mut Fleet,
-        ledger: &mut Ledger,
+        fleet: &mut PodTracker,
+        ledger: &mut StatusWriter,
         seen: &Snapshot,
         commands: &mut Vec<Command>,
-    ) -> Option<State> {
+    ) -> Option<JobState> {
         self.view = view.cloned().unwrap_or_default();
         if matches!(ledger.status.phase, Some(Phase::Pending | Phase::Running)) {
             self.active += seen.now - self.updated;
@@ -150,7 +153,10 @@ impl Run {
         if !self.view.workers.is_empty() {
             self.obstructed = None;
         } else if let Some(cause) = &self.muster.trouble {
-            self.obstructed = Some((self.obstructed.take().map_or(seen.now, |(since, _)| since), cause.clone()));
+            self.obstructed = Some((
+                self.obstructed.take().map_or(seen.now, |(since, _)| since),
+                cause.clone(),
+            ));
         }
         for loss in &self.muster.losses {
             ledger.status.warn(&loss.message);
@@ -171,11 +177,21 @@ impl Run {
         };
         self.ramp.observe(&self.bounds, &load, seen.now);
         if self.target() != before {
-            let message =
-                format!("the target goes from {before} to {} workers, for {} task(s)", self.target(), view.unfinished);
+            let message = format!(
+                "the target goes from {before} to {} workers, for {} task(s)",
+                self.target(),
+                view.unfinished
+            );
             commands.push(ledger.announce(
                 false,
-                Cause::new(if self.target() > before { "TargetRaised" } else { "TargetLowered" }, message),
+                Cause::new(
+                    if self.target() > before {
+                        "TargetRaised"
+                    } else {
+                        "TargetLowered"
+                    },
+                    message,
+                ),
             ));
         }
         let (status, running) = (&mut ledger.status, view.workers.len() as u32);
@@ -192,20 +208,23 @@ impl Run {
         self.ending(seen.now)
     }
 
-    fn ending(&mut self, now: Time) -> Option<State> {
+    fn ending(&mut self, now: Time) -> Option<JobState> {
         if let Some(outcome) = self.view.outcome.clone() {
             return Some(outcome.into());
         }
-        if let Some(limit) =
-            self.prepared.spec.active_deadline_seconds.filter(|&limit| self.active.as_secs() >= limit.into())
+        if let Some(limit) = self
+            .prepared
+            .spec
+            .active_deadline_seconds
+            .filter(|&limit| self.active.as_secs() >= limit.into())
         {
-            return Some(State::Failed(Cause::new(
+            return Some(JobState::Failed(Cause::new(
                 "DeadlineExceeded",
                 format!("the job was active for longer than activeDeadlineSeconds, {limit}"),
             )));
         }
         if let (Some(cause), _) | (_, Some((_, Refusal::Invalid(cause)))) = (&self.muster.hopeless, &self.refusal) {
-            return Some(State::Failed(cause.clone()));
+            return Some(JobState::Failed(cause.clone()));
         }
         // An unschedulable pod may be waiting for a node to be added, so it never fails the job.
         let stuck = self
@@ -214,33 +233,48 @@ impl Run {
             .filter(|cause| cause.reason != UNSCHEDULABLE && self.view.workers.is_empty())
             .cloned();
         self.stuck_since = stuck.as_ref().map(|_| self.stuck_since.unwrap_or(now));
-        stuck.filter(|_| self.stuck_since.is_some_and(|since| now - since >= PATIENCE)).map(State::Failed)
+        stuck
+            .filter(|_| self.stuck_since.is_some_and(|since| now - since >= RETRY_POLICY))
+            .map(JobState::Failed)
     }
 
     fn forbidden(&self) -> Option<&Cause> {
-        if let Some((_, Refusal::Policy(cause))) = &self.refusal { Some(cause) } else { None }
+        if let Some((_, Refusal::Policy(cause))) = &self.refusal {
+            Some(cause)
+        } else {
+            None
+        }
     }
 
     fn let_go(
         &mut self,
         count: u32,
         why: &str,
-        fleet: &mut Fleet,
-        ledger: &Ledger,
+        fleet: &mut PodTracker,
+        ledger: &StatusWriter,
         seen: &Snapshot,
         commands: &mut Vec<Command>,
     ) {
         if count > 0 {
             let kept = self.held().saturating_sub(count);
-            self.muster.members.drain(kept as usize..).for_each(|member| fleet.drain(&member.pod, seen, commands));
-            commands.push(
-                ledger
-                    .announce(false, Cause::new("ScaledDown", format!("{count} worker(s) {why}; the job has {kept}"))),
-            );
+            self.muster
+                .members
+                .drain(kept as usize..)
+                .for_each(|member| fleet.drain(&member.pod, seen, commands));
+            commands.push(ledger.announce(
+                false,
+                Cause::new("ScaledDown", format!("{count} worker(s) {why}; the job has {kept}")),
+            ));
         }
     }
 
-    pub fn release_idle(&mut self, fleet: &mut Fleet, ledger: &Ledger, seen: &Snapshot, commands: &mut Vec<Command>) {
+    pub fn release_idle(
+        &mut self,
+        fleet: &mut PodTracker,
+        ledger: &StatusWriter,
+        seen: &Snapshot,
+        commands: &mut Vec<Command>,
+    ) {
         let idle = self
             .muster
             .members
@@ -248,26 +282,52 @@ impl Run {
             .filter(|member| member.idle.is_some_and(|idle| idle >= self.bounds.idle_timeout))
             .count();
         let surplus = self.ramp.surplus(&self.bounds, self.held(), idle as u32);
-        self.let_go(surplus, "released as idle or above workers.max", fleet, ledger, seen, commands);
+        self.let_go(
+            surplus,
+            "released as idle or above workers.max",
+            fleet,
+            ledger,
+            seen,
+            commands,
+        );
     }
 
     /// Creates and drains pods as the offer allows, and returns the job's state.
     pub fn accept(
         &mut self,
         offer: Offer,
-        fleet: &mut Fleet,
-        ledger: &Ledger,
+        fleet: &mut PodTracker,
+        ledger: &StatusWriter,
         seen: &Snapshot,
         commands: &mut Vec<Command>,
-    ) -> State {
+    ) -> JobState {
         let (allotment, mut quota) = match offer {
             Offer::Share(allotment, quota) => (allotment, quota),
             Offer::Nothing(cause, stalled) => {
-                self.let_go(self.held(), "drained, since the job has no share", fleet, ledger, seen, commands);
-                return State::Active { phase: Phase::Queued, quota: stalled.then(|| cause.clone()), cause, stalled };
+                self.let_go(
+                    self.held(),
+                    "drained, since the job has no share",
+                    fleet,
+                    ledger,
+                    seen,
+                    commands,
+                );
+                return JobState::Active {
+                    phase: Phase::Queued,
+                    quota: stalled.then(|| cause.clone()),
+                    cause,
+                    stalled,
+                };
             }
         };
-        self.let_go(allotment.drain, "drained for a job below its share", fleet, ledger, seen, commands);
+        self.let_go(
+            allotment.drain,
+            "drained for a job below its share",
+            fleet,
+            ledger,
+            seen,
+            commands,
+        );
         let creates = match &self.refusal {
             Some((at, Refusal::Policy(_) | Refusal::Passing(_))) if seen.now - *at < REFUSAL_LIFETIME => 0,
             Some((_, Refusal::Policy(_))) => u32::from(self.held() < self.target()),
@@ -280,7 +340,11 @@ impl Run {
         if creates > 0 {
             let (job, pod) = (ledger.uid(), self.prepared.pod.clone());
             commands.extend(std::iter::repeat_n(
-                Command::CreatePod { job, pod, assumed: self.expected_pod(seen) },
+                Command::CreatePod {
+                    job,
+                    pod,
+                    assumed: self.expected_pod(seen),
+                },
                 creates.min(MAX_CREATES) as usize,
             ));
         }
@@ -288,22 +352,44 @@ impl Run {
     }
 
     /// `quota` says why the job has fewer workers than it asks for.
-    fn state(&self, quota: Option<Cause>) -> State {
+    fn state(&self, quota: Option<Cause>) -> JobState {
         let is_running = self.muster.members.iter().any(|member| member.running);
-        let obstacle =
-            self.view.obstacle.as_ref().filter(|_| is_running).map(|cause| Cause::new("WaitingForShuffle", cause));
+        let obstacle = self
+            .view
+            .obstacle
+            .as_ref()
+            .filter(|_| is_running)
+            .map(|cause| Cause::new("WaitingForShuffle", cause));
         let shortage = self.view.shortage.map(|shortage| {
-            Cause::new("CacheTooSmall", format!("{shortage}; raise workers.max or the memory in workers.resources"))
+            Cause::new(
+                "CacheTooSmall",
+                format!("{shortage}; raise workers.max or the memory in workers.resources"),
+            )
         });
         // A job that gave up its room still has its own trouble to be mended.
-        let earlier = self.obstructed.as_ref().filter(|_| self.held() == 0).map(|(_, cause)| cause);
-        let trouble = self.forbidden().or(self.muster.trouble.as_ref()).or(earlier).cloned().or(obstacle).or(shortage);
+        let earlier = self
+            .obstructed
+            .as_ref()
+            .filter(|_| self.held() == 0)
+            .map(|(_, cause)| cause);
+        let trouble = self
+            .forbidden()
+            .or(self.muster.trouble.as_ref())
+            .or(earlier)
+            .cloned()
+            .or(obstacle)
+            .or(shortage);
         let (phase, cause) = match &quota {
             _ if is_running => (Phase::Running, Cause::new("Running", "workers are running the job")),
             Some(quota) if self.held() == 0 => (Phase::Queued, quota.clone()),
             _ => (Phase::Pending, Cause::new("Starting", "workers are starting")),
         };
         let stalled = !is_running && self.forbidden().is_some();
-        State::Active { phase, cause: trouble.unwrap_or(cause), stalled, quota }
+        JobState::Active {
+            phase,
+            cause: trouble.unwrap_or(cause),
+            stalled,
+            quota,
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use k8s_openapi::api::core::v1::PodSpec;
 use policyjob_learn::phrase::suggestion;
 use policyjob_learn::{Invalid, refuse};
-use policyjob_worker::job::Job;
+use policyjob_protocol::job::Job;
 use policyjob_worker::storage::is_local;
 use serde_json::json;
 
@@ -25,16 +25,38 @@ pub fn check_paths(job: &Job, pod: &PodSpec) -> Result<(), Invalid> {
             .max_by_key(|mount| mount.mount_path.len());
         let volume = mount.and_then(|mount| pod.volumes.iter().flatten().find(|volume| volume.name == mount.name));
         // These are made anew for each pod, so even their files' versions differ from worker to worker.
-        let kinds = ["emptyDir", "ephemeral", "configMap", "secret", "projected", "downwardAPI"];
+        let kinds = [
+            "emptyDir",
+            "ephemeral",
+            "configMap",
+            "secret",
+            "projected",
+            "downwardAPI",
+        ];
         volume.map(|volume| json!(volume)).is_some_and(|volume| {
             volume.as_object().is_some_and(|fields| fields.len() > 1)
                 && kinds.iter().all(|kind| volume.get(kind).is_none())
         })
     };
     let mut paths = vec![("output.path", &job.output)];
-    paths.extend(job.train.iter().flat_map(|train| &train.input.paths).map(|path| ("train.input.paths", path)));
-    paths.extend(job.score.iter().flat_map(|score| &score.input.paths).map(|path| ("score.input.paths", path)));
-    paths.extend(job.score.iter().flat_map(|score| &score.policy).map(|path| ("score.policy", path)));
+    paths.extend(
+        job.train
+            .iter()
+            .flat_map(|train| &train.input.paths)
+            .map(|path| ("train.input.paths", path)),
+    );
+    paths.extend(
+        job.score
+            .iter()
+            .flat_map(|score| &score.input.paths)
+            .map(|path| ("score.input.paths", path)),
+    );
+    paths.extend(
+        job.score
+            .iter()
+            .flat_map(|score| &score.policy)
+            .map(|path| ("score.policy", path)),
+    );
     match paths.into_iter().find(|(_, path)| is_local(path) && !is_shared(path)) {
         Some((field, path)) => refuse!(
             "{field}: {path} is not on a volume that all workers share; mount one in workers.template, or use an object store"
@@ -53,9 +75,16 @@ pub fn check_references(pod: &PodSpec) -> Result<(), Invalid> {
             );
         }
         let volumes = || pod.volumes.iter().flatten().map(|volume| volume.name.as_str());
-        let mut mounts = container.volume_mounts.iter().flatten().map(|mount| mount.name.as_str());
+        let mut mounts = container
+            .volume_mounts
+            .iter()
+            .flatten()
+            .map(|mount| mount.name.as_str());
         if let Some(name) = mounts.find(|mount| volumes().all(|volume| volume != *mount)) {
-            refuse!("workers.template: there is no volume {name:?} to mount{}", suggestion(name, volumes()));
+            refuse!(
+                "workers.template: there is no volume {name:?} to mount{}",
+                suggestion(name, volumes())
+            );
         }
     }
     Ok(())

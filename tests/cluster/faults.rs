@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{SYSTEM, Tenant, kubectl, leader, name, system_pods, workers};
+use crate::harness::{SYSTEM, TestTenant, kubectl, leader, name, system_pods, workers};
 use crate::support::Outcome;
 
 pub fn force_delete(namespace: &str, pods: &[String]) {
@@ -23,13 +23,16 @@ pub fn names(pods: &[Value]) -> Vec<String> {
 pub fn assert_adopted(outcome: &Outcome, mut before: Vec<String>) {
     before.sort();
     assert_eq!(outcome.tasks("Profile"), 0);
-    assert_eq!(workers(outcome).into_iter().map(|(name, _)| name).collect::<Vec<_>>(), before);
+    assert_eq!(
+        workers(outcome).into_iter().map(|(name, _)| name).collect::<Vec<_>>(),
+        before
+    );
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn one_worker_is_force_deleted() {
-    let tenant = Tenant::alone("one-worker");
+    let tenant = TestTenant::alone("one-worker");
     let outcome = tenant.survives(|pods| {
         force_delete(&tenant.name, &names(&pods[..1]));
         tenant.assert_mid_run();
@@ -40,7 +43,7 @@ fn one_worker_is_force_deleted() {
 #[test]
 #[ignore = "needs a cluster"]
 fn all_workers_are_force_deleted() {
-    let tenant = Tenant::alone("all-workers");
+    let tenant = TestTenant::alone("all-workers");
     let outcome = tenant.survives(|pods| {
         force_delete(&tenant.name, &names(pods));
         tenant.assert_mid_run();
@@ -51,15 +54,22 @@ fn all_workers_are_force_deleted() {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_shuffle_pod_is_force_deleted() {
-    let tenant = Tenant::alone("shuffle");
-    let gathers = || crate::harness::metric("policyjob_task_seconds_count{task=\"Gather\"}").iter().sum::<f64>();
+    let tenant = TestTenant::alone("shuffle");
+    let gathers = || {
+        crate::harness::metric("policyjob_task_seconds_count{task=\"Gather\"}")
+            .iter()
+            .sum::<f64>()
+    };
     let mut before = 0.0;
     tenant.survives(|_| {
         // The fullest node is sure to hold training rows, which must then be rebuilt.
         let stored = |pod: &Value| {
-            crate::harness::metric(&format!("policyjob_shuffle_stored_bytes{{node={}}}", pod["spec"]["nodeName"]))
-                .iter()
-                .sum::<f64>() as u64
+            crate::harness::metric(&format!(
+                "policyjob_shuffle_stored_bytes{{node={}}}",
+                pod["spec"]["nodeName"]
+            ))
+            .iter()
+            .sum::<f64>() as u64
         };
         let victim = crate::support::eventually("stored blocks", 30, || {
             system_pods("shuffle")
@@ -78,7 +88,7 @@ fn a_shuffle_pod_is_force_deleted() {
 #[test]
 #[ignore = "needs a cluster"]
 fn the_controller_is_force_deleted() {
-    let (tenant, mut before) = (Tenant::alone("controller"), Vec::new());
+    let (tenant, mut before) = (TestTenant::alone("controller"), Vec::new());
     let outcome = tenant.survives(|pods| {
         before = names(pods);
         force_delete(SYSTEM, &[leader()]);

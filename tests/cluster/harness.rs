@@ -58,7 +58,10 @@ pub fn items(list: Value) -> Vec<Value> {
 }
 
 pub fn system_pods(component: &str) -> Vec<Value> {
-    items(get(SYSTEM, &["pods", "-l", &format!("app.kubernetes.io/component={component}")]))
+    items(get(
+        SYSTEM,
+        &["pods", "-l", &format!("app.kubernetes.io/component={component}")],
+    ))
 }
 
 pub fn leader() -> String {
@@ -92,13 +95,13 @@ pub fn await_operator() {
     });
 }
 
-pub struct Tenant {
+pub struct TestTenant {
     pub name: String,
     pub folder: PathBuf,
     _turn: Box<dyn std::any::Any>,
 }
 
-impl Tenant {
+impl TestTenant {
     pub fn new(name: &str) -> Self {
         Self::open(name, Box::new(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)))
     }
@@ -115,12 +118,16 @@ impl Tenant {
 
     fn open(name: &str, turn: Box<dyn std::any::Any>) -> Self {
         await_operator();
-        let name = format!("test-{name}-{}", &policyjob_worker::id::random_name()[..5]);
+        let name = format!("test-{name}-{}", &policyjob_protocol::id::random_name()[..5]);
         let folder = Path::new(&std::env::var("POLICYJOB_TEST_FOLDER").unwrap()).join(&name);
         std::fs::create_dir(&folder).unwrap();
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777)).unwrap();
         kubectl(&["create", "namespace", &name]);
-        Self { name, folder, _turn: turn }
+        Self {
+            name,
+            folder,
+            _turn: turn,
+        }
     }
 
     #[track_caller]
@@ -153,8 +160,9 @@ impl Tenant {
 
     pub fn volume(&self) -> Value {
         let shared = self.folder.parent().unwrap();
-        std::env::var("POLICYJOB_TEST_VOLUME")
-            .map_or(json!({"hostPath": {"path": shared}}), |volume| serde_json::from_str(&volume).unwrap())
+        std::env::var("POLICYJOB_TEST_VOLUME").map_or(json!({"hostPath": {"path": shared}}), |volume| {
+            serde_json::from_str(&volume).unwrap()
+        })
     }
 
     /// A spec with an output path, and one-thread workers that mount the shared folder and spread over the nodes.
@@ -181,7 +189,14 @@ impl Tenant {
 
     #[track_caller]
     pub fn patch(&self, name: &str, spec: Value) {
-        self.kubectl(&["patch", "pj", name, "--type=merge", "-p", &json!({"spec": spec}).to_string()]);
+        self.kubectl(&[
+            "patch",
+            "pj",
+            name,
+            "--type=merge",
+            "-p",
+            &json!({"spec": spec}).to_string(),
+        ]);
     }
 
     /// A job on a made-up experiment, whose length follows its trees.
@@ -190,17 +205,26 @@ impl Tenant {
         if !data.exists() {
             std::fs::write(&data, Table::experiment(40_000, 8).csv()).unwrap();
         }
-        with(spec(data), json!({"train": {"learner": {"trees": trees, "maxDepth": 6}}}))
+        with(
+            spec(data),
+            json!({"train": {"learner": {"trees": trees, "maxDepth": 6}}}),
+        )
     }
 
     /// A job that goes on for minutes, until the test deletes it.
     pub fn endless_job(&self) -> Value {
         let data = self.folder.join("large.parquet");
         if !data.exists() {
-            std::fs::write(&data, Table::experiment(150_000, 8).parquet(arrow_schema::DataType::Float32, 30_000))
-                .unwrap();
+            std::fs::write(
+                &data,
+                Table::experiment(150_000, 8).parquet(arrow_schema::DataType::Float32, 30_000),
+            )
+            .unwrap();
         }
-        with(spec(data), json!({"train": {"learner": {"trees": 3800}}, "workers": {"max": 8}}))
+        with(
+            spec(data),
+            json!({"train": {"learner": {"trees": 3800}}, "workers": {"max": 8}}),
+        )
     }
 
     pub fn status(&self, name: &str) -> Value {
@@ -233,8 +257,22 @@ impl Tenant {
     }
 
     pub fn wait_as(&self, kubeconfig: &Path, name: &str, timeout: &str) -> Outcome {
-        let arguments = ["wait", name, "-n", &self.name, "--json", "--timeout", timeout, "--kubeconfig"];
-        Command::new(BINARY).args(arguments).arg(kubeconfig).output().unwrap().into()
+        let arguments = [
+            "wait",
+            name,
+            "-n",
+            &self.name,
+            "--json",
+            "--timeout",
+            timeout,
+            "--kubeconfig",
+        ];
+        Command::new(BINARY)
+            .args(arguments)
+            .arg(kubeconfig)
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn wait_for(&self, name: &str, timeout: &str) -> Outcome {
@@ -258,7 +296,11 @@ impl Tenant {
     pub fn events(&self, name: &str, reason: &str) -> Vec<String> {
         let mut events = items(get(
             &self.name,
-            &["events", "--field-selector", &format!("involvedObject.name={name},reason={reason}")],
+            &[
+                "events",
+                "--field-selector",
+                &format!("involvedObject.name={name},reason={reason}"),
+            ],
         ));
         events.sort_by_key(|event| text(&event["eventTime"]));
         events.iter().map(|event| text(&event["message"])).collect()
@@ -289,7 +331,7 @@ impl Tenant {
     }
 }
 
-impl Drop for Tenant {
+impl Drop for TestTenant {
     fn drop(&mut self) {
         if std::thread::panicking() {
             for what in [

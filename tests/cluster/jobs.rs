@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{
-    SYSTEM, Tenant, await_operator, get, items, kubectl, metric, succeeded, system_pods, try_kubectl,
+    SYSTEM, TestTenant, await_operator, get, items, kubectl, metric, succeeded, system_pods, try_kubectl,
 };
 use crate::support::mistakes::{bad_inputs, bad_specs};
 use crate::support::table::Table;
@@ -12,7 +12,7 @@ use crate::support::{Lab, eventually, manifest, repository, shipped, spec, with}
 #[test]
 #[ignore = "needs a cluster"]
 fn the_specs_that_run_refuses_are_refused_at_apply() {
-    let tenant = Tenant::new("specs");
+    let tenant = TestTenant::new("specs");
     for (spec, word) in bad_specs() {
         let output = try_kubectl(&["-n", &tenant.name, "apply", "-f", "-"], &manifest("bad", &spec));
         let errors = String::from_utf8_lossy(&output.stderr);
@@ -23,7 +23,7 @@ fn the_specs_that_run_refuses_are_refused_at_apply() {
 #[test]
 #[ignore = "needs a cluster"]
 fn the_api_server_takes_the_docs_and_examples_and_each_number_at_its_bounds() {
-    let tenant = Tenant::new("docs");
+    let tenant = TestTenant::new("docs");
     let bare_pool = "apiVersion: policyjob.dev/v1\nkind: PolicyPool\nmetadata: {name: bare}".to_owned();
     let extremes = json!({
     "train": {"boundaries": {"x": [-9_000_000_000_000_000_000i64, 0, 0.5, 9e18]}, "holdout": 0, "learner": {"rowShare": 1, "seed": u32::MAX}},
@@ -35,23 +35,41 @@ fn the_api_server_takes_the_docs_and_examples_and_each_number_at_its_bounds() {
         &json!({"score": {"input": {"paths": ["/in"], "format": null}, "policy": "/p"}, "output": {"path": "/out"}}),
     );
     for text in
-        shipped::manifests().into_iter().chain([bare_pool, unset, manifest("extremes", &with(spec("/in"), extremes))])
+        shipped::manifests()
+            .into_iter()
+            .chain([bare_pool, unset, manifest("extremes", &with(spec("/in"), extremes))])
     {
-        succeeded(try_kubectl(&["-n", &tenant.name, "apply", "--dry-run=server", "-f", "-"], &text));
+        succeeded(try_kubectl(
+            &["-n", &tenant.name, "apply", "--dry-run=server", "-f", "-"],
+            &text,
+        ));
     }
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn bad_data_fails_the_job_with_its_cause_and_commits_nothing() {
-    let tenant = Tenant::new("inputs");
+    let tenant = TestTenant::new("inputs");
     let mut cases = bad_inputs(&tenant.folder);
-    cases.push((spec("/elsewhere/data.csv"), "/elsewhere/data.csv is not on a volume that all workers share"));
-    cases.iter().enumerate().for_each(|(index, (spec, _))| tenant.apply(&format!("job{index}"), spec.clone()));
+    cases.push((
+        spec("/elsewhere/data.csv"),
+        "/elsewhere/data.csv is not on a volume that all workers share",
+    ));
+    cases
+        .iter()
+        .enumerate()
+        .for_each(|(index, (spec, _))| tenant.apply(&format!("job{index}"), spec.clone()));
     for (index, (_, message)) in cases.iter().enumerate() {
         let outcome = tenant.wait(&format!("job{index}"));
-        assert!(outcome.failure().contains(message) && outcome.errors.contains(message), "{message}: {outcome:?}");
-        assert!(["latest.json", "runs"].iter().all(|name| !tenant.folder.join(format!("job{index}/{name}")).exists()));
+        assert!(
+            outcome.failure().contains(message) && outcome.errors.contains(message),
+            "{message}: {outcome:?}"
+        );
+        assert!(
+            ["latest.json", "runs"]
+                .iter()
+                .all(|name| !tenant.folder.join(format!("job{index}/{name}")).exists())
+        );
     }
     assert_eq!(tenant.events("job0", "InvalidInput").len(), 1);
     tenant.await_no_pods();
@@ -60,7 +78,7 @@ fn bad_data_fails_the_job_with_its_cause_and_commits_nothing() {
 #[test]
 #[ignore = "needs a cluster"]
 fn no_pod_or_block_is_left_after_a_job_ends_or_is_deleted() {
-    let tenant = Tenant::alone("tidy");
+    let tenant = TestTenant::alone("tidy");
     let stored = || metric("policyjob_shuffle_stored_bytes");
     let await_tidy = || {
         tenant.await_no_pods();
@@ -73,7 +91,9 @@ fn no_pod_or_block_is_left_after_a_job_ends_or_is_deleted() {
     assert_eq!(tenant.wait("ends").bits(), Lab::new().run(&job).bits());
     await_tidy();
     assert!(
-        ["Starting", "ScaledUp", "Running", "Succeeded"].iter().all(|reason| !tenant.events("ends", reason).is_empty())
+        ["Starting", "ScaledUp", "Running", "Succeeded"]
+            .iter()
+            .all(|reason| !tenant.events("ends", reason).is_empty())
     );
     assert!(
         tenant
@@ -84,7 +104,9 @@ fn no_pod_or_block_is_left_after_a_job_ends_or_is_deleted() {
     );
 
     tenant.apply("deleted", with(tenant.endless_job(), json!({"workers": {"max": 2}})));
-    eventually("blocks to be stored", 90, || stored().iter().any(|&bytes| bytes > 0.0).then_some(()));
+    eventually("blocks to be stored", 90, || {
+        stored().iter().any(|&bytes| bytes > 0.0).then_some(())
+    });
     let here = format!("{{namespace=\"{}\"", tenant.name);
     let gauges =
         ["policyjob_jobs", "policyjob_workers", "policyjob_backlog_tasks"].map(|gauge| format!("{gauge}{here}"));
@@ -102,58 +124,114 @@ fn no_pod_or_block_is_left_after_a_job_ends_or_is_deleted() {
 #[test]
 #[ignore = "needs a cluster"]
 fn the_controller_puts_the_shuffle_service_back() {
-    let _tenant = Tenant::alone("daemon");
-    let uid = || items(get(SYSTEM, &["daemonsets"])).pop().map(|set| set["metadata"]["uid"].clone());
+    let _tenant = TestTenant::alone("daemon");
+    let uid = || {
+        items(get(SYSTEM, &["daemonsets"]))
+            .pop()
+            .map(|set| set["metadata"]["uid"].clone())
+    };
     let before = uid();
-    kubectl(&["-n", SYSTEM, "delete", "daemonset", "policyjob-shuffle", "--cascade=foreground"]);
-    eventually("a new DaemonSet", 60, || uid().filter(|uid| Some(uid) != before.as_ref()));
+    kubectl(&[
+        "-n",
+        SYSTEM,
+        "delete",
+        "daemonset",
+        "policyjob-shuffle",
+        "--cascade=foreground",
+    ]);
+    eventually("a new DaemonSet", 60, || {
+        uid().filter(|uid| Some(uid) != before.as_ref())
+    });
     await_operator();
-    assert_eq!(system_pods("shuffle")[0]["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    assert_eq!(
+        system_pods("shuffle")[0]["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"],
+        true
+    );
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn a_pod_that_cannot_run_shows_its_cause_in_the_status() {
-    let tenant = Tenant::new("trouble");
+    let tenant = TestTenant::new("trouble");
     let job = |workers| with(tenant.job(2), json!({"workers": workers, "backoffLimit": 1}));
     let helper = |policy: &str| json!({"template": {"spec": {"initContainers": [{"name": "helper", "image": "localhost/absent:1", "imagePullPolicy": policy}]}}});
-    tenant.apply("huge", job(json!({"resources": {"requests": {"cpu": 999}, "limits": {"cpu": 999}}})));
+    tenant.apply(
+        "huge",
+        job(json!({"resources": {"requests": {"cpu": 999}, "limits": {"cpu": 999}}})),
+    );
     tenant.apply("pull", job(helper("Always")));
     tenant.apply("never", job(helper("Never")));
     // Reading one split of this takes more memory than the worker has.
     let wide = tenant.folder.join("wide.csv");
-    std::fs::write(&wide, Table::experiment(40, 2).csv().replacen("c7,", &format!("{},", "x".repeat(40 << 20)), 1))
-        .unwrap();
+    std::fs::write(
+        &wide,
+        Table::experiment(40, 2)
+            .csv()
+            .replacen("c7,", &format!("{},", "x".repeat(40 << 20)), 1),
+    )
+    .unwrap();
     tenant.apply(
         "oom",
-        with(job(json!({"resources": {"requests": {"memory": "48Mi"}, "limits": {"memory": "48Mi"}}})), spec(&wide)),
+        with(
+            job(json!({"resources": {"requests": {"memory": "48Mi"}, "limits": {"memory": "48Mi"}}})),
+            spec(&wide),
+        ),
     );
 
-    assert!(tenant.await_reason("huge", "Unschedulable").contains("Insufficient cpu"));
-    assert!(tenant.kubectl(&["get", "pj", "huge", "-o", "wide"]).contains("Unschedulable"));
-    assert!(tenant.await_reason("pull", "ImagePullFailed").contains("localhost/absent:1"));
-    assert!(tenant.wait("never").failure().contains("cannot pull the image localhost/absent:1"));
     assert!(
-        tenant.wait("oom").failure().contains("ran out of memory (OOMKilled); raise workers.resources.limits.memory")
+        tenant
+            .await_reason("huge", "Unschedulable")
+            .contains("Insufficient cpu")
     );
-    assert_eq!((tenant.wait_for("huge", "1s").code, tenant.wait("absent").code), (Some(3), Some(2)));
+    assert!(
+        tenant
+            .kubectl(&["get", "pj", "huge", "-o", "wide"])
+            .contains("Unschedulable")
+    );
+    assert!(
+        tenant
+            .await_reason("pull", "ImagePullFailed")
+            .contains("localhost/absent:1")
+    );
+    assert!(
+        tenant
+            .wait("never")
+            .failure()
+            .contains("cannot pull the image localhost/absent:1")
+    );
+    assert!(
+        tenant
+            .wait("oom")
+            .failure()
+            .contains("ran out of memory (OOMKilled); raise workers.resources.limits.memory")
+    );
+    assert_eq!(
+        (tenant.wait_for("huge", "1s").code, tenant.wait("absent").code),
+        (Some(3), Some(2))
+    );
     assert!(!tenant.events("huge", "Unschedulable").is_empty() && !tenant.events("oom", "OOMKilled").is_empty());
 
-    tenant.patch("never", json!({"workers": {"template": {"spec": {"initContainers": null}}}}));
+    tenant.patch(
+        "never",
+        json!({"workers": {"template": {"spec": {"initContainers": null}}}}),
+    );
     tenant.wait("never").result();
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn the_gitops_example_applies_and_shows_no_drift() {
-    let _tenant = Tenant::new("gitops");
+    let _tenant = TestTenant::new("gitops");
     let tree = kubectl(&["kustomize", repository("examples/gitops").to_str().unwrap()]);
     let on_tree = |arguments: &[&str]| succeeded(try_kubectl(&[arguments, &["-f", "-"]].concat(), &tree));
     on_tree(&["apply", "--server-side"]);
     // The example's Secret is not there, so no worker starts and nothing calls an object store.
     let status = eventually("the job's status", 120, || {
         let status = get("marketing", &["pj", "spring-mailing"])["status"].clone();
-        status.to_string().contains("secret \\\"storage\\\" not found").then_some(status)
+        status
+            .to_string()
+            .contains("secret \\\"storage\\\" not found")
+            .then_some(status)
     });
     assert_eq!(status["observedGeneration"], 1);
     assert_eq!(on_tree(&["diff", "--server-side"]), "");
@@ -180,10 +258,12 @@ fn the_gitops_example_applies_and_shows_no_drift() {
 #[test]
 #[ignore = "needs a cluster"]
 fn the_operator_can_read_no_secret_but_its_own_and_cannot_write_a_spec() {
-    let tenant = Tenant::new("rbac");
+    let tenant = TestTenant::new("rbac");
     let may = |what: &str, namespace: &str| {
         let arguments = format!("auth can-i {what} -n {namespace} --as=system:serviceaccount:{SYSTEM}:policyjob");
-        try_kubectl(&arguments.split(' ').collect::<Vec<_>>(), "").status.success()
+        try_kubectl(&arguments.split(' ').collect::<Vec<_>>(), "")
+            .status
+            .success()
     };
     assert!(may("create pods", &tenant.name) && may("get secrets/policyjob-credentials", SYSTEM));
     assert!(

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Tenant, get, items, kubectl};
+use crate::harness::{TestTenant, get, items, kubectl};
 use crate::support::{Lab, condition, eventually, saved_trees, with};
 
 #[test]
 #[ignore = "needs a cluster"]
 fn a_suspended_job_loses_its_pods_and_resumes_from_its_checkpoint() {
-    let tenant = Tenant::alone("suspend");
+    let tenant = TestTenant::alone("suspend");
     let outcome = tenant.survives(|_| {
         tenant.patch("job", json!({"suspend": true}));
         tenant.await_no_pods();
@@ -27,22 +27,36 @@ fn a_suspended_job_loses_its_pods_and_resumes_from_its_checkpoint() {
 #[test]
 #[ignore = "needs a cluster"]
 fn edits_triggers_and_recreation_run_only_what_has_changed() {
-    let tenant = Tenant::new("edits");
-    let (job, scoring) =
-        (tenant.job(3), with(tenant.job(3), json!({"train": null, "score": {"policy": tenant.folder.join("train")}})));
+    let tenant = TestTenant::new("edits");
+    let (job, scoring) = (
+        tenant.job(3),
+        with(
+            tenant.job(3),
+            json!({"train": null, "score": {"policy": tenant.folder.join("train")}}),
+        ),
+    );
     tenant.apply("train", job.clone());
     let first = tenant.wait("train");
     tenant.apply("score", scoring.clone());
-    assert_eq!(tenant.wait("score").bits()["scoresSignature"], first.bits()["scoresSignature"]);
+    assert_eq!(
+        tenant.wait("score").bits()["scoresSignature"],
+        first.bits()["scoresSignature"]
+    );
 
     tenant.patch("train", json!({"workers": {"max": 5}}));
     let same = tenant.wait("train").status;
-    assert_eq!((&same["observedGeneration"], &same["completionTime"]), (&json!(2), &first.status["completionTime"]));
+    assert_eq!(
+        (&same["observedGeneration"], &same["completionTime"]),
+        (&json!(2), &first.status["completionTime"])
+    );
     assert_eq!(condition(&same, "Ready").unwrap()["observedGeneration"], 2);
 
     tenant.kubectl(&["delete", "pj", "train", "score"]);
     tenant.apply("train", job);
-    assert_eq!(tenant.wait("train").result(), &with(first.result().clone(), json!({"reused": true})));
+    assert_eq!(
+        tenant.wait("train").result(),
+        &with(first.result().clone(), json!({"reused": true}))
+    );
 
     tenant.patch("train", json!({"train": {"learner": {"seed": 1}}}));
     let retrained = tenant.wait("train").bits();
@@ -50,7 +64,10 @@ fn edits_triggers_and_recreation_run_only_what_has_changed() {
         retrained["policySignature"] != first.bits()["policySignature"] && first.folder().join("result.json").exists()
     );
     tenant.apply("score", scoring);
-    assert_eq!(tenant.wait("score").bits()["scoresSignature"], retrained["scoresSignature"]);
+    assert_eq!(
+        tenant.wait("score").bits()["scoresSignature"],
+        retrained["scoresSignature"]
+    );
 
     let (data, aside) = (tenant.folder.join("data.csv"), tenant.folder.join("aside.csv"));
     std::fs::rename(&data, &aside).unwrap();
@@ -64,22 +81,41 @@ fn edits_triggers_and_recreation_run_only_what_has_changed() {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_job_fails_at_its_deadline_and_is_deleted_after_its_time_to_live() {
-    let tenant = Tenant::new("deadline");
-    tenant.apply("job", with(tenant.endless_job(), json!({"activeDeadlineSeconds": 6, "workers": {"max": 1}})));
-    assert!(tenant.wait("job").failure().contains("longer than activeDeadlineSeconds, 6"));
+    let tenant = TestTenant::new("deadline");
+    tenant.apply(
+        "job",
+        with(
+            tenant.endless_job(),
+            json!({"activeDeadlineSeconds": 6, "workers": {"max": 1}}),
+        ),
+    );
+    assert!(
+        tenant
+            .wait("job")
+            .failure()
+            .contains("longer than activeDeadlineSeconds, 6")
+    );
     tenant.await_no_pods();
     tenant.patch("job", json!({"ttlSecondsAfterFinished": 5}));
     tenant.apply("brief", with(tenant.job(2), json!({"ttlSecondsAfterFinished": 0})));
     tenant.wait("pj/brief").result();
-    eventually("the jobs to be deleted", 60, || items(get(&tenant.name, &["pj"])).is_empty().then_some(()));
+    eventually("the jobs to be deleted", 60, || {
+        items(get(&tenant.name, &["pj"])).is_empty().then_some(())
+    });
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn wait_needs_no_right_but_to_get_the_job() {
-    let tenant = Tenant::new("reader");
+    let tenant = TestTenant::new("reader");
     tenant.kubectl(&["create", "serviceaccount", "reader"]);
-    tenant.kubectl(&["create", "role", "reader", "--verb=get", "--resource=policyjobs.policyjob.dev"]);
+    tenant.kubectl(&[
+        "create",
+        "role",
+        "reader",
+        "--verb=get",
+        "--resource=policyjobs.policyjob.dev",
+    ]);
     let account = format!("--serviceaccount={}:reader", tenant.name);
     tenant.kubectl(&["create", "rolebinding", "reader", "--role=reader", &account]);
     let mut config: Value =
@@ -91,5 +127,8 @@ fn wait_needs_no_right_but_to_get_the_job() {
     tenant.apply("job", tenant.job(2));
     tenant.wait_as(&config, "job", "6m").result();
     let absent = tenant.wait_as(&config, "absent", "6m");
-    assert!(absent.code == Some(2) && absent.errors.contains("there is no PolicyJob \"absent\""), "{absent:?}");
+    assert!(
+        absent.code == Some(2) && absent.errors.contains("there is no PolicyJob \"absent\""),
+        "{absent:?}"
+    );
 }

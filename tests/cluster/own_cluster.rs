@@ -6,13 +6,13 @@ mod store;
 use std::path::PathBuf;
 use std::process::Command;
 
-use policyjob_worker::protocol::driver_client::DriverClient;
-use policyjob_worker::protocol::from_worker::Message;
-use policyjob_worker::protocol::{self, FromWorker, Hello};
+use policyjob_protocol::wire::driver_client::DriverClient;
+use policyjob_protocol::wire::from_worker::Message;
+use policyjob_protocol::wire::{self, FromWorker, Hello};
 use serde_json::{Value, json};
 use tonic::Code;
 
-use crate::harness::{SYSTEM, Tenant, get, kubectl, leader, name, succeeded, text};
+use crate::harness::{SYSTEM, TestTenant, get, kubectl, leader, name, succeeded, text};
 use crate::support::{eventually, repository, with};
 
 fn folder() -> PathBuf {
@@ -20,7 +20,13 @@ fn folder() -> PathBuf {
 }
 
 pub fn control(arguments: &[&str]) {
-    assert!(Command::new(repository("tests/cluster/cluster")).args(arguments).status().unwrap().success());
+    assert!(
+        Command::new(repository("tests/cluster/cluster"))
+            .args(arguments)
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 pub fn signal(pod: &Value, signal: &str) {
@@ -58,16 +64,20 @@ print(body + "." + encode(subprocess.check_output(["openssl", "dgst", "-sha256",
 #[test]
 #[ignore = "needs a cluster"]
 fn the_controller_takes_only_a_current_token_of_the_jobs_own_pod() {
-    let ours = Tenant::new("tokens");
+    let ours = TestTenant::new("tokens");
     let theirs = ours.neighbour("tokens-other");
-    let start = |tenant: &Tenant, job: &str| {
+    let start = |tenant: &TestTenant, job: &str| {
         tenant.apply(job, with(tenant.endless_job(), json!({"workers": {"max": 1}})));
         tenant.await_running(job, 1);
-        tenant.pods().into_iter().find(|pod| pod["metadata"]["labels"]["policyjob.dev/job"] == job).unwrap()
+        tenant
+            .pods()
+            .into_iter()
+            .find(|pod| pod["metadata"]["labels"]["policyjob.dev/job"] == job)
+            .unwrap()
     };
     let (pod, sibling) = (start(&ours, "job"), start(&ours, "sibling"));
     let job = text(&pod["metadata"]["labels"]["policyjob.dev/job-uid"]);
-    let token = |tenant: &Tenant, pod: &str, audience: &str| {
+    let token = |tenant: &TestTenant, pod: &str, audience: &str| {
         tenant.kubectl(&[
             "create",
             "token",
@@ -83,7 +93,10 @@ fn the_controller_takes_only_a_current_token_of_the_jobs_own_pod() {
     let metadata = json!({"name": "impostor", "labels": {"policyjob.dev/job-uid": job}, "finalizers": ["test.policyjob.dev/keep"]});
     let impostor = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"schedulerName": "none", "containers": [{"name": "c", "image": "none"}]}});
     eventually("the service account", 30, || {
-        crate::harness::try_kubectl(&["-n", &theirs.name, "get", "sa", "default"], "").status.success().then_some(())
+        crate::harness::try_kubectl(&["-n", &theirs.name, "get", "sa", "default"], "")
+            .status
+            .success()
+            .then_some(())
     });
     theirs.apply_text(&impostor.to_string());
 
@@ -109,26 +122,52 @@ fn the_controller_takes_only_a_current_token_of_the_jobs_own_pod() {
                 })),
             }]);
             let request = match token {
-                Some(token) => protocol::authorised(hello, &token).unwrap(),
+                Some(token) => wire::authorised(hello, &token).unwrap(),
                 None => tonic::Request::new(hello),
             };
-            let channel = policyjob_worker::tls::endpoint(&address, &authority).unwrap().connect().await.unwrap();
-            DriverClient::new(channel).work(request).await.map_or_else(|status| status.code(), |_| Code::Ok)
+            let channel = policyjob_protocol::tls::endpoint(&address, &authority)
+                .unwrap()
+                .connect()
+                .await
+                .unwrap();
+            DriverClient::new(channel)
+                .work(request)
+                .await
+                .map_or_else(|status| status.code(), |_| Code::Ok)
         })
     };
     let own = token(&ours, &name(&pod), "policyjob.dev");
     let cases = [
-        (Some(token(&theirs, "impostor", "policyjob.dev")), Code::PermissionDenied),
-        (Some(token(&ours, &name(&sibling), "policyjob.dev")), Code::PermissionDenied),
+        (
+            Some(token(&theirs, "impostor", "policyjob.dev")),
+            Code::PermissionDenied,
+        ),
+        (
+            Some(token(&ours, &name(&sibling), "policyjob.dev")),
+            Code::PermissionDenied,
+        ),
         (None, Code::Unauthenticated),
         (Some(expiring(&own, -600)), Code::Unauthenticated),
-        (Some(token(&ours, &name(&pod), "https://kubernetes.default.svc")), Code::Unauthenticated),
-        (Some(ours.kubectl(&["create", "token", "default", "--audience=policyjob.dev"])), Code::Unauthenticated),
+        (
+            Some(token(&ours, &name(&pod), "https://kubernetes.default.svc")),
+            Code::Unauthenticated,
+        ),
+        (
+            Some(ours.kubectl(&["create", "token", "default", "--audience=policyjob.dev"])),
+            Code::Unauthenticated,
+        ),
         (Some(expiring(&own, 600)), Code::Ok),
     ];
     for (index, (token, expected)) in cases.into_iter().enumerate() {
-        assert_eq!(call(token, protocol::VERSION), expected, "case {index}");
+        assert_eq!(call(token, wire::VERSION), expected, "case {index}");
     }
     assert_eq!(call(Some(own), "0/older"), Code::FailedPrecondition);
-    theirs.kubectl(&["patch", "pod", "impostor", "--type=merge", "-p", r#"{"metadata": {"finalizers": null}}"#]);
+    theirs.kubectl(&[
+        "patch",
+        "pod",
+        "impostor",
+        "--type=merge",
+        "-p",
+        r#"{"metadata": {"finalizers": null}}"#,
+    ]);
 }

@@ -2,14 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Tenant, get, kubectl, metric, text};
+use crate::harness::{TestTenant, get, kubectl, metric, text};
 use crate::support::{Lab, condition, eventually, with};
 
 fn quota_message(status: &Value) -> String {
-    condition(status, "QuotaLimited").map(|limited| text(&limited["message"])).unwrap_or_default()
+    condition(status, "QuotaLimited")
+        .map(|limited| text(&limited["message"]))
+        .unwrap_or_default()
 }
 
-fn pool_numbers(tenant: &Tenant, pool: &str) -> [Value; 3] {
+fn pool_numbers(tenant: &TestTenant, pool: &str) -> [Value; 3] {
     let pool = get(&tenant.name, &["policypool", pool]);
     ["demand", "share", "used"].map(|field| pool["status"][field].clone())
 }
@@ -17,33 +19,53 @@ fn pool_numbers(tenant: &Tenant, pool: &str) -> [Value; 3] {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_job_grows_to_its_quota_and_further_when_that_is_raised() {
-    let tenant = Tenant::alone("grow");
-    let (job, refused) = (tenant.job(900), || metric("policyjob_pod_creates_total{result=\"refused_for_quota\"}"));
+    let tenant = TestTenant::alone("grow");
+    let (job, refused) = (tenant.job(900), || {
+        metric("policyjob_pod_creates_total{result=\"refused_for_quota\"}")
+    });
     let (expected, refused_before) = (Lab::new().run(&job).bits(), refused());
     tenant.quota("team", json!({"hard": {"requests.cpu": "300m"}}));
-    tenant.apply("large", with(job, json!({"workers": {"max": 8, "resources": {"requests": {"cpu": 0.1}}}})));
+    tenant.apply(
+        "large",
+        with(
+            job,
+            json!({"workers": {"max": 8, "resources": {"requests": {"cpu": 0.1}}}}),
+        ),
+    );
     let message = "the job has 3 of the 8 workers that it asks for: ResourceQuota team has 300m of 300m requests.cpu in use, and a worker takes 100m";
     let status = tenant.await_status("large", "the quota to limit it", |status| {
         status["workers"]["running"] == 3 && quota_message(status) == message
     });
     assert_eq!((&status["phase"], tenant.pods().len()), (&json!("Running"), 3));
     let steps = tenant.events("large", "TargetRaised");
-    assert!(steps[0].contains("from 1 to 2 workers") && steps.len() >= 3, "{steps:?}");
+    assert!(
+        steps[0].contains("from 1 to 2 workers") && steps.len() >= 3,
+        "{steps:?}"
+    );
     assert_eq!(tenant.events("large", "ScaledUp").len(), 3);
 
     tenant.quota("team", json!({"hard": {"requests.cpu": "500m"}}));
     tenant.await_running("large", 5);
     let outcome = tenant.wait("large");
-    assert_eq!((outcome.bits(), &outcome.status["workers"]["peak"]), (expected, &json!(5)));
+    assert_eq!(
+        (outcome.bits(), &outcome.status["workers"]["peak"]),
+        (expected, &json!(5))
+    );
     tenant.await_no_pods();
     assert_eq!(refused(), refused_before);
-    assert!(metric(&format!("policyjob_quota_wait_seconds_total{{namespace=\"{}\"", tenant.name))[0] > 0.0);
+    assert!(
+        metric(&format!(
+            "policyjob_quota_wait_seconds_total{{namespace=\"{}\"",
+            tenant.name
+        ))[0]
+            > 0.0
+    );
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn busy_pools_settle_at_their_weights() {
-    let tenant = Tenant::alone("pools");
+    let tenant = TestTenant::alone("pools");
     tenant.quota("team", json!({"hard": {"pods": "4"}}));
     tenant.pool("light", json!({"weight": 1}));
     tenant.apply("first", with(tenant.endless_job(), json!({"pool": "light"})));
@@ -62,7 +84,9 @@ fn busy_pools_settle_at_their_weights() {
         (["heavy", "light"].map(|pool| pool_numbers(&tenant, pool)) == [[8, 3, 3], [8, 1, 1]]).then_some(())
     });
     let before = tenant.status("second")["activeSeconds"].as_u64().unwrap();
-    tenant.await_status("second", "ten more seconds", |status| status["activeSeconds"].as_u64() > Some(before + 10));
+    tenant.await_status("second", "ten more seconds", |status| {
+        status["activeSeconds"].as_u64() > Some(before + 10)
+    });
     assert_eq!(
         ["first", "second"].map(|job| tenant.events(job, "ScaledUp").len()),
         [4, 3],
@@ -73,7 +97,7 @@ fn busy_pools_settle_at_their_weights() {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_small_job_waits_in_a_fifo_pool_and_overtakes_in_a_fair_one() {
-    let tenant = Tenant::alone("modes");
+    let tenant = TestTenant::alone("modes");
     tenant.quota("team", json!({"hard": {"count/pods": "2"}}));
     tenant.pool("shared", json!({"mode": "Fifo"}));
     tenant.apply("large", with(tenant.endless_job(), json!({"pool": "shared"})));
@@ -94,13 +118,21 @@ fn a_small_job_waits_in_a_fifo_pool_and_overtakes_in_a_fair_one() {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_strict_namespace_runs_a_job_while_anothers_quota_is_full() {
-    let full = Tenant::new("full");
+    let full = TestTenant::new("full");
     full.quota("team", json!({"hard": {"pods": "0"}}));
     full.apply("stuck", full.job(2));
-    assert!(full.await_reason("stuck", "WaitingForQuota").contains("ResourceQuota team has 0 of 0 pods"));
+    assert!(
+        full.await_reason("stuck", "WaitingForQuota")
+            .contains("ResourceQuota team has 0 of 0 pods")
+    );
 
     let strict = full.neighbour("strict");
-    kubectl(&["label", "namespace", &strict.name, "pod-security.kubernetes.io/enforce=restricted"]);
+    kubectl(&[
+        "label",
+        "namespace",
+        &strict.name,
+        "pod-security.kubernetes.io/enforce=restricted",
+    ]);
     let range = json!({"type": "Container", "default": {"cpu": "1", "memory": "400Mi"}, "defaultRequest": {"cpu": "150m", "memory": "100Mi"}, "max": {"cpu": "2"}});
     strict.apply_object("v1", "LimitRange", "defaults", json!({"limits": [range]}));
     strict.quota(
@@ -117,7 +149,10 @@ fn a_strict_namespace_runs_a_job_while_anothers_quota_is_full() {
         "v1",
         "PersistentVolumeClaim",
         "data",
-        with(claim, json!({"resources": {"requests": size}, "volumeName": strict.name})),
+        with(
+            claim,
+            json!({"resources": {"requests": size}, "volumeName": strict.name}),
+        ),
     );
     let template = json!({"spec": {"volumes": [{"name": "shared", "persistentVolumeClaim": {"claimName": "data"}}]}});
     let job = |resources| {
@@ -138,7 +173,11 @@ fn a_strict_namespace_runs_a_job_while_anothers_quota_is_full() {
             .contains("long-running has 0 of 500Mi limits.memory in use, and a worker takes 600Mi")
     );
     apply(json!({"requests": {"cpu": "100m"}, "limits": {"cpu": "3"}}));
-    assert!(strict.await_reason("job", "WorkerRefused").ends_with("set workers.resources"));
+    assert!(
+        strict
+            .await_reason("job", "WorkerRefused")
+            .ends_with("set workers.resources")
+    );
     apply(json!({}));
     assert_eq!(strict.wait("job").status["workers"]["peak"], 1);
     assert!(strict.wait("job").bits().is_object() && full.status("stuck")["phase"] == "Queued");
@@ -151,7 +190,7 @@ fn a_strict_namespace_runs_a_job_while_anothers_quota_is_full() {
 #[test]
 #[ignore = "needs a cluster"]
 fn idle_workers_are_released_and_new_bounds_apply_in_place() {
-    let tenant = Tenant::alone("idle");
+    let tenant = TestTenant::alone("idle");
     tenant.apply("job", with(tenant.endless_job(), json!({"workers": {"max": 3}})));
     let started = tenant.await_running("job", 3)["startTime"].clone();
     tenant.patch("job", json!({"workers": {"max": 1}}));
@@ -165,7 +204,13 @@ fn idle_workers_are_released_and_new_bounds_apply_in_place() {
     // Opening a named pipe blocks, so this job has one task that never ends, and work for one worker.
     let policy = tenant.folder.join("policy");
     std::fs::create_dir(&policy).unwrap();
-    assert!(std::process::Command::new("mkfifo").arg(policy.join("latest.json")).status().unwrap().success());
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(policy.join("latest.json"))
+            .status()
+            .unwrap()
+            .success()
+    );
     tenant.apply("narrow", with(tenant.job(1), json!({"train": null, "score": {"policy": policy}, "workers": {"max": 3, "initial": 3, "idleTimeout": "3s"}})));
     tenant.await_running("narrow", 3);
     tenant.await_running("narrow", 1);

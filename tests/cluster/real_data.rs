@@ -2,16 +2,19 @@
 
 use serde_json::json;
 
-use crate::harness::{Tenant, workers};
+use crate::harness::{TestTenant, workers};
 use crate::support::{Lab, hillstrom, real_data, starbucks, with};
 
 #[test]
 #[ignore = "needs a cluster"]
 fn hillstrom_on_both_nodes_equals_a_local_run() {
-    let tenant = Tenant::alone("hillstrom");
+    let tenant = TestTenant::alone("hillstrom");
     let data = tenant.folder.join("hillstrom.csv");
     std::fs::copy(real_data("hillstrom.csv"), &data).unwrap();
-    let (lab, job) = (Lab::new(), with(hillstrom(&data), json!({"train": {"learner": {"trees": 200}}})));
+    let (lab, job) = (
+        Lab::new(),
+        with(hillstrom(&data), json!({"train": {"learner": {"trees": 200}}})),
+    );
     tenant.apply("hillstrom", with(job.clone(), json!({"workers": {"min": 2}})));
     let (remote, local) = (tenant.wait("hillstrom"), lab.run(&job));
     assert_eq!(remote.bits(), local.bits());
@@ -23,7 +26,7 @@ fn hillstrom_on_both_nodes_equals_a_local_run() {
 #[test]
 #[ignore = "needs a cluster"]
 fn starbucks_unquoted_no_means_the_same_through_kubectl() {
-    let (tenant, lab) = (Tenant::new("starbucks"), Lab::new());
+    let (tenant, lab) = (TestTenant::new("starbucks"), Lab::new());
     let data = tenant.folder.join("starbucks.csv");
     std::fs::copy(real_data("starbucks_train.csv"), &data).unwrap();
     tenant.apply_text(&starbucks(&data, &tenant.complete("starbucks", json!({}))));

@@ -3,16 +3,25 @@
 use serde_json::Value;
 
 use crate::faults::{assert_adopted, force_delete, names};
-use crate::harness::{SYSTEM, Tenant, get, kubectl, leader, name, system_pods, text, workers};
+use crate::harness::{SYSTEM, TestTenant, get, kubectl, leader, name, system_pods, text, workers};
 use crate::own_cluster::{control, signal};
 use crate::support::eventually;
 
 /// Runs a job with two replicas of the controller, and strikes the leader.
-fn with_two_controllers(tenant: &Tenant, strike: impl FnOnce(&Value)) {
+fn with_two_controllers(tenant: &TestTenant, strike: impl FnOnce(&Value)) {
     let scale = |replicas: usize| {
-        kubectl(&["-n", SYSTEM, "scale", "deployment", "policyjob", &format!("--replicas={replicas}")]);
+        kubectl(&[
+            "-n",
+            SYSTEM,
+            "scale",
+            "deployment",
+            "policyjob",
+            &format!("--replicas={replicas}"),
+        ]);
         kubectl(&["-n", SYSTEM, "rollout", "status", "deployment/policyjob"]);
-        eventually("the replicas", 60, || (system_pods("controller").len() == replicas).then_some(()));
+        eventually("the replicas", 60, || {
+            (system_pods("controller").len() == replicas).then_some(())
+        });
     };
     scale(2);
     let mut before = Vec::new();
@@ -27,7 +36,7 @@ fn with_two_controllers(tenant: &Tenant, strike: impl FnOnce(&Value)) {
 #[test]
 #[ignore = "needs a cluster"]
 fn the_leader_of_two_is_killed() {
-    let tenant = Tenant::alone("leader");
+    let tenant = TestTenant::alone("leader");
     with_two_controllers(&tenant, |old| {
         // With no chance to release the lease, which must then expire.
         signal(old, "STOP");
@@ -39,7 +48,7 @@ fn the_leader_of_two_is_killed() {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_leader_that_wakes_up_deposed_exits() {
-    let tenant = Tenant::alone("deposed");
+    let tenant = TestTenant::alone("deposed");
     with_two_controllers(&tenant, |old| {
         signal(old, "STOP");
         tenant.assert_mid_run();
@@ -50,7 +59,9 @@ fn a_leader_that_wakes_up_deposed_exits() {
                 .clone()
         };
         eventually("the old leader to exit", 60, || {
-            text(&last_words()).contains("the lease was not renewed in time").then_some(())
+            text(&last_words())
+                .contains("the lease was not renewed in time")
+                .then_some(())
         });
     });
 }
@@ -58,7 +69,7 @@ fn a_leader_that_wakes_up_deposed_exits() {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_worker_is_frozen() {
-    let tenant = Tenant::alone("frozen");
+    let tenant = TestTenant::alone("frozen");
     let outcome = tenant.survives(|pods| {
         pods.iter().for_each(|pod| signal(pod, "STOP"));
         tenant.assert_mid_run();
@@ -69,8 +80,12 @@ fn a_worker_is_frozen() {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_node_is_powered_off() {
-    let tenant = Tenant::alone("node");
-    let node = if get(SYSTEM, &["pod", &leader()])["spec"]["nodeName"] == "node1" { "2" } else { "1" };
+    let tenant = TestTenant::alone("node");
+    let node = if get(SYSTEM, &["pod", &leader()])["spec"]["nodeName"] == "node1" {
+        "2"
+    } else {
+        "1"
+    };
     tenant.survives(|pods| {
         assert!(pods.iter().any(|pod| pod["spec"]["nodeName"] == format!("node{node}")));
         control(&["stop-node", node]);

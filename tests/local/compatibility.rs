@@ -20,7 +20,11 @@ fn each_learners_job_still_runs_and_its_result_still_gives_the_same_scores() {
         let spec =
             policyjob::api::yaml::documents(&std::fs::read_to_string(lab.path(&job)).unwrap()).unwrap()[0]["spec"]
                 .take();
-        assert_eq!(lab.run_file(&lab.path(&job)).result()["rows"], record["rows"], "{learner}");
+        assert_eq!(
+            lab.run_file(&lab.path(&job)).result()["rows"],
+            record["rows"],
+            "{learner}"
+        );
 
         let score = json!({"input": spec["score"]["input"], "policy": result});
         let scored = lab.run(
@@ -35,10 +39,16 @@ fn each_learners_job_still_runs_and_its_result_still_gives_the_same_scores() {
             spec,
             json!({"train": {"contract": result.join("contract.json")}, "output": {"path": "again"}}),
         );
-        assert_eq!(lab.run(&reusing).result()["contractSignature"], record["contractSignature"]);
+        assert_eq!(
+            lab.run(&reusing).result()["contractSignature"],
+            record["contractSignature"]
+        );
         for (command, part) in [("show", "Rules"), ("export", "(SELECT CASE")] {
             let printed = Command::new(BINARY).arg(command).arg(&result).output().unwrap().stdout;
-            assert!(String::from_utf8(printed).unwrap().contains(part), "{command} {learner}");
+            assert!(
+                String::from_utf8(printed).unwrap().contains(part),
+                "{command} {learner}"
+            );
         }
     }
 }

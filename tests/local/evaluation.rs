@@ -7,17 +7,31 @@ use crate::support::table::Table;
 use crate::support::{Lab, Outcome, auto_spec, with};
 
 fn run(lab: &Lab, table: &Table, changes: Value) -> Outcome {
-    lab.run(&with(with(auto_spec(lab.write("data.csv", table.csv())), json!({"train": {"features": ["x"]}})), changes))
+    lab.run(&with(
+        with(
+            auto_spec(lab.write("data.csv", table.csv())),
+            json!({"train": {"features": ["x"]}}),
+        ),
+        changes,
+    ))
 }
 
 #[track_caller]
 pub fn assert_near(estimate: &Value, truth: f64, largest_error: f64) {
     let [value, error] = ["value", "standardError"].map(|field| estimate[field].as_f64().unwrap());
-    assert!((value - truth).abs() < 3.0 * error && error < largest_error, "{estimate} against {truth}");
+    assert!(
+        (value - truth).abs() < 3.0 * error && error < largest_error,
+        "{estimate} against {truth}"
+    );
 }
 
 fn column(points: &Value, field: &str) -> Vec<f64> {
-    points.as_array().unwrap().iter().map(|point| point[field].as_f64().unwrap()).collect()
+    points
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|point| point[field].as_f64().unwrap())
+        .collect()
 }
 
 /// Rows with a high x do better anyway, and get the offer more often. It adds 1 below x = 0.5, and takes 2 above.
@@ -25,8 +39,11 @@ fn confounded() -> Table {
     Table::drawn("x,p,arm,y", 20_000, |rng| {
         let x = f64::from(rng.random_range(0..1000)) / 1000.0;
         let (chance, effect) = (0.1 + 0.8 * x, if x < 0.5 { 1.0 } else { -2.0 });
-        let (arm, chance, effect) =
-            if rng.random_bool(chance) { ("offer", chance, effect) } else { ("none", 1.0 - chance, 0.0) };
+        let (arm, chance, effect) = if rng.random_bool(chance) {
+            ("offer", chance, effect)
+        } else {
+            ("none", 1.0 - chance, 0.0)
+        };
         format!("{x},{chance},{arm},{}", 10.0 * x + effect + rng.random_range(-1.0..1.0))
     })
 }
@@ -34,9 +51,16 @@ fn confounded() -> Table {
 #[test]
 fn estimated_and_logged_chances_both_undo_confounding() {
     let (lab, table) = (Lab::new(), confounded());
-    for treatment in [json!({"assignment": "Observational"}), json!({"probabilityColumn": "p"})] {
+    for treatment in [
+        json!({"assignment": "Observational"}),
+        json!({"probabilityColumn": "p"}),
+    ] {
         for kind in ["Auto", "Tree", "OptimalTree"] {
-            let outcome = run(&lab, &table, json!({"train": {"treatment": treatment, "learner": {"kind": kind}}}));
+            let outcome = run(
+                &lab,
+                &table,
+                json!({"train": {"treatment": treatment, "learner": {"kind": kind}}}),
+            );
             let evaluation = outcome.evaluation();
             assert_near(&evaluation["treatments"]["offer"]["effect"], -0.5, 0.05);
             assert_near(&evaluation["policy"], 5.495, 0.06);
@@ -62,7 +86,11 @@ fn weights_say_how_much_rows_count() {
     let lab = Lab::new();
     for (weight, effect, action) in [(json!(null), 0.8, "offer"), (json!("w"), -0.5, "none")] {
         for kind in ["Auto", "Forest"] {
-            let outcome = run(&lab, &table, json!({"train": {"weight": weight, "learner": {"kind": kind}}}));
+            let outcome = run(
+                &lab,
+                &table,
+                json!({"train": {"weight": weight, "learner": {"kind": kind}}}),
+            );
             assert_near(&outcome.evaluation()["treatments"]["offer"]["effect"], effect, 0.08);
             assert_eq!(outcome.result()["decision"]["actions"][action], 20_000);
         }
@@ -74,7 +102,13 @@ fn bad_weights_and_chances_are_refused_by_line_and_weightless_rows_are_skipped()
     let lab = Lab::new();
     let with_first = |cell: &str, train: Value| {
         let rows = (0..400).map(|row| {
-            format!("{},{},{},{}", row % 5, ["none", "offer"][row % 2], row % 3, if row == 0 { cell } else { "0.5" })
+            format!(
+                "{},{},{},{}",
+                row % 5,
+                ["none", "offer"][row % 2],
+                row % 3,
+                if row == 0 { cell } else { "0.5" }
+            )
         });
         run(&lab, &Table::of("x,arm,y,f", rows), json!({"train": train}))
     };
@@ -87,7 +121,9 @@ fn bad_weights_and_chances_are_refused_by_line_and_weightless_rows_are_skipped()
     ] {
         let outcome = with_first(cell, train.clone());
         assert!(
-            outcome.failure().contains(&format!("line 2, column \"f\": the {cause}, and must be")),
+            outcome
+                .failure()
+                .contains(&format!("line 2, column \"f\": the {cause}, and must be")),
             "{}",
             outcome.errors
         );
@@ -98,7 +134,10 @@ fn bad_weights_and_chances_are_refused_by_line_and_weightless_rows_are_skipped()
 #[test]
 fn copies_of_a_unit_do_not_narrow_the_interval() {
     let (lab, once) = (Lab::new(), Table::experiment(2000, 1));
-    let tenfold = Table { names: once.names.clone(), rows: once.rows.iter().cycle().take(20_000).cloned().collect() };
+    let tenfold = Table {
+        names: once.names.clone(),
+        rows: once.rows.iter().cycle().take(20_000).cloned().collect(),
+    };
     let error = |table| {
         let train = json!({"features": ["x0"], "id": "id", "learner": {"kind": "Tree", "criterion": "Euclidean", "maxDepth": 1}});
         run(&lab, table, json!({"train": train})).result()["evaluation"]["arms"]["mail"]["standardError"]
@@ -112,7 +151,11 @@ fn copies_of_a_unit_do_not_narrow_the_interval() {
 fn a_harmful_offer_has_negative_curves_and_goes_to_nobody_unless_less_is_better() {
     let table = Table::drawn("x,arm,y", 20_000, |rng| {
         let (arm, chance) = if rng.random() { ("offer", 0.2) } else { ("none", 0.4) };
-        format!("{},{arm},{}", rng.random_range(0..50), u8::from(rng.random_bool(chance)))
+        format!(
+            "{},{arm},{}",
+            rng.random_range(0..50),
+            u8::from(rng.random_bool(chance))
+        )
     });
     let lab = Lab::new();
     for (goal, sign, treated) in [("Maximize", -1.0, 0), ("Minimize", 1.0, 20_000)] {
@@ -130,7 +173,10 @@ fn a_harmful_offer_has_negative_curves_and_goes_to_nobody_unless_less_is_better(
             (&result["decision"]["actions"]["offer"], &evaluation["verdict"]),
             (&json!(treated), &json!("SingleArm"))
         );
-        assert!(result["rootSplit"].is_null(), "nothing varies, so the default falls back to one arm");
+        assert!(
+            result["rootSplit"].is_null(),
+            "nothing varies, so the default falls back to one arm"
+        );
     }
 }
 
@@ -139,12 +185,19 @@ fn deciles_spend_and_importance_show_what_was_planted() {
     let table = Table::drawn("x,noise,arm,y", 30_000, |rng| {
         let (x, offer) = (rng.random_range(0..100), rng.random_bool(0.5));
         let outcome = f64::from(offer) * f64::from(x) / 100.0 + rng.random_range(0.0..1.0);
-        format!("{x},{},{},{outcome}", rng.random_range(0..100), ["none", "offer"][usize::from(offer)])
+        format!(
+            "{x},{},{},{outcome}",
+            rng.random_range(0..100),
+            ["none", "offer"][usize::from(offer)]
+        )
     });
     let lab = Lab::new();
-    let evaluation =
-        run(&lab, &table, json!({"train": {"features": ["x", "noise"]}, "decision": {"costs": {"offer": 0.5}}}))
-            .evaluation();
+    let evaluation = run(
+        &lab,
+        &table,
+        json!({"train": {"features": ["x", "noise"]}, "decision": {"costs": {"offer": 0.5}}}),
+    )
+    .evaluation();
     let curves = &evaluation["treatments"]["offer"]["curves"];
     for field in ["predicted", "observed"] {
         let effects = column(&curves["deciles"], field);
@@ -167,13 +220,17 @@ fn deciles_spend_and_importance_show_what_was_planted() {
 fn one_heavy_row_does_not_tilt_the_effect() {
     let (lab, table) = (Lab::new(), Table::experiment(3000, 1));
     let effect = |heavy: usize| {
-        let table = table.clone().with_column("w", |row| if row == heavy { "10000" } else { "1" }.into());
+        let table = table
+            .clone()
+            .with_column("w", |row| if row == heavy { "10000" } else { "1" }.into());
         let outcome = run(
             &lab,
             &table,
             json!({"train": {"features": ["x0"], "id": "id", "weight": "w", "learner": {"kind": "Tree"}}}),
         );
-        outcome.evaluation()["treatments"]["mail"]["effect"]["value"].as_f64().unwrap()
+        outcome.evaluation()["treatments"]["mail"]["effect"]["value"]
+            .as_f64()
+            .unwrap()
     };
     // The mail adds 2 or takes 0.5, and noise is within 3, whichever rows count.
     assert!((0..4).map(effect).all(|effect| (-3.5..5.0).contains(&effect)));
@@ -181,9 +238,20 @@ fn one_heavy_row_does_not_tilt_the_effect() {
 
 #[test]
 fn an_arm_with_no_row_in_the_holdout_is_not_said_to_be_measured() {
-    let rows = (0..2000)
-        .map(|row| format!("{},{},{}", row % 7, if row == 0 { "lone" } else { ["none", "offer"][row % 2] }, row % 3));
+    let rows = (0..2000).map(|row| {
+        format!(
+            "{},{},{}",
+            row % 7,
+            if row == 0 { "lone" } else { ["none", "offer"][row % 2] },
+            row % 3
+        )
+    });
     let lab = Lab::new();
     let outcome = run(&lab, &Table::of("x,arm,y", rows), json!({"train": {"holdout": 0.05}}));
-    assert!(outcome.result()["evaluation"]["arms"]["lone"]["standardError"].as_f64().unwrap() > 0.8);
+    assert!(
+        outcome.result()["evaluation"]["arms"]["lone"]["standardError"]
+            .as_f64()
+            .unwrap()
+            > 0.8
+    );
 }

@@ -20,7 +20,11 @@ fn evaluate(lab: &Lab, engine: &str, expression: &str, data: &Path) -> Vec<Strin
         .arg(data)
         .output()
         .unwrap();
-    assert!(output.status.success(), "{engine}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{engine}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
@@ -30,7 +34,10 @@ fn disagreements(lab: &Lab, outcome: &Outcome, data: &Path) -> [usize; 2] {
     ["sqlite", "duckdb"].map(|engine| {
         let arms = evaluate(lab, engine, &sql, data);
         assert_eq!(arms.len(), scores.rows.len());
-        arms.iter().zip(scores.column("action")).filter(|(arm, action)| arm != action).count()
+        arms.iter()
+            .zip(scores.column("action"))
+            .filter(|(arm, action)| arm != action)
+            .count()
     })
 }
 
@@ -44,15 +51,23 @@ fn every_kind() -> [Value; 5] {
 fn every_hillstrom_row_gets_the_same_arm() {
     use crate::support::{hillstrom, real_data};
     let lab = Lab::new();
-    let data =
-        lab.write("data.parquet", Table::read_csv(&real_data("hillstrom.csv")).parquet(DataType::Float64, 64_000));
+    let data = lab.write(
+        "data.parquet",
+        Table::read_csv(&real_data("hillstrom.csv")).parquet(DataType::Float64, 64_000),
+    );
     let job = with(
         hillstrom(&data),
         json!({"decision": {"outcomeValue": 10, "costs": {"Mens E-Mail": 0.7, "Womens E-Mail": 0.4}}}),
     );
     for kind in every_kind() {
         let outcome = lab.run(&with(job.clone(), kind.clone()));
-        assert!(outcome.result()["decision"]["actions"].as_object().unwrap().values().all(|rows| rows != 64_000));
+        assert!(
+            outcome.result()["decision"]["actions"]
+                .as_object()
+                .unwrap()
+                .values()
+                .all(|rows| rows != 64_000)
+        );
         assert_eq!(disagreements(&lab, &outcome, &data), [0, 0], "{kind}");
     }
 }
@@ -70,19 +85,33 @@ fn missing_values_unseen_categories_and_awkward_names_get_the_same_arm() {
             "yes"
         }
         .into();
-        row[4] = row[4].replace("r0", "it's'); DROP TABLE data; --").replace("r3", "r\\3 \"é\"");
+        row[4] = row[4]
+            .replace("r0", "it's'); DROP TABLE data; --")
+            .replace("r3", "r\\3 \"é\"");
         row[5] = row[5].replace("mail", "*/ o'mail");
     }
     (table.names[1], table.names[2]) = ("x0 \"quoted\"; --".into(), "b0".into());
     let mut later = table.clone();
-    later.rows.iter_mut().step_by(7).for_each(|row| row[4] = "unseen".into());
-    later.rows.iter_mut().step_by(11).for_each(|row| (row[1], row[4]) = ("NaN".into(), String::new()));
+    later
+        .rows
+        .iter_mut()
+        .step_by(7)
+        .for_each(|row| row[4] = "unseen".into());
+    later
+        .rows
+        .iter_mut()
+        .step_by(11)
+        .for_each(|row| (row[1], row[4]) = ("NaN".into(), String::new()));
     let lab = Lab::new();
     let data = lab.write("later.parquet", later.parquet(DataType::Float64, 3000));
     let changes = json!({"train": {"features": ["x*", "b0", "region"]}, "score": {"input": {"paths": [data]}}, "decision": {"costs": {"call": 1.9}}});
     let job = with(auto_spec(lab.write("train.csv", table.csv())), changes);
     for kind in every_kind() {
-        assert_eq!(disagreements(&lab, &lab.run(&with(job.clone(), kind.clone())), &data), [0, 0], "{kind}");
+        assert_eq!(
+            disagreements(&lab, &lab.run(&with(job.clone(), kind.clone())), &data),
+            [0, 0],
+            "{kind}"
+        );
     }
 }
 
@@ -90,7 +119,10 @@ fn missing_values_unseen_categories_and_awkward_names_get_the_same_arm() {
 #[ignore = "needs Python with duckdb"]
 fn a_budgeted_policy_applies_its_shadow_price_and_says_that_it_cannot_cap() {
     let lab = Lab::new();
-    let data = lab.write("data.parquet", Table::experiment(6000, 3).parquet(DataType::Float64, 6000));
+    let data = lab.write(
+        "data.parquet",
+        Table::experiment(6000, 3).parquet(DataType::Float64, 6000),
+    );
     let job = with(
         auto_spec(&data),
         json!({"train": {"learner": {"kind": "Forest"}}, "decision": {"costs": {"mail": 1, "call": 1.1}, "budget": 900}}),

@@ -17,18 +17,33 @@ fn folders_and_globs_pass_over_hidden_files_and_the_jobs_own_output() {
         .iter()
         .for_each(|name| drop(lab.write(&format!("data/{name}"), "not,a,table")));
     let rows = |path: &str| {
-        lab.run(&with(spec(path), json!({"output": {"path": "data/out"}}))).result()["rows"]["scored"].clone()
+        lab.run(&with(spec(path), json!({"output": {"path": "data/out"}})))
+            .result()["rows"]["scored"]
+            .clone()
     };
-    assert_eq!(["data", "data/", "data/*.csv", "data/**/*.csv", "data/d*"].map(rows), [900, 900, 600, 900, 300]);
+    assert_eq!(
+        ["data", "data/", "data/*.csv", "data/**/*.csv", "data/d*"].map(rows),
+        [900, 900, 600, 900, 300]
+    );
 }
 
 #[test]
 fn quotes_line_breaks_and_a_byte_order_mark_survive_any_cut() {
     let (lab, mut table) = (Lab::new(), Table::experiment(400, 1));
-    table.rows.iter_mut().enumerate().for_each(|(index, row)| row[0] = format!("00{index},\r\n\"a\""));
-    let job = with(spec(lab.write("data.csv", format!("\u{feff}{}", table.csv()))), json!({"train": {"id": "id"}}));
+    table
+        .rows
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, row)| row[0] = format!("00{index},\r\n\"a\""));
+    let job = with(
+        spec(lab.write("data.csv", format!("\u{feff}{}", table.csv()))),
+        json!({"train": {"id": "id"}}),
+    );
     let outcome = lab.run_with(&job, &["--split-bytes=1024"]);
-    assert_eq!(outcome.scores().column("id"), (0..400).map(|index| format!("00{index},\r\n\"a\"")).collect::<Vec<_>>());
+    assert_eq!(
+        outcome.scores().column("id"),
+        (0..400).map(|index| format!("00{index},\r\n\"a\"")).collect::<Vec<_>>()
+    );
     assert!(outcome.tasks("Score") > 10);
 }
 
@@ -36,12 +51,18 @@ fn quotes_line_breaks_and_a_byte_order_mark_survive_any_cut() {
 fn rows_with_no_arm_or_outcome_are_skipped_counted_and_still_scored() {
     let (lab, mut table) = (Lab::new(), Table::experiment(2000, 1));
     (table.rows[3][3], table.rows[9][4]) = (String::new(), "NA".into());
-    let outcome = lab.run(&with(spec(lab.write("data.csv", table.csv())), json!({"train": {"holdout": 0}})));
+    let outcome = lab.run(&with(
+        spec(lab.write("data.csv", table.csv())),
+        json!({"train": {"holdout": 0}}),
+    ));
     assert_eq!(
         outcome.result()["rows"],
         json!({"read": 2000, "skipped": 2, "trained": 1998, "heldOut": 0, "scored": 2000})
     );
-    assert_eq!(outcome.status["warnings"], json!(["2 rows have no arm or no outcome and were skipped."]));
+    assert_eq!(
+        outcome.status["warnings"],
+        json!(["2 rows have no arm or no outcome and were skipped."])
+    );
 }
 
 #[test]

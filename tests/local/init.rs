@@ -30,14 +30,21 @@ fn roles(train: &Value) -> Value {
 
 #[test]
 fn the_job_runs_as_it_is_printed_whatever_the_names() {
-    let mut table =
-        Table::experiment(900, 2).changed("arm", |arm| arm.replace("none", "No").replace("mail", "a\n# \"b\": [c]"));
+    let mut table = Table::experiment(900, 2).changed("arm", |arm| {
+        arm.replace("none", "No").replace("mail", "a\n# \"b\": [c]")
+    });
     (table.names[1], table.names[2]) = ("on".into(), "x: [1]*\\".into());
     let lab = Lab::new();
     let (text, train) = init(&lab.write("My Test (2).csv", format!("A title\n\n{}", table.separated(b';'))));
     assert_eq!(roles(&train), json!(["id", "arm", "No", "y", 3]));
-    assert!(text.contains("#   \"call\" (") && train["features"] == json!(["on", "x: [1]*\\", "region"]), "{text}");
-    assert_eq!(lab.run_file(&lab.write("job.yaml", text)).result()["rows"]["scored"], 900);
+    assert!(
+        text.contains("#   \"call\" (") && train["features"] == json!(["on", "x: [1]*\\", "region"]),
+        "{text}"
+    );
+    assert_eq!(
+        lab.run_file(&lab.write("job.yaml", text)).result()["rows"]["scored"],
+        900
+    );
     assert_eq!(
         roles(&init(&repository("examples/coupons-simulated.csv")).1),
         json!(["customer", "coupon", "none", "bought", 4])
@@ -50,7 +57,10 @@ fn it_finds_the_roles_in_published_experiments() {
     let experiments = [
         ("hillstrom.csv", json!([null, "segment", "No E-Mail", "visit", 8])),
         ("starbucks_train.csv", json!(["ID", "Promotion", "No", "purchase", 7])),
-        ("social_pressure.csv", json!([null, "messages", "Control", "primary2006", 4])),
+        (
+            "social_pressure.csv",
+            json!([null, "messages", "Control", "primary2006", 4]),
+        ),
     ];
     for (file, expected) in experiments {
         assert_eq!(roles(&init(&real_data(file)).1), expected);

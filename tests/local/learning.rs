@@ -9,8 +9,13 @@ use crate::support::{Lab, Outcome, auto_spec, read_json, spec, with};
 fn learn(learner: &Value, rows: &[String], changes: Value) -> (Lab, Outcome) {
     let lab = Lab::new();
     let job = auto_spec(lab.write("data.csv", Table::of("x,arm,y", rows).csv()));
-    let outcome =
-        lab.run(&with(with(job, json!({"train": {"features": ["x"], "holdout": 0, "learner": learner}})), changes));
+    let outcome = lab.run(&with(
+        with(
+            job,
+            json!({"train": {"features": ["x"], "holdout": 0, "learner": learner}}),
+        ),
+        changes,
+    ));
     (lab, outcome)
 }
 
@@ -19,8 +24,10 @@ fn stump() -> Value {
 }
 
 fn every_learner() -> [Value; 6] {
-    let (forest, boosted) =
-        (json!({"kind": "Forest", "trees": 8}), json!({"kind": "Boosted", "trees": 60, "maxDepth": 2}));
+    let (forest, boosted) = (
+        json!({"kind": "Forest", "trees": 8}),
+        json!({"kind": "Boosted", "trees": 60, "maxDepth": 2}),
+    );
     [
         stump(),
         with(stump(), json!({"criterion": "PolicyValue"})),
@@ -44,7 +51,10 @@ fn number(cell: &str) -> f64 {
 #[test]
 fn every_criterion_finds_who_responds() {
     let mut table = Table::experiment(9000, 3);
-    table.rows.iter_mut().for_each(|row| row[6] = u8::from(number(&row[6]) > 2.0).to_string());
+    table
+        .rows
+        .iter_mut()
+        .for_each(|row| row[6] = u8::from(number(&row[6]) > 2.0).to_string());
     let lab = Lab::new();
     let job = spec(lab.write("data.csv", table.csv()));
     for criterion in ["Effect", "PolicyValue", "DdpEnvelope", "KL", "Euclidean", "ChiSquared"] {
@@ -53,7 +63,11 @@ fn every_criterion_finds_who_responds() {
             json!({"train": {"learner": {"criterion": criterion, "trees": 20, "featureShare": 1}}}),
         ));
         let scores = outcome.scores();
-        let rows = scores.column("x0").into_iter().zip(scores.column("region")).zip(scores.column("action"));
+        let rows = scores
+            .column("x0")
+            .into_iter()
+            .zip(scores.column("region"))
+            .zip(scores.column("action"));
         let only_mail: Vec<_> = rows
             .filter(|((x0, region), _)| !x0.is_empty() && number(x0) > 0.5 && !["r0", "r3"].contains(region))
             .collect();
@@ -81,10 +95,15 @@ fn missing_against_present_is_a_split() {
 
 #[test]
 fn categories_that_respond_alike_share_a_side_even_if_some_look_like_numbers() {
-    let rows = rows(&["A", "B", "C", "D", "7"], |x| if ["A", "C"].contains(&x) { 1.0 } else { -1.0 });
+    let rows = rows(&["A", "B", "C", "D", "7"], |x| {
+        if ["A", "C"].contains(&x) { 1.0 } else { -1.0 }
+    });
     for learner in every_learner() {
         let left = &learn(&learner, &rows, json!({})).1.bits()["rootSplit"]["categories"];
-        assert!(*left == json!(["7", "B", "D"]) || *left == json!(["A", "C"]), "{learner}: {left}");
+        assert!(
+            *left == json!(["7", "B", "D"]) || *left == json!(["A", "C"]),
+            "{learner}: {left}"
+        );
     }
 }
 
@@ -99,8 +118,14 @@ fn a_continuous_outcome_keeps_its_size_and_costs_and_goal_apply() {
             (scores.column("action")[0].to_owned(), scores.numbers("gain")[0])
         };
         assert_eq!(gain(json!({})), ("offer".into(), 45.0), "{learner}");
-        assert_eq!(gain(json!({"decision": {"outcomeValue": 2, "costs": {"offer": 10}}})), ("offer".into(), 80.0));
-        assert_eq!(gain(json!({"train": {"outcome": {"goal": "Minimize"}}})), ("none".into(), 0.0));
+        assert_eq!(
+            gain(json!({"decision": {"outcomeValue": 2, "costs": {"offer": 10}}})),
+            ("offer".into(), 80.0)
+        );
+        assert_eq!(
+            gain(json!({"train": {"outcome": {"goal": "Minimize"}}})),
+            ("none".into(), 0.0)
+        );
     }
 }
 
@@ -114,7 +139,11 @@ fn the_sign_holds_when_the_treated_arm_is_the_larger() {
         let (_lab, outcome) = learn(&learner, &(0..6000).map(row).collect::<Vec<_>>(), json!({}));
         let scores = outcome.scores();
         assert_eq!(scores.column("action")[..2], ["none", "offer"], "{learner}");
-        assert!((scores.numbers("gain")[1] - 2.0).abs() < 0.3, "{learner}: {:?}", scores.rows[1]);
+        assert!(
+            (scores.numbers("gain")[1] - 2.0).abs() < 0.3,
+            "{learner}: {:?}",
+            scores.rows[1]
+        );
     }
 }
 
@@ -130,13 +159,23 @@ fn a_tiny_lucky_arm_is_warned_of_never_wins_and_hides_no_split() {
             json!({"lucky": 0, "none": 4002, "offer": 2001}),
             "{learner}"
         );
-        assert_eq!(outcome.warnings(), "The arm \"lucky\" has only 3 training rows, so it is never chosen.\n");
+        assert_eq!(
+            outcome.warnings(),
+            "The arm \"lucky\" has only 3 training rows, so it is never chosen.\n"
+        );
     }
 }
 
 #[test]
 fn a_tiny_control_hides_no_split_between_treatments() {
-    let row = |row: usize| format!("{},{},{}", row % 2, ["a", "b"][row / 2 % 2], u8::from(row % 2 == row / 2 % 2));
+    let row = |row: usize| {
+        format!(
+            "{},{},{}",
+            row % 2,
+            ["a", "b"][row / 2 % 2],
+            u8::from(row % 2 == row / 2 % 2)
+        )
+    };
     let rows: Vec<String> = (0..4000).map(row).chain(vec!["0,none,0".into(); 15]).collect();
     for learner in every_learner() {
         let (_lab, outcome) = learn(&learner, &rows, json!({}));
@@ -148,9 +187,15 @@ fn a_tiny_control_hides_no_split_between_treatments() {
 fn a_region_with_no_control_rows_has_finite_scores() {
     let mut rows = rows(&["north", "south"], |x| if x == "north" { 1.0 } else { -1.0 });
     rows.extend((0..900).map(|row| format!("west,offer,{}", row % 9)));
-    for (learner, assignment) in every_learner().iter().zip(["Randomized", "Observational"].iter().cycle()) {
-        let (_lab, outcome) =
-            learn(learner, &rows, json!({"train": {"holdout": 0.2, "treatment": {"assignment": assignment}}}));
+    for (learner, assignment) in every_learner()
+        .iter()
+        .zip(["Randomized", "Observational"].iter().cycle())
+    {
+        let (_lab, outcome) = learn(
+            learner,
+            &rows,
+            json!({"train": {"holdout": 0.2, "treatment": {"assignment": assignment}}}),
+        );
         let scores = outcome.scores();
         assert!(
             ["score_none", "score_offer"]
@@ -165,8 +210,13 @@ fn a_region_with_no_control_rows_has_finite_scores() {
 
 #[test]
 fn cents_still_count_beside_an_outcome_of_a_trillion() {
-    let cents =
-        |row: usize| format!("{},{}", row % 2, ["none,0.02", ["offer,0.01", "offer,0.05"][row % 2]][row / 2 % 2]);
+    let cents = |row: usize| {
+        format!(
+            "{},{}",
+            row % 2,
+            ["none,0.02", ["offer,0.01", "offer,0.05"][row % 2]][row / 2 % 2]
+        )
+    };
     let rows: Vec<String> = (0..8000).map(cents).chain(["0,offer,1e12".into()]).collect();
     for (learner, tolerance) in [(stump(), 1e-4), (json!({}), 1e-3)] {
         let (_lab, outcome) = learn(&learner, &rows, json!({}));
@@ -199,10 +249,20 @@ fn an_optimal_tree_finds_an_interaction_that_no_single_split_shows() {
     };
     let lab = Lab::new();
     let job = spec(lab.write("data.csv", Table::of("x0,x1,arm,y", (0..4000).map(row).map(line)).csv()));
-    let outcome = lab.run(&with(job, json!({"train": {"features": ["x*"], "learner": {"kind": "OptimalTree"}}})));
-    assert_eq!(outcome.scores().column("action")[..4], ["none", "offer", "offer", "none"]);
+    let outcome = lab.run(&with(
+        job,
+        json!({"train": {"features": ["x*"], "learner": {"kind": "OptimalTree"}}}),
+    ));
+    assert_eq!(
+        outcome.scores().column("action")[..4],
+        ["none", "offer", "offer", "none"]
+    );
     let shown = outcome.read_with("show");
-    let rules: Vec<&str> = shown.lines().filter_map(|line| line.split_once("%  ")).map(|(_, rule)| rule).collect();
+    let rules: Vec<&str> = shown
+        .lines()
+        .filter_map(|line| line.split_once("%  "))
+        .map(|(_, rule)| rule)
+        .collect();
     let children = |first: &str, second: &str| [format!("  x1 <= 0: {first}"), format!("  x1 > 0: {second}")];
     let [left, right] = [children("none", "offer"), children("offer", "none")];
     let expected = ["x0 <= 0:", &left[0], &left[1], "x0 > 0:", &right[0], &right[1]].join("\n");
@@ -215,11 +275,21 @@ fn no_held_out_row_reaches_the_trees() {
     // With an id, the holdout does not depend on outcomes. So changing one unit's outcome changes either the policy or,
     // if the unit is held out, only the evaluation.
     let (lab, mut table) = (Lab::new(), Table::experiment(1500, 1));
-    table.rows.iter_mut().enumerate().for_each(|(index, row)| row[0] = (index % 15).to_string());
+    table
+        .rows
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, row)| row[0] = (index % 15).to_string());
     let run = |table: &Table| {
         let train = json!({"id": "id", "holdout": 0.4, "boundaries": {"x0": [0]}, "learner": {"kind": "Tree"}});
-        let outcome = lab.run(&with(spec(lab.write("data.csv", table.csv())), json!({"train": train, "score": null})));
-        (read_json(outcome.folder().join("policy.json"))["trees"].clone(), outcome.bits())
+        let outcome = lab.run(&with(
+            spec(lab.write("data.csv", table.csv())),
+            json!({"train": train, "score": null}),
+        ));
+        (
+            read_json(outcome.folder().join("policy.json"))["trees"].clone(),
+            outcome.bits(),
+        )
     };
     let (trees, result) = run(&table);
     let changed = |unit: usize| {
@@ -229,5 +299,10 @@ fn no_held_out_row_reaches_the_trees() {
     };
     let held_out: Vec<_> = (0..15).map(changed).filter(|(changed, _)| *changed == trees).collect();
     assert_eq!(result["rows"]["heldOut"], held_out.len() * 100);
-    assert!(held_out.len() > 1 && held_out.iter().all(|(_, changed)| changed["evaluation"] != result["evaluation"]));
+    assert!(
+        held_out.len() > 1
+            && held_out
+                .iter()
+                .all(|(_, changed)| changed["evaluation"] != result["evaluation"])
+    );
 }

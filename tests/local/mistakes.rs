@@ -11,23 +11,38 @@ fn a_bad_spec_is_refused_with_status_2() {
     let lab = Lab::new();
     for (spec, word) in bad_specs() {
         let outcome = lab.run(&spec);
-        assert!(outcome.code == Some(2) && outcome.errors.contains(word), "{word}: {outcome:?}");
+        assert!(
+            outcome.code == Some(2) && outcome.errors.contains(word),
+            "{word}: {outcome:?}"
+        );
     }
 }
 
 #[test]
 fn a_bad_job_file_is_refused_with_advice() {
-    let (lab, good) = (Lab::new(), manifest("test", &with(spec("data.csv"), json!({"output": {"path": "out"}}))));
+    let (lab, good) = (
+        Lab::new(),
+        manifest("test", &with(spec("data.csv"), json!({"output": {"path": "out"}}))),
+    );
     let cases = [
-        (good.replace("\"y\"", "y"), "spec.train.outcome.column: must be text, but YAML reads y, n, yes"),
+        (
+            good.replace("\"y\"", "y"),
+            "spec.train.outcome.column: must be text, but YAML reads y, n, yes",
+        ),
         (good.replace("features", "featurs"), "did you mean \"features\"?"),
-        (good.replace("PolicyJob", "Job"), "exactly one document of kind: PolicyJob"),
+        (
+            good.replace("PolicyJob", "Job"),
+            "exactly one document of kind: PolicyJob",
+        ),
         (good.replace("/v1", "/v2"), "apiVersion"),
         ("spec: [".into(), "not valid YAML"),
     ];
     for (text, message) in cases {
         let outcome = lab.run_file(&lab.write("job.yaml", text));
-        assert!(outcome.code == Some(2) && outcome.errors.contains(message), "{message}: {outcome:?}");
+        assert!(
+            outcome.code == Some(2) && outcome.errors.contains(message),
+            "{message}: {outcome:?}"
+        );
     }
     assert_eq!(lab.run_file(&lab.path("absent.yaml")).code, Some(2));
 }
@@ -36,12 +51,21 @@ fn a_bad_job_file_is_refused_with_advice() {
 fn sql_that_no_data_could_mend_is_a_mistake_in_the_job_file() {
     let lab = Lab::new();
     let cases = [
-        (json!({"train": {"input": {"where": "x0 >"}}}), "train.input.where: this is not SQL that can be read"),
-        (json!({"score": {"input": {"derive": {"size": "nosuch(x0)"}}}}), "score.input.derive, \"size\": "),
+        (
+            json!({"train": {"input": {"where": "x0 >"}}}),
+            "train.input.where: this is not SQL that can be read",
+        ),
+        (
+            json!({"score": {"input": {"derive": {"size": "nosuch(x0)"}}}}),
+            "score.input.derive, \"size\": ",
+        ),
     ];
     for (change, message) in cases {
         let outcome = lab.run(&with(spec("absent.csv"), change));
-        assert!(outcome.code == Some(2) && outcome.errors.contains(message), "{message}: {outcome:?}");
+        assert!(
+            outcome.code == Some(2) && outcome.errors.contains(message),
+            "{message}: {outcome:?}"
+        );
     }
 }
 
@@ -56,39 +80,93 @@ fn bad_data_fails_at_once_and_commits_nothing() {
     let good = |changes| with(spec(lab.write("fine.csv", table.csv())), changes);
     let scoring = |job: serde_json::Value| good(json!({"score": job["score"]}));
     let more = [
-        (edited("stray.csv", 1, "twelve"), "stray.csv, line 250, column \"x0\": \"twelve\" is not a number"),
-        (edited("yes.csv", 1, "yes"), "yes.csv, line 250, column \"x0\": \"yes\" is not a number"),
-        (scoring(edited("late.csv", 2, "?")), "late.csv, line 250, column \"x1\": \"?\" is not a number"),
-        (edited("outcome.csv", 5, "lots"), "outcome.csv, line 250, column \"y\": the outcome \"lots\" is neither"),
-        (edited("infinite.csv", 5, "inf"), "infinite.csv, line 250, column \"y\": the outcome inf is beyond"),
-        (edited("ragged.csv", 3, "a,b"), "ragged.csv, line 250: the row has 7 values, but the header has 6"),
+        (
+            edited("stray.csv", 1, "twelve"),
+            "stray.csv, line 250, column \"x0\": \"twelve\" is not a number",
+        ),
+        (
+            edited("yes.csv", 1, "yes"),
+            "yes.csv, line 250, column \"x0\": \"yes\" is not a number",
+        ),
+        (
+            scoring(edited("late.csv", 2, "?")),
+            "late.csv, line 250, column \"x1\": \"?\" is not a number",
+        ),
+        (
+            edited("outcome.csv", 5, "lots"),
+            "outcome.csv, line 250, column \"y\": the outcome \"lots\" is neither",
+        ),
+        (
+            edited("infinite.csv", 5, "inf"),
+            "infinite.csv, line 250, column \"y\": the outcome inf is beyond",
+        ),
+        (
+            edited("ragged.csv", 3, "a,b"),
+            "ragged.csv, line 250: the row has 7 values, but the header has 6",
+        ),
         (edited("quote.csv", 5, "\"1"), "a quote opens and is never closed"),
         (
-            spec(lab.write("quotes.csv", table.csv().replace("c7,", "\"c7,").replace("c9,", "5\" wide,"))),
+            spec(lab.write(
+                "quotes.csv",
+                table.csv().replace("c7,", "\"c7,").replace("c9,", "5\" wide,"),
+            )),
             "quotes.csv, line 9: a quote opens here",
         ),
         (
             with(edited("no-id.csv", 0, ""), json!({"train": {"id": "id"}})),
             "no-id.csv, line 250, column \"id\": the id is empty",
         ),
-        (spec(lab.write("header.csv", "x0,region,arm,y\n\n")), "header.csv is empty: it has column names but no rows"),
-        (spec(lab.write("twice.csv", table.csv().replacen("x1", "x0", 1))), "two columns named \"x0\""),
         (
-            spec(lab.write("cut.parquet", &table.parquet(arrow_schema::DataType::Float64, 100)[..900])),
+            spec(lab.write("header.csv", "x0,region,arm,y\n\n")),
+            "header.csv is empty: it has column names but no rows",
+        ),
+        (
+            spec(lab.write("twice.csv", table.csv().replacen("x1", "x0", 1))),
+            "two columns named \"x0\"",
+        ),
+        (
+            spec(lab.write(
+                "cut.parquet",
+                &table.parquet(arrow_schema::DataType::Float64, 100)[..900],
+            )),
             "cut.parquet cannot be read as Parquet",
         ),
-        (scoring(spec(lab.write("renamed.csv", table.csv().replacen("x1", "z", 1)))), "there is no column \"x1\" in "),
+        (
+            scoring(spec(lab.write("renamed.csv", table.csv().replacen("x1", "z", 1)))),
+            "there is no column \"x1\" in ",
+        ),
         (
             spec(lab.write("gain.csv", table.csv().replacen("id", "Gain", 1))),
             "score.keep: column \"Gain\" has the name of a column that scoring writes",
         ),
-        (good(json!({"train": {"features": ["y"]}})), "column \"y\" is already train.outcome.column"),
-        (good(json!({"train": {"features": ["regoin"]}})), "did you mean \"region\"?"),
-        (good(json!({"train": {"learner": {"criterion": "KL"}}})), "KL needs an outcome of 0 or 1"),
-        (good(json!({"train": {"treatment": {"column": "id"}}})), "has more than 255 distinct values"),
-        (good(json!({"decision": {"costs": {"male": 1}}})), "decision.costs: there is no arm \"male\""),
-        (good(json!({"train": null, "score": {"policy": "nowhere"}})), "score.policy: there is no policy at "),
-        (good(json!({"output": {"path": "fine.csv/out"}})), "output.path: cannot "),
+        (
+            good(json!({"train": {"features": ["y"]}})),
+            "column \"y\" is already train.outcome.column",
+        ),
+        (
+            good(json!({"train": {"features": ["regoin"]}})),
+            "did you mean \"region\"?",
+        ),
+        (
+            good(json!({"train": {"learner": {"criterion": "KL"}}})),
+            "KL needs an outcome of 0 or 1",
+        ),
+        (
+            good(json!({"train": {"treatment": {"column": "id"}}})),
+            "has more than 255 distinct values",
+        ),
+        (
+            good(json!({"decision": {"costs": {"male": 1}}})),
+            "decision.costs: there is no arm \"male\"",
+        ),
+        (
+            good(json!({"train": null, "score": {"policy": "nowhere"}})),
+            "score.policy: there is no policy at ",
+        ),
+        (
+            good(json!({"output": {"path": "fine.csv/out"}})),
+            "output.path: cannot ",
+        ),
     ];
     for (spec, message) in bad_inputs(&lab.path("")).into_iter().chain(more) {
         let outcome = lab.run_with(&with(json!({"output": {"path": "out"}}), spec), &["--split-bytes=2000"]);
@@ -97,7 +175,10 @@ fn bad_data_fails_at_once_and_commits_nothing() {
             "{message}: {}",
             outcome.errors
         );
-        assert_eq!(crate::support::condition(&outcome.status, "Failed").unwrap()["reason"], "InvalidInput");
+        assert_eq!(
+            crate::support::condition(&outcome.status, "Failed").unwrap()["reason"],
+            "InvalidInput"
+        );
         let mut runs = std::fs::read_dir(lab.path("out/runs")).into_iter().flatten();
         assert!(
             !lab.path("out/latest.json").exists() && runs.all(|run| !run.unwrap().path().join("result.json").exists())

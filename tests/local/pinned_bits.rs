@@ -4,7 +4,7 @@
 //! same rows apart. After raising it, record the new bits with `POLICYJOB_REGENERATE=1 cargo test pinned_bits`.
 
 use arrow_schema::DataType;
-use policyjob_learn::signature::checksum;
+use policyjob_learn::numeric::signature::checksum;
 use policyjob_worker::tasks::METHOD_VERSION;
 use serde_json::{Value, json};
 
@@ -50,7 +50,11 @@ fn assert_pinned(name: &str, found: &Value) {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, format!("{found:#}\n")).unwrap();
     }
-    assert_eq!(*found, read_json(&path), "the bits of {name} changed; if that is meant, raise METHOD_VERSION");
+    assert_eq!(
+        *found,
+        read_json(&path),
+        "the bits of {name} changed; if that is meant, raise METHOD_VERSION"
+    );
 }
 
 /// Trains every learner on the small experiment, with `changes` laid over its job.
@@ -77,13 +81,19 @@ fn weights_logged_propensities_and_repeated_ids_give_the_recorded_bits() {
 
 #[test]
 fn estimated_propensities_give_the_recorded_bits() {
-    assert_each_learner_pinned("observational", json!({"train": {"treatment": {"assignment": "Observational"}}}));
+    assert_each_learner_pinned(
+        "observational",
+        json!({"train": {"treatment": {"assignment": "Observational"}}}),
+    );
 }
 
 #[test]
 fn a_budget_on_a_binary_outcome_gives_the_recorded_bits() {
     let decision = json!({"outcomeValue": 4, "costs": {"mail": 0.5, "call": 0.7}, "budget": 300});
-    assert_each_learner_pinned("budget", json!({"train": {"outcome": {"column": "bought"}}, "decision": decision}));
+    assert_each_learner_pinned(
+        "budget",
+        json!({"train": {"outcome": {"column": "bought"}}, "decision": decision}),
+    );
 }
 
 #[test]
@@ -93,7 +103,10 @@ fn each_criterion_gives_the_recorded_bits() {
     let train = |criterion: &str| {
         let outcome = json!({"column": "bought", "goal": "Minimize"});
         let learner = json!({"kind": "Tree", "criterion": criterion});
-        let trained = lab.run(&with(job.clone(), json!({"train": {"outcome": outcome, "learner": learner}})));
+        let trained = lab.run(&with(
+            job.clone(),
+            json!({"train": {"outcome": outcome, "learner": learner}}),
+        ));
         (criterion.to_owned(), bits(&trained))
     };
     let criteria = ["Effect", "PolicyValue", "DdpEnvelope", "KL", "Euclidean", "ChiSquared"];

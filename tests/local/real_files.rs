@@ -14,8 +14,12 @@ use crate::support::table::Table;
 use crate::support::{read_json, real_data};
 
 fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(real_data(folder)).unwrap().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|own| own == extension)).collect();
+    let paths = std::fs::read_dir(real_data(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut paths: Vec<PathBuf> = paths
+        .filter(|path| path.extension().is_some_and(|own| own == extension))
+        .collect();
     paths.sort();
     paths
 }
@@ -50,7 +54,12 @@ fn agrees(expected: &Field, text: &str, number: Option<f64>) -> bool {
         Field::Str(expected) => text == expected,
         Field::Bytes(bytes) => {
             text.as_bytes() == bytes.data()
-                || text == bytes.data().iter().map(|byte| format!("{byte:02x}")).collect::<String>()
+                || text
+                    == bytes
+                        .data()
+                        .iter()
+                        .map(|byte| format!("{byte:02x}"))
+                        .collect::<String>()
         }
         Field::Bool(value) => close(f64::from(*value)),
         Field::Date(days) => close(f64::from(*days)),
@@ -65,26 +74,34 @@ fn agrees(expected: &Field, text: &str, number: Option<f64>) -> bool {
 fn check(file: &Path) -> Result<usize, String> {
     let storage = Storage::default();
     let (_, header) = open(&storage, &input(file), &[], false).map_err(|failure| failure.to_string())?;
-    let (flat, nested): (Vec<&str>, Vec<&str>) =
-        header.names.iter().map(String::as_str).partition(|name| header.require("f", name).is_ok());
-    assert!(
-        nested.iter().all(|name| header
+    let (flat, nested): (Vec<&str>, Vec<&str>) = header
+        .names
+        .iter()
+        .map(String::as_str)
+        .partition(|name| header.require("f", name).is_ok());
+    assert!(nested.iter().all(|name| {
+        header
             .require("f", name)
             .unwrap_err()
             .to_string()
-            .contains(&format!("{name:?} is nested")))
-    );
+            .contains(&format!("{name:?} is nested"))
+    }));
     let reader = SerializedFileReader::new(File::open(file).unwrap()).unwrap();
     let root = reader.metadata().file_metadata().schema();
     for name in &flat {
         let (source, mut numbers) = (open(&storage, &input(file), &[name], true).unwrap().0, Vec::new());
         for split in 0..source.splits() {
             let read = source.read(&storage, split, |batch| {
-                batch.feature(Expected { column: name, categories: None })?;
+                batch.feature(Expected {
+                    column: name,
+                    categories: None,
+                })?;
                 numbers.extend(
                     batch
                         .numbers(name, "value", true)
-                        .map_or(vec![None; batch.rows()], |values| values.into_iter().map(Some).collect()),
+                        .map_or(vec![None; batch.rows()], |values| {
+                            values.into_iter().map(Some).collect()
+                        }),
                 );
                 Ok(())
             });
@@ -96,12 +113,25 @@ fn check(file: &Path) -> Result<usize, String> {
             assert_eq!(numbers[2], Some(2_932_896.125));
             continue;
         }
-        let texts = read(&input(file), &[name], true).map_err(|failure| failure.to_string())?.0.rows;
-        let field = root.get_fields().iter().find(|field| field.name() == *name).unwrap().clone();
-        let projection =
-            parquet::schema::types::Type::group_type_builder(root.name()).with_fields(vec![field]).build().unwrap();
-        let rows: Vec<Field> =
-            reader.get_row_iter(Some(projection)).unwrap().map(|row| row.unwrap().into_columns().remove(0).1).collect();
+        let texts = read(&input(file), &[name], true)
+            .map_err(|failure| failure.to_string())?
+            .0
+            .rows;
+        let field = root
+            .get_fields()
+            .iter()
+            .find(|field| field.name() == *name)
+            .unwrap()
+            .clone();
+        let projection = parquet::schema::types::Type::group_type_builder(root.name())
+            .with_fields(vec![field])
+            .build()
+            .unwrap();
+        let rows: Vec<Field> = reader
+            .get_row_iter(Some(projection))
+            .unwrap()
+            .map(|row| row.unwrap().into_columns().remove(0).1)
+            .collect();
         assert_eq!(rows.len(), texts.len(), "{file:?}");
         for (row, expected) in rows.iter().enumerate() {
             assert!(
@@ -124,16 +154,29 @@ fn every_flat_column_of_parquet_testing_has_its_expected_values() {
             Err(cause) => refusals.push(cause.replace(real_data("parquet-testing/").to_str().unwrap(), "")),
         }
     }
-    assert_eq!(refusals, ["input: column_chunk_key_value_metadata.parquet is empty: it has column names but no rows"]);
+    assert_eq!(
+        refusals,
+        ["input: column_chunk_key_value_metadata.parquet is empty: it has column names but no rows"]
+    );
     assert!(columns > 200, "{columns}");
     for file in files("parquet-testing", "csv") {
         let (expected, parquet) = (
             Table::read_csv(&file),
-            real_data(&format!("parquet-testing/{}.parquet", stem(&file).replace("_expect", ""))),
+            real_data(&format!(
+                "parquet-testing/{}.parquet",
+                stem(&file).replace("_expect", "")
+            )),
         );
         let names = open(&Storage::default(), &input(&parquet), &[], false).unwrap().1.names;
         assert!(
-            read(&input(&parquet), &names.iter().map(String::as_str).collect::<Vec<_>>(), true).unwrap().0.rows
+            read(
+                &input(&parquet),
+                &names.iter().map(String::as_str).collect::<Vec<_>>(),
+                true
+            )
+            .unwrap()
+            .0
+            .rows
                 == expected.rows,
             "{file:?}"
         );

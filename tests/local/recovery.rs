@@ -17,17 +17,32 @@ fn job(lab: &Lab) -> Value {
 }
 
 fn signal(process: u32, signal: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill -s {signal} {process}")]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill -s {signal} {process}")])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 /// Starts the job, lets `strike` act while the run is paused with some trees saved, and waits for its end.
 fn disturbed(lab: &Lab, job: &Value, arguments: &[&str], strike: impl FnOnce(&Child)) -> Outcome {
     let file = lab.job_file(&with(job.clone(), json!({"output": {"path": "out"}})));
-    let run = lab.command(&file).args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let run = lab
+        .command(&file)
+        .args(arguments)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     eventually("the first trees", 60, || {
         signal(run.id(), "STOP");
         let saved = saved_trees(&lab.path("out"));
-        assert!(saved < TREES && !lab.path("out/latest").exists(), "the run was over too soon");
+        assert!(
+            saved < TREES && !lab.path("out/latest").exists(),
+            "the run was over too soon"
+        );
         (saved > 0).then_some(()).or_else(|| {
             signal(run.id(), "CONT");
             None
@@ -44,8 +59,15 @@ const SLOWLY: [&str; 2] = ["--threads=1", "--block-bytes=100000"];
 fn after_ctrl_c_the_job_goes_on_from_its_checkpoint() {
     let lab = Lab::new();
     let job = job(&lab);
-    assert!(disturbed(&lab, &job, &SLOWLY, |run| signal(run.id(), "INT")).failure().contains("interrupted"));
-    let (resumed, whole) = (lab.run(&with(job.clone(), json!({"output": {"path": "out"}}))), lab.run(&job));
+    assert!(
+        disturbed(&lab, &job, &SLOWLY, |run| signal(run.id(), "INT"))
+            .failure()
+            .contains("interrupted")
+    );
+    let (resumed, whole) = (
+        lab.run(&with(job.clone(), json!({"output": {"path": "out"}}))),
+        lab.run(&job),
+    );
     assert_eq!(resumed.bits(), whole.bits());
     assert!(resumed.tasks("Profile") == 0 && resumed.tasks("Grow") < whole.tasks("Grow"));
 }
@@ -54,8 +76,14 @@ fn after_ctrl_c_the_job_goes_on_from_its_checkpoint() {
 fn an_input_that_changes_mid_run_fails_the_job_and_is_named() {
     let lab = Lab::new();
     let job = with(job(&lab), json!({"score": null}));
-    let outcome = disturbed(&lab, &job, &SLOWLY, |_| drop(lab.write("data.csv", Table::experiment(20_001, 4).csv())));
-    assert!(outcome.failure().contains("data.csv changed or was removed during the run"));
+    let outcome = disturbed(&lab, &job, &SLOWLY, |_| {
+        drop(lab.write("data.csv", Table::experiment(20_001, 4).csv()))
+    });
+    assert!(
+        outcome
+            .failure()
+            .contains("data.csv changed or was removed during the run")
+    );
     assert!(!lab.path("out/latest.json").exists());
 }
 
@@ -64,8 +92,16 @@ fn damaged_work_files_are_made_again() {
     let lab = Lab::new();
     let job = job(&lab);
     let damage = |_: &Child| {
-        let run = std::fs::read_dir(lab.path("out/work")).unwrap().next().unwrap().unwrap().path();
+        let run = std::fs::read_dir(lab.path("out/work"))
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .path();
         std::fs::write(run.join("tree-0"), "damaged").unwrap();
     };
-    assert_eq!(disturbed(&lab, &job, &["--threads=1"], damage).bits(), lab.run(&job).bits());
+    assert_eq!(
+        disturbed(&lab, &job, &["--threads=1"], damage).bits(),
+        lab.run(&job).bits()
+    );
 }

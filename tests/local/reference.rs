@@ -6,9 +6,12 @@ use serde_json::Value;
 use crate::support::repository;
 
 fn kind(schema: &Value) -> String {
-    let choices = schema["enum"]
-        .as_array()
-        .map(|choices| choices.iter().filter_map(Value::as_str).map(|choice| format!("`{choice}`")));
+    let choices = schema["enum"].as_array().map(|choices| {
+        choices
+            .iter()
+            .filter_map(Value::as_str)
+            .map(|choice| format!("`{choice}`"))
+    });
     match (choices, schema["type"].as_str()) {
         (Some(choices), _) => choices.collect::<Vec<_>>().join(", "),
         (_, Some("array")) => format!("list of {}", kind(&schema["items"])),
@@ -21,7 +24,9 @@ fn kind(schema: &Value) -> String {
 
 fn rows(path: &str, schema: &Value, page: &mut String) {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-        let required = schema["required"].as_array().is_some_and(|names| names.contains(&name.as_str().into()));
+        let required = schema["required"]
+            .as_array()
+            .is_some_and(|names| names.contains(&name.as_str().into()));
         let description = field["description"].as_str().unwrap_or_default().replace('\n', " ");
         *page += &format!(
             "| `{path}{name}` | {}{} | {description} |\n",
@@ -41,12 +46,19 @@ fn the_field_reference_is_the_generated_one() {
         for part in ["spec", "status"] {
             let name = definition["spec"]["names"]["kind"].as_str().unwrap();
             page += &format!("\n## {name} {part}\n\n| Field | Type | Meaning |\n|---|---|---|\n");
-            rows("", &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part], &mut page);
+            rows(
+                "",
+                &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][part],
+                &mut page,
+            );
         }
     }
     let path = repository("docs/reference.md");
     if std::env::var_os("POLICYJOB_REGENERATE").is_some() {
         std::fs::write(&path, &page).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == page, "it is stale; run this test with POLICYJOB_REGENERATE=1");
+    assert!(
+        std::fs::read_to_string(path).unwrap() == page,
+        "it is stale; run this test with POLICYJOB_REGENERATE=1"
+    );
 }

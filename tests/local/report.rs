@@ -30,7 +30,11 @@ fn view(lab: &Lab, outcome: &Outcome, width: u32) -> Value {
         "--no-first-run",
         "--disable-background-networking",
     ]);
-    browser.args(["--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]);
+    browser.args([
+        "--disable-component-update",
+        "--disable-sync",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]);
     browser
         .args(["--allow-file-access-from-files", "--dump-dom"])
         .arg(format!("--user-data-dir={}", lab.path("browser").display()));
@@ -38,13 +42,27 @@ fn view(lab: &Lab, outcome: &Outcome, width: u32) -> Value {
     if std::os::unix::fs::MetadataExt::uid(&lab.path("report.html").metadata().unwrap()) == 0 {
         browser.arg("--no-sandbox");
     }
-    let page =
-        browser.arg(lab.write("probe.html", PROBE.replace("WIDTH", &width.to_string()))).output().unwrap().stdout;
+    let page = browser
+        .arg(lab.write("probe.html", PROBE.replace("WIDTH", &width.to_string())))
+        .output()
+        .unwrap()
+        .stdout;
     let page = String::from_utf8(page).unwrap();
-    let mut pieces = page.split_once("<body>").unwrap().1.split_once("</body>").unwrap().0.split('%');
+    let mut pieces = page
+        .split_once("<body>")
+        .unwrap()
+        .1
+        .split_once("</body>")
+        .unwrap()
+        .0
+        .split('%');
     let mut json = pieces.next().unwrap().as_bytes().to_vec();
     pieces.for_each(|piece| {
-        json.extend([u8::from_str_radix(&piece[..2], 16).unwrap()].iter().chain(&piece.as_bytes()[2..]))
+        json.extend(
+            [u8::from_str_radix(&piece[..2], 16).unwrap()]
+                .iter()
+                .chain(&piece.as_bytes()[2..]),
+        )
     });
     serde_json::from_slice(&json).unwrap()
 }
@@ -64,12 +82,23 @@ fn the_report_shows_everything_and_users_text_stays_text() {
     for width in [1100, 390] {
         let seen = view(&lab, &outcome, width);
         assert!(
-            seen["verdict"].as_str().unwrap().starts_with("Personalize: the policy beats giving everyone "),
+            seen["verdict"]
+                .as_str()
+                .unwrap()
+                .starts_with("Personalize: the policy beats giving everyone "),
             "{seen}"
         );
         assert_eq!(
             seen["sections"],
-            json!(["warnings", "values", "actions", "outline", "curves", "importance", "timeline"])
+            json!([
+                "warnings",
+                "values",
+                "actions",
+                "outline",
+                "curves",
+                "importance",
+                "timeline"
+            ])
         );
         assert_eq!(
             [&seen["foreign"], &seen["drawn"], &seen["overflows"]],
@@ -86,7 +115,9 @@ fn the_report_shows_everything_and_users_text_stays_text() {
             assert!(seen["text"].as_str().unwrap().contains(text), "{text} is not in {seen}");
         }
     }
-    let scored =
-        lab.run(&with(auto_spec(lab.path("data.csv")), json!({"train": null, "score": {"policy": outcome.folder()}})));
+    let scored = lab.run(&with(
+        auto_spec(lab.path("data.csv")),
+        json!({"train": null, "score": {"policy": outcome.folder()}}),
+    ));
     assert_eq!(view(&lab, &scored, 1100)["sections"], json!(["actions", "timeline"]));
 }

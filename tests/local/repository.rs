@@ -25,10 +25,20 @@ fn the_coupon_example_prints_a_summary_and_finds_what_was_planted() {
     for name in ["coupons.yaml", "coupons-simulated.csv"] {
         std::fs::copy(repository("examples").join(name), lab.path(name)).unwrap();
     }
-    let output = Command::new(BINARY).arg("run").arg(lab.path("coupons.yaml")).output().unwrap();
+    let output = Command::new(BINARY)
+        .arg("run")
+        .arg(lab.path("coupons.yaml"))
+        .output()
+        .unwrap();
     let summary = String::from_utf8(output.stdout).unwrap();
-    assert!(output.status.success() && summary.starts_with("coupons succeeded\n"), "{summary}");
-    assert!(summary.contains("12,000 scored") && summary.contains("Personalize: the policy beats"), "{summary}");
+    assert!(
+        output.status.success() && summary.starts_with("coupons succeeded\n"),
+        "{summary}"
+    );
+    assert!(
+        summary.contains("12,000 scored") && summary.contains("Personalize: the policy beats"),
+        "{summary}"
+    );
 }
 
 #[test]
@@ -50,7 +60,11 @@ fn every_job_in_the_examples_and_the_docs_is_valid() {
 #[test]
 fn each_shell_gets_completions() {
     for shell in ["bash", "zsh", "fish"] {
-        let script = Command::new(BINARY).args(["completions", shell]).output().unwrap().stdout;
+        let script = Command::new(BINARY)
+            .args(["completions", shell])
+            .output()
+            .unwrap()
+            .stdout;
         assert!(String::from_utf8(script).unwrap().contains("verify"), "{shell}");
     }
 }

@@ -22,10 +22,19 @@ fn a_result_is_whole_versioned_and_pointed_at() {
     let latest = read_json(lab.path("out/latest.json"));
     assert_eq!(lab.path("out").join(latest["path"].as_str().unwrap()), outcome.folder());
     assert_eq!(latest["run"], outcome.record()["run"]);
-    for file in ["../../latest.json", "result.json", "policy.json", "contract.json", "evaluation.json"] {
+    for file in [
+        "../../latest.json",
+        "result.json",
+        "policy.json",
+        "contract.json",
+        "evaluation.json",
+    ] {
         assert_eq!(read_json(outcome.folder().join(file))["formatVersion"], 1, "{file}");
     }
-    assert_eq!(outcome.scores().names, ["id", "action", "score_call", "score_mail", "score_none", "gain"]);
+    assert_eq!(
+        outcome.scores().names,
+        ["id", "action", "score_call", "score_mail", "score_none", "gain"]
+    );
     assert_eq!(outcome.record()["scoreColumns"]["mail"], "score_mail");
     assert!(!lab.path("out/work").exists());
 }
@@ -38,7 +47,10 @@ fn an_unchanged_job_reuses_its_result_and_a_revert_moves_latest_back() {
     let edited = lab.run(&with(job.clone(), json!({"train": {"learner": {"seed": 1}}})));
     assert_ne!(edited.folder(), first.folder());
     let reverted = lab.run(&job);
-    assert_eq!(reverted.result(), &with(first.result().clone(), json!({"reused": true})));
+    assert_eq!(
+        reverted.result(),
+        &with(first.result().clone(), json!({"reused": true}))
+    );
     assert_eq!(lab.path("out/latest").canonicalize().unwrap(), first.folder());
 
     std::fs::remove_file(first.folder().join("scores/part-00000.parquet")).unwrap();
@@ -55,9 +67,16 @@ fn a_saved_policy_scores_in_a_later_job_with_columns_matched_by_name() {
     let trained = lab.run(&training(&lab));
     lab.write(
         "later.parquet",
-        Table::experiment(3000, 2).with_columns_reversed().parquet(arrow_schema::DataType::Float32, 1000),
+        Table::experiment(3000, 2)
+            .with_columns_reversed()
+            .parquet(arrow_schema::DataType::Float32, 1000),
     );
-    for policy in [lab.path("out"), lab.path("out/latest"), trained.folder(), trained.folder().join("policy.json")] {
+    for policy in [
+        lab.path("out"),
+        lab.path("out/latest"),
+        trained.folder(),
+        trained.folder().join("policy.json"),
+    ] {
         let scored = lab.run(&scoring("later.parquet", policy));
         assert_eq!(scored.scores(), trained.scores());
         assert!(
@@ -66,16 +85,25 @@ fn a_saved_policy_scores_in_a_later_job_with_columns_matched_by_name() {
                 .all(|name| scored.bits()[name] == trained.bits()[name])
         );
     }
-    let repriced = lab.run(&with(scoring("data.csv", "out"), json!({"decision": {"costs": {"call": 9}}})));
+    let repriced = lab.run(&with(
+        scoring("data.csv", "out"),
+        json!({"decision": {"costs": {"call": 9}}}),
+    ));
     let decision = &read_json(repriced.folder().join("policy.json"))["decision"];
-    assert_eq!(json!([decision["outcomeValue"], decision["costs"]]), json!([2.0, [9.0, 0.5, 0.0]]));
+    assert_eq!(
+        json!([decision["outcomeValue"], decision["costs"]]),
+        json!([2.0, [9.0, 0.5, 0.0]])
+    );
     assert_eq!(repriced.result()["decision"]["actions"]["call"], 0);
 }
 
 #[test]
 fn scores_are_not_reused_once_their_policy_is_retrained() {
     let lab = Lab::new();
-    let (job, later) = (training(&lab), with(scoring("data.csv", "out"), json!({"output": {"path": "scored"}})));
+    let (job, later) = (
+        training(&lab),
+        with(scoring("data.csv", "out"), json!({"output": {"path": "scored"}})),
+    );
     lab.run(&job).result();
     let before = lab.run(&later).bits();
     assert_eq!(lab.run(&later).result()["reused"], true);
@@ -94,7 +122,11 @@ fn an_unseen_category_scores_as_missing_and_is_warned_of() {
     lab.write("new.csv", "id,x0,x1,region\na,1,1,atlantis\nb,1,1,\n");
     let outcome = lab.run(&scoring("new.csv", "out"));
     assert_eq!(outcome.scores().rows[0][1..], outcome.scores().rows[1][1..]);
-    assert!(outcome.errors.contains("1 scored rows have a category of \"region\" that training never saw"));
+    assert!(
+        outcome
+            .errors
+            .contains("1 scored rows have a category of \"region\" that training never saw")
+    );
 }
 
 #[test]
@@ -105,7 +137,11 @@ fn a_truncated_or_edited_policy_is_refused_with_its_cause() {
         (&policy[..policy.len() - 9], "truncated"),
         (&policy.replacen("\"Right\"", "\"Left\"", 1), "edited or damaged"),
     ] {
-        assert!(lab.run(&scoring("data.csv", lab.write("policy.json", text))).failure().contains(cause));
+        assert!(
+            lab.run(&scoring("data.csv", lab.write("policy.json", text)))
+                .failure()
+                .contains(cause)
+        );
     }
 }
 

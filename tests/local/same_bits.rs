@@ -14,16 +14,29 @@ pub fn assert_invariant(table: &Table, spec: impl Fn(&str) -> Value) {
     lab.write("reversed.csv", table.clone().with_columns_reversed().csv());
     lab.write("wide.parquet", table.parquet(DataType::Float64, table.rows.len() / 3));
     lab.write("narrow.parquet", table.parquet(DataType::Float32, table.rows.len()));
-    lab.write("fewer.csv", Table { names: table.names.clone(), rows: table.rows[20..].into() }.csv());
+    lab.write(
+        "fewer.csv",
+        Table {
+            names: table.names.clone(),
+            rows: table.rows[20..].into(),
+        }
+        .csv(),
+    );
     for (index, part) in table.parts(11).iter().enumerate() {
         lab.write(
             &format!("parts/{index:02}"),
-            if index % 2 == 0 { part.csv().into() } else { part.parquet(DataType::Float64, 500) },
+            if index % 2 == 0 {
+                part.csv().into()
+            } else {
+                part.parquet(DataType::Float64, 500)
+            },
         );
     }
     let plain = lab.run_with(&spec("plain.csv"), &["--threads", "1"]);
-    let (split, block) =
-        (format!("--split-bytes={}", table.csv().len() / 7), format!("--block-bytes={}", table.rows.len() * 5));
+    let (split, block) = (
+        format!("--split-bytes={}", table.csv().len() / 7),
+        format!("--block-bytes={}", table.rows.len() * 5),
+    );
     let disturbances: [(&str, &[&str]); 9] = [
         ("shuffled.csv", &[]),
         ("reversed.csv", &[]),
@@ -38,8 +51,17 @@ pub fn assert_invariant(table: &Table, spec: impl Fn(&str) -> Value) {
     for (input, arguments) in disturbances {
         let disturbed = lab.run_with(&spec(input), arguments);
         assert_eq!(disturbed.bits(), plain.bits(), "{input} {arguments:?}");
-        let told = |outcome: &Outcome| (outcome.evaluation(), outcome.record()["outline"].take(), outcome.warnings());
-        assert!(told(&disturbed) == told(&plain), "{input} {arguments:?} has other curves, rules or warnings");
+        let told = |outcome: &Outcome| {
+            (
+                outcome.evaluation(),
+                outcome.record()["outline"].take(),
+                outcome.warnings(),
+            )
+        };
+        assert!(
+            told(&disturbed) == told(&plain),
+            "{input} {arguments:?} has other curves, rules or warnings"
+        );
         if !["shuffled.csv", "reversed.csv"].contains(&input) {
             assert!(
                 disturbed.scores().column("gain") == plain.scores().column("gain"),
@@ -47,7 +69,11 @@ pub fn assert_invariant(table: &Table, spec: impl Fn(&str) -> Value) {
             );
         }
     }
-    let scalar = lab.command(&lab.job_file(&spec("plain.csv"))).env("POLICYJOB_KERNEL", "scalar").output().unwrap();
+    let scalar = lab
+        .command(&lab.job_file(&spec("plain.csv")))
+        .env("POLICYJOB_KERNEL", "scalar")
+        .output()
+        .unwrap();
     assert_eq!(Outcome::from(scalar).bits(), plain.bits());
     let fewer = lab.run(&spec("fewer.csv")).bits();
     for signature in ["policySignature", "scoresSignature"] {
@@ -58,16 +84,26 @@ pub fn assert_invariant(table: &Table, spec: impl Fn(&str) -> Value) {
 #[test]
 fn a_forest_has_the_same_bits_however_it_is_run() {
     assert_invariant(&Table::experiment(6000, 4), |input| {
-        with(spec(input), json!({"train": {"learner": {"trees": 6, "minLeafRows": 30}}}))
+        with(
+            spec(input),
+            json!({"train": {"learner": {"trees": 6, "minLeafRows": 30}}}),
+        )
     });
 }
 
 #[test]
 fn a_tree_grown_by_subtraction_on_repeated_ids_has_the_same_bits_however_it_is_run() {
     let mut table = Table::experiment(6000, 4);
-    table.rows.iter_mut().enumerate().for_each(|(index, row)| row[0] = format!("c{}", index % 2500));
+    table
+        .rows
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, row)| row[0] = format!("c{}", index % 2500));
     assert_invariant(&table, |input| {
-        with(spec(input), json!({"train": {"id": "id", "learner": {"kind": "Tree", "maxDepth": 5, "minLeafRows": 20}}}))
+        with(
+            spec(input),
+            json!({"train": {"id": "id", "learner": {"kind": "Tree", "maxDepth": 5, "minLeafRows": 20}}}),
+        )
     });
 }
 
@@ -75,8 +111,10 @@ fn a_tree_grown_by_subtraction_on_repeated_ids_has_the_same_bits_however_it_is_r
 fn subtraction_gives_the_trees_that_counting_every_node_gives() {
     // Both shares draw one of the one feature, but only the larger one subtracts.
     let lab = Lab::new();
-    let job =
-        with(spec(lab.write("data.csv", Table::experiment(6000, 1).csv())), json!({"train": {"features": ["x0"]}}));
+    let job = with(
+        spec(lab.write("data.csv", Table::experiment(6000, 1).csv())),
+        json!({"train": {"features": ["x0"]}}),
+    );
     let run = |share: f64| {
         lab.run(&with(
             job.clone(),
@@ -93,7 +131,10 @@ fn the_order_of_features_does_not_count_and_the_seed_does() {
     let job = spec(lab.write("data.csv", Table::experiment(2000, 2).csv()));
     let run = |train: Value| lab.run(&with(job.clone(), json!({"train": train}))).bits();
     assert_eq!(run(json!({"features": ["x1", "region", "x0"]})), run(json!({})));
-    assert_ne!(run(json!({"learner": {"seed": 1}}))["policySignature"], run(json!({}))["policySignature"]);
+    assert_ne!(
+        run(json!({"learner": {"seed": 1}}))["policySignature"],
+        run(json!({}))["policySignature"]
+    );
 }
 
 #[test]

@@ -14,8 +14,10 @@ fn clean() -> Table {
             (f64::from(rng.random_range(0..400_000)) / 100.0).to_string()
         };
         let joined = format!("2024-{:02}-{:02}", rng.random_range(1..=12), rng.random_range(1..=28));
-        let (region, arm) =
-            (["côte sud", "north", "west"][rng.random_range(0..3)], ["none", "mail"][rng.random_range(0..2)]);
+        let (region, arm) = (
+            ["côte sud", "north", "west"][rng.random_range(0..3)],
+            ["none", "mail"][rng.random_range(0..2)],
+        );
         let outcome =
             f64::from(arm == "mail" && joined.as_str() > "2024-06") * 2.0 + f64::from(rng.random_range(0..8)) / 4.0;
         format!(
@@ -30,23 +32,34 @@ fn run(lab: &Lab, content: impl AsRef<[u8]>, csv: Value) -> Outcome {
     let (job, input) = (spec(lab.write("data.csv", content)), json!({"csv": csv}));
     let train =
         json!({"id": "id", "input": input, "learner": {"kind": "Tree", "criterion": "Euclidean", "minLeafRows": 20}});
-    lab.run_with(&with(job, json!({"train": train, "score": {"input": input}})), &["--split-bytes=20000"])
+    lab.run_with(
+        &with(job, json!({"train": train, "score": {"input": input}})),
+        &["--split-bytes=20000"],
+    )
 }
 
 /// A number with `mark` before its decimals and `separator` between its thousands.
 fn spell(number: &str, mark: &str, separator: &str) -> String {
-    let (whole, fraction) =
-        number.split_once('.').map_or((number, String::new()), |(whole, rest)| (whole, format!("{mark}{rest}")));
+    let (whole, fraction) = number.split_once('.').map_or((number, String::new()), |(whole, rest)| {
+        (whole, format!("{mark}{rest}"))
+    });
     let (thousands, units) = whole.split_at(whole.len().saturating_sub(3));
-    format!("{thousands}{}{units}{fraction}", if thousands.is_empty() { "" } else { separator })
+    format!(
+        "{thousands}{}{units}{fraction}",
+        if thousands.is_empty() { "" } else { separator }
+    )
 }
 
 fn numbers(mark: &'static str, separator: &'static str) -> Table {
-    ["xSpend", "y"].iter().fold(clean(), |table, name| table.changed(name, |cell| spell(cell, mark, separator)))
+    ["xSpend", "y"].iter().fold(clean(), |table, name| {
+        table.changed(name, |cell| spell(cell, mark, separator))
+    })
 }
 
 fn dates(spell: impl Fn(&str, &str, &str) -> String) -> String {
-    clean().changed("xJoined", |cell| spell(&cell[..4], &cell[5..7], &cell[8..])).csv()
+    clean()
+        .changed("xJoined", |cell| spell(&cell[..4], &cell[5..7], &cell[8..]))
+        .csv()
 }
 
 #[test]
@@ -63,32 +76,68 @@ fn each_way_of_saving_gives_the_clean_files_bits() {
         ("no last line end", csv.trim_end().into()),
         ("semicolons", clean().separated(b';')),
         ("tabs", clean().separated(b'\t')),
-        ("a line that names the separator", format!("sep=;\n{}", clean().separated(b';'))),
+        (
+            "a line that names the separator",
+            format!("sep=;\n{}", clean().separated(b';')),
+        ),
         ("decimal commas", numbers(",", "").separated(b';')),
         ("decimal commas in quotes", numbers(",", ".").csv()),
         ("thousands commas", numbers(".", ",").csv()),
         ("thousands points", numbers(",", ".").separated(b';')),
         ("thousands spaces", numbers(",", "\u{a0}").separated(b'\t')),
-        ("a title", format!("Spring test, by region\n\nExported by,Finance,,,,,\n{csv}")),
-        ("a row of group names", format!("Who,Before,Before,Before,Before,Test,Test\n{csv}")),
+        (
+            "a title",
+            format!("Spring test, by region\n\nExported by,Finance,,,,,\n{csv}"),
+        ),
+        (
+            "a row of group names",
+            format!("Who,Before,Before,Before,Before,Test,Test\n{csv}"),
+        ),
         ("blank rows", format!("{header}\n\n   \n{rows},,,,,,\n,,,,,,\n")),
-        ("a separator at each row's end", format!("{header}\n{}", rows.replace('\n', ",\n"))),
+        (
+            "a separator at each row's end",
+            format!("{header}\n{}", rows.replace('\n', ",\n")),
+        ),
         ("a separator at each line's end", csv.replace('\n', ",\n")),
         ("padded cells", csv.replace(',', " , ").replace('\n', "\n ")),
         ("a space before quotes", csv.replace(",north,", ", \"north\",")),
-        ("NA and NULL", csv.replacen(",,", ",NA,", 30).replacen(",,", ",n/a,", 30).replace(",,", ",NULL,")),
-        ("TRUE and Yes", csv.replacen("true", "TRUE", 200).replace("true", "Yes").replace("false", "No")),
+        (
+            "NA and NULL",
+            csv.replacen(",,", ",NA,", 30)
+                .replacen(",,", ",n/a,", 30)
+                .replace(",,", ",NULL,"),
+        ),
+        (
+            "TRUE and Yes",
+            csv.replacen("true", "TRUE", 200)
+                .replace("true", "Yes")
+                .replace("false", "No"),
+        ),
         ("capitals in the header", format!("{}\n{rows}", header.to_uppercase())),
-        ("accents apart, and no-break spaces", csv.replacen('ô', "o\u{302}", 50).replacen("te sud", "te\u{a0}sud", 9)),
+        (
+            "accents apart, and no-break spaces",
+            csv.replacen('ô', "o\u{302}", 50).replacen("te sud", "te\u{a0}sud", 9),
+        ),
         ("day first", dates(|year, month, day| format!("{day}/{month}/{year}"))),
         (
             "month first",
             dates(|year, month, day| {
-                format!("{}/{}/{}", month.trim_start_matches('0'), day.trim_start_matches('0'), &year[2..])
+                format!(
+                    "{}/{}/{}",
+                    month.trim_start_matches('0'),
+                    day.trim_start_matches('0'),
+                    &year[2..]
+                )
             }),
         ),
-        ("dates with points", dates(|year, month, day| format!("{day}.{month}.{year}"))),
-        ("named months", dates(|year, number, day| format!("{day} {} {year}", month(number)))),
+        (
+            "dates with points",
+            dates(|year, month, day| format!("{day}.{month}.{year}")),
+        ),
+        (
+            "named months",
+            dates(|year, number, day| format!("{day} {} {year}", month(number))),
+        ),
     ];
     let encoded = [
         ("UTF-16", utf16(&format!("\u{feff}{csv}"), u16::to_le_bytes)),
@@ -97,8 +146,15 @@ fn each_way_of_saving_gives_the_clean_files_bits() {
     ];
     let bits = |outcome: Outcome| with(outcome.bits(), json!({"rootSplit": {"feature": null}}));
     let expected = bits(run(&lab, &csv, json!({})));
-    assert!((19_860.0..19_890.0).contains(&expected["rootSplit"]["threshold"].as_f64().unwrap()), "about 1 June 2024");
-    for (way, content) in texts.map(|(way, text)| (way, text.into_bytes())).into_iter().chain(encoded) {
+    assert!(
+        (19_860.0..19_890.0).contains(&expected["rootSplit"]["threshold"].as_f64().unwrap()),
+        "about 1 June 2024"
+    );
+    for (way, content) in texts
+        .map(|(way, text)| (way, text.into_bytes()))
+        .into_iter()
+        .chain(encoded)
+    {
         let outcome = run(&lab, content, json!({}));
         assert!(
             outcome.code == Some(0) && outcome.warnings().is_empty() == (way != "Windows-1252"),
@@ -120,14 +176,21 @@ fn what_is_unclear_is_refused_with_the_setting_that_decides_it() {
         .changed("xSpend", |cell| spell(cell.split('.').next().unwrap(), ",", "."))
         .changed("y", |cell| cell[..1].into());
     let cases = [
-        (clean().changed("xJoined", early).csv(), "column \"xJoined\": \"", "dateOrder", json!("MonthFirst")),
+        (
+            clean().changed("xJoined", early).csv(),
+            "column \"xJoined\": \"",
+            "dateOrder",
+            json!("MonthFirst"),
+        ),
         (points.separated(b'\t'), "column \"xSpend\": \"", "decimal", json!(",")),
         (whole.separated(b';'), "column \"xSpend\": \"1,", "decimal", json!(",")),
     ];
     for (csv, place, setting, value) in cases {
         let refused = run(&lab, &csv, json!({}));
         assert!(
-            [place, "could be", &format!("csv.{setting}")].iter().all(|part| refused.failure().contains(part)),
+            [place, "could be", &format!("csv.{setting}")]
+                .iter()
+                .all(|part| refused.failure().contains(part)),
             "{}",
             refused.errors
         );
@@ -138,12 +201,25 @@ fn what_is_unclear_is_refused_with_the_setting_that_decides_it() {
 #[test]
 fn what_is_not_a_number_is_never_made_a_category_in_silence() {
     let lab = Lab::new();
-    let mostly_unknown =
-        clean().changed("xSpend", |cell| if cell.ends_with(['1', '2']) { cell.into() } else { "?".into() }).csv();
+    let mostly_unknown = clean()
+        .changed("xSpend", |cell| {
+            if cell.ends_with(['1', '2']) {
+                cell.into()
+            } else {
+                "?".into()
+            }
+        })
+        .csv();
     let cases = [
-        (clean().changed("xSpend", |cell| format!("${cell}")).csv(), "column \"xSpend\": \"$"),
+        (
+            clean().changed("xSpend", |cell| format!("${cell}")).csv(),
+            "column \"xSpend\": \"$",
+        ),
         (mostly_unknown.clone(), "column \"xSpend\": \"?\" is not a number"),
-        (clean().csv().replacen("2024-03-0", "soon ", 1), "column \"xJoined\": \"soon "),
+        (
+            clean().csv().replacen("2024-03-0", "soon ", 1),
+            "column \"xJoined\": \"soon ",
+        ),
         (
             clean().csv().replacen('\n', "\n,(euros),(date),,,,(count)\n", 1),
             "line 2, column \"y\": the outcome \"(count)\"",
@@ -154,8 +230,16 @@ fn what_is_not_a_number_is_never_made_a_category_in_silence() {
         assert!(refused.failure().contains(message), "{message}: {}", refused.errors);
     }
     run(&lab, mostly_unknown, json!({"nullValues": ["?"]})).result();
-    let unread = run(&lab, dates(|year, month, day| format!("{day}.{month}.{}", &year[2..])), json!({})).warnings();
-    assert!(unread.starts_with("Column \"xJoined\" was taken as categories, though"), "{unread}");
+    let unread = run(
+        &lab,
+        dates(|year, month, day| format!("{day}.{month}.{}", &year[2..])),
+        json!({}),
+    )
+    .warnings();
+    assert!(
+        unread.starts_with("Column \"xJoined\" was taken as categories, though"),
+        "{unread}"
+    );
     let warnings = run(&lab, clean().csv().replacen("north", "North.", 1), json!({})).warnings();
     assert_eq!(
         warnings,
@@ -168,7 +252,11 @@ fn a_first_decimal_on_row_100_000_counts_and_ids_keep_their_zeros() {
     let lab = Lab::new();
     let csv = |last: &str| {
         let rows = (0..100_000).map(|row| {
-            format!("{row:07};{};{};1\n", if row == 99_999 { last } else { "1" }, ["none", "mail"][row % 2])
+            format!(
+                "{row:07};{};{};1\n",
+                if row == 99_999 { last } else { "1" },
+                ["none", "mail"][row % 2]
+            )
         });
         format!("id;x;arm;y\n{}", rows.collect::<String>())
     };
@@ -191,6 +279,12 @@ fn a_category_that_is_spelt_like_a_null_stays_one_in_scoring() {
 fn another_encoding_can_be_named() {
     let lab = Lab::new();
     let csv = clean().csv().replace('ô', "ж");
-    let bytes: Vec<u8> = csv.chars().map(|letter| if letter == 'ж' { 0xe6 } else { letter as u8 }).collect();
-    assert_eq!(run(&lab, bytes, json!({"encoding": "windows-1251"})).bits(), run(&lab, csv, json!({})).bits());
+    let bytes: Vec<u8> = csv
+        .chars()
+        .map(|letter| if letter == 'ж' { 0xe6 } else { letter as u8 })
+        .collect();
+    assert_eq!(
+        run(&lab, bytes, json!({"encoding": "windows-1251"})).bits(),
+        run(&lab, csv, json!({})).bits()
+    );
 }

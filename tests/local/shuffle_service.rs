@@ -4,20 +4,23 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use policyjob::certificates::Credentials;
-use policyjob_worker::id::AttemptId;
-use policyjob_worker::shuffle::client::Client;
-use policyjob_worker::shuffle::store::{Limits, Store};
-use policyjob_worker::shuffle::{BlockId, Order, ShuffleError, server};
-use policyjob_worker::tls::Identity;
-use policyjob_worker::token::{CONTROLLER, LIFETIME, TokenKey};
+use policyjob_protocol::certificates::Credentials;
+use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::tls::Identity;
+use policyjob_protocol::token::{CONTROLLER, LIFETIME, TokenKey};
+use policyjob_shuffle::client::Client;
+use policyjob_shuffle::store::{Limits, Store};
+use policyjob_shuffle::{Order, ShardId, ShuffleError, server};
 use tokio::sync::watch;
 
 use crate::support::Lab;
 
-const BLOCK: BlockId = BlockId { attempt: AttemptId(1), index: 0 };
+const BLOCK: ShardId = ShardId {
+    attempt: AttemptId(1),
+    index: 0,
+};
 
-struct Service {
+struct TestService {
     lab: Lab,
     address: String,
     credentials: Credentials,
@@ -26,20 +29,37 @@ struct Service {
 }
 
 fn credentials_from(days_ago: i64) -> Credentials {
-    Credentials::default().renewed(jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days_ago)).unwrap()
+    Credentials::default()
+        .renewed(jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days_ago))
+        .unwrap()
 }
 
-impl Service {
+impl TestService {
     /// A service that keeps every block in a file.
     async fn start(credentials: Credentials) -> Self {
         let (lab, listener) = (Lab::new(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
         std::fs::create_dir_all(lab.path("a/b")).unwrap();
-        let store = Store::open(lab.path("a/b"), Limits { memory_bytes: 0, node_bytes: 64 << 20, job_bytes: 16 << 20 })
-            .unwrap();
-        let (address, identity) =
-            (listener.local_addr().unwrap().to_string(), watch::Sender::new(credentials.identity().unwrap()));
+        let store = Store::open(
+            lab.path("a/b"),
+            Limits {
+                memory_bytes: 0,
+                node_bytes: 64 << 20,
+                job_bytes: 16 << 20,
+            },
+        )
+        .unwrap();
+        let (address, identity) = (
+            listener.local_addr().unwrap().to_string(),
+            watch::Sender::new(credentials.identity().unwrap()),
+        );
         tokio::spawn(server::serve(listener, identity.subscribe(), Arc::new(store)));
-        Self { lab, address, identity, client: Client::new(credentials.authority().unwrap()), credentials }
+        Self {
+            lab,
+            address,
+            identity,
+            client: Client::new(credentials.authority().unwrap()),
+            credentials,
+        }
     }
 
     fn key(&self) -> TokenKey {
@@ -47,29 +67,50 @@ impl Service {
     }
 
     async fn put(&self, scope: &str, blocks: Vec<Bytes>) -> Result<(), ShuffleError> {
-        self.client.put(&self.address, &self.key().issue(scope, SystemTime::now()), scope, BLOCK.attempt, blocks).await
+        self.client
+            .put(
+                &self.address,
+                &self.key().issue(scope, SystemTime::now()),
+                scope,
+                BLOCK.attempt,
+                blocks,
+            )
+            .await
     }
 }
 
 #[tokio::test]
 async fn blocks_of_any_size_come_back_as_they_went_in_up_to_the_jobs_limit() {
-    let service = Service::start(credentials_from(0)).await;
-    let blocks: Vec<Bytes> =
-        [9 << 20, 0, 5].map(|size| (0..size).map(|index: u32| (index % 251) as u8).collect()).into();
+    let service = TestService::start(credentials_from(0)).await;
+    let blocks: Vec<Bytes> = [9 << 20, 0, 5]
+        .map(|size| (0..size).map(|index: u32| (index % 251) as u8).collect())
+        .into();
     service.put("a", blocks.clone()).await.unwrap();
-    let (token, wanted) =
-        (service.key().issue("a", SystemTime::now()), [2, 1, 0].map(|index| BlockId { index, ..BLOCK }));
-    assert!(
-        service.client.get(&service.address, &token, "a", &wanted).await.unwrap().into_iter().rev().eq(blocks.clone())
+    let (token, wanted) = (
+        service.key().issue("a", SystemTime::now()),
+        [2, 1, 0].map(|index| ShardId { index, ..BLOCK }),
     );
-    assert_eq!(service.put("a", blocks.clone()).await, Err(ShuffleError::JobFull(16 << 20)));
+    assert!(
+        service
+            .client
+            .get(&service.address, &token, "a", &wanted)
+            .await
+            .unwrap()
+            .into_iter()
+            .rev()
+            .eq(blocks.clone())
+    );
+    assert_eq!(
+        service.put("a", blocks.clone()).await,
+        Err(ShuffleError::JobFull(16 << 20))
+    );
     assert_eq!(service.put("b", blocks).await, Ok(()));
 }
 
 #[tokio::test]
 async fn a_token_opens_its_own_jobs_blocks_and_nothing_else() {
-    let service = Service::start(credentials_from(0)).await;
-    let (Service { client, address, .. }, key, now) = (&service, service.key(), SystemTime::now());
+    let service = TestService::start(credentials_from(0)).await;
+    let (TestService { client, address, .. }, key, now) = (&service, service.key(), SystemTime::now());
     service.put("a", vec!["secret".into()]).await.unwrap();
     let refused = |cause: &str| Some(ShuffleError::Refused(cause.into()));
     let tokens = [
@@ -82,34 +123,66 @@ async fn a_token_opens_its_own_jobs_blocks_and_nothing_else() {
     ];
     for (token, cause) in tokens {
         assert_eq!(client.get(address, &token, "a", &[BLOCK]).await.err(), refused(cause));
-        assert_eq!(client.put(address, &token, "a", BLOCK.attempt, vec!["forged".into()]).await.err(), refused(cause));
+        assert_eq!(
+            client
+                .put(address, &token, "a", BLOCK.attempt, vec!["forged".into()])
+                .await
+                .err(),
+            refused(cause)
+        );
     }
     assert_eq!(
         client.get(address, &key.issue("b", now), "b", &[BLOCK]).await,
         Err(ShuffleError::Missing(BLOCK.attempt))
     );
     assert_eq!(
-        client.order(address, &key.issue("a", now), &Order::Retain(Vec::new())).await.err(),
+        client
+            .order(address, &key.issue("a", now), &Order::Retain(Vec::new()))
+            .await
+            .err(),
         refused("the token is for another job")
     );
-    assert_eq!(client.get(address, &key.issue("a", now), "a", &[BLOCK]).await, Ok(vec!["secret".into()]));
+    assert_eq!(
+        client.get(address, &key.issue("a", now), "a", &[BLOCK]).await,
+        Ok(vec!["secret".into()])
+    );
 }
 
 #[tokio::test]
 async fn no_name_leads_out_of_the_services_folder() {
-    let service = Service::start(credentials_from(0)).await;
-    for scope in ["../escaped", "../../escaped", service.lab.path("escaped").to_str().unwrap()] {
+    let service = TestService::start(credentials_from(0)).await;
+    for scope in [
+        "../escaped",
+        "../../escaped",
+        service.lab.path("escaped").to_str().unwrap(),
+    ] {
         service.put(scope, vec!["data".into()]).await.unwrap();
     }
-    assert_eq!(["", "a", "a/b"].map(|folder| std::fs::read_dir(service.lab.path(folder)).unwrap().count()), [1, 1, 3]);
+    assert_eq!(
+        ["", "a", "a/b"].map(|folder| std::fs::read_dir(service.lab.path(folder)).unwrap().count()),
+        [1, 1, 3]
+    );
 }
 
 #[tokio::test]
 async fn only_a_current_certificate_of_the_operators_authority_is_trusted() {
-    let mut service = Service::start(credentials_from(100)).await;
-    assert!(matches!(service.put("a", vec!["data".into()]).await, Err(ShuffleError::Unavailable(_))));
-    service.identity.send_replace(service.credentials.renewed(jiff::Timestamp::now()).unwrap().identity().unwrap());
+    let mut service = TestService::start(credentials_from(100)).await;
+    assert!(matches!(
+        service.put("a", vec!["data".into()]).await,
+        Err(ShuffleError::Unavailable(_))
+    ));
+    service.identity.send_replace(
+        service
+            .credentials
+            .renewed(jiff::Timestamp::now())
+            .unwrap()
+            .identity()
+            .unwrap(),
+    );
     assert_eq!(service.put("a", vec!["data".into()]).await, Ok(()));
     service.client = Client::new(credentials_from(0).authority().unwrap());
-    assert!(matches!(service.put("a", vec!["data".into()]).await, Err(ShuffleError::Unavailable(_))));
+    assert!(matches!(
+        service.put("a", vec!["data".into()]).await,
+        Err(ShuffleError::Unavailable(_))
+    ));
 }

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use policyjob::api::status::{Cause, Phase, PolicyJobStatus, State};
+use policyjob::api::status::{JobState, Phase, PolicyJobStatus};
+use policyjob_engine::cause::Cause;
 use serde_json::{Value, json};
 
 use crate::support::table::Table;
@@ -16,13 +17,18 @@ fn a_kill_at_any_step_of_the_commit_leaves_latest_whole() {
         spec(lab.write("data.csv", Table::experiment(600, 1).csv())),
         json!({"train": {"learner": {"kind": "Tree"}}}),
     );
-    let (job, arguments) = (with(job, json!({"output": {"path": "out"}})), ["--threads=1", "--split-bytes=6000"]);
+    let (job, arguments) = (
+        with(job, json!({"output": {"path": "out"}})),
+        ["--threads=1", "--split-bytes=6000"],
+    );
     let (file, expected) = (lab.job_file(&job), lab.run_with(&job, &arguments));
     let mut moved = Vec::new();
     for calls in ["/^rename", "/^link", "/^symlink", "/^unlink", "fsync"] {
         for count in 1.. {
             std::fs::remove_dir_all(lab.path("out")).unwrap();
-            let earlier = lab.run(&with(job.clone(), json!({"train": {"learner": {"seed": 1}}}))).folder();
+            let earlier = lab
+                .run(&with(job.clone(), json!({"train": {"learner": {"seed": 1}}})))
+                .folder();
             let mut strace = Command::new("strace");
             strace.args([
                 "-f",
@@ -33,12 +39,22 @@ fn a_kill_at_any_step_of_the_commit_leaves_latest_whole() {
                 BINARY,
                 "run",
             ]);
-            if strace.arg(&file).args(arguments).env("TMPDIR", lab.path("")).output().unwrap().status.success() {
+            if strace
+                .arg(&file)
+                .args(arguments)
+                .env("TMPDIR", lab.path(""))
+                .output()
+                .unwrap()
+                .status
+                .success()
+            {
                 assert!(count > 1, "no {calls} call was struck");
                 break;
             }
             assert_whole(&lab.path("out/latest"));
-            let pointed = lab.path("out").join(read_json(lab.path("out/latest.json"))["path"].as_str().unwrap());
+            let pointed = lab
+                .path("out")
+                .join(read_json(lab.path("out/latest.json"))["path"].as_str().unwrap());
             assert_whole(&pointed);
             moved.push(pointed != earlier);
             let again = lab.run_with(&job, &arguments);
@@ -49,7 +65,10 @@ fn a_kill_at_any_step_of_the_commit_leaves_latest_whole() {
             assert!(lab.path("out/latest").canonicalize().unwrap() == again.folder() && !lab.path("out/work").exists());
         }
     }
-    assert!(moved.contains(&true) && moved.contains(&false), "kills must land on both sides of the commit");
+    assert!(
+        moved.contains(&true) && moved.contains(&false),
+        "kills must land on both sides of the commit"
+    );
 }
 
 #[test]
@@ -64,7 +83,9 @@ fn a_full_disk_is_named_and_leaves_the_earlier_result_whole() {
     };
     let script = r#"mkdir disk && mount -t tmpfs -o size=300k tmpfs disk && "$0" run "$1" >&2 && "$0" run "$2" --json; status=$?; cp -a disk kept; exit $status"#;
     let mut unshare = Command::new("unshare");
-    unshare.args(["--map-root-user", "--mount", "sh", "-c", script, BINARY]).current_dir(lab.path(""));
+    unshare
+        .args(["--map-root-user", "--mount", "sh", "-c", script, BINARY])
+        .current_dir(lab.path(""));
     let outcome = Outcome::from(
         unshare
             .arg(lab.job_file(&job("small.csv", 1000)))
@@ -81,7 +102,10 @@ fn lua(value: &Value) -> String {
     match value {
         Value::Object(fields) => format!(
             "{{{}}}",
-            fields.iter().map(|(name, field)| format!("[{name:?}]={},", lua(field))).collect::<String>()
+            fields
+                .iter()
+                .map(|(name, field)| format!("[{name:?}]={},", lua(field)))
+                .collect::<String>()
         ),
         Value::Array(items) => format!("{{{}}}", items.iter().map(|item| lua(item) + ",").collect::<String>()),
         Value::Null => "nil".into(),
@@ -92,9 +116,14 @@ fn lua(value: &Value) -> String {
 #[test]
 #[ignore = "needs lua5.1"]
 fn argo_cd_reads_each_state_as_it_is_meant() {
-    let health = |generation: i64, state: Option<State>| {
-        let mut status = PolicyJobStatus { observed_generation: Some(generation), ..PolicyJobStatus::default() };
-        state.into_iter().for_each(|state| status.enter(state, jiff::Timestamp::UNIX_EPOCH));
+    let health = |generation: i64, state: Option<JobState>| {
+        let mut status = PolicyJobStatus {
+            observed_generation: Some(generation),
+            ..PolicyJobStatus::default()
+        };
+        state
+            .into_iter()
+            .for_each(|state| status.enter(state, jiff::Timestamp::UNIX_EPOCH));
         // Argo CD runs Lua 5.1, without the string library.
         let job = lua(&json!({"metadata": {"generation": 2}, "status": status}));
         let program = format!(
@@ -103,14 +132,22 @@ fn argo_cd_reads_each_state_as_it_is_meant() {
         );
         String::from_utf8(Command::new("lua5.1").args(["-e", &program]).output().unwrap().stdout).unwrap()
     };
-    let (cause, succeeded) = (Cause::new("Why", "the cause"), State::Succeeded(Box::default()));
+    let (cause, succeeded) = (Cause::new("Why", "the cause"), JobState::Succeeded(Box::default()));
     let active = |stalled| {
-        Some(State::Active { phase: Phase::Queued, cause: cause.clone(), stalled, quota: Some(cause.clone()) })
+        Some(JobState::Active {
+            phase: Phase::Queued,
+            cause: cause.clone(),
+            stalled,
+            quota: Some(cause.clone()),
+        })
     };
     assert!(health(-1, None).starts_with("Progressing"));
     assert!(health(1, Some(succeeded.clone())).starts_with("Progressing"));
     assert!(health(2, Some(succeeded)).starts_with("Healthy"));
-    assert!(health(2, Some(State::Suspended)).starts_with("Suspended"));
-    assert_eq!([health(2, active(false)), health(2, active(true))], ["Progressing: the cause", "Degraded: the cause"]);
-    assert_eq!(health(2, Some(State::Failed(cause))), "Degraded: the cause");
+    assert!(health(2, Some(JobState::Suspended)).starts_with("Suspended"));
+    assert_eq!(
+        [health(2, active(false)), health(2, active(true))],
+        ["Progressing: the cause", "Degraded: the cause"]
+    );
+    assert_eq!(health(2, Some(JobState::Failed(cause))), "Degraded: the cause");
 }

@@ -12,7 +12,13 @@ use crate::support::{BINARY, Lab, auto_spec, spec, with};
 #[test]
 fn a_job_on_mixed_files_with_every_kind_of_step_has_the_same_bits() {
     let (lab, parts) = (Lab::new(), Table::experiment(2400, 2).parts(3));
-    lab.write("data/year=2025/a.csv", parts[0].clone().changed("x0", |cell| cell.replace('.', ",")).separated(b';'));
+    lab.write(
+        "data/year=2025/a.csv",
+        parts[0]
+            .clone()
+            .changed("x0", |cell| cell.replace('.', ","))
+            .separated(b';'),
+    );
     lab.write("data/year=2026/b.parquet", parts[1].parquet(DataType::Float32, 300));
     lab.write("data/year=2026/c.jsonl", parts[2].json_lines());
     let input =
@@ -23,22 +29,44 @@ fn a_job_on_mixed_files_with_every_kind_of_step_has_the_same_bits() {
         json!({"train": train, "decision": {"costs": {"mail": 1}, "budget": 99}, "output": {"path": "out"}}),
     );
     let (code, text) = lab.call(&["verify"], &job);
-    assert!(code == Some(0) && text.matches("the same bits").count() == 7 && !lab.path("out").exists(), "{text}");
+    assert!(
+        code == Some(0) && text.matches("the same bits").count() == 7 && !lab.path("out").exists(),
+        "{text}"
+    );
 }
 
 #[test]
 fn it_fails_when_a_rerun_gives_other_bits() {
     let (lab, table) = (Lab::new(), Table::experiment(6000, 2));
-    let job =
-        lab.job_file(&with(spec(lab.write("data.csv", table.csv())), json!({"train": {"learner": {"trees": 20}}})));
-    let fewer = lab.write("fewer.csv", Table { names: table.names.clone(), rows: table.rows[1..].into() }.csv());
-    let mut verify =
-        Command::new(BINARY).arg("verify").arg(job).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let mut lines = BufReader::new(verify.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let job = lab.job_file(&with(
+        spec(lab.write("data.csv", table.csv())),
+        json!({"train": {"learner": {"trees": 20}}}),
+    ));
+    let fewer = lab.write(
+        "fewer.csv",
+        Table {
+            names: table.names.clone(),
+            rows: table.rows[1..].into(),
+        }
+        .csv(),
+    );
+    let mut verify = Command::new(BINARY)
+        .arg("verify")
+        .arg(job)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(verify.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     // The next five reruns are on copies, and only the last two read the file again.
     assert!(lines.next().unwrap().starts_with("as written"));
     std::fs::rename(fewer, lab.path("data.csv")).unwrap();
     let last = lines.last().unwrap();
-    assert!(last.starts_with("scalar kernel") && last.contains("DIFFERENT") && last.contains("policy"), "{last}");
+    assert!(
+        last.starts_with("scalar kernel") && last.contains("DIFFERENT") && last.contains("policy"),
+        "{last}"
+    );
     assert_eq!(verify.wait().unwrap().code(), Some(1));
 }

@@ -7,7 +7,10 @@ use crate::support::{Lab, spec, with};
 
 fn warnings(table: &Table, changes: Value) -> String {
     let lab = Lab::new();
-    let job = with(spec(lab.write("data.csv", table.csv())), json!({"train": {"learner": {"kind": "Tree"}}}));
+    let job = with(
+        spec(lab.write("data.csv", table.csv())),
+        json!({"train": {"learner": {"kind": "Tree"}}}),
+    );
     lab.run(&with(job, changes)).warnings()
 }
 
@@ -15,7 +18,12 @@ fn warnings(table: &Table, changes: Value) -> String {
 fn with_feature(cell: impl Fn(usize, &str, &str) -> String, changes: Value) -> String {
     let table = Table::experiment(6000, 2);
     let (arms, outcomes) = (table.column("arm"), table.column("y"));
-    warnings(&table.clone().with_column("x9", |row| cell(row, arms[row], outcomes[row])), changes)
+    warnings(
+        &table
+            .clone()
+            .with_column("x9", |row| cell(row, arms[row], outcomes[row])),
+        changes,
+    )
 }
 
 #[test]
@@ -28,8 +36,10 @@ fn a_sound_experiment_has_none_even_with_repeated_units() {
 
 #[test]
 fn a_feature_that_predicts_the_arm_is_named() {
-    let found =
-        with_feature(|row, arm, _| u8::from(arm == "mail" && row % 4 == 0 || row % 3 == 0).to_string(), json!({}));
+    let found = with_feature(
+        |row, arm, _| u8::from(arm == "mail" && row % 4 == 0 || row % 3 == 0).to_string(),
+        json!({}),
+    );
     assert!(
         found.starts_with("A row's arm can be predicted from \"x9\", so the arms do not look randomised."),
         "{found}"
@@ -39,7 +49,10 @@ fn a_feature_that_predicts_the_arm_is_named() {
 #[test]
 fn poor_overlap_is_measured() {
     let observational = json!({"train": {"treatment": {"assignment": "Observational"}}});
-    let found = with_feature(|row, arm, _| u8::from(arm == "mail" && row % 2 == 0).to_string(), observational.clone());
+    let found = with_feature(
+        |row, arm, _| u8::from(arm == "mail" && row % 2 == 0).to_string(),
+        observational.clone(),
+    );
     assert!(found.starts_with("Overlap is poor: for 1"), "{found}");
     assert_eq!(with_feature(|row, _, _| (row % 2).to_string(), observational), "");
 }
@@ -54,7 +67,10 @@ fn a_feature_that_gives_the_outcome_away_is_named() {
 fn an_id_among_the_features_is_named_whether_text_or_number() {
     for prefix in ["", "customer "] {
         let found = with_feature(|row, _, _| format!("{prefix}{}", 70_000 + row), json!({}));
-        assert!(found.starts_with("Nearly every row has its own value of \"x9\", which looks like an id."), "{found}");
+        assert!(
+            found.starts_with("Nearly every row has its own value of \"x9\", which looks like an id."),
+            "{found}"
+        );
     }
 }
 
@@ -78,7 +94,9 @@ fn scored_rows_that_have_drifted_are_named() {
 #[test]
 fn outcomes_that_drown_the_effects_are_warned_of() {
     let mut table = Table::experiment(3000, 2);
-    let shifted = table.clone().changed("y", |outcome| (outcome.parse::<f64>().unwrap() + 1e8).to_string());
+    let shifted = table
+        .clone()
+        .changed("y", |outcome| (outcome.parse::<f64>().unwrap() + 1e8).to_string());
     assert!(warnings(&shifted, json!({})).contains("float32 scores blur them"));
     table.rows[0][5] = "900".into();
     assert!(

@@ -1,11 +1,11 @@
 //! 500 jobs in four pools compete for a quota of 1,000 pods and 1,800 CPUs, through the real ramp and share-out.
 
-use policyjob::Time;
-use policyjob::allocation::ramp::{Bounds, Load, Ramp};
-use policyjob::allocation::share::{Allotment, Claim, Room, Sharer};
 use policyjob::api::pool::{Mode, PolicyPoolSpec};
 use policyjob::api::quantity::Millis;
-use policyjob::api::workers::Workers;
+use policyjob::api::workers::WorkersSpec;
+use policyjob::controller::allocation::ramp::{Load, Ramp, WorkerBounds};
+use policyjob::controller::allocation::share::{Allotment, Claim, Room, Sharer};
+use policyjob_engine::Time;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -14,7 +14,7 @@ const STARTUP: u64 = 4;
 const SHUTDOWN: u64 = 2;
 
 #[derive(Clone)]
-struct Job {
+struct SimulatedJob {
     arrives: u64,
     pool: usize,
     cost: [Millis; 2],
@@ -22,19 +22,25 @@ struct Job {
     width: u32,
     work: u32,
     done: u32,
-    bounds: Bounds,
+    bounds: WorkerBounds,
     ramp: Ramp,
     /// When each of its workers was created.
     workers: Vec<u64>,
     started: Option<u64>,
 }
 
-impl Job {
+impl SimulatedJob {
     fn random(rng: &mut ChaCha8Rng) -> Self {
         let (width, seconds) = (1 << rng.random_range(0..8), rng.random_range(20..120));
-        let bounds = Bounds { max: rng.random_range(4..100), ..Bounds::of(&Workers::UNSET) };
-        let (arrives, pool, cpus) =
-            (rng.random_range(0..400), rng.random_range(0..4), [1, 1, 1, 1, 2, 2, 4][rng.random_range(0..7)]);
+        let bounds = WorkerBounds {
+            max: rng.random_range(4..100),
+            ..WorkerBounds::of(&WorkersSpec::UNSET)
+        };
+        let (arrives, pool, cpus) = (
+            rng.random_range(0..400),
+            rng.random_range(0..4),
+            [1, 1, 1, 1, 2, 2, 4][rng.random_range(0..7)],
+        );
         Self {
             arrives,
             pool,
@@ -55,16 +61,16 @@ impl Job {
 }
 
 #[derive(Clone)]
-struct Namespace {
+struct SimulatedNamespace {
     now: u64,
     pools: Vec<PolicyPoolSpec>,
-    jobs: Vec<Job>,
+    jobs: Vec<SimulatedJob>,
     /// Pods on their way out: when each is gone, and its cost.
     leaving: Vec<(u64, [Millis; 2])>,
     sharer: Sharer,
 }
 
-impl Namespace {
+impl SimulatedNamespace {
     fn release(&mut self, job: usize, count: u32) {
         let job = &mut self.jobs[job];
         job.workers.truncate(job.workers.len() - count as usize);
@@ -74,8 +80,16 @@ impl Namespace {
     fn rooms(&self) -> [Room; 2] {
         [0, 1].map(|limit| {
             let freeing: Millis = self.leaving.iter().map(|(_, cost)| cost[limit]).sum();
-            let held: Millis = self.jobs.iter().map(|job| job.cost[limit] * job.workers.len() as Millis).sum();
-            Room { total: QUOTA[limit], free: QUOTA[limit] - held - freeing, freeing }
+            let held: Millis = self
+                .jobs
+                .iter()
+                .map(|job| job.cost[limit] * job.workers.len() as Millis)
+                .sum();
+            Room {
+                total: QUOTA[limit],
+                free: QUOTA[limit] - held - freeing,
+                freeing,
+            }
         })
     }
 
@@ -83,7 +97,7 @@ impl Namespace {
     fn share(&mut self) -> Vec<Allotment> {
         self.now += 1;
         self.leaving.retain(|&(gone, _)| gone > self.now);
-        let claim = |job: &Job| Claim {
+        let claim = |job: &SimulatedJob| Claim {
             pool: job.pool,
             demand: job.ramp.target(),
             held: job.workers.len() as u32,
@@ -91,12 +105,18 @@ impl Namespace {
             yields: false,
         };
         let claims: Vec<Claim> = self.jobs.iter().map(claim).collect();
-        let allotments = self.sharer.allot(&self.rooms(), &self.pools, &claims, Time::from_secs(self.now));
+        let allotments = self
+            .sharer
+            .allot(&self.rooms(), &self.pools, &claims, Time::from_secs(self.now));
         for (job, allotment) in allotments.iter().enumerate() {
             self.release(job, allotment.drain);
             self.jobs[job].workers.extend((0..allotment.create).map(|_| self.now));
         }
-        assert!(self.rooms().iter().all(|room| room.free >= 0), "the quota is exceeded at {} s", self.now);
+        assert!(
+            self.rooms().iter().all(|room| room.free >= 0),
+            "the quota is exceeded at {} s",
+            self.now
+        );
         allotments
     }
 
@@ -120,15 +140,28 @@ impl Namespace {
 #[test]
 fn a_thousand_workers_and_five_hundred_jobs_stay_in_quota_busy_and_steady() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    let mut coming: Vec<Job> = (0..500).map(|_| Job::random(&mut rng)).collect();
+    let mut coming: Vec<SimulatedJob> = (0..500).map(|_| SimulatedJob::random(&mut rng)).collect();
     coming.sort_by_key(|job| job.arrives);
     let pool = |(weight, min_share, mode)| PolicyPoolSpec {
         weight: Some(weight),
         min_share: Some(min_share),
         mode: Some(mode),
     };
-    let pools = [(3, 0, Mode::Fair), (1, 100, Mode::Fair), (2, 0, Mode::Fifo), (1, 0, Mode::Fair)].map(pool).into();
-    let mut namespace = Namespace { now: 0, pools, jobs: Vec::new(), leaving: Vec::new(), sharer: Sharer::default() };
+    let pools = [
+        (3, 0, Mode::Fair),
+        (1, 100, Mode::Fair),
+        (2, 0, Mode::Fifo),
+        (1, 0, Mode::Fair),
+    ]
+    .map(pool)
+    .into();
+    let mut namespace = SimulatedNamespace {
+        now: 0,
+        pools,
+        jobs: Vec::new(),
+        leaving: Vec::new(),
+        sharer: Sharer::default(),
+    };
     let (mut busy_shares, mut longest_fair_wait, mut peak, mut created, mut drained) = (Vec::new(), 0, 0, 0, 0);
     while !coming.is_empty() || !namespace.jobs.is_empty() {
         let now = namespace.now;
@@ -165,7 +198,11 @@ fn a_thousand_workers_and_five_hundred_jobs_stay_in_quota_busy_and_steady() {
         namespace.jobs.retain(|job| job.done < job.work);
         // While there is more work than the quota could hold: the working share of its scarcest resource.
         if (0..2).any(|limit| wanted[limit] > QUOTA[limit]) {
-            busy_shares.push((0..2).map(|limit| busy[limit] as f64 / QUOTA[limit] as f64).fold(0.0, f64::max));
+            busy_shares.push(
+                (0..2)
+                    .map(|limit| busy[limit] as f64 / QUOTA[limit] as f64)
+                    .fold(0.0, f64::max),
+            );
         }
         for allotment in namespace.share() {
             (created, drained) = (created + allotment.create, drained + allotment.drain);

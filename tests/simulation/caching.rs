@@ -1,8 +1,8 @@
 //! How often workers load a block when their caches cannot hold all of them.
 
-use policyjob::Time;
-use policyjob::plan::layout::Tuning;
-use policyjob_learn::block::row_bytes;
+use policyjob_engine::Time;
+use policyjob_engine::plan::layout::Tuning;
+use policyjob_learn::data::block::RowLayout;
 use rand::Rng;
 use serde_json::{Value, json};
 
@@ -15,11 +15,24 @@ const BLOCKS: usize = 12;
 /// A job of twelve blocks whose tasks take uneven times, and about what its rows take in a cache.
 fn world(lab: &Lab, rows: usize, learner: Value) -> (World, usize) {
     let train = json!({"features": ["x*"], "holdout": 0, "learner": learner});
-    let job =
-        with(spec(lab.write("data.csv", Table::experiment(rows, 3).csv())), json!({"train": train, "score": null}));
-    let block_bytes = (rows * row_bytes(3)).div_ceil(BLOCKS) as u64;
-    let mut world = World::new(lab, &job, Tuning { block_bytes, ..Tuning::default() }, 0);
-    world.fate = |rng, _, _| Fate { takes: Time::from_millis(rng.random_range(10..300)), ..Fate::default() };
+    let job = with(
+        spec(lab.write("data.csv", Table::experiment(rows, 3).csv())),
+        json!({"train": train, "score": null}),
+    );
+    let block_bytes = (rows * RowLayout::plain(3).width()).div_ceil(BLOCKS) as u64;
+    let mut world = World::new(
+        lab,
+        &job,
+        Tuning {
+            block_bytes,
+            ..Tuning::default()
+        },
+        0,
+    );
+    world.fate = |rng, _, _| Fate {
+        takes: Time::from_millis(rng.random_range(10..300)),
+        ..Fate::default()
+    };
     (world, rows * 70)
 }
 
@@ -29,10 +42,20 @@ fn boosted() -> Value {
 
 /// How often the training rows of a block were fetched.
 fn loads(world: &World) -> usize {
-    let gathers = world.assigned.iter().filter(|(_, assignment)| assignment.task.kind() == "Gather");
+    let gathers = world
+        .assigned
+        .iter()
+        .filter(|(_, assignment)| assignment.task.kind() == "Gather");
     let gathers: Vec<_> = gathers.map(|(_, assignment)| assignment.attempt).collect();
     assert_eq!(gathers.len(), BLOCKS);
-    world.services.fetched.lock().unwrap().iter().filter(|id| id.index == 0 && gathers.contains(&id.attempt)).count()
+    world
+        .services
+        .fetched
+        .lock()
+        .unwrap()
+        .iter()
+        .filter(|id| id.index == 0 && gathers.contains(&id.attempt))
+        .count()
 }
 
 #[test]
@@ -49,7 +72,11 @@ fn workers_that_hold_the_rows_only_together_divide_them() {
             assert_eq!(world.view().shortage, None);
         })
         .unwrap();
-    assert!(world.count("Count") > 30 * BLOCKS && loads(&world) <= 3 * BLOCKS, "{} loads", loads(&world));
+    assert!(
+        world.count("Count") > 30 * BLOCKS && loads(&world) <= 3 * BLOCKS,
+        "{} loads",
+        loads(&world)
+    );
 }
 
 #[test]
@@ -58,9 +85,16 @@ fn tasks_do_not_wait_long_for_a_worker_that_is_stuck() {
     let (mut world, needed) = world(&lab, 12_000, boosted());
     world.fate = |_, worker, assignment| {
         let sticks = worker.0 == 2 && assignment.task.kind() == "Count";
-        Fate { takes: Time::from_millis(if sticks { 5_000_000 } else { 50 }), ..Fate::default() }
+        Fate {
+            takes: Time::from_millis(if sticks { 5_000_000 } else { 50 }),
+            ..Fate::default()
+        }
     };
-    assert_eq!(world.add_worker_with_cache(0, needed).0, 2, "the fate above names this worker");
+    assert_eq!(
+        world.add_worker_with_cache(0, needed).0,
+        2,
+        "the fate above names this worker"
+    );
     world.add_worker_with_cache(0, needed);
     world.run(|_| {}).unwrap();
     assert!(world.now < Time::from_secs(100), "it took {:?}", world.now);
@@ -72,9 +106,15 @@ fn a_sampled_baseline_loads_each_block_once_and_a_shortage_is_shown() {
     let (mut world, needed) = world(&lab, 400_000, json!({"trees": 1, "maxDepth": 1}));
     let (mut shortage, block) = (None, needed / BLOCKS);
     world.add_worker_with_cache(0, 4 * block);
-    world.run(|world| shortage = world.view().shortage.or(shortage)).unwrap();
+    world
+        .run(|world| shortage = world.view().shortage.or(shortage))
+        .unwrap();
     // Once each for two surveys, the baseline, the tree, its leaves and the diagnosis.
-    assert!(world.count("Count") > 10 * BLOCKS && loads(&world) <= 6 * BLOCKS, "{} loads", loads(&world));
+    assert!(
+        world.count("Count") > 10 * BLOCKS && loads(&world) <= 6 * BLOCKS,
+        "{} loads",
+        loads(&world)
+    );
     assert_eq!(
         shortage.unwrap().to_string(),
         "training is slow, since its rows need about 27 MiB of cache and have 6 MiB"
@@ -89,6 +129,9 @@ fn a_task_loads_its_block_once_even_if_the_cache_cannot_hold_it() {
     world.run(|_| {}).unwrap();
     assert_eq!(
         loads(&world),
-        ["Survey", "Count", "Fill", "Diagnose"].map(|kind| world.count(kind)).iter().sum::<usize>()
+        ["Survey", "Count", "Fill", "Diagnose"]
+            .map(|kind| world.count(kind))
+            .iter()
+            .sum::<usize>()
     );
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use policyjob::Time;
-use policyjob::driver::Event;
-use policyjob::plan::layout::Tuning;
-use policyjob_worker::failure::Failure;
+use policyjob_engine::Time;
+use policyjob_engine::driver::Event;
+use policyjob_engine::plan::layout::Tuning;
+use policyjob_protocol::failure::Failure;
+use policyjob_protocol::task::{Assignment, Task};
 use policyjob_worker::output::record::Summary;
-use policyjob_worker::task::{Assignment, Task};
 use rand::Rng;
 use rand::seq::IteratorRandom;
 use serde_json::json;
@@ -17,13 +17,25 @@ use crate::support::table::Table;
 use crate::support::{Lab, assert_whole, spec, with};
 use crate::world::{Fate, World, service};
 
-const TUNING: Tuning = Tuning { split_bytes: 9000, block_bytes: 7000 };
+const TUNING: Tuning = Tuning {
+    split_bytes: 9000,
+    block_bytes: 7000,
+};
 
 /// Strikes once at random, and says how.
 fn strike(world: &mut World) -> Option<&'static str> {
-    let (worker, node) = (world.workers.keys().copied().choose(&mut world.rng)?, world.rng.random_range(0..2));
+    let (worker, node) = (
+        world.workers.keys().copied().choose(&mut world.rng)?,
+        world.rng.random_range(0..2),
+    );
     let (services, address) = (world.services.clone(), service(node).address.to_string());
-    let wipe = || services.blocks.lock().unwrap().retain(|(service, _), _| *service != address);
+    let wipe = || {
+        services
+            .blocks
+            .lock()
+            .unwrap()
+            .retain(|(service, _), _| *service != address)
+    };
     Some(match world.rng.random_range(0..9) {
         0 => {
             world.workers.remove(&worker);
@@ -64,7 +76,9 @@ fn strike(world: &mut World) -> Option<&'static str> {
             "driver restarted"
         }
         _ => {
-            world.tell(Event::Drain { name: worker.0.to_string() });
+            world.tell(Event::Drain {
+                name: worker.0.to_string(),
+            });
             world.add_worker(node);
             "worker drained"
         }
@@ -81,10 +95,19 @@ fn every_schedule_of_faults_gives_the_same_bits() {
         "decision": {"costs": {"mail": 0.5}, "budget": 40},
     });
     let optimal = json!({"train": {"learner": {"kind": "OptimalTree", "maxBins": 4}}});
-    let small = with(base, json!({"train": {"learner": {"minLeafRows": 10, "minArmRows": 2}}}));
+    let small = with(
+        base,
+        json!({"train": {"learner": {"minLeafRows": 10, "minArmRows": 2}}}),
+    );
     let jobs = [forest(0.5), forest(1.0), boosted, optimal].map(|changes| with(small.clone(), changes));
-    let bits = |summary: Summary| Summary { path: String::new(), reused: false, ..summary };
-    let expected = jobs.each_ref().map(|job| bits(serde_json::from_value(lab.run(job).result().clone()).unwrap()));
+    let bits = |summary: Summary| Summary {
+        path: String::new(),
+        reused: false,
+        ..summary
+    };
+    let expected = jobs
+        .each_ref()
+        .map(|job| bits(serde_json::from_value(lab.run(job).result().clone()).unwrap()));
     let mut struck = BTreeMap::<&str, u32>::new();
     let schedules = std::env::var("POLICYJOB_SCHEDULES").map_or(80, |count| count.parse().unwrap());
     for seed in 0..schedules {
@@ -112,10 +135,14 @@ fn every_schedule_of_faults_gives_the_same_bits() {
             }
             if strikes < 12 && world.rng.random_bool(0.15) {
                 strikes += 1;
-                strike(world).into_iter().for_each(|fault| *struck.entry(fault).or_default() += 1);
+                strike(world)
+                    .into_iter()
+                    .for_each(|fault| *struck.entry(fault).or_default() += 1);
             }
         });
-        let summary = outcome.unwrap_or_else(|cause| panic!("schedule {seed}: {cause:?}")).summary;
+        let summary = outcome
+            .unwrap_or_else(|cause| panic!("schedule {seed}: {cause:?}"))
+            .summary;
         assert_whole(Path::new(&summary.path));
         assert_eq!(bits(summary), expected[seed % jobs.len()], "schedule {seed}");
         std::fs::remove_dir_all(&world.job.output).unwrap();
@@ -132,7 +159,7 @@ fn a_half_fitted_model_goes_on_from_its_last_saved_round() {
         json!({"train": {"learner": {"kind": "Boosted", "maxDepth": 1, "minLeafRows": 10}}}),
     );
     let (mut world, mut before) = (World::new(&lab, &job, TUNING, 0), None);
-    let saves = |(_, assignment): &(_, Assignment)| matches!(&*assignment.task, Task::Save { booster: 1, history, .. } if history.segments == 1);
+    let saves = |(_, assignment): &(_, Assignment)| matches!(&*assignment.task, Task::SaveRounds { booster: 1, history, .. } if history.segments == 1);
     world.add_worker(0);
     let outcome = world.run(|world| {
         if before.is_none() && world.assigned.iter().rev().skip(1).any(saves) {
@@ -141,10 +168,17 @@ fn a_half_fitted_model_goes_on_from_its_last_saved_round() {
             world.add_worker(0);
         }
     });
-    let first_round = world.assigned[before.unwrap()..].iter().find_map(|(_, assignment)| match &*assignment.task {
-        Task::Count { wave, history, .. } => Some((wave.booster, history.rounds())),
-        _ => None,
-    });
+    let first_round = world.assigned[before.unwrap()..]
+        .iter()
+        .find_map(|(_, assignment)| match &*assignment.task {
+            Task::BuildHistograms {
+                node_batch, history, ..
+            } => Some((node_batch.booster, history.rounds())),
+            _ => None,
+        });
     assert_eq!(first_round, Some((Some(1), 32)));
-    assert_eq!(outcome.unwrap().summary.policy_signature, lab.run(&job).result()["policySignature"]);
+    assert_eq!(
+        outcome.unwrap().summary.policy_signature,
+        lab.run(&job).result()["policySignature"]
+    );
 }

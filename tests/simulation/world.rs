@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use policyjob::Time;
-use policyjob::api::status::Cause;
-use policyjob::driver::{Action, Arrival, Driver, Event, Patience, ShuffleService, View, WorkerId};
-use policyjob::plan::layout::Tuning;
-use policyjob_learn::score::Kernel;
-use policyjob_worker::failure::Failure;
-use policyjob_worker::id::AttemptId;
-use policyjob_worker::job::Job;
+use policyjob_engine::Time;
+use policyjob_engine::cause::Cause;
+use policyjob_engine::driver::{Action, Arrival, Driver, Event, RetryPolicy, ShuffleService, View, WorkerId};
+use policyjob_engine::plan::layout::Tuning;
+use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_protocol::failure::Failure;
+use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::job::Job;
+use policyjob_protocol::task::{Assignment, Report};
+use policyjob_shuffle::{ShardId, Shuffle, ShuffleError};
 use policyjob_worker::output::record::Published;
-use policyjob_worker::shuffle::{BlockId, Shuffle, ShuffleError};
-use policyjob_worker::task::{Assignment, Report};
 use policyjob_worker::tasks::{Executor, Resources};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -28,35 +28,47 @@ pub struct Services {
     pub blocks: Mutex<BTreeMap<(String, AttemptId), Vec<Bytes>>>,
     pub down: Mutex<BTreeSet<String>>,
     /// Every block that was fetched.
-    pub fetched: Mutex<Vec<BlockId>>,
+    pub fetched: Mutex<Vec<ShardId>>,
 }
 
 impl Services {
     fn reach(&self, service: &str) -> Result<(), ShuffleError> {
-        if self.down.lock().unwrap().contains(service) { Err(ShuffleError::Unavailable("down".into())) } else { Ok(()) }
+        if self.down.lock().unwrap().contains(service) {
+            Err(ShuffleError::Unavailable("down".into()))
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Shuffle for Services {
     fn put(&self, service: &str, attempt: AttemptId, blocks: &[Bytes]) -> Result<(), ShuffleError> {
-        self.reach(service).map(|()| drop(self.blocks.lock().unwrap().insert((service.into(), attempt), blocks.into())))
+        self.reach(service).map(|()| {
+            drop(
+                self.blocks
+                    .lock()
+                    .unwrap()
+                    .insert((service.into(), attempt), blocks.into()),
+            )
+        })
     }
 
-    fn get(&self, service: &str, ids: &[BlockId]) -> Result<Vec<Bytes>, ShuffleError> {
+    fn get(&self, service: &str, ids: &[ShardId]) -> Result<Vec<Bytes>, ShuffleError> {
         self.reach(service)?;
         self.fetched.lock().unwrap().extend(ids);
         let blocks = self.blocks.lock().unwrap();
         ids.iter()
             .map(|id| {
-                Ok(blocks.get(&(service.into(), id.attempt)).ok_or(ShuffleError::Missing(id.attempt))?
-                    [id.index as usize]
+                Ok(blocks
+                    .get(&(service.into(), id.attempt))
+                    .ok_or(ShuffleError::Missing(id.attempt))?[id.index as usize]
                     .clone())
             })
             .collect()
     }
 }
 
-pub struct Worker {
+pub struct SimulatedWorker {
     executor: Arc<Executor>,
     attempts: BTreeSet<AttemptId>,
     pub frozen_until: Time,
@@ -84,41 +96,49 @@ pub struct World {
     pub now: Time,
     pub job: Arc<Job>,
     pub services: Arc<Services>,
-    pub workers: BTreeMap<WorkerId, Worker>,
+    pub workers: BTreeMap<WorkerId, SimulatedWorker>,
     pub fate: fn(&mut ChaCha8Rng, WorkerId, &Assignment) -> Fate,
     /// Every assignment, and every report that was made.
     pub assigned: Vec<(WorkerId, Assignment)>,
     pub reports: Vec<(Assignment, Report)>,
     driver: Driver,
-    settings: (Tuning, Patience),
+    settings: (Tuning, RetryPolicy),
     queue: BTreeMap<(Time, u64), Due>,
     counter: u64,
 }
 
 pub fn service(node: u64) -> ShuffleService {
-    ShuffleService { node: format!("node{node}"), address: format!("service{node}").into() }
+    ShuffleService {
+        node: format!("node{node}"),
+        address: format!("service{node}").into(),
+    }
 }
 
 impl World {
     pub fn new(lab: &Lab, spec: &Value, tuning: Tuning, seed: u64) -> Self {
         let spec = policyjob::api::check::spec(with(
             spec.clone(),
-            json!({"output": {"path": policyjob_worker::id::random_name()}}),
+            json!({"output": {"path": policyjob_protocol::id::random_name()}}),
         ))
         .unwrap();
-        let (job, patience) =
-            (Arc::new(policyjob::plan::job(&spec, Some(&lab.path("")), &tuning).unwrap()), Patience::of(&spec));
+        let (job, retry_policy) = (
+            Arc::new(policyjob_engine::plan::job(spec.computation(), Some(&lab.path("")), &tuning).unwrap()),
+            spec.retry_policy(),
+        );
         let mut world = Self {
             rng: ChaCha8Rng::seed_from_u64(seed),
             now: Time::ZERO,
-            driver: Driver::new(job.clone(), tuning, patience),
+            driver: Driver::new(job.clone(), tuning, retry_policy),
             job,
             services: Arc::default(),
             workers: BTreeMap::new(),
-            fate: |_, _, _| Fate { takes: Time::from_millis(100), ..Fate::default() },
+            fate: |_, _, _| Fate {
+                takes: Time::from_millis(100),
+                ..Fate::default()
+            },
             assigned: Vec::new(),
             reports: Vec::new(),
-            settings: (tuning, patience),
+            settings: (tuning, retry_policy),
             queue: BTreeMap::new(),
             counter: 0,
         };
@@ -139,9 +159,22 @@ impl World {
 
     pub fn add_worker_with_cache(&mut self, node: u64, cache_bytes: usize) -> WorkerId {
         self.counter += 1;
-        let (worker, resources) = (WorkerId(self.counter), Resources { kernel: Kernel::Vector, cache_bytes });
+        let (worker, resources) = (
+            WorkerId(self.counter),
+            Resources {
+                kernel: Kernel::Vector,
+                cache_bytes,
+            },
+        );
         let executor = Arc::new(Executor::new(Job::clone(&self.job), self.services.clone(), resources));
-        self.workers.insert(worker, Worker { executor, attempts: BTreeSet::new(), frozen_until: Time::ZERO });
+        self.workers.insert(
+            worker,
+            SimulatedWorker {
+                executor,
+                attempts: BTreeSet::new(),
+                frozen_until: Time::ZERO,
+            },
+        );
         self.tell(Event::Joined {
             worker,
             arrival: Arrival {
@@ -157,8 +190,10 @@ impl World {
 
     /// A new driver knows nothing but what the output path holds. The old one's tasks still run.
     pub fn restart_driver(&mut self) {
-        (self.driver, self.services) =
-            (Driver::new(self.job.clone(), self.settings.0, self.settings.1), Arc::default());
+        (self.driver, self.services) = (
+            Driver::new(self.job.clone(), self.settings.0, self.settings.1),
+            Arc::default(),
+        );
         self.workers.clear();
         self.tell(Event::Services(vec![service(0), service(1)]));
     }
@@ -169,7 +204,9 @@ impl World {
                 Action::Assign(id, assignment) => {
                     self.assigned.push((id, assignment.clone()));
                     let fate = (self.fate)(&mut self.rng, id, &assignment);
-                    let Some(worker) = self.workers.get_mut(&id).filter(|_| !fate.never_arrives) else { continue };
+                    let Some(worker) = self.workers.get_mut(&id).filter(|_| !fate.never_arrives) else {
+                        continue;
+                    };
                     worker.attempts.insert(assignment.attempt);
                     let executor = worker.executor.clone();
                     self.after(fate.takes, Due::Run(id, executor, assignment));
@@ -177,7 +214,13 @@ impl World {
                 Action::Expel(id) => drop(self.workers.remove(&id)),
                 Action::Release(service, attempts) => {
                     attempts.into_iter().for_each(|attempt| {
-                        drop(self.services.blocks.lock().unwrap().remove(&(service.to_string(), attempt)))
+                        drop(
+                            self.services
+                                .blocks
+                                .lock()
+                                .unwrap()
+                                .remove(&(service.to_string(), attempt)),
+                        )
                     });
                 }
                 Action::Record(_) => {}
@@ -195,9 +238,13 @@ impl World {
             return self.after(frozen, Due::Run(id, executor, assignment));
         }
         let fate = (self.fate)(&mut self.rng, id, &assignment);
-        let report =
-            Report { attempt: assignment.attempt, outcome: fate.fails.map_or_else(|| executor.run(&assignment), Err) };
-        self.workers.entry(id).and_modify(|worker| worker.attempts.retain(|&held| held != assignment.attempt));
+        let report = Report {
+            attempt: assignment.attempt,
+            outcome: fate.fails.map_or_else(|| executor.run(&assignment), Err),
+        };
+        self.workers
+            .entry(id)
+            .and_modify(|worker| worker.attempts.retain(|&held| held != assignment.attempt));
         if !fate.report_lost {
             self.after(Time::ZERO, Due::Report(id, report.clone()));
         }
@@ -213,7 +260,11 @@ impl World {
         while !self.driver.is_finished() {
             let ((now, _), due) = self.queue.pop_first().unwrap();
             self.now = now;
-            assert!(now < Time::from_secs(20_000), "the job is stuck: {:?}", self.driver.view());
+            assert!(
+                now < Time::from_secs(20_000),
+                "the job is stuck: {:?}",
+                self.driver.view()
+            );
             match due {
                 Due::Run(id, executor, assignment) => self.execute(id, executor, assignment),
                 Due::Report(worker, report) => self.tell(Event::Reported { worker, report }),
@@ -225,7 +276,10 @@ impl World {
                             attempts: held.attempts.iter().copied().collect(),
                         })
                         .collect();
-                    beats.into_iter().chain([Event::Tick]).for_each(|event| self.tell(event));
+                    beats
+                        .into_iter()
+                        .chain([Event::Tick])
+                        .for_each(|event| self.tell(event));
                     each_second(self);
                     self.after(Time::from_secs(1), Due::Second);
                 }
@@ -239,6 +293,9 @@ impl World {
     }
 
     pub fn count(&self, kind: &str) -> usize {
-        self.assigned.iter().filter(|(_, assignment)| assignment.task.kind() == kind).count()
+        self.assigned
+            .iter()
+            .filter(|(_, assignment)| assignment.task.kind() == kind)
+            .count()
     }
 }

@@ -19,10 +19,22 @@ pub fn bad_specs() -> Vec<(Value, &'static str)> {
         (learner(json!({"trees": 0})), "trees"),
         (learner(json!({"trees": 2.5})), "trees"),
         (learner(json!({"criterion": "Gini"})), "Gini"),
-        (learner(json!({"kind": "Tree", "trees": 5})), "a single tree would ignore trees"),
-        (learner(json!({"kind": null, "criterion": "KL"})), "only a Tree or a Forest takes criterion"),
-        (learner(json!({"kind": "OptimalTree", "maxDepth": 3})), "maxDepth of 1 or 2"),
-        (learner(json!({"kind": "Boosted", "maxDepth": 9})), "maxDepth of at most 8"),
+        (
+            learner(json!({"kind": "Tree", "trees": 5})),
+            "a single tree would ignore trees",
+        ),
+        (
+            learner(json!({"kind": null, "criterion": "KL"})),
+            "only a Tree or a Forest takes criterion",
+        ),
+        (
+            learner(json!({"kind": "OptimalTree", "maxDepth": 3})),
+            "maxDepth of 1 or 2",
+        ),
+        (
+            learner(json!({"kind": "Boosted", "maxDepth": 9})),
+            "maxDepth of at most 8",
+        ),
         (json!({"score": null, "decision": {"budget": 5}}), "add score"),
         (
             json!({"train": {"treatment": {"assignment": "Observational", "probabilityColumn": "p"}}}),
@@ -33,7 +45,10 @@ pub fn bad_specs() -> Vec<(Value, &'static str)> {
         (json!({"train": {"treatment": {"control": null}}}), "control"),
         (json!({"train": {"outcome": {"column": true}}}), "outcome.column"),
         (json!({"train": null}), "set train, or score with score.policy"),
-        (json!({"score": {"policy": "/data/saved"}}), "remove score.policy or train"),
+        (
+            json!({"score": {"policy": "/data/saved"}}),
+            "remove score.policy or train",
+        ),
         (json!({"decision": {"outcomeValue": 0}}), "must be above 0"),
         (json!({"decision": {"costs": {"mail": -1}}}), "mail"),
         (json!({"output": {"path": "ftp://host/out"}}), "must be a local path"),
@@ -42,12 +57,18 @@ pub fn bad_specs() -> Vec<(Value, &'static str)> {
         (json!({"workers": {"min": 3, "max": 2}}), "min cannot be above max"),
         (json!({"workers": {"initial": 3, "max": 2}}), "initial must lie between"),
         (json!({"workers": {"idleTimeout": "soon"}}), "must be a length of time"),
-        (json!({"workers": {"resources": {"limits": {"memory": "1GB"}}}}), "memory"),
+        (
+            json!({"workers": {"resources": {"limits": {"memory": "1GB"}}}}),
+            "memory",
+        ),
         (json!({"workers": {"resources": {"requests": {"cpu": -0.5}}}}), "cpu"),
         (worker(json!({"name": "worker", "image": "mine"})), "cannot be set here"),
     ];
     let good = with(spec("/data/in.csv"), json!({"output": {"path": "/data/out"}}));
-    changes.into_iter().map(|(change, word)| (with(good.clone(), change), word)).collect()
+    changes
+        .into_iter()
+        .map(|(change, word)| (with(good.clone(), change), word))
+        .collect()
 }
 
 /// Jobs whose data is wrong, with their files written to `folder`, and what each one's message says.
@@ -63,9 +84,15 @@ pub fn bad_inputs(folder: &Path) -> Vec<(Value, &'static str)> {
             with(good.clone(), json!({"train": {"outcome": {"column": "spend"}}})),
             "train.outcome.column: there is no column \"spend\" in ",
         ),
-        (with(good, json!({"train": {"treatment": {"control": "None"}}})), "no row of column \"arm\" is \"None\""),
         (
-            file("one-arm.csv", table.csv().replace("mail", "none").replace("call", "none")),
+            with(good, json!({"train": {"treatment": {"control": "None"}}})),
+            "no row of column \"arm\" is \"None\"",
+        ),
+        (
+            file(
+                "one-arm.csv",
+                table.csv().replace("mail", "none").replace("call", "none"),
+            ),
             "has only one arm, \"none\" (300 rows)",
         ),
         (file("empty.csv", String::new()), "empty.csv is empty"),

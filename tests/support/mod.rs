@@ -12,10 +12,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
-use policyjob_learn::signature::checksum;
+use policyjob_learn::numeric::signature::checksum;
 use serde_json::{Value, json};
 
-use self::table::Table;
+use super::support::table::Table;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_policyjob");
 
@@ -30,7 +30,9 @@ pub fn repository(path: &str) -> PathBuf {
 
 /// `base` with `changes` laid over it; a null removes a field.
 pub fn with(mut base: Value, changes: Value) -> Value {
-    let (Some(fields), Value::Object(changed)) = (base.as_object_mut(), &changes) else { return changes };
+    let (Some(fields), Value::Object(changed)) = (base.as_object_mut(), &changes) else {
+        return changes;
+    };
     for (name, change) in changed {
         let old = fields.remove(name).unwrap_or_default();
         if !change.is_null() {
@@ -55,7 +57,16 @@ pub fn auto_spec(data: impl AsRef<Path>) -> Value {
 }
 
 pub fn hillstrom(data: impl AsRef<Path>) -> Value {
-    let features = ["recency", "history_segment", "history", "mens", "womens", "zip_code", "newbie", "channel"];
+    let features = [
+        "recency",
+        "history_segment",
+        "history",
+        "mens",
+        "womens",
+        "zip_code",
+        "newbie",
+        "channel",
+    ];
     with(
         spec(data),
         json!({"train": {"features": features, "treatment": {"column": "segment", "control": "No E-Mail"}, "outcome": {"column": "visit"}}}),
@@ -64,7 +75,12 @@ pub fn hillstrom(data: impl AsRef<Path>) -> Value {
 
 /// Starbucks' job as a user would type it, with nothing in quotes, and with `rest` added to its spec.
 pub fn starbucks(data: &Path, rest: &Value) -> String {
-    let rest: String = rest.as_object().unwrap().iter().map(|(name, value)| format!("  {name}: {value}\n")).collect();
+    let rest: String = rest
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(name, value)| format!("  {name}: {value}\n"))
+        .collect();
     let data = data.display();
     format!(
         "apiVersion: policyjob.dev/v1\nkind: PolicyJob\nmetadata: {{name: starbucks}}\nspec:\n  train:\n    input: {{paths: [{data}]}}\n    id: ID\n    \
@@ -102,8 +118,15 @@ pub struct Outcome {
 impl From<Output> for Outcome {
     fn from(output: Output) -> Self {
         let errors = String::from_utf8_lossy(&output.stderr).into_owned();
-        assert!(!errors.contains("panicked") && !errors.contains("internal error"), "{errors}");
-        Self { code: output.status.code(), status: serde_json::from_slice(&output.stdout).unwrap_or_default(), errors }
+        assert!(
+            !errors.contains("panicked") && !errors.contains("internal error"),
+            "{errors}"
+        );
+        Self {
+            code: output.status.code(),
+            status: serde_json::from_slice(&output.stdout).unwrap_or_default(),
+            errors,
+        }
     }
 }
 
@@ -132,7 +155,11 @@ impl Outcome {
     /// The tasks that the last driver ran in a stage.
     pub fn tasks(&self, stage: &str) -> u64 {
         let stages = self.record()["timings"]["stages"].as_array().unwrap().clone();
-        stages.iter().filter(|time| time["stage"] == stage).map(|time| time["tasks"].as_u64().unwrap()).sum()
+        stages
+            .iter()
+            .filter(|time| time["stage"] == stage)
+            .map(|time| time["tasks"].as_u64().unwrap())
+            .sum()
     }
 
     pub fn scores(&self) -> Table {
@@ -164,7 +191,12 @@ impl Outcome {
     /// The message of a job that failed.
     #[track_caller]
     pub fn failure(&self) -> &str {
-        assert_eq!((self.code, &self.status["phase"]), (Some(1), &json!("Failed")), "{}", self.errors);
+        assert_eq!(
+            (self.code, &self.status["phase"]),
+            (Some(1), &json!("Failed")),
+            "{}",
+            self.errors
+        );
         condition(&self.status, "Failed").unwrap()["message"].as_str().unwrap()
     }
 }
@@ -188,7 +220,10 @@ pub fn assert_whole(run: &Path) {
     let files = record["files"].as_array().unwrap();
     assert!(files.iter().any(|file| file["path"] == "policy.json"));
     for file in files {
-        assert_eq!(checksum(&std::fs::read(run.join(file["path"].as_str().unwrap())).unwrap()), file["sha256"]);
+        assert_eq!(
+            checksum(&std::fs::read(run.join(file["path"].as_str().unwrap())).unwrap()),
+            file["sha256"]
+        );
     }
 }
 
@@ -201,7 +236,9 @@ pub fn saved_trees(output: &Path) -> usize {
         .flat_map(|run| std::fs::read_dir(run.path()))
         .flatten()
         .flatten();
-    files.filter(|file| file.file_name().to_string_lossy().starts_with("tree-")).count()
+    files
+        .filter(|file| file.file_name().to_string_lossy().starts_with("tree-"))
+        .count()
 }
 
 /// A folder in which jobs run on this machine.
@@ -224,8 +261,11 @@ impl Lab {
 
     /// Writes a job file. Unless the spec names one, it gets an output path that no other run has.
     pub fn job_file(&self, spec: &Value) -> PathBuf {
-        let name = policyjob_worker::id::random_name();
-        self.write(&format!("{name}.yaml"), manifest("test", &with(json!({"output": {"path": name}}), spec.clone())))
+        let name = policyjob_protocol::id::random_name();
+        self.write(
+            &format!("{name}.yaml"),
+            manifest("test", &with(json!({"output": {"path": name}}), spec.clone())),
+        )
     }
 
     pub fn command(&self, file: &Path) -> Command {
@@ -242,7 +282,10 @@ impl Lab {
             .env("TMPDIR", self.0.path())
             .output()
             .unwrap();
-        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        (
+            output.status.code(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
     }
 
     pub fn run_file(&self, file: &Path) -> Outcome {
@@ -250,7 +293,11 @@ impl Lab {
     }
 
     pub fn run_with(&self, spec: &Value, arguments: &[&str]) -> Outcome {
-        self.command(&self.job_file(spec)).args(arguments).output().unwrap().into()
+        self.command(&self.job_file(spec))
+            .args(arguments)
+            .output()
+            .unwrap()
+            .into()
     }
 
     pub fn run(&self, spec: &Value) -> Outcome {

@@ -1,13 +1,11 @@
 //! The rows, bytes and time of each operator, for `policyjob explain --analyze`.
 
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
-use crate::lock;
-
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
+pub struct OperatorUsage {
     pub runs: u64,
     /// The rows that came out.
     pub rows: u64,
@@ -16,9 +14,14 @@ pub struct Usage {
     pub time: Duration,
 }
 
-impl std::ops::AddAssign for Usage {
+impl std::ops::AddAssign for OperatorUsage {
     fn add_assign(&mut self, other: Self) {
-        let Self { runs, rows, bytes, time } = *self;
+        let Self {
+            runs,
+            rows,
+            bytes,
+            time,
+        } = *self;
         *self = Self {
             runs: runs + other.runs,
             rows: rows + other.rows,
@@ -30,14 +33,14 @@ impl std::ops::AddAssign for Usage {
 
 /// Usage by the kind of task, and by the operator's place within it; a whole task has none.
 #[derive(Debug, Default)]
-pub struct Meter(Mutex<BTreeMap<(&'static str, Option<usize>), Usage>>);
+pub struct Meter(Mutex<BTreeMap<(&'static str, Option<usize>), OperatorUsage>>);
 
 impl Meter {
-    pub(crate) fn add(&self, task: &'static str, operator: Option<usize>, usage: Usage) {
-        *lock(&self.0).entry((task, operator)).or_default() += usage;
+    pub(crate) fn add(&self, task: &'static str, operator: Option<usize>, usage: OperatorUsage) {
+        *self.0.lock().entry((task, operator)).or_default() += usage;
     }
 
-    pub fn get(&self, task: &'static str, operator: Option<usize>) -> Option<Usage> {
-        lock(&self.0).get(&(task, operator)).copied()
+    pub fn get(&self, task: &'static str, operator: Option<usize>) -> Option<OperatorUsage> {
+        self.0.lock().get(&(task, operator)).copied()
     }
 }

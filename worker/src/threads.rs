@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use crate::failure::{Failure, Result};
+use policyjob_protocol::failure::{Failure, Result};
 
 const THREAD_NAME: &str = "task";
 
@@ -10,7 +10,10 @@ const THREAD_NAME: &str = "task";
 const STACK_BYTES: usize = 256 << 20;
 
 pub(crate) fn panic_message(panic: &Box<dyn Any + Send>) -> String {
-    let text = panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+    let text = panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
     text.unwrap_or("a panic").to_owned()
 }
 
@@ -29,7 +32,9 @@ fn quieten_task_panics() {
 /// A thread on which tasks can run.
 pub fn thread() -> std::thread::Builder {
     quieten_task_panics();
-    std::thread::Builder::new().name(THREAD_NAME.into()).stack_size(STACK_BYTES)
+    std::thread::Builder::new()
+        .name(THREAD_NAME.into())
+        .stack_size(STACK_BYTES)
 }
 
 /// Applies a call that mostly waits on storage to each item, several at a time, and keeps the order.
@@ -40,7 +45,10 @@ pub fn overlapped<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> Result<U> 
     }
     std::thread::scope(|scope| {
         let spawn = |chunk| thread().spawn_scoped(scope, move || each(chunk)).map_err(Failure::bug);
-        let threads: Vec<_> = items.chunks(items.len().div_ceil(8)).map(spawn).collect::<Result<_>>()?;
+        let threads: Vec<_> = items
+            .chunks(items.len().div_ceil(8))
+            .map(spawn)
+            .collect::<Result<_>>()?;
         let mut results = Vec::new();
         for thread in threads {
             results.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);

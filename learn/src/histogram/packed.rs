@@ -7,9 +7,9 @@
 
 use std::ops::AddAssign;
 
-use super::{Cell, Histogram};
-use crate::contract::Contract;
-use crate::scale::PACKED_BITS;
+use super::{BinStats, Histogram};
+use crate::data::contract::Contract;
+use crate::numeric::fixed_point::PACKED_BITS;
 
 /// A signed integer with a count in its low bits and a sum in the rest.
 trait Packed: Copy + Default + AddAssign {
@@ -46,7 +46,7 @@ macro_rules! packed {
 
 packed!(i32, i64, i128);
 
-/// The width of an encoded [`Cell`].
+/// The width of an encoded [`BinStats`].
 const WIDE: usize = 32;
 
 /// Rows that are fetched together before they are counted, so that their cache misses overlap.
@@ -63,7 +63,7 @@ pub(crate) struct Row<'a> {
 }
 
 /// Counts a node's rows.
-pub(crate) struct Counter<'a, Rows> {
+pub(crate) struct HistogramBuilder<'a, Rows> {
     pub contract: &'a Contract,
     /// How many arms the rows are counted in.
     pub arms: usize,
@@ -74,11 +74,15 @@ pub(crate) struct Counter<'a, Rows> {
     pub weighted: bool,
 }
 
-impl<'a, Rows: ExactSizeIterator<Item = Row<'a>> + Clone> Counter<'a, Rows> {
+impl<'a, Rows: ExactSizeIterator<Item = Row<'a>> + Clone> HistogramBuilder<'a, Rows> {
     /// The features of `groups[i]` are appended to `parts[i]`.
     pub fn count(&self, groups: &[Vec<usize>], parts: &mut [Vec<u8>]) {
         let count_bits = (usize::BITS - self.rows.len().leading_zeros()) as u8;
-        let bits = if self.weighted { self.bits.max(PACKED_BITS) } else { self.bits };
+        let bits = if self.weighted {
+            self.bits.max(PACKED_BITS)
+        } else {
+            self.bits
+        };
         match 2 * u32::from(count_bits) + bits + 1 {
             _ if count_bits == 0 => parts.iter_mut().for_each(|part| part.extend([0; 3])),
             ..=32 => self.count_packed::<i32>(count_bits, groups, parts),
@@ -116,8 +120,11 @@ impl<'a, Rows: ExactSizeIterator<Item = Row<'a>> + Clone> Counter<'a, Rows> {
         let (mut rows, mut fetched) = (self.rows.clone(), Vec::with_capacity(CHUNK));
         while rows.len() > 0 {
             fetched.clear();
-            fetched
-                .extend(rows.by_ref().take(CHUNK).map(|row| (row.bins, usize::from(row.arm) * per_arm, value(&row))));
+            fetched.extend(
+                rows.by_ref()
+                    .take(CHUNK)
+                    .map(|row| (row.bins, usize::from(row.arm) * per_arm, value(&row))),
+            );
             let (fours, rest) = starts.as_chunks::<4>();
             fours.iter().for_each(|&starts| tally(&mut cells, &fetched, starts));
             rest.iter().for_each(|&start| tally(&mut cells, &fetched, [start]));
@@ -143,21 +150,31 @@ pub struct Misshapen;
 
 /// Reads encoded nodes in the order in which they were written.
 #[derive(Clone, Debug)]
-pub struct Reader<'a> {
+pub struct HistogramReader<'a> {
     bytes: &'a [u8],
     width: usize,
     count_bits: u8,
     weighted: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> HistogramReader<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, width: 0, count_bits: 0, weighted: false }
+        Self {
+            bytes,
+            width: 0,
+            count_bits: 0,
+            weighted: false,
+        }
     }
 
     pub fn next_node(&mut self) -> Result<(), Misshapen> {
         let (&[width, count_bits, weighted], rest) = self.bytes.split_first_chunk().ok_or(Misshapen)?;
-        *self = Self { bytes: rest, width: width.into(), count_bits, weighted: weighted == 1 };
+        *self = Self {
+            bytes: rest,
+            width: width.into(),
+            count_bits,
+            weighted: weighted == 1,
+        };
         Ok(())
     }
 
@@ -168,24 +185,35 @@ impl<'a> Reader<'a> {
             4 => self.add_packed::<i32>(histogram),
             8 => self.add_packed::<i64>(histogram),
             16 => self.add_packed::<i128>(histogram),
-            WIDE => self.add_plane(histogram, |bytes| bytes.as_chunks().0.as_chunks().0.iter().map(read_wide)),
+            WIDE => self.add_plane(histogram, |bytes| {
+                bytes.as_chunks().0.as_chunks().0.iter().map(read_wide)
+            }),
             _ => Err(Misshapen),
         }
     }
 
     fn add_packed<P: Packed>(&mut self, histogram: &mut Histogram) -> Result<(), Misshapen> {
-        let Self { count_bits, weighted, .. } = *self;
-        let values = move |(rows, sum)| Cell { rows, weight: if weighted { 0 } else { rows }, sum };
+        let Self {
+            count_bits, weighted, ..
+        } = *self;
+        let values = move |(rows, sum)| BinStats {
+            rows,
+            weight: if weighted { 0 } else { rows },
+            sum,
+        };
         self.add_plane(histogram, |bytes| P::read(bytes, count_bits).map(values))?;
         if weighted {
-            let weights = |(_, sum)| Cell { weight: sum as u64, ..Cell::default() };
+            let weights = |(_, sum)| BinStats {
+                weight: sum as u64,
+                ..BinStats::default()
+            };
             self.add_plane(histogram, |bytes| P::read(bytes, count_bits).map(weights))?;
         }
         Ok(())
     }
 
     #[inline]
-    fn add_plane<Cells: Iterator<Item = Cell>>(
+    fn add_plane<Cells: Iterator<Item = BinStats>>(
         &mut self,
         histogram: &mut Histogram,
         read: impl Fn(&'a [u8]) -> Cells,
@@ -193,15 +221,23 @@ impl<'a> Reader<'a> {
         let arm_bytes = histogram.bins().len() * self.width;
         for arm in 0..histogram.arms {
             let cells = read(self.bytes.split_off(..arm_bytes).ok_or(Misshapen)?);
-            histogram.cells.chunks_exact_mut(histogram.arms).zip(cells).for_each(|(bin, cell)| bin[arm] += cell);
+            histogram
+                .cells
+                .chunks_exact_mut(histogram.arms)
+                .zip(cells)
+                .for_each(|(bin, cell)| bin[arm] += cell);
         }
         Ok(())
     }
 }
 
-fn read_wide(&[counts, sum]: &[[u8; 16]; 2]) -> Cell {
+fn read_wide(&[counts, sum]: &[[u8; 16]; 2]) -> BinStats {
     let counts = u128::from_le_bytes(counts);
-    Cell { rows: counts as u64, weight: (counts >> 64) as u64, sum: i128::from_le_bytes(sum) }
+    BinStats {
+        rows: counts as u64,
+        weight: (counts >> 64) as u64,
+        sum: i128::from_le_bytes(sum),
+    }
 }
 
 impl Histogram {

@@ -1,9 +1,9 @@
 //! Narrowing histograms of upgrades, against sorting them all.
 
-use policyjob_learn::arms::ArmId;
-use policyjob_learn::budget::{Bids, Money, Narrowed, Offers, Window};
+use policyjob_learn::data::arms::ArmId;
+use policyjob_learn::decision::budget::{CostHistogram, Increments, Money, Narrowed, Window};
+use policyjob_learn::decision::convex_hull::ConvexHull;
 use policyjob_learn::decision::{Decision, Goal};
-use policyjob_learn::ladder::Ladder;
 use proptest::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -14,20 +14,20 @@ proptest! {
     #![proptest_config(crate::seeded(100))]
 
     #[test]
-    fn the_cutoff_is_the_first_upgrade_that_does_not_fit(seed: u64, levels in prop::sample::select(vec![2, 9, 1_000_000]), cents in 0u32..9000) {
+    fn the_cutoff_is_the_first_increment_that_does_not_fit(seed: u64, levels in prop::sample::select(vec![2, 9, 1_000_000]), cents in 0u32..9000) {
         let (mut rng, budget) = (ChaCha8Rng::seed_from_u64(seed), f64::from(cents) / 100.0);
         let decision = Decision { costs: COSTS.into(), ..Decision::new(Goal::Maximize, 4) };
-        let (mut ladder, mut splits) = (Ladder::new(&decision, ArmId(0), COSTS.into()), vec![Offers::default(); 3]);
+        let (mut hull, mut splits) = (ConvexHull::new(&decision, ArmId(0), COSTS.into()), vec![Increments::default(); 3]);
         let rows: Vec<[f64; 4]> = (0..500).map(|_| [(); 4].map(|()| f64::from(rng.random_range(0..levels)) / f64::from(levels))).collect();
         let place = |row: u32| (u64::from(row % 7) << 60, (row % 3, row));
         for (row, scores) in (0..).zip(&rows) {
-            let ((hash, place), _) = (place(row), ladder.climb(|arm| scores[arm]));
-            splits[place.0 as usize].upgrades.extend(ladder.upgrades.iter().map(|step| (step.key(hash, place), step.from, step.to)));
+            let ((hash, place), _) = (place(row), hull.climb(|arm| scores[arm]));
+            splits[place.0 as usize].increments.extend(hull.increments.iter().map(|step| (step.key(hash, place), step.from, step.to)));
         }
         let mut window = Window::default();
         let cutoff = (0..Window::PASSES).find_map(|_| {
-            let mut bids = Bids::default();
-            splits.iter().for_each(|offers| bids.merge(Bids::of(offers, &COSTS, &window)));
+            let mut bids = CostHistogram::default();
+            splits.iter().for_each(|offers| bids.merge(CostHistogram::of(offers, &COSTS, &window)));
             match bids.narrow(&window, budget, 0.0).unwrap() {
                 Narrowed::Found(cutoff) => return Some(cutoff),
                 Narrowed::To(narrower) => window = narrower,
@@ -36,7 +36,7 @@ proptest! {
         });
         let cutoff = cutoff.unwrap();
 
-        let mut sorted: Vec<_> = splits.into_iter().flat_map(|offers| offers.upgrades).collect();
+        let mut sorted: Vec<_> = splits.into_iter().flat_map(|offers| offers.increments).collect();
         sorted.sort();
         let mut given = [500, 0, 0, 0];
         let first_left_out = sorted.into_iter().find(|&(_, from, to)| {
@@ -48,7 +48,7 @@ proptest! {
 
         for (row, scores) in (0..).zip(&rows) {
             let (hash, place) = place(row);
-            let chosen = ladder.choose(|arm| scores[arm], |step| step.key(hash, place) < cutoff.key);
+            let chosen = hull.choose(|arm| scores[arm], |step| step.key(hash, place) < cutoff.key);
             let priced = |arm: usize| scores[arm] - COSTS[arm] * (1.0 + f64::from(cutoff.shadow_price()));
             prop_assert!((0..4).all(|arm| priced(arm) <= priced(chosen.index()) + 1e-6));
         }

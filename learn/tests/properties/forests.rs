@@ -1,12 +1,12 @@
 //! Random policies and rows, for the kernels' tests and benchmark.
 
-use policyjob_learn::arms::ArmId;
-use policyjob_learn::contract::{Binning, Contract, Feature, Values};
+use policyjob_learn::data::arms::ArmId;
+use policyjob_learn::data::bin_matrix::BinMatrix;
+use policyjob_learn::data::contract::{Binning, Contract, Feature, Values};
 use policyjob_learn::decision::{Decision, Goal};
 use policyjob_learn::policy::Policy;
-use policyjob_learn::score::Bins;
-use policyjob_learn::split::{Cut, Side, Split};
-use policyjob_learn::tree::{Shape, Tree};
+use policyjob_learn::tree::split::{Cut, Side, Split};
+use policyjob_learn::tree::{Tree, TreeStructure};
 use rand::Rng;
 
 pub struct Forest {
@@ -26,7 +26,10 @@ impl Forest {
         let names = |count: usize| (0..count).map(|index| format!("n{index:03}")).collect::<Vec<_>>();
         let feature = |name| {
             let binning = if rng.random_bool(self.categories) {
-                Binning::Category { categories: names(self.bins), rare: Vec::new() }
+                Binning::Category {
+                    categories: names(self.bins),
+                    rare: Vec::new(),
+                }
             } else {
                 Binning::Number {
                     boundaries: (1..self.bins).map(|value| value as f32).collect(),
@@ -50,7 +53,7 @@ impl Forest {
     }
 
     fn tree(&self, contract: &Contract, rng: &mut impl Rng) -> Tree {
-        let mut shape = Shape::default();
+        let mut shape = TreeStructure::default();
         let mut level = 0..1;
         for _ in 0..self.depth {
             for node in level.clone() {
@@ -62,7 +65,15 @@ impl Forest {
                 };
                 let missing = if rng.random() { Side::Left } else { Side::Right };
                 if rng.random_bool(self.fullness) {
-                    shape.split(node, Split { feature: feature as u16, cut, missing }, 1.0);
+                    shape.split(
+                        node,
+                        Split {
+                            feature: feature as u16,
+                            cut,
+                            missing,
+                        },
+                        1.0,
+                    );
                 }
             }
             level = level.end..shape.nodes().len() as u32;
@@ -71,11 +82,16 @@ impl Forest {
     }
 
     /// Rows with a tenth of their values missing.
-    pub fn rows(&self, rows: usize, rng: &mut impl Rng) -> Bins {
-        let mut bins = Bins::new(self.features, rows);
+    pub fn rows(&self, rows: usize, rng: &mut impl Rng) -> BinMatrix {
+        let mut bins = BinMatrix::new(self.features, rows);
         for feature in 0..self.features {
-            bins.column_mut(feature)
-                .fill_with(|| if rng.random_bool(0.1) { 0 } else { rng.random_range(1..=self.bins as u8) });
+            bins.column_mut(feature).fill_with(|| {
+                if rng.random_bool(0.1) {
+                    0
+                } else {
+                    rng.random_range(1..=self.bins as u8)
+                }
+            });
         }
         bins
     }

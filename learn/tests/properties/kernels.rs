@@ -1,4 +1,5 @@
-use policyjob_learn::score::Kernel;
+use policyjob_learn::data::binning::bin_numbers;
+use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_learn::tree::{Node, Tree};
 use proptest::prelude::*;
 use rand::SeedableRng;
@@ -48,15 +49,26 @@ fn both_kernels_put_a_value_on_a_boundary_in_the_lower_bin() {
     for count in 0..=254 {
         let boundaries: Vec<f32> = (0..count).map(|boundary| boundary as f32).collect();
         let special = [-0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN];
-        let values: Vec<f32> =
-            special.into_iter().chain((-2..520).map(|half| half as f32 / 2.0)).chain(special).collect();
+        let values: Vec<f32> = special
+            .into_iter()
+            .chain((-2..520).map(|half| half as f32 / 2.0))
+            .chain(special)
+            .collect();
         let bin = |value: &f32| {
-            if value.is_nan() { 0 } else { 1 + boundaries.iter().filter(|&boundary| boundary < value).count() as u8 }
+            if value.is_nan() {
+                0
+            } else {
+                1 + boundaries.iter().filter(|&boundary| boundary < value).count() as u8
+            }
         };
         for kernel in [Kernel::Scalar, Kernel::Vector] {
             let mut bins = vec![9; values.len()];
-            kernel.bin(&boundaries, &values, &mut bins);
-            assert_eq!(bins, values.iter().map(bin).collect::<Vec<_>>(), "{kernel:?} among {count}");
+            bin_numbers(kernel, &boundaries, &values, &mut bins);
+            assert_eq!(
+                bins,
+                values.iter().map(bin).collect::<Vec<_>>(),
+                "{kernel:?} among {count}"
+            );
         }
     }
 }

@@ -1,5 +1,5 @@
+use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_learn::policy::Policy;
-use policyjob_learn::score::Kernel;
 use proptest::prelude::*;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -7,7 +7,15 @@ use serde_json::Value;
 
 use crate::forests::Forest;
 
-const FOREST: Forest = Forest { trees: 2, depth: 3, features: 3, arms: 3, bins: 4, categories: 0.3, fullness: 1.0 };
+const FOREST: Forest = Forest {
+    trees: 2,
+    depth: 3,
+    features: 3,
+    arms: 3,
+    bins: 4,
+    categories: 0.3,
+    fullness: 1.0,
+};
 
 fn policy() -> Policy {
     FOREST.policy(&mut ChaCha8Rng::seed_from_u64(4))

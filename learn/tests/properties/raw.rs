@@ -1,20 +1,20 @@
 //! Small random experiments, as raw rows and as the blocks and histograms that learning makes of them.
 
-use policyjob_learn::block::{self, Block, Division, Format};
-use policyjob_learn::contract::Contract;
+use policyjob_learn::data::block::{self, Block, HoldoutDraw, RowLayout};
+use policyjob_learn::data::contract::Contract;
+use policyjob_learn::data::contract::request::{ContractRequest, FeatureRequest};
+use policyjob_learn::data::profile::{Conclusion, Profile};
+use policyjob_learn::data::table::{Column, ExtraColumn, ExtraValues, Rows};
 use policyjob_learn::decision::{Decision, Goal};
-use policyjob_learn::drawn::Drawn;
-use policyjob_learn::footing::{Footing, Survey};
 use policyjob_learn::histogram::Histogram;
-use policyjob_learn::histogram::packed::Reader;
-use policyjob_learn::labels::{Basis, Labels};
-use policyjob_learn::learner::Learner;
-use policyjob_learn::profile::{Conclusion, Profile};
-use policyjob_learn::request::{FeatureRequest, Request};
-use policyjob_learn::score::Kernel;
-use policyjob_learn::search::Searcher;
-use policyjob_learn::split::{Side, Split};
-use policyjob_learn::table::{Column, Rows};
+use policyjob_learn::histogram::packed::HistogramReader;
+use policyjob_learn::labels::stats::{LabelStats, LabelStatsAccumulator};
+use policyjob_learn::labels::{LabelStage, Labels};
+use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_learn::tree::learner::Learner;
+use policyjob_learn::tree::row_sample::RowSample;
+use policyjob_learn::tree::split::{Side, Split};
+use policyjob_learn::tree::splitting::SplitFinder;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -38,7 +38,13 @@ pub fn raw_rows(seed: u64, size: Option<f64>) -> Vec<Raw> {
     let (missing, heaviest) = ([0.0, 0.1, 0.5][rng.random_range(0..3)], [1, 5][rng.random_range(0..2)]);
     let row = |index: usize| Raw {
         category: (index < 4 || !rng.random_bool(missing)).then(|| CATEGORIES[rng.random_range(0..5)]),
-        numbers: [(); 2].map(|()| if rng.random_bool(missing) { f32::NAN } else { rng.random_range(-4..9) as f32 }),
+        numbers: [(); 2].map(|()| {
+            if rng.random_bool(missing) {
+                f32::NAN
+            } else {
+                rng.random_range(-4..9) as f32
+            }
+        }),
         arm: match index {
             ..4 => index,
             _ if rng.random_bool(0.02) => 3,
@@ -56,7 +62,7 @@ pub fn raw_rows(seed: u64, size: Option<f64>) -> Vec<Raw> {
 
 pub struct Locked {
     pub contract: Contract,
-    footing: Footing,
+    label_stats: LabelStats,
     decision: Decision,
     blocks: Vec<Block>,
 }
@@ -64,37 +70,97 @@ pub struct Locked {
 impl Locked {
     pub fn new(raw: &[Raw], blocks: usize) -> Self {
         let numbers = |index: usize| Column::Numbers(raw.iter().map(|row| row.numbers[index]).collect());
-        let format = Format { features: 3, weighted: raw.iter().any(|row| row.weight != 1.0) };
+        let weighted = raw.iter().any(|row| row.weight != 1.0);
+        let extras = if weighted {
+            vec![
+                ExtraValues {
+                    column: ExtraColumn::Weight,
+                    values: raw.iter().map(|row| row.weight as f32).collect(),
+                },
+                ExtraValues {
+                    column: ExtraColumn::Propensity,
+                    values: vec![1.0; raw.len()],
+                },
+            ]
+        } else {
+            Vec::new()
+        };
+        let layout = RowLayout {
+            features: 3,
+            extras: extras.iter().map(|extra| extra.column).collect(),
+        };
         let rows = Rows {
-            features: vec![numbers(0), numbers(1), Column::Texts(raw.iter().map(|row| row.category).collect())],
+            features: vec![
+                numbers(0),
+                numbers(1),
+                Column::Texts(raw.iter().map(|row| row.category).collect()),
+            ],
             arms: raw.iter().map(|row| ARMS[row.arm]).collect(),
             outcomes: raw.iter().map(|row| row.outcome).collect(),
             ids: None,
-            weightings: raw.iter().filter(|_| format.weighted).map(|row| [row.weight as f32, 1.0]).collect(),
+            extras,
         };
-        let mut features = ["x0", "x1", "z"].map(|name| FeatureRequest { name: name.into(), ..Default::default() });
+        let mut features = ["x0", "x1", "z"].map(|name| FeatureRequest {
+            name: name.into(),
+            ..Default::default()
+        });
         features[1].boundaries = Some(vec![-0.0, 2.5, 3.0, 7.0, 50.0]);
-        let request =
-            Request { features: features.into(), control: "control".into(), max_bins: 6, ..Default::default() };
+        let request = ContractRequest {
+            features: features.into(),
+            control: "control".into(),
+            max_bins: 6,
+            ..Default::default()
+        };
         let mut profile = Profile::new(3);
         profile.add(&request, &rows, &|_| String::new());
         profile.settle();
-        let Ok(Conclusion::Contract(contract)) = profile.conclude(&request) else { panic!("no contract") };
-        let (mut pieces, mut survey) = (vec![Vec::new(); blocks], Survey::new(contract.arms.len()));
+        let Ok(Conclusion::Contract(contract)) = profile.conclude(&request) else {
+            panic!("no contract")
+        };
+        let (mut pieces, mut survey) = (
+            vec![Vec::new(); blocks],
+            LabelStatsAccumulator::new(contract.arms.len()),
+        );
         block::scatter(Kernel::Vector, &contract, &rows, &mut pieces).unwrap();
         let gather = |piece: &Vec<u8>| {
-            let [training, _] = block::gather(format, &[piece], Division { has_id: false, seed: 0, holdout: 0.0 });
-            let block = Block::new(training.into(), format);
-            survey.merge(&Survey::of(&block, &Labels::given(&block), contract.arms.len(), f64::MAX));
+            let gathered = block::gather(
+                &layout,
+                &[piece],
+                HoldoutDraw {
+                    has_id: false,
+                    seed: 0,
+                    share: 0.0,
+                },
+            );
+            let block = Block::new(gathered.training.into(), layout.clone());
+            survey.merge(&LabelStatsAccumulator::of(
+                &block,
+                &Labels::given(&block),
+                contract.arms.len(),
+                f64::MAX,
+            ));
             block
         };
         let blocks = pieces.iter().map(gather).collect();
-        let decision = Decision { costs: COSTS.into(), ..Decision::new(Goal::Maximize, 4) };
-        Self { footing: survey.conclude(Basis::Given).unwrap(), contract, decision, blocks }
+        let decision = Decision {
+            costs: COSTS.into(),
+            ..Decision::new(Goal::Maximize, 4)
+        };
+        Self {
+            label_stats: survey.conclude(LabelStage::Given).unwrap(),
+            contract,
+            decision,
+            blocks,
+        }
     }
 
-    pub fn searcher<'a>(&'a self, learner: &'a Learner) -> Searcher<'a> {
-        Searcher { contract: &self.contract, learner, footing: &self.footing, decision: &self.decision }
+    pub fn finder<'a>(&'a self, learner: &'a Learner) -> SplitFinder<'a> {
+        SplitFinder {
+            contract: &self.contract,
+            learner,
+            label_stats: &self.label_stats,
+            decision: &self.decision,
+        }
     }
 
     /// The merged histogram of the rows whose bins `pick` accepts.
@@ -102,11 +168,17 @@ impl Locked {
         let mut histogram = Histogram::default();
         histogram.reset(&self.contract, feature);
         for block in &self.blocks {
-            let rows: Vec<u32> =
-                (0..).zip(block.bins().chunks(3)).filter(|(_, bins)| pick(bins)).map(|(row, _)| row).collect();
-            let (labels, mut parts) = (Labels::given(block).quantise(block, &self.footing.units), [Vec::new()]);
-            Drawn::new(block, &labels, &rows).count(&self.contract, 0, &[vec![feature]], &mut parts);
-            let mut reader = Reader::new(&parts[0]);
+            let rows: Vec<u32> = (0..)
+                .zip(block.bins().chunks(3))
+                .filter(|(_, bins)| pick(bins))
+                .map(|(row, _)| row)
+                .collect();
+            let (labels, mut parts) = (
+                Labels::given(block).quantize(block, &self.label_stats.units),
+                [Vec::new()],
+            );
+            RowSample::new(block, &labels, &rows).count(&self.contract, 0, &[vec![feature]], &mut parts);
+            let mut reader = HistogramReader::new(&parts[0]);
             reader.next_node().unwrap();
             reader.add_to(&mut histogram).unwrap();
         }
@@ -114,7 +186,7 @@ impl Locked {
     }
 
     /// A split as a test of raw values.
-    pub fn test(&self, split: Split) -> Test {
+    pub fn test(&self, split: Split) -> RawTest {
         let (index, missing_left) = (usize::from(split.feature), split.missing == Side::Left);
         let feature = &self.contract.features[index];
         match feature.is_category() {
@@ -124,15 +196,20 @@ impl Locked {
     }
 
     /// Every way to divide rows on a feature: at each boundary, or by each subset of the categories.
-    pub fn tests(&self, feature: usize) -> Vec<Test> {
-        let with_missing = |left: bool| -> Vec<Test> {
+    pub fn tests(&self, feature: usize) -> Vec<RawTest> {
+        let with_missing = |left: bool| -> Vec<RawTest> {
             match &self.contract.features[feature].binning {
-                policyjob_learn::contract::Binning::Number { boundaries, .. } => {
-                    boundaries.iter().chain([&f32::INFINITY]).map(|&limit| by_number(feature, limit, left)).collect()
-                }
+                policyjob_learn::data::contract::Binning::Number { boundaries, .. } => boundaries
+                    .iter()
+                    .chain([&f32::INFINITY])
+                    .map(|&limit| by_number(feature, limit, left))
+                    .collect(),
                 _ => {
                     let subset = |mask: u8| {
-                        (0..5).filter(|bit| mask >> bit & 1 == 1).map(|bit| CATEGORIES[bit].into()).collect()
+                        (0..5)
+                            .filter(|bit| mask >> bit & 1 == 1)
+                            .map(|bit| CATEGORIES[bit].into())
+                            .collect()
                     };
                     (0..32).map(|mask| by_category(subset(mask), left)).collect()
                 }
@@ -143,14 +220,23 @@ impl Locked {
 }
 
 /// Whether a row goes left.
-pub type Test = Box<dyn Fn(&Raw) -> bool>;
+pub type RawTest = Box<dyn Fn(&Raw) -> bool>;
 
-fn by_number(feature: usize, threshold: f32, missing_left: bool) -> Test {
-    Box::new(move |row| if row.numbers[feature].is_nan() { missing_left } else { row.numbers[feature] <= threshold })
+fn by_number(feature: usize, threshold: f32, missing_left: bool) -> RawTest {
+    Box::new(move |row| {
+        if row.numbers[feature].is_nan() {
+            missing_left
+        } else {
+            row.numbers[feature] <= threshold
+        }
+    })
 }
 
-pub fn by_category(left: Vec<String>, missing_left: bool) -> Test {
-    Box::new(move |row| row.category.map_or(missing_left, |category| left.iter().any(|name| name == category)))
+pub fn by_category(left: Vec<String>, missing_left: bool) -> RawTest {
+    Box::new(move |row| {
+        row.category
+            .map_or(missing_left, |category| left.iter().any(|name| name == category))
+    })
 }
 
 pub fn count(rows: &[Raw], arm: usize) -> u64 {
@@ -162,16 +248,22 @@ pub fn weight(rows: &[Raw], arm: usize) -> f64 {
 }
 
 pub fn mean(rows: &[Raw], arm: usize) -> f64 {
-    rows.iter().filter(|row| row.arm == arm).map(|row| row.weight * row.outcome).sum::<f64>() / weight(rows, arm)
+    rows.iter()
+        .filter(|row| row.arm == arm)
+        .map(|row| row.weight * row.outcome)
+        .sum::<f64>()
+        / weight(rows, arm)
 }
 
 /// The arms with enough rows to be split.
 pub fn active(learner: &Learner, rows: &[Raw]) -> Vec<usize> {
-    (0..4).filter(|&arm| count(rows, arm) >= 2 * learner.min_arm_rows).collect()
+    (0..4)
+        .filter(|&arm| count(rows, arm) >= 2 * learner.min_arm_rows)
+        .collect()
 }
 
 /// The two sides of a test, if each has enough rows, and enough of each of `arms`.
-pub fn divide(learner: &Learner, arms: &[usize], rows: &[Raw], test: &Test) -> Option<[Vec<Raw>; 2]> {
+pub fn divide(learner: &Learner, arms: &[usize], rows: &[Raw], test: &RawTest) -> Option<[Vec<Raw>; 2]> {
     let sides: [Vec<Raw>; 2] = rows.iter().partition::<Vec<Raw>, _>(|row| test(row)).into();
     let valid = |side: &Vec<Raw>| {
         side.len() as u64 >= learner.min_leaf_rows && arms.iter().all(|&arm| count(side, arm) >= learner.min_arm_rows)
@@ -182,11 +274,23 @@ pub fn divide(learner: &Learner, arms: &[usize], rows: &[Raw], test: &Test) -> O
 /// A function from some of `all` rows to their doubly robust net value under the best of `arms`, row by row.
 pub fn best_value(all: &[Raw], arms: &[usize]) -> impl Fn(&[Raw]) -> f64 {
     let total: f64 = all.iter().map(|row| row.weight).sum();
-    let arms: Vec<_> = arms.iter().map(|&arm| (arm, mean(all, arm), weight(all, arm) / total)).collect();
+    let arms: Vec<_> = arms
+        .iter()
+        .map(|&arm| (arm, mean(all, arm), weight(all, arm) / total))
+        .collect();
     move |rows| {
         let value = |&(arm, mean, share): &(usize, f64, f64)| {
-            let robust = |row: &Raw| mean + if row.arm == arm { (row.outcome - mean) / share } else { 0.0 };
-            rows.iter().map(|row| row.weight * (robust(row) - COSTS[arm])).sum::<f64>() / total
+            let robust = |row: &Raw| {
+                mean + if row.arm == arm {
+                    (row.outcome - mean) / share
+                } else {
+                    0.0
+                }
+            };
+            rows.iter()
+                .map(|row| row.weight * (robust(row) - COSTS[arm]))
+                .sum::<f64>()
+                / total
         };
         arms.iter().map(value).fold(f64::MIN, f64::max)
     }

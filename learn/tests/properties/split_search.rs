@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use policyjob_learn::criterion::Criterion::{self, *};
-use policyjob_learn::learner::{Kind, Learner};
-use policyjob_learn::split::Side;
+use policyjob_learn::tree::criterion::Criterion;
+use policyjob_learn::tree::criterion::Criterion::*;
+use policyjob_learn::tree::learner::{Learner, LearnerKind};
+use policyjob_learn::tree::split::Side;
 use proptest::prelude::*;
 
-use crate::raw::{self, CATEGORIES, CONTROL, Locked, Raw, Test, active, count, mean, raw_rows};
+use crate::raw::{self, CATEGORIES, CONTROL, Locked, Raw, RawTest, active, count, mean, raw_rows};
 
 /// The score of a division of the raw rows, if it is valid.
-fn score(learner: &Learner, rows: &[Raw], test: &Test) -> Option<f64> {
+fn score(learner: &Learner, rows: &[Raw], test: &RawTest) -> Option<f64> {
     let arms = active(learner, rows);
     let [left, right] = raw::divide(learner, &arms, rows, test)?;
     let treatments = || arms.iter().copied().filter(|&arm| arm != CONTROL);
@@ -18,16 +19,33 @@ fn score(learner: &Learner, rows: &[Raw], test: &Test) -> Option<f64> {
     let u = |side: &[Raw], arm| mean(side, arm) - mean(side, CONTROL);
     let v = |side: &[Raw], arm| mean_weight / raw::weight(side, arm) + mean_weight / raw::weight(side, CONTROL);
     let gain = |clamp: bool, d: fn(f64, f64) -> f64| {
-        let rate = |side: &[Raw], arm| if clamp { mean(side, arm).clamp(1e-6, 1.0 - 1e-6) } else { mean(side, arm) };
-        let of = |side: &[Raw]| treatments().map(|arm| d(rate(side, arm), rate(side, CONTROL))).sum::<f64>();
+        let rate = |side: &[Raw], arm| {
+            if clamp {
+                mean(side, arm).clamp(1e-6, 1.0 - 1e-6)
+            } else {
+                mean(side, arm)
+            }
+        };
+        let of = |side: &[Raw]| {
+            treatments()
+                .map(|arm| d(rate(side, arm), rate(side, CONTROL)))
+                .sum::<f64>()
+        };
         let weight = |side: &[Raw]| arms.iter().map(|&arm| raw::weight(side, arm)).sum::<f64>();
         (weight(&left) * of(&left) + weight(&right) * of(&right)) / weight(rows) - of(rows)
     };
-    let (pairs, value) = (treatments().flat_map(|a| treatments().map(move |b| (a, b))), raw::best_value(rows, &arms));
+    let (pairs, value) = (
+        treatments().flat_map(|a| treatments().map(move |b| (a, b))),
+        raw::best_value(rows, &arms),
+    );
     Some(match learner.criterion {
-        Effect => treatments().map(|t| (u(&left, t) - u(&right, t)).powi(2) / (v(&left, t) + v(&right, t))).sum(),
+        Effect => treatments()
+            .map(|t| (u(&left, t) - u(&right, t)).powi(2) / (v(&left, t) + v(&right, t)))
+            .sum(),
         PolicyValue => value(&left) + value(&right) - value(rows),
-        DdpEnvelope => pairs.map(|(a, b)| (u(&left, a) - u(&right, b)).abs()).fold(0.0, f64::max),
+        DdpEnvelope => pairs
+            .map(|(a, b)| (u(&left, a) - u(&right, b)).abs())
+            .fold(0.0, f64::max),
         KL => gain(true, |p, q| p * (p / q).ln() + (1.0 - p) * ((1.0 - p) / (1.0 - q)).ln()),
         Euclidean => gain(false, |p, q| 2.0 * (p - q).powi(2)),
         ChiSquared => gain(true, |p, q| (p - q).powi(2) * (1.0 / q + 1.0 / (1.0 - q))),
@@ -35,16 +53,23 @@ fn score(learner: &Learner, rows: &[Raw], test: &Test) -> Option<f64> {
 }
 
 /// The prefixes of the categories, in order of each treatment's effect.
-fn prefixes(learner: &Learner, rows: &[Raw]) -> Vec<Test> {
+fn prefixes(learner: &Learner, rows: &[Raw]) -> Vec<RawTest> {
     let mut tests = Vec::new();
     for treatment in active(learner, rows).into_iter().filter(|&arm| arm != CONTROL) {
         let effect = |category: &str| {
-            let within: Vec<Raw> = rows.iter().filter(|row| row.category == Some(category)).copied().collect();
+            let within: Vec<Raw> = rows
+                .iter()
+                .filter(|row| row.category == Some(category))
+                .copied()
+                .collect();
             let mean = |arm| mean(if count(&within, arm) > 0 { &within } else { rows }, arm);
             mean(treatment) - mean(CONTROL)
         };
-        let mut order =
-            Vec::from_iter(rows.iter().filter_map(|row| row.category.map(String::from)).collect::<BTreeSet<_>>());
+        let mut order = Vec::from_iter(
+            rows.iter()
+                .filter_map(|row| row.category.map(String::from))
+                .collect::<BTreeSet<_>>(),
+        );
         order.sort_by(|a, b| effect(a).partial_cmp(&effect(b)).unwrap());
         for length in 1..=order.len() {
             tests.extend([false, true].map(|missing_left| raw::by_category(order[..length].into(), missing_left)));
@@ -71,9 +96,9 @@ proptest! {
                 // A value is a sum over rows, so its best subset is a prefix, unless limits on a side's size forbid that.
                 let all_subsets = criterion == PolicyValue && feature == 2;
                 let (min_leaf_rows, min_arm_rows) = if all_subsets { (1, 0) } else { (min_leaf_rows, min_arm_rows) };
-                let learner = Learner { criterion, min_leaf_rows, min_arm_rows, ..Learner::new(Kind::Tree) };
+                let learner = Learner { criterion, min_leaf_rows, min_arm_rows, ..Learner::new(LearnerKind::Tree) };
                 let mut best = None;
-                locked.searcher(&learner).search(feature, &locked.histogram(feature, |_| true), &mut best);
+                locked.finder(&learner).search(feature, &locked.histogram(feature, |_| true), &mut best);
                 let tests = if feature < 2 || all_subsets { locked.tests(feature) } else { prefixes(&learner, &rows) };
                 let expected = tests.iter().filter_map(|test| score(&learner, &rows, test)).fold(0.0, f64::max);
                 let (found, slack) = (best.map_or(0.0, |best| best.score), 1e-15 * size.unwrap_or(0.0).abs());
@@ -98,15 +123,29 @@ fn equal_scores_prefer_the_lower_threshold_then_missing_right_then_numbers() {
     let row = |index: usize| {
         let (high, arm) = (index % 2 == 1, index / 2 % 3);
         let numbers = if high { [9.0, 3.0] } else { [1.0, -1.0] };
-        Raw { category: Some(CATEGORIES[index % 2]), numbers, arm, outcome: f64::from(high && arm == 0), weight: 1.0 }
+        Raw {
+            category: Some(CATEGORIES[index % 2]),
+            numbers,
+            arm,
+            outcome: f64::from(high && arm == 0),
+            weight: 1.0,
+        }
     };
-    let (locked, learner) = (Locked::new(&(0..600).map(row).collect::<Vec<_>>(), 1), Learner::new(Kind::Tree));
+    let (locked, learner) = (
+        Locked::new(&(0..600).map(row).collect::<Vec<_>>(), 1),
+        Learner::new(LearnerKind::Tree),
+    );
     for order in [[0, 1, 2], [2, 1, 0]] {
         let mut best = None;
         for feature in order {
-            locked.searcher(&learner).search(feature, &locked.histogram(feature, |_| true), &mut best);
+            locked
+                .finder(&learner)
+                .search(feature, &locked.histogram(feature, |_| true), &mut best);
         }
         let best = best.unwrap();
-        assert_eq!((best.split.feature, best.threshold, best.split.missing), (1, 0.0, Side::Right));
+        assert_eq!(
+            (best.split.feature, best.threshold, best.split.missing),
+            (1, 0.0, Side::Right)
+        );
     }
 }

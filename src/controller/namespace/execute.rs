@@ -8,26 +8,25 @@ use k8s_openapi::api::events::v1::Event as ClusterEvent;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
-use policyjob_worker::id::AttemptId;
-use policyjob_worker::lock;
-use policyjob_worker::shuffle::Order;
-use policyjob_worker::task::Service;
+use policyjob_engine::Time;
+use policyjob_engine::cause::Cause;
+use policyjob_engine::driver::runtime::{DriverHooks, DriverRuntime};
+use policyjob_engine::driver::{Event, TaskRecord};
+use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::task::ServiceAddress;
+use policyjob_shuffle::Order;
 use serde_json::json;
 use tokio::sync::Notify;
 
 use super::Namespace;
-use crate::Time;
-use crate::allocation::cost::cost;
 use crate::api::pool::PolicyPool;
-use crate::api::status::Cause;
+use crate::controller::allocation::cost::cost;
 use crate::controller::cache::job_resource;
 use crate::controller::command::{Command, JobUid};
 use crate::controller::metrics::Metrics;
 use crate::controller::refusal::{Refusal, refusal};
 use crate::controller::shuffle::Shuffles;
 use crate::controller::{MANAGER, Operator};
-use crate::driver::host::{Host, Surroundings};
-use crate::driver::{Event, TaskRecord};
 
 const CALL_LIMIT: Time = Time::from_secs(30);
 
@@ -37,9 +36,15 @@ struct Wiring {
     waker: Arc<Notify>,
 }
 
-impl Surroundings for Wiring {
-    fn release(&self, scope: &str, service: Service, attempts: Vec<AttemptId>) {
-        let (shuffles, order) = (self.shuffles.clone(), Order::Release { scope: scope.into(), attempts });
+impl DriverHooks for Wiring {
+    fn release(&self, scope: &str, service: ServiceAddress, attempts: Vec<AttemptId>) {
+        let (shuffles, order) = (
+            self.shuffles.clone(),
+            Order::Release {
+                scope: scope.into(),
+                attempts,
+            },
+        );
         tokio::spawn(async move { shuffles.order(&service, &order).await });
     }
 
@@ -93,22 +98,41 @@ impl Namespace {
         let jobs = Api::<DynamicObject>::namespaced_with(self.operator.client.clone(), &self.name, &job_resource());
         let apply = PatchParams::apply(MANAGER).force();
         match command {
-            Command::StartDriver { job, work, patience } => {
-                let Operator { shuffles, metrics, settings, hosts, .. } = &*self.operator;
-                let wiring = Wiring { shuffles: shuffles.clone(), metrics: metrics.clone(), waker: self.waker.clone() };
-                let (host, mut hosts) = (Host::start(work, settings.tuning, patience, Arc::new(wiring)), lock(hosts));
+            Command::StartDriver {
+                job,
+                work,
+                retry_policy,
+            } => {
+                let Operator {
+                    shuffles,
+                    metrics,
+                    settings,
+                    hosts,
+                    ..
+                } = &*self.operator;
+                let wiring = Wiring {
+                    shuffles: shuffles.clone(),
+                    metrics: metrics.clone(),
+                    waker: self.waker.clone(),
+                };
+                let (host, mut hosts) = (
+                    DriverRuntime::start(work, settings.tuning.into(), retry_policy, Arc::new(wiring)),
+                    hosts.lock(),
+                );
                 host.handle(Event::Services(shuffles.ready()));
                 hosts.insert(job.clone(), (self.name.clone(), host.clone()));
                 self.hosts.insert(job, host).inspect(|replaced| replaced.close());
             }
             Command::StopDriver { job } => {
-                lock(&self.operator.hosts).remove(&job);
+                self.operator.hosts.lock().remove(&job);
                 self.hosts.remove(&job).inspect(|host| host.close());
                 self.operator.shuffles.sweep.notify_one();
             }
-            Command::Tell { job, event } => {
-                self.hosts.get(&job).into_iter().for_each(|host| host.handle(event.clone()))
-            }
+            Command::Tell { job, event } => self
+                .hosts
+                .get(&job)
+                .into_iter()
+                .for_each(|host| host.handle(event.clone())),
             Command::CreatePod { job, pod, assumed } => {
                 if !self.create(&job, &pod, &assumed).await {
                     refused.insert(job);
@@ -118,22 +142,30 @@ impl Namespace {
                 self.api::<Pod>()
                     .delete(
                         &name,
-                        &DeleteParams { grace_period_seconds: force.then_some(0), ..DeleteParams::default() },
+                        &DeleteParams {
+                            grace_period_seconds: force.then_some(0),
+                            ..DeleteParams::default()
+                        },
                     )
                     .await?;
             }
             Command::WriteStatus { job, status } => {
                 let patch = json!({"apiVersion": job.api_version, "kind": job.kind, "metadata": {"uid": job.uid}, "status": status});
-                jobs.patch_status(&job.name.unwrap_or_default(), &apply, &Patch::Apply(patch)).await?;
+                jobs.patch_status(&job.name.unwrap_or_default(), &apply, &Patch::Apply(patch))
+                    .await?;
             }
             Command::WritePool { name, status } => {
                 let patch = json!({"apiVersion": "policyjob.dev/v1", "kind": "PolicyPool", "status": status});
-                self.api::<PolicyPool>().patch_status(&name, &apply, &Patch::Apply(patch)).await?;
+                self.api::<PolicyPool>()
+                    .patch_status(&name, &apply, &Patch::Apply(patch))
+                    .await?;
             }
             Command::DeleteJob { job } => {
                 // The version keeps a job that was just edited, and so is no longer finished, from being deleted.
-                let params = DeleteParams::background()
-                    .preconditions(Preconditions { uid: job.uid, resource_version: job.resource_version });
+                let params = DeleteParams::background().preconditions(Preconditions {
+                    uid: job.uid,
+                    resource_version: job.resource_version,
+                });
                 jobs.delete(&job.name.unwrap_or_default(), &params).await?;
             }
             Command::Announce { job, warning, cause } => self.announce(job, warning, cause),
@@ -147,15 +179,26 @@ impl Namespace {
             kube::Error::Api(status) => refusal(status.code, &status.message),
             other => refusal(0, &other.to_string()),
         };
-        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-        let mut answer =
-            self.api::<Pod>().create(&dry_run, pod).await.map(|pod| pod.spec.unwrap_or_default()).map_err(classify);
+        let dry_run = PostParams {
+            dry_run: true,
+            ..PostParams::default()
+        };
+        let mut answer = self
+            .api::<Pod>()
+            .create(&dry_run, pod)
+            .await
+            .map(|pod| pod.spec.unwrap_or_default())
+            .map_err(classify);
         let as_assumed = |pod: &PodSpec| {
             cost(pod, false) == cost(assumed, false) && pod.priority_class_name == assumed.priority_class_name
         };
         let mut created = None;
         if answer.as_ref().is_ok_and(as_assumed) && self.operator.leadership.holds() {
-            let result = self.api::<Pod>().create(&PostParams::default(), pod).await.map_err(classify);
+            let result = self
+                .api::<Pod>()
+                .create(&PostParams::default(), pod)
+                .await
+                .map_err(classify);
             self.operator.metrics.count_create(match &result {
                 Ok(_) => "created",
                 Err(Refusal::Quota(_)) => "refused_for_quota",
@@ -163,13 +206,24 @@ impl Namespace {
             });
             created = result.map_err(|refusal| answer = Err(refusal)).ok();
         }
-        let (now, Some(tracked)) = (self.started.elapsed(), self.tenant.jobs.get_mut(job)) else { return false };
-        tracked.run.iter_mut().for_each(|run| run.dry_run_answered(answer.clone(), now));
-        let (Some(pod), reference) = (created, tracked.ledger.job.clone()) else { return false };
+        let (now, Some(tracked)) = (self.started.elapsed(), self.tenant.jobs.get_mut(job)) else {
+            return false;
+        };
+        tracked
+            .run
+            .iter_mut()
+            .for_each(|run| run.dry_run_answered(answer.clone(), now));
+        let (Some(pod), reference) = (created, tracked.ledger.job.clone()) else {
+            return false;
+        };
         let name = pod.name_any();
         self.tenant.fleet.created(pod, now);
         let held = self.tenant.fleet.held_by(job);
-        self.announce(reference, false, Cause::new("ScaledUp", format!("created pod {name}; the job has {held}")));
+        self.announce(
+            reference,
+            false,
+            Cause::new("ScaledUp", format!("created pod {name}; the job has {held}")),
+        );
         true
     }
 
@@ -177,8 +231,14 @@ impl Namespace {
     fn announce(&self, job: ObjectReference, warning: bool, Cause { reason, message }: Cause) {
         tracing::info!(job = job.name, reason, message);
         let event = ClusterEvent {
-            metadata: ObjectMeta { generate_name: Some("policyjob-".into()), ..ObjectMeta::default() },
-            regarding: Some(ObjectReference { resource_version: None, ..job }),
+            metadata: ObjectMeta {
+                generate_name: Some("policyjob-".into()),
+                ..ObjectMeta::default()
+            },
+            regarding: Some(ObjectReference {
+                resource_version: None,
+                ..job
+            }),
             type_: Some(if warning { "Warning" } else { "Normal" }.into()),
             reason: Some(reason.into()),
             action: Some("Reconcile".into()),

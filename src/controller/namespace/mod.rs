@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Instant;
 
+use policyjob_engine::Time;
+use policyjob_engine::driver::runtime::DriverRuntime;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
@@ -13,8 +15,6 @@ use tokio::task::JoinSet;
 use super::Operator;
 use super::command::{JobUid, Snapshot};
 use super::tenant::Tenant;
-use crate::Time;
-use crate::driver::host::Host;
 
 /// The least time between two looks at a namespace, so that a burst of changes is taken together.
 const SETTLE: Time = Time::from_millis(20);
@@ -43,8 +43,15 @@ pub async fn dispatch(operator: Arc<Operator>, mut touched: UnboundedReceiver<St
                 let waker = wakers.entry(name.clone()).or_default().clone();
                 let (operator, started) = (operator.clone(), Instant::now());
                 tasks.spawn(
-                    Namespace { operator, name, waker, started, tenant: Tenant::default(), hosts: BTreeMap::new() }
-                        .run(),
+                    Namespace {
+                        operator,
+                        name,
+                        waker,
+                        started,
+                        tenant: Tenant::default(),
+                        hosts: BTreeMap::new(),
+                    }
+                    .run(),
                 );
             }
         }
@@ -57,7 +64,7 @@ struct Namespace {
     waker: Arc<Notify>,
     started: Instant,
     tenant: Tenant,
-    hosts: BTreeMap<JobUid, Arc<Host>>,
+    hosts: BTreeMap<JobUid, Arc<DriverRuntime>>,
 }
 
 impl Namespace {
@@ -88,11 +95,20 @@ impl Namespace {
             settings: &operator.settings,
             authority: &operator.authority,
             jobs: caches.jobs.within(&self.name),
-            pools: caches.pools.within(&self.name).iter().filter_map(|pool| pool.0.clone().ok()).collect(),
+            pools: caches
+                .pools
+                .within(&self.name)
+                .iter()
+                .filter_map(|pool| pool.0.clone().ok())
+                .collect(),
             pods: caches.pods.within(&self.name),
             quotas: caches.quotas.within(&self.name),
             limit_ranges: caches.limit_ranges.within(&self.name),
-            drivers: self.hosts.iter().map(|(job, host)| (job.clone(), host.view())).collect(),
+            drivers: self
+                .hosts
+                .iter()
+                .map(|(job, host)| (job.clone(), host.view()))
+                .collect(),
             now: self.started.elapsed(),
             wall_clock: jiff::Timestamp::now(),
         }

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use policyjob_engine::Time;
+use policyjob_engine::cause::Cause;
 use policyjob_learn::phrase::{list, quote};
 
+use super::allocation::quota::{Limit, charges, limits};
+use super::allocation::share::{Claim, Room, Sharer};
 use super::command::{Command, JobUid, Snapshot};
-use super::fleet::Fleet;
 use super::health::has_ended;
+use super::pod_tracker::PodTracker;
 use super::run::{Offer, Run};
 use super::tracked::Tracked;
-use crate::Time;
-use crate::allocation::quota::{Limit, charges, limits};
-use crate::allocation::share::{Claim, Room, Sharer};
 use crate::api::pool::{self, PolicyPoolSpec, PolicyPoolStatus};
-use crate::api::status::{Cause, Phase, State};
+use crate::api::status::{JobState, Phase};
 
 /// How often an active namespace is looked at, when nothing in it changes.
 const TICK: Time = Time::from_millis(250);
@@ -23,7 +24,7 @@ const TICK: Time = Time::from_millis(250);
 #[derive(Default)]
 pub struct Tenant {
     pub jobs: BTreeMap<JobUid, Tracked>,
-    pub fleet: Fleet,
+    pub fleet: PodTracker,
     sharer: Sharer,
     arrivals: u64,
 }
@@ -33,12 +34,18 @@ impl Tenant {
         let mut commands = Vec::new();
         self.fleet.observe(seen);
         self.observe_jobs(seen, &mut commands);
-        self.fleet.dismiss_others(|job| self.jobs.get(job).is_some_and(|job| job.run.is_some()), seen, &mut commands);
+        self.fleet.dismiss_others(
+            |job| self.jobs.get(job).is_some_and(|job| job.run.is_some()),
+            seen,
+            &mut commands,
+        );
         self.share_out(seen, &mut commands);
         for job in self.jobs.values_mut() {
             // The last status is written first, so that whoever watches the job sees it.
             if job.ledger.is_written() && job.time_to_live(seen) == Some(Time::ZERO) {
-                commands.push(Command::DeleteJob { job: job.ledger.job.clone() });
+                commands.push(Command::DeleteJob {
+                    job: job.ledger.job.clone(),
+                });
             }
             job.ledger.flush(seen.now, &mut commands);
         }
@@ -47,7 +54,11 @@ impl Tenant {
 
     fn observe_jobs(&mut self, seen: &Snapshot, commands: &mut Vec<Command>) {
         let mut known = std::mem::take(&mut self.jobs);
-        for object in seen.jobs.iter().filter(|object| object.metadata.deletion_timestamp.is_none()) {
+        for object in seen
+            .jobs
+            .iter()
+            .filter(|object| object.metadata.deletion_timestamp.is_none())
+        {
             let uid = JobUid::new(object.metadata.uid.as_deref());
             let mut job = known.remove(&uid).unwrap_or_else(|| {
                 self.arrivals += 1;
@@ -55,7 +66,9 @@ impl Tenant {
             });
             let before = commands.len();
             job.observe(object, seen, commands);
-            let is_replaced = commands[before..].iter().any(|command| matches!(command, Command::StartDriver { .. }));
+            let is_replaced = commands[before..]
+                .iter()
+                .any(|command| matches!(command, Command::StartDriver { .. }));
             if let Some(run) = &mut job.run {
                 match run.observe(
                     seen.drivers.get(&uid).filter(|_| !is_replaced),
@@ -71,7 +84,10 @@ impl Tenant {
             self.jobs.insert(uid, job);
         }
         commands.extend(
-            known.into_iter().filter(|(_, deleted)| deleted.run.is_some()).map(|(job, _)| Command::StopDriver { job }),
+            known
+                .into_iter()
+                .filter(|(_, deleted)| deleted.run.is_some())
+                .map(|(job, _)| Command::StopDriver { job }),
         );
     }
 
@@ -87,7 +103,11 @@ impl Tenant {
         }
         let room = |(index, limit): (usize, &Limit)| {
             let free = limit.hard - limit.used.max(ours[index]);
-            Room { total: free + ours[index], free, freeing: freeing[index] }
+            Room {
+                total: free + ours[index],
+                free,
+                freeing: freeing[index],
+            }
         };
         limits.iter().enumerate().map(room).collect()
     }
@@ -95,15 +115,24 @@ impl Tenant {
     fn share_out(&mut self, seen: &Snapshot, commands: &mut Vec<Command>) {
         let limits = limits(seen.quotas.iter().map(Arc::as_ref));
         let rooms = self.rooms(&limits);
-        let (mut names, mut pools): (Vec<String>, Vec<PolicyPoolSpec>) =
-            seen.pools.iter().map(|pool| (pool.name_any(), pool.spec.clone())).unzip();
+        let (mut names, mut pools): (Vec<String>, Vec<PolicyPoolSpec>) = seen
+            .pools
+            .iter()
+            .map(|pool| (pool.name_any(), pool.spec.clone()))
+            .unzip();
         names.push(pool::DEFAULT.into());
         pools.push(PolicyPoolSpec::default());
 
-        let mut active: Vec<_> =
-            self.jobs.values_mut().filter_map(|job| Some((job.arrival, job.run.as_mut()?, &mut job.ledger))).collect();
+        let mut active: Vec<_> = self
+            .jobs
+            .values_mut()
+            .filter_map(|job| Some((job.arrival, job.run.as_mut()?, &mut job.ledger)))
+            .collect();
         active.sort_by_key(|(arrival, ..)| *arrival);
-        let claimed: Vec<_> = active.iter().map(|(_, run, _)| claim(run, &names, &limits, seen)).collect();
+        let claimed: Vec<_> = active
+            .iter()
+            .map(|(_, run, _)| claim(run, &names, &limits, seen))
+            .collect();
         let claims: Vec<Claim> = claimed.iter().flatten().cloned().collect();
         let mut allotments = self.sharer.allot(&rooms, &pools, &claims, seen.now).into_iter();
 
@@ -114,13 +143,19 @@ impl Tenant {
                 |claim| {
                     let allotment = allotments.next().unwrap_or_default();
                     let numbers = [1, claim.demand, allotment.share, claim.held];
-                    totals[claim.pool].iter_mut().zip(numbers).for_each(|(total, number)| *total += number);
+                    totals[claim.pool]
+                        .iter_mut()
+                        .zip(numbers)
+                        .for_each(|(total, number)| *total += number);
                     let has = claim.held + allotment.create;
                     let quota = allotment.limited_by.filter(|_| has < claim.demand).map(|limit| {
                         let numbers = limits[limit].describe(claim.cost[limit]);
                         Cause::new(
                             "WaitingForQuota",
-                            format!("the job has {has} of the {} workers that it asks for: {numbers}", claim.demand),
+                            format!(
+                                "the job has {has} of the {} workers that it asks for: {numbers}",
+                                claim.demand
+                            ),
                         )
                     });
                     Offer::Share(allotment, quota)
@@ -131,25 +166,45 @@ impl Tenant {
         }
         for (pool, totals) in seen.pools.iter().zip(totals) {
             let [jobs, demand, share, used] = totals.map(Some);
-            let status = PolicyPoolStatus { observed_generation: pool.metadata.generation, jobs, demand, share, used };
-            commands.extend(
-                (pool.status.as_ref() != Some(&status)).then(|| Command::WritePool { name: pool.name_any(), status }),
-            );
+            let status = PolicyPoolStatus {
+                observed_generation: pool.metadata.generation,
+                jobs,
+                demand,
+                share,
+                used,
+            };
+            commands.extend((pool.status.as_ref() != Some(&status)).then(|| Command::WritePool {
+                name: pool.name_any(),
+                status,
+            }));
         }
     }
 
     /// How long the namespace can be left alone if nothing in it changes.
     pub fn next_look(&self, seen: &Snapshot) -> Time {
-        if !self.fleet.pods.is_empty() || self.jobs.values().any(|job| job.run.is_some() || !job.ledger.is_written()) {
+        if !self.fleet.pods.is_empty()
+            || self
+                .jobs
+                .values()
+                .any(|job| job.run.is_some() || !job.ledger.is_written())
+        {
             return TICK;
         }
-        self.jobs.values().filter_map(|job| job.time_to_live(seen)).fold(Time::from_secs(60), Time::min).max(4 * TICK)
+        self.jobs
+            .values()
+            .filter_map(|job| job.time_to_live(seen))
+            .fold(Time::from_secs(60), Time::min)
+            .max(4 * TICK)
     }
 
     pub fn census(&self) -> Census {
         let mut census = Census::default();
         for Tracked { ledger, run, .. } in self.jobs.values() {
-            ledger.status.phase.into_iter().for_each(|phase| *census.phases.entry(phase).or_default() += 1);
+            ledger
+                .status
+                .phase
+                .into_iter()
+                .for_each(|phase| *census.phases.entry(phase).or_default() += 1);
             census.quota_limited += i64::from(ledger.status.holds("QuotaLimited").is_some());
             if let Some(run) = run {
                 census.running_workers += run.view.workers.len() as i64;
@@ -162,11 +217,12 @@ impl Tenant {
 }
 
 /// Applying a failed job again changes nothing, which surprises whoever has just mended its files.
-fn with_way_out(ending: State) -> State {
+fn with_way_out(ending: JobState) -> JobState {
     match ending {
-        State::Failed(Cause { reason, message }) => {
-            State::Failed(Cause { reason, message: message + "\n  to run the job again as it is, change spec.trigger" })
-        }
+        JobState::Failed(Cause { reason, message }) => JobState::Failed(Cause {
+            reason,
+            message: message + "\n  to run the job again as it is, change spec.trigger",
+        }),
         other => other,
     }
 }
@@ -180,7 +236,11 @@ fn claim(run: &Run, pools: &[String], limits: &[Limit], seen: &Snapshot) -> Resu
         return Err((Cause::new("PoolNotFound", message), false));
     };
     let cost = charges(limits, &run.expected_pod(seen), false);
-    match limits.iter().zip(&cost).find(|(limit, cost)| **cost > limit.hard && run.held() == 0) {
+    match limits
+        .iter()
+        .zip(&cost)
+        .find(|(limit, cost)| **cost > limit.hard && run.held() == 0)
+    {
         // A quota of nothing is how a namespace is closed for a while, and no smaller worker would help.
         Some((limit, &cost)) if limit.hard > 0 => {
             let message = format!(
@@ -189,7 +249,13 @@ fn claim(run: &Run, pools: &[String], limits: &[Limit], seen: &Snapshot) -> Resu
             );
             Err((Cause::new("ExceedsQuota", message), true))
         }
-        _ => Ok(Claim { pool, demand: run.demand(), held: run.held(), cost, yields: run.yields(seen.now) }),
+        _ => Ok(Claim {
+            pool,
+            demand: run.demand(),
+            held: run.held(),
+            cost,
+            yields: run.yields(seen.now),
+        }),
     }
 }
 

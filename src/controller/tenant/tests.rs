@@ -6,18 +6,24 @@ use serde_json::{Value, from_value, json};
 
 use super::*;
 use crate::api::status::{Phase, PolicyJobStatus};
-use crate::controller::Settings;
+use crate::controller::ControllerSettings;
 use crate::controller::merge::merge;
 use crate::controller::refusal::refusal;
 
-pub fn settings() -> Settings {
+pub fn settings() -> ControllerSettings {
     #[derive(Parser)]
-    struct Arguments {
+    struct TestArguments {
         #[command(flatten)]
-        settings: Settings,
+        settings: ControllerSettings,
     }
-    Arguments::parse_from(["controller", "--namespace=system", "--pod=p", "--name=policyjob", "--image=policyjob:1"])
-        .settings
+    TestArguments::parse_from([
+        "controller",
+        "--namespace=system",
+        "--pod=p",
+        "--name=policyjob",
+        "--image=policyjob:1",
+    ])
+    .settings
 }
 
 pub fn spec(changes: Value) -> Value {
@@ -81,25 +87,41 @@ impl Bench {
     }
 
     fn state(&self, job: &str) -> (Phase, &str) {
-        let ready = self.status(job).conditions.iter().find(|condition| condition.type_ == "Ready").unwrap();
+        let ready = self
+            .status(job)
+            .conditions
+            .iter()
+            .find(|condition| condition.type_ == "Ready")
+            .unwrap();
         (self.status(job).phase.unwrap(), &ready.reason)
     }
 }
 
 #[test]
 fn pods_that_the_cache_has_not_shown_yet_count_against_the_quota() {
-    let mut bench = Bench { quota: Some(json!({"requests.cpu": "3"})), ..Bench::default() };
+    let mut bench = Bench {
+        quota: Some(json!({"requests.cpu": "3"})),
+        ..Bench::default()
+    };
     bench.apply("a", 1, json!({"workers": {"min": 8}}));
     (0..5).for_each(|second| bench.decide_and_create(second));
     assert_eq!(bench.created, 3);
     assert!(
-        bench.status("a").holds("QuotaLimited").unwrap().message.contains("ResourceQuota team has 0 of 3 requests.cpu")
+        bench
+            .status("a")
+            .holds("QuotaLimited")
+            .unwrap()
+            .message
+            .contains("ResourceQuota team has 0 of 3 requests.cpu")
     );
 }
 
 #[test]
 fn a_job_that_cannot_run_says_why_and_stops_no_other() {
-    let mut bench = Bench { quota: Some(json!({"requests.cpu": "1"})), ..Bench::default() };
+    let mut bench = Bench {
+        quota: Some(json!({"requests.cpu": "1"})),
+        ..Bench::default()
+    };
     bench.apply("malformed", 1, json!({"score": 7}));
     bench.apply("unshared", 1, json!({"output": {"path": "/data/out"}}));
     bench.apply("poolless", 1, json!({"pool": "absent"}));
@@ -115,13 +137,19 @@ fn a_job_that_cannot_run_says_why_and_stops_no_other() {
         (Phase::Pending, "Starting"),
         (Phase::Queued, "WaitingForQuota"),
     ];
-    assert_eq!(["malformed", "unshared", "poolless", "large", "good", "late"].map(|job| bench.state(job)), expected);
+    assert_eq!(
+        ["malformed", "unshared", "poolless", "large", "good", "late"].map(|job| bench.state(job)),
+        expected
+    );
     assert_eq!(bench.created, 1);
 }
 
 #[test]
 fn time_queued_or_suspended_does_not_count_toward_the_deadline() {
-    let mut bench = Bench { quota: Some(json!({"pods": "0"})), ..Bench::default() };
+    let mut bench = Bench {
+        quota: Some(json!({"pods": "0"})),
+        ..Bench::default()
+    };
     let deadline = |suspend: bool| json!({"activeDeadlineSeconds": 10, "suspend": suspend});
     bench.apply("a", 1, deadline(false));
     bench.decide(0);
@@ -149,9 +177,15 @@ fn only_the_computation_and_the_trigger_start_a_new_run() {
     ];
     let starts = |(generation, changes)| {
         bench.apply("a", generation, changes);
-        bench.decide(0).iter().any(|command| matches!(command, Command::StartDriver { .. }))
+        bench
+            .decide(0)
+            .iter()
+            .any(|command| matches!(command, Command::StartDriver { .. }))
     };
-    assert_eq!((1..).zip(edits).map(starts).collect::<Vec<_>>(), [true, false, true, true]);
+    assert_eq!(
+        (1..).zip(edits).map(starts).collect::<Vec<_>>(),
+        [true, false, true, true]
+    );
 }
 
 #[test]
@@ -170,7 +204,12 @@ fn a_pod_that_the_namespace_keeps_refusing_stalls_the_job_and_then_fails_it() {
         .dry_run_answered(Err(refusal(403, "violates PodSecurity")), Time::ZERO);
     bench.decide(1);
     assert!(
-        bench.status("a").holds("Stalled").unwrap().message.ends_with("violates PodSecurity; set workers.template")
+        bench
+            .status("a")
+            .holds("Stalled")
+            .unwrap()
+            .message
+            .ends_with("violates PodSecurity; set workers.template")
     );
     bench.decide(301);
     assert_eq!(bench.state("a"), (Phase::Failed, "WorkerRefused"));
@@ -180,9 +219,23 @@ fn a_pod_that_the_namespace_keeps_refusing_stalls_the_job_and_then_fails_it() {
 fn an_api_error_that_does_not_pass_is_shown() {
     let mut bench = Bench::default();
     bench.apply("a", 1, json!({"workers": {"initial": 1000}}));
-    assert_eq!(bench.decide(0).iter().filter(|command| matches!(command, Command::CreatePod { .. })).count(), 20);
+    assert_eq!(
+        bench
+            .decide(0)
+            .iter()
+            .filter(|command| matches!(command, Command::CreatePod { .. }))
+            .count(),
+        20
+    );
     for (second, reason) in [(1, "Starting"), (31, "WorkerRefused")] {
-        let run = bench.tenant.jobs.get_mut(&JobUid::new(Some("a"))).unwrap().run.as_mut().unwrap();
+        let run = bench
+            .tenant
+            .jobs
+            .get_mut(&JobUid::new(Some("a")))
+            .unwrap()
+            .run
+            .as_mut()
+            .unwrap();
         run.dry_run_answered(Err(refusal(500, "failed calling webhook")), Time::from_secs(second));
         bench.decide(second);
         assert_eq!(bench.state("a").1, reason);
@@ -191,7 +244,10 @@ fn an_api_error_that_does_not_pass_is_shown() {
 
 #[test]
 fn a_job_whose_pod_cannot_start_gives_its_room_to_one_that_waits() {
-    let mut bench = Bench { quota: Some(json!({"pods": "1"})), ..Bench::default() };
+    let mut bench = Bench {
+        quota: Some(json!({"pods": "1"})),
+        ..Bench::default()
+    };
     bench.apply("broken", 1, json!({}));
     bench.decide_and_create(0);
     bench.apply("good", 1, json!({}));
@@ -199,7 +255,12 @@ fn a_job_whose_pod_cannot_start_gives_its_room_to_one_that_waits() {
     let mut pod = Pod::clone(&bench.tenant.fleet.pods[0]);
     pod.status = from_value(json!({"conditions": [{"type": "PodScheduled", "status": "False"}]})).unwrap();
     bench.pods.push(Arc::new(pod));
-    let mut deletes = |second| bench.decide(second).iter().any(|command| matches!(command, Command::DeletePod { .. }));
+    let mut deletes = |second| {
+        bench
+            .decide(second)
+            .iter()
+            .any(|command| matches!(command, Command::DeletePod { .. }))
+    };
     assert_eq!((2..100).find(|&second| deletes(second)), Some(35));
     bench.pods.clear();
     bench.decide_and_create(36);
@@ -214,7 +275,14 @@ fn a_later_deadline_gives_a_failed_job_another_try() {
     let mut bench = Bench::default();
     bench.apply("a", 1, json!({"activeDeadlineSeconds": 1}));
     (0..2).for_each(|second| bench.decide_and_create(second));
-    assert!(bench.status("a").holds("Failed").unwrap().message.ends_with("change spec.trigger"));
+    assert!(
+        bench
+            .status("a")
+            .holds("Failed")
+            .unwrap()
+            .message
+            .ends_with("change spec.trigger")
+    );
     bench.apply("a", 2, json!({"activeDeadlineSeconds": 100}));
     bench.decide(2);
     assert_eq!(bench.state("a").0, Phase::Pending);

@@ -4,21 +4,31 @@ use std::process::{Command, Output};
 
 use serde_json::json;
 
-use crate::harness::{SYSTEM, Tenant, await_operator, get, items, kubeconfig, leader, succeeded, try_kubectl};
+use crate::harness::{SYSTEM, TestTenant, await_operator, get, items, kubeconfig, leader, succeeded, try_kubectl};
 use crate::support::{BINARY, Lab, assert_whole, eventually, repository, with};
 
 fn helm(arguments: &[&str]) -> Output {
-    Command::new("helm").args(["--kubeconfig", &kubeconfig(), "--namespace", SYSTEM]).args(arguments).output().unwrap()
+    Command::new("helm")
+        .args(["--kubeconfig", &kubeconfig(), "--namespace", SYSTEM])
+        .args(arguments)
+        .output()
+        .unwrap()
 }
 
 fn with_chart(command: &str, more: &[&str]) -> Output {
-    helm(&[&[command, "policyjob", repository("charts/policyjob").to_str().unwrap()], more].concat())
+    helm(
+        &[
+            &[command, "policyjob", repository("charts/policyjob").to_str().unwrap()],
+            more,
+        ]
+        .concat(),
+    )
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn every_value_renders_the_same_each_time_and_is_taken_by_the_server() {
-    let (_tenant, lab) = (Tenant::new("values"), Lab::new());
+    let (_tenant, lab) = (TestTenant::new("values"), Lab::new());
     let term = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operator": "Exists"}]}]});
     let placement = json!({
         "nodeSelector": {"disk": "ssd"}, "tolerations": [{"operator": "Exists"}], "priorityClassName": "high",
@@ -41,59 +51,96 @@ fn every_value_renders_the_same_each_time_and_is_taken_by_the_server() {
     }
     assert!(rendered.contains("--shuffle-size=50000000000"));
     let applied = succeeded(try_kubectl(
-        &["apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f", "-"],
+        &[
+            "apply",
+            "--server-side",
+            "--force-conflicts",
+            "--dry-run=server",
+            "-f",
+            "-",
+        ],
         &rendered,
     ));
-    assert!(applied.matches("networkpolicy").count() == 2 && applied.contains("poddisruptionbudget"), "{applied}");
+    assert!(
+        applied.matches("networkpolicy").count() == 2 && applied.contains("poddisruptionbudget"),
+        "{applied}"
+    );
     let monitor = succeeded(render(&[
         "--set=serviceMonitor.enabled=true,serviceMonitor.labels.team=crm",
         "-s=templates/service-monitor.yaml",
     ]));
-    assert_eq!(policyjob::api::yaml::documents(&monitor).unwrap()[0]["metadata"]["labels"]["team"], "crm");
+    assert_eq!(
+        policyjob::api::yaml::documents(&monitor).unwrap()[0]["metadata"]["labels"]["team"],
+        "crm"
+    );
     assert!(String::from_utf8_lossy(&render(&["--set=controller.replcas=2"]).stderr).contains("replcas"));
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn viewers_read_editors_write_jobs_and_only_admins_write_pools() {
-    let tenant = Tenant::new("roles");
+    let tenant = TestTenant::new("roles");
     let rights = |role: &str| {
         tenant.kubectl(&["create", "rolebinding", role, "--clusterrole", role, "--user", role]);
         let can = |verb, resource| {
-            try_kubectl(&["-n", &tenant.name, "auth", "can-i", verb, resource, "--as", role], "").status.success()
+            try_kubectl(&["-n", &tenant.name, "auth", "can-i", verb, resource, "--as", role], "")
+                .status
+                .success()
         };
         eventually("the binding", 30, || can("list", "policypools").then_some(()));
-        [can("get", "policyjobs"), can("create", "policyjobs"), can("create", "policypools")]
+        [
+            can("get", "policyjobs"),
+            can("create", "policyjobs"),
+            can("create", "policypools"),
+        ]
     };
-    assert_eq!(["view", "edit", "admin"].map(rights), [[true, false, false], [true, true, false], [true; 3]]);
+    assert_eq!(
+        ["view", "edit", "admin"].map(rights),
+        [[true, false, false], [true, true, false], [true; 3]]
+    );
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn an_upgrade_keeps_a_running_job_and_an_uninstall_keeps_jobs_and_results() {
-    let (tenant, lab) = (Tenant::alone("upgrade"), Lab::new());
-    let values = lab.write("values.json", succeeded(helm(&["get", "values", "policyjob", "--output=json"])));
+    let (tenant, lab) = (TestTenant::alone("upgrade"), Lab::new());
+    let values = lab.write(
+        "values.json",
+        succeeded(helm(&["get", "values", "policyjob", "--output=json"])),
+    );
     let values = format!("--values={}", values.display());
     let outcome = tenant.survives(|_| {
         let before = leader();
         succeeded(with_chart("upgrade", &[&values, "--set=shuffle.size=19Gi"]));
-        eventually("the new controller", 120, || Some(()).filter(|()| ![&before, ""].contains(&leader().as_str())));
+        eventually("the new controller", 120, || {
+            Some(()).filter(|()| ![&before, ""].contains(&leader().as_str()))
+        });
         tenant.assert_mid_run();
     });
 
     std::os::unix::fs::symlink(BINARY, lab.path("kubectl-policyjob")).unwrap();
     let mut plugin = Command::new("kubectl");
     plugin
-        .env("PATH", format!("{}:{}", lab.path("").display(), std::env::var("PATH").unwrap()))
+        .env(
+            "PATH",
+            format!("{}:{}", lab.path("").display(), std::env::var("PATH").unwrap()),
+        )
         .env("KUBECONFIG", kubeconfig());
     assert!(
-        succeeded(plugin.args(["policyjob", "wait", "job", "-n", &tenant.name]).output().unwrap())
-            .starts_with("job succeeded")
+        succeeded(
+            plugin
+                .args(["policyjob", "wait", "job", "-n", &tenant.name])
+                .output()
+                .unwrap()
+        )
+        .starts_with("job succeeded")
     );
 
     succeeded(helm(&["uninstall", "policyjob", "--wait"]));
     eventually("the operator to go", 120, || {
-        items(get(SYSTEM, &["daemonsets,pods,secrets,leases"])).is_empty().then_some(())
+        items(get(SYSTEM, &["daemonsets,pods,secrets,leases"]))
+            .is_empty()
+            .then_some(())
     });
     let phase = tenant.status("job")["phase"].clone();
     succeeded(with_chart("install", &[&values, "--wait"]));

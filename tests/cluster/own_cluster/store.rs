@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::json;
 
-use crate::harness::{SYSTEM, Tenant, kubectl, leader};
+use crate::harness::{SYSTEM, TestTenant, kubectl, leader};
 use crate::support::table::Table;
 use crate::support::{Lab, eventually, spec, with};
 
@@ -61,13 +61,15 @@ fn upload(files: &Path) -> bool {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_job_lists_1100_objects_outlasts_a_restart_and_leaks_no_credentials() {
-    let (tenant, lab) = (Tenant::new("s3"), Lab::new());
+    let (tenant, lab) = (TestTenant::new("s3"), Lab::new());
     std::fs::create_dir_all(lab.path("store/bucket")).unwrap();
     let server = Minio::start(&lab.path("store"));
     for (index, part) in Table::experiment(11_000, 4).parts(1100).iter().enumerate() {
         lab.write(&format!("in/{index:04}.csv"), part.csv());
     }
-    eventually("the upload", 120, || upload(&lab.path("in/[0000-1099].csv")).then_some(()));
+    eventually("the upload", 120, || {
+        upload(&lab.path("in/[0000-1099].csv")).then_some(())
+    });
     let job = |path: &str| with(spec(path), json!({"train": {"learner": {"trees": 400}}}));
     for (name, key) in [("right", KEYS[1]), ("wrong", KEYS[2])] {
         let data = json!({
@@ -87,11 +89,21 @@ fn a_job_lists_1100_objects_outlasts_a_restart_and_leaks_no_credentials() {
             ),
         );
     }
-    assert!(tenant.wait("wrong").failure().contains("access was denied; check the credentials"));
+    assert!(
+        tenant
+            .wait("wrong")
+            .failure()
+            .contains("access was denied; check the credentials")
+    );
 
-    eventually("the first work file", 120, || lab.path("store/bucket/out/work").exists().then_some(()));
+    eventually("the first work file", 120, || {
+        lab.path("store/bucket/out/work").exists().then_some(())
+    });
     drop(server);
-    assert!(!lab.path("store/bucket/out/latest.json").exists(), "the restart came too late");
+    assert!(
+        !lab.path("store/bucket/out/latest.json").exists(),
+        "the restart came too late"
+    );
     let _server = Minio::start(&lab.path("store"));
     let right = tenant.wait("right").bits();
     assert!(right["rows"]["scored"] == 11_000 && right == lab.run(&job("in")).bits());
@@ -99,7 +111,10 @@ fn a_job_lists_1100_objects_outlasts_a_restart_and_leaks_no_credentials() {
     tenant.patch("right", json!({"trigger": "again"}));
     assert_eq!(tenant.wait("right").result()["reused"], true);
     assert!(lab.path("store/bucket/out/latest.json").exists() && !lab.path("store/bucket/out/work").exists());
-    let public =
-        [kubectl(&["-n", SYSTEM, "logs", &leader()]), tenant.kubectl(&["get", "pj,events", "-o", "json"])].concat();
+    let public = [
+        kubectl(&["-n", SYSTEM, "logs", &leader()]),
+        tenant.kubectl(&["get", "pj,events", "-o", "json"]),
+    ]
+    .concat();
     assert!(public.contains("s3://bucket/out") && KEYS.iter().all(|key| !public.contains(key)));
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array};
 use arrow_select::filter::{filter, prep_null_mask_filter};
+use policyjob_learn::data::table::BadCell;
 use policyjob_learn::phrase::quote;
-use policyjob_learn::table::BadCell;
+use policyjob_protocol::failure::{Failure, Result};
 
+use super::expr::{Expression, Type};
 use super::{Cells, Locate};
-use crate::failure::{Failure, Result};
-use crate::sql::{Expression, Type};
 
 pub struct Batch<'a> {
     stored: BTreeMap<&'a str, Cells>,
@@ -58,12 +58,19 @@ impl<'a> Batch<'a> {
     }
 
     pub fn find(&self, name: &str) -> Option<&ArrayRef> {
-        self.derived.get(name).or_else(|| self.stored.get(name)).map(|cells| &cells.array)
+        self.derived
+            .get(name)
+            .or_else(|| self.stored.get(name))
+            .map(|cells| &cells.array)
     }
 
     /// The file and line of a row.
     pub fn place(&self, row: usize) -> String {
-        format!("{}, {}", self.file, (self.locate)(self.origins.as_ref().map_or(row, |origins| origins[row])))
+        format!(
+            "{}, {}",
+            self.file,
+            (self.locate)(self.origins.as_ref().map_or(row, |origins| origins[row]))
+        )
     }
 
     pub fn refuse(&self, cell: BadCell) -> Failure {
@@ -71,7 +78,10 @@ impl<'a> Batch<'a> {
     }
 
     pub fn refuse_in(&self, name: &str, row: usize, cause: impl std::fmt::Display) -> Failure {
-        self.refuse(BadCell { row, message: format!("column {}: {cause}", quote(name)) })
+        self.refuse(BadCell {
+            row,
+            message: format!("column {}: {cause}", quote(name)),
+        })
     }
 
     fn input(&self, name: &str, kind: Type) -> Result<ArrayRef> {
@@ -89,9 +99,15 @@ impl<'a> Batch<'a> {
     /// An expression's value. It reads the file's own columns, also where a derived one has the same name.
     fn evaluate(&mut self, expression: &Expression) -> Result<ArrayRef> {
         let derived = std::mem::take(&mut self.derived);
-        let inputs: Result<_> = expression.inputs.iter().map(|(name, kind)| self.input(name, *kind)).collect();
+        let inputs: Result<_> = expression
+            .inputs
+            .iter()
+            .map(|(name, kind)| self.input(name, *kind))
+            .collect();
         self.derived = derived;
-        expression.evaluate(inputs?, self.rows).map_err(|cause| Failure::Invalid(format!("{}: {cause}", self.file)))
+        expression
+            .evaluate(inputs?, self.rows)
+            .map_err(|cause| Failure::Invalid(format!("{}: {cause}", self.file)))
     }
 
     pub(super) fn derive(&mut self, name: &'a str, expression: &Expression) -> Result<()> {
@@ -102,7 +118,11 @@ impl<'a> Batch<'a> {
 
     pub(super) fn filter(&mut self, condition: &Expression) -> Result<()> {
         let holds = self.evaluate(condition)?.as_boolean().clone();
-        let holds = if holds.null_count() > 0 { prep_null_mask_filter(&holds) } else { holds };
+        let holds = if holds.null_count() > 0 {
+            prep_null_mask_filter(&holds)
+        } else {
+            holds
+        };
         for cells in self.stored.values_mut().chain(self.derived.values_mut()) {
             cells.array = filter(&cells.array, &holds).map_err(Failure::bug)?;
         }

@@ -7,15 +7,16 @@ use arrow_array::types::{Float32Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, Float32Array, StringArray};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
-use policyjob_learn::contract::Feature;
+use policyjob_learn::data::contract::Feature;
+use policyjob_learn::data::contract::request::{ColumnType, FeatureRequest};
+use policyjob_learn::data::date;
+use policyjob_learn::data::table::Column;
+use policyjob_learn::data::text::{self, Reading};
+use policyjob_learn::numeric::hash;
 use policyjob_learn::phrase::quote;
-use policyjob_learn::request::{ColumnType, FeatureRequest};
-use policyjob_learn::table::Column;
-use policyjob_learn::text::{self, Reading};
-use policyjob_learn::{date, hash};
+use policyjob_protocol::failure::Result;
 
 use super::Batch;
-use crate::failure::Result;
 
 fn value_type(array: &dyn Array) -> &DataType {
     match array.data_type() {
@@ -53,11 +54,17 @@ pub struct Expected<'a> {
 
 impl<'a> Expected<'a> {
     pub fn asked(feature: &'a FeatureRequest) -> Self {
-        Self { column: &feature.name, categories: (feature.declared == Some(ColumnType::Category)).then_some([&[]; 2]) }
+        Self {
+            column: &feature.name,
+            categories: (feature.declared == Some(ColumnType::Category)).then_some([&[]; 2]),
+        }
     }
 
     pub fn of(feature: &'a Feature) -> Self {
-        Self { column: &feature.name, categories: feature.categories() }
+        Self {
+            column: &feature.name,
+            categories: feature.categories(),
+        }
     }
 }
 
@@ -89,10 +96,22 @@ fn with_nan_for_null(numbers: &Float32Array) -> Vec<f32> {
 impl Batch<'_> {
     pub fn cast(&self, name: &str, to: &DataType) -> Result<ArrayRef> {
         let array = &self.cells(name)?.array;
-        let cast =
-            super::decode(|| cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }));
+        let cast = super::decode(|| {
+            cast_with_options(
+                array,
+                to,
+                &CastOptions {
+                    safe: false,
+                    ..CastOptions::default()
+                },
+            )
+        });
         cast.map_err(|error| {
-            self.refuse_in(name, 0, format_args!("cannot use its type, {}, here or below: {error}", array.data_type()))
+            self.refuse_in(
+                name,
+                0,
+                format_args!("cannot use its type, {}, here or below: {error}", array.data_type()),
+            )
         })
     }
 
@@ -100,9 +119,12 @@ impl Batch<'_> {
     pub fn text(&self, name: &str) -> Result<StringArray> {
         let spell = |bytes: &'_ [u8]| str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes), String::from);
         Ok(match value_type(&self.cells(name)?.array) {
-            kind if kind.is_binary() => {
-                self.cast(name, &DataType::Binary)?.as_binary::<i32>().iter().map(|cell| cell.map(spell)).collect()
-            }
+            kind if kind.is_binary() => self
+                .cast(name, &DataType::Binary)?
+                .as_binary::<i32>()
+                .iter()
+                .map(|cell| cell.map(spell))
+                .collect(),
             _ => self.cast(name, &DataType::Utf8)?.as_string().clone(),
         })
     }
@@ -111,17 +133,35 @@ impl Batch<'_> {
     fn tidied(&self, name: &str, known: &[&[String]], respell: bool) -> Result<StringArray> {
         let (texts, spelling) = (self.text(name)?, self.cells(name)?.spelling.filter(|_| respell));
         let is_known = |null: &&String| known.iter().any(|names| names.binary_search(null).is_ok());
-        let nulls: Vec<&str> = self.nulls.iter().filter(|null| !is_known(null)).map(|null| null.trim()).collect();
+        let nulls: Vec<&str> = self
+            .nulls
+            .iter()
+            .filter(|null| !is_known(null))
+            .map(|null| null.trim())
+            .collect();
         // Most cells are told from a null by their first byte.
         let (mut starts, null_numbers) = ([false; 256], self.null_numbers());
-        nulls.iter().filter_map(|null| null.bytes().next()).for_each(|byte| starts[usize::from(byte)] = true);
+        nulls
+            .iter()
+            .filter_map(|null| null.bytes().next())
+            .for_each(|byte| starts[usize::from(byte)] = true);
         let tidy = |row: usize| -> Result<Option<Cow<str>>> {
-            let cell = if texts.is_valid(row) { text::tidy(texts.value(row)) } else { return Ok(None) };
-            if cell.bytes().next().is_none_or(|first| starts[usize::from(first)] && nulls.contains(&&*cell)) {
+            let cell = if texts.is_valid(row) {
+                text::tidy(texts.value(row))
+            } else {
+                return Ok(None);
+            };
+            if cell
+                .bytes()
+                .next()
+                .is_none_or(|first| starts[usize::from(first)] && nulls.contains(&&*cell))
+            {
                 return Ok(None);
             }
             let respelt = spelling.map_or(Ok(None), |spelling| spelling.respell(&cell));
-            let cell = respelt.map_err(|cause| self.refuse_in(name, row, cause))?.map_or(cell, Cow::Owned);
+            let cell = respelt
+                .map_err(|cause| self.refuse_in(name, row, cause))?
+                .map_or(cell, Cow::Owned);
             Ok(Some(cell).filter(|cell| {
                 null_numbers.is_empty() || !cell.parse().is_ok_and(|number| null_numbers.contains(&number))
             }))
@@ -147,7 +187,9 @@ impl Batch<'_> {
             return self.tidied(name, &[], respell);
         }
         let numbers = self.numbers(name, "value", false)?.into_iter();
-        Ok(numbers.map(|number| (!number.is_nan()).then(|| (number + 0.0).to_string())).collect())
+        Ok(numbers
+            .map(|number| (!number.is_nan()).then(|| (number + 0.0).to_string()))
+            .collect())
     }
 
     /// Each row's date, or NaN. A plain number is refused, since 20240131 is no count of days.
@@ -158,7 +200,11 @@ impl Batch<'_> {
         let date = |(row, cell): (usize, Option<&str>)| match text::read(cell) {
             Reading::Missing => Ok(f64::NAN),
             Reading::Date(days) => Ok(days),
-            _ => Err(self.refuse_in(name, row, format_args!("{} is not a date", quote(cell.unwrap_or_default())))),
+            _ => Err(self.refuse_in(
+                name,
+                row,
+                format_args!("{} is not a date", quote(cell.unwrap_or_default())),
+            )),
         };
         self.tidied(name, &[], true)?.iter().enumerate().map(date).collect()
     }
@@ -178,7 +224,11 @@ impl Batch<'_> {
 
     /// The numbers, such as −999, that the job lists as missing values.
     fn null_numbers(&self) -> Vec<f64> {
-        self.nulls.iter().filter_map(|null| null.trim().parse().ok()).filter(|number: &f64| !number.is_nan()).collect()
+        self.nulls
+            .iter()
+            .filter_map(|null| null.trim().parse().ok())
+            .filter(|number: &f64| !number.is_nan())
+            .collect()
     }
 
     /// Whether a column's numbers can be taken as they are, and need not be read as text.
@@ -188,12 +238,23 @@ impl Batch<'_> {
 
     fn days(&self, name: &str, per_day: i64) -> Result<impl Iterator<Item = f64> + use<>> {
         let counts = self.cast(name, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
-        Ok((0..counts.len())
-            .map(move |row| if counts.is_valid(row) { date::days(counts.value(row), per_day) } else { f64::NAN }))
+        Ok((0..counts.len()).map(move |row| {
+            if counts.is_valid(row) {
+                date::days(counts.value(row), per_day)
+            } else {
+                f64::NAN
+            }
+        }))
     }
 
     /// A feature's column. Numbers pass through `f64` as their text would, so that both round alike.
-    pub fn feature(&self, Expected { column: name, categories }: Expected) -> Result<Decoded> {
+    pub fn feature(
+        &self,
+        Expected {
+            column: name,
+            categories,
+        }: Expected,
+    ) -> Result<Decoded> {
         let array = &self.cells(name)?.array;
         Ok(match (categories, per_day(array)) {
             (Some(known), _) => Decoded::Texts(self.tidied(name, &known, false)?),
@@ -208,7 +269,10 @@ impl Batch<'_> {
             _ if !self.is_plain(array) => Decoded::Texts(self.tidied(name, &[], true)?),
             _ => Decoded::Numbers(match array.as_primitive_opt::<Float32Type>() {
                 Some(numbers) => numbers.clone(),
-                None => self.cast(name, &DataType::Float64)?.as_primitive::<Float64Type>().unary(|value| value as f32),
+                None => self
+                    .cast(name, &DataType::Float64)?
+                    .as_primitive::<Float64Type>()
+                    .unary(|value| value as f32),
             }),
         })
     }
@@ -221,7 +285,11 @@ impl Batch<'_> {
         }
         if self.is_plain(array) && *value_type(array) != DataType::Float32 {
             let numbers = self.cast(name, &DataType::Float64)?;
-            return Ok(numbers.as_primitive::<Float64Type>().iter().map(|number| number.unwrap_or(f64::NAN)).collect());
+            return Ok(numbers
+                .as_primitive::<Float64Type>()
+                .iter()
+                .map(|number| number.unwrap_or(f64::NAN))
+                .collect());
         }
         let number = |(row, cell): (usize, Option<&str>)| match text::read(cell) {
             Reading::Missing | Reading::Word("NaN") => Ok(f64::NAN),
@@ -230,7 +298,11 @@ impl Batch<'_> {
             Reading::Boolean(value) => Ok(f64::from(value)),
             _ => {
                 let cell = quote(cell.unwrap_or_default());
-                Err(self.refuse_in(name, row, format_args!("the {what} {cell} is neither a number nor true or false")))
+                Err(self.refuse_in(
+                    name,
+                    row,
+                    format_args!("the {what} {cell} is neither a number nor true or false"),
+                ))
             }
         };
         self.tidied(name, &[], true)?.iter().enumerate().map(number).collect()
@@ -250,6 +322,11 @@ impl Batch<'_> {
             (_, Reading::Word(word)) => hash::text(word),
         };
         // A kept column is never refused, so one whose spelling is unclear is taken as it stands.
-        Ok(self.tidied(name, &[], true).or_else(|_| self.names(name))?.iter().map(hash).collect())
+        Ok(self
+            .tidied(name, &[], true)
+            .or_else(|_| self.names(name))?
+            .iter()
+            .map(hash)
+            .collect())
     }
 }

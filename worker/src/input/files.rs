@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use globset::GlobBuilder;
 use policyjob_learn::refuse;
+use policyjob_protocol::failure::{Failure, Result};
 
-use crate::failure::{Failure, Result};
 use crate::storage::{Pinned, Storage, is_local};
 
 /// The files of `paths`, each once: in the order of the paths, and by name within one.
@@ -31,7 +31,10 @@ fn expand(storage: &Storage, path: &str, output: &str) -> Result<Vec<Pinned>> {
     // A folder whose own name holds a wildcard's character is still a folder.
     let (mut folder, mut listed) = (path, storage.list(path)?);
     if listed.is_empty() {
-        let on_disk = std::path::Path::new(path).ancestors().skip(1).find(|folder| is_local(path) && folder.is_dir());
+        let on_disk = std::path::Path::new(path)
+            .ancestors()
+            .skip(1)
+            .find(|folder| is_local(path) && folder.is_dir());
         let literal = on_disk.map_or(0, |folder| folder.as_os_str().len());
         let Some(wildcard) = path[literal..].find(['*', '?', '[', '{']).map(|place| literal + place) else {
             refuse!("{path} does not exist, or is an empty folder")
@@ -43,7 +46,9 @@ fn expand(storage: &Storage, path: &str, output: &str) -> Result<Vec<Pinned>> {
             .compile_matcher();
         listed = storage.list(folder)?;
         listed.retain(|file| {
-            std::path::Path::new(&file.address[folder.len()..]).ancestors().any(|path| glob.is_match(path))
+            std::path::Path::new(&file.address[folder.len()..])
+                .ancestors()
+                .any(|path| glob.is_match(path))
         });
     }
     let own = ["runs/", "work/", "latest/", "latest.json"].map(|name| format!("{output}/{name}"));
@@ -62,11 +67,21 @@ fn expand(storage: &Storage, path: &str, output: &str) -> Result<Vec<Pinned>> {
 
 /// The columns that the `name=value` folders just above a file stand for, as Hive and Spark write them.
 pub(super) fn partitions(address: &str) -> Vec<(String, Option<String>)> {
-    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let folders =
-        address.rsplit('/').skip(1).map_while(|folder| folder.split_once('=').filter(|(name, _)| !name.is_empty()));
-    let column =
-        |(name, value)| (decode(name), Some(decode(value)).filter(|value| value != "__HIVE_DEFAULT_PARTITION__"));
+    let decode = |text| {
+        percent_encoding::percent_decode_str(text)
+            .decode_utf8_lossy()
+            .into_owned()
+    };
+    let folders = address
+        .rsplit('/')
+        .skip(1)
+        .map_while(|folder| folder.split_once('=').filter(|(name, _)| !name.is_empty()));
+    let column = |(name, value)| {
+        (
+            decode(name),
+            Some(decode(value)).filter(|value| value != "__HIVE_DEFAULT_PARTITION__"),
+        )
+    };
     let mut columns: Vec<_> = folders.map(column).collect();
     columns.reverse();
     columns

@@ -1,29 +1,17 @@
-//! The file formats. To add one, write a module with a `Reader`, and give it a variant and a row here.
+//! The file formats. To add one, write a module with a `FormatReader`, and give it a variant and a row here.
 
 use policyjob_learn::refuse;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use policyjob_protocol::failure::Result;
+use policyjob_protocol::input::InputFormat;
 
-use super::{Look, Reader, csv, ipc, json, parquet};
-use crate::failure::Result;
-
-/// How files are read. `Auto` tells each file's format from its first bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Format {
-    #[default]
-    Auto,
-    Parquet,
-    Csv,
-    JsonLines,
-    Arrow,
-}
+use super::{FormatReader, Look, csv, ipc, json, parquet};
 
 /// In the order in which they are asked. CSV takes whatever is left.
-const READERS: [(Format, &dyn Reader); 4] = [
-    (Format::Parquet, &parquet::Parquet),
-    (Format::Arrow, &ipc::Ipc),
-    (Format::JsonLines, &json::JsonLines),
-    (Format::Csv, &csv::Csv),
+const READERS: [(InputFormat, &dyn FormatReader); 4] = [
+    (InputFormat::Parquet, &parquet::Parquet),
+    (InputFormat::Arrow, &ipc::Ipc),
+    (InputFormat::JsonLines, &json::JsonLines),
+    (InputFormat::Csv, &csv::CsvReader),
 ];
 
 /// What a file is that no reader takes, by its first bytes.
@@ -36,28 +24,29 @@ fn foreign(start: &[u8]) -> Option<&'static str> {
     }
 }
 
-impl Format {
-    /// This format, or for `Auto` the file's own.
-    pub(super) fn of(self, look: Look) -> Result<Self> {
-        if self != Self::Auto {
-            return Ok(self);
-        }
-        let start = look.storage.read_range(look.file, 0..look.file.size.min(8))?;
-        if let Some(kind) = foreign(&start) {
-            refuse!(
-                "{} is {kind}; the formats are Parquet, Arrow, and CSV or JSON Lines, plain or in gzip or zstd",
-                look.file.address
-            );
-        }
-        for (format, reader) in READERS {
-            if reader.recognises(look, &start)? {
-                return Ok(format);
-            }
-        }
-        Ok(Self::Csv)
+/// The given format, or for `Auto` the file's own.
+pub(super) fn resolve(given: InputFormat, look: Look) -> Result<InputFormat> {
+    if given != InputFormat::Auto {
+        return Ok(given);
     }
+    let start = look.storage.read_range(look.file, 0..look.file.size.min(8))?;
+    if let Some(kind) = foreign(&start) {
+        refuse!(
+            "{} is {kind}; the formats are Parquet, Arrow, and CSV or JSON Lines, plain or in gzip or zstd",
+            look.file.address
+        );
+    }
+    for (format, reader) in READERS {
+        if reader.recognises(look, &start)? {
+            return Ok(format);
+        }
+    }
+    Ok(InputFormat::Csv)
+}
 
-    pub(super) fn reader(self) -> &'static dyn Reader {
-        READERS.iter().find(|(format, _)| *format == self).map_or(&csv::Csv, |(_, reader)| *reader)
-    }
+pub(super) fn reader(wanted: InputFormat) -> &'static dyn FormatReader {
+    READERS
+        .iter()
+        .find(|(format, _)| *format == wanted)
+        .map_or(&csv::CsvReader, |(_, reader)| *reader)
 }

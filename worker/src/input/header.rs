@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use arrow_schema::{DataType, Field};
 use policyjob_learn::phrase::{list, quote, suggestion};
 use policyjob_learn::refuse;
+use policyjob_protocol::failure::{Failure, Result};
 use serde::{Deserialize, Serialize};
 
 use super::lookup::Lookup;
-use crate::failure::{Failure, Result};
 
 /// Ends the name under which scoring derives a policy's feature, since the file may have a column of the bare name.
 pub const INHERITED: &str = " (of the policy)";
@@ -59,7 +59,12 @@ impl Header {
                 self.lookup.add(field.name(), self.names.len());
                 self.names.push(field.name().clone());
                 let lacking_in = self.first_strict.clone();
-                self.seen.push(Seen { types: BTreeSet::new(), everywhere: is_first, lacking_in, repeated_in: None });
+                self.seen.push(Seen {
+                    types: BTreeSet::new(),
+                    everywhere: is_first,
+                    lacking_in,
+                    repeated_in: None,
+                });
                 self.seen.len() - 1
             });
             self.seen[place].types.insert(field.data_type().clone());
@@ -67,7 +72,12 @@ impl Header {
                 self.seen[place].repeated_in = Some(file.into());
             }
         }
-        for (_, seen) in self.seen.iter_mut().enumerate().filter(|(place, _)| !here.contains(place)) {
+        for (_, seen) in self
+            .seen
+            .iter_mut()
+            .enumerate()
+            .filter(|(place, _)| !here.contains(place))
+        {
             seen.everywhere = false;
             seen.lacking_in = seen.lacking_in.take().or(strict.then(|| file.into()));
         }
@@ -77,13 +87,20 @@ impl Header {
     /// The header's own spelling of a derived or stored column.
     pub fn resolve(&self, name: &str) -> Option<&str> {
         let derived = self.derived.iter().find(|derived| *derived == name);
-        derived.or_else(|| self.names.get(self.lookup.find(name)?)).map(String::as_str)
+        derived
+            .or_else(|| self.names.get(self.lookup.find(name)?))
+            .map(String::as_str)
     }
 
     /// Says that there is no such column, and which there are.
     pub fn unknown(&self, field: &str, name: &str) -> Failure {
-        let names =
-            || self.names.iter().chain(&self.derived).map(String::as_str).filter(|name| !name.ends_with(INHERITED));
+        let names = || {
+            self.names
+                .iter()
+                .chain(&self.derived)
+                .map(String::as_str)
+                .filter(|name| !name.ends_with(INHERITED))
+        };
         let hint = match name {
             "true" | "false" => {
                 "\n  YAML reads y, n, yes, no, on and off as true or false; put such a name in quotes".into()
@@ -91,14 +108,22 @@ impl Header {
             _ => suggestion(name, names()),
         };
         let (name, file, names) = (quote(name), &self.first_file, list(names().map(quote)));
-        Failure::Invalid(format!("{field}: there is no column {name} in {file}\n  the columns are: {names}{hint}"))
+        Failure::Invalid(format!(
+            "{field}: there is no column {name} in {file}\n  the columns are: {names}{hint}"
+        ))
     }
 
     fn stored(&self, field: &str, name: &str) -> Result<&Seen> {
         match self.lookup.find(name).map(|place| &self.seen[place]) {
             None => Err(self.unknown(field, name)),
-            Some(Seen { repeated_in: Some(file), .. }) => {
-                refuse!("{field}: {file} has two columns named {}, in some letter case", quote(name))
+            Some(Seen {
+                repeated_in: Some(file),
+                ..
+            }) => {
+                refuse!(
+                    "{field}: {file} has two columns named {}, in some letter case",
+                    quote(name)
+                )
             }
             Some(seen) => Ok(seen),
         }
@@ -126,16 +151,26 @@ impl Header {
     pub fn require_stored(&self, field: &str, name: &str) -> Result<()> {
         let seen = self.stored(field, name)?;
         if let Some(file) = &seen.lacking_in {
-            refuse!("{field}: there is no column {} in {file}, unlike the other files", quote(name));
+            refuse!(
+                "{field}: there is no column {} in {file}, unlike the other files",
+                quote(name)
+            );
         }
         match seen.types.iter().find(|own| own.is_nested()) {
-            Some(_) => refuse!("{field}: column {} is nested, so it has no single value to use", quote(name)),
+            Some(_) => refuse!(
+                "{field}: column {} is nested, so it has no single value to use",
+                quote(name)
+            ),
             None => Ok(()),
         }
     }
 
     /// The same, unless the column is derived.
     pub fn require(&self, field: &str, name: &str) -> Result<()> {
-        if self.derived.iter().any(|derived| derived == name) { Ok(()) } else { self.require_stored(field, name) }
+        if self.derived.iter().any(|derived| derived == name) {
+            Ok(())
+        } else {
+            self.require_stored(field, name)
+        }
     }
 }

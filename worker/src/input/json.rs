@@ -8,16 +8,16 @@ use std::sync::Arc;
 use arrow_array::ArrayRef;
 use arrow_array::builder::StringBuilder;
 use arrow_schema::{DataType, Field, Fields};
+use policyjob_learn::data::text::fold;
 use policyjob_learn::refuse;
-use policyjob_learn::text::fold;
+use policyjob_protocol::failure::{Failure, Result};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::csv::Dialect;
 use super::lookup::Lookup;
 use super::text::{Cutter, Text, unreadable};
-use super::{File, Inspected, Look, Piece, Reader, Sink, batch_rows};
-use crate::failure::{Failure, Result};
+use super::{BatchSink, FormatReader, InputFile, Inspected, Look, Piece, batch_rows};
 use crate::storage::{Pinned, Storage};
 
 const MAX_LINE_BYTES: u64 = 64 << 20;
@@ -44,7 +44,9 @@ impl<'a> Visitor<'a> for Object {
 
 fn malformed(file: &Pinned, line: u64, error: &serde_json::Error) -> Failure {
     let cause = error.to_string();
-    let cause = cause.rsplit_once(" at line ").map_or(cause.as_str(), |(cause, _)| cause);
+    let cause = cause
+        .rsplit_once(" at line ")
+        .map_or(cause.as_str(), |(cause, _)| cause);
     Failure::Invalid(format!(
         "{}, line {line}, character {}: this is not JSON Lines: {cause}",
         file.address,
@@ -56,23 +58,32 @@ fn malformed(file: &Pinned, line: u64, error: &serde_json::Error) -> Failure {
 fn fields<'a>(file: &Pinned, number: u64, line: &'a [u8]) -> Result<Option<Vec<(Key<'a>, &'a RawValue)>>> {
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let mut parser = serde_json::Deserializer::from_slice(line);
-    let parse = || parser.deserialize_map(Object).and_then(|fields| parser.end().map(|()| fields));
-    (!line.trim_ascii().is_empty()).then(parse).transpose().map_err(|error| {
-        let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
-        let advice = match rest {
-            _ if line.trim_ascii().starts_with(b"[") => "; this is a JSON array, so save it with one record to a line",
-            _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
-                "; JSON has no NaN or Infinity, so write null"
-            }
-            _ => "",
-        };
-        Failure::Invalid(format!("{}{advice}", malformed(file, number, &error)))
-    })
+    let parse = || {
+        parser
+            .deserialize_map(Object)
+            .and_then(|fields| parser.end().map(|()| fields))
+    };
+    (!line.trim_ascii().is_empty())
+        .then(parse)
+        .transpose()
+        .map_err(|error| {
+            let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
+            let advice = match rest {
+                _ if line.trim_ascii().starts_with(b"[") => {
+                    "; this is a JSON array, so save it with one record to a line"
+                }
+                _ if rest.starts_with(b"NaN") || rest.starts_with(b"Infinity") => {
+                    "; JSON has no NaN or Infinity, so write null"
+                }
+                _ => "",
+            };
+            Failure::Invalid(format!("{}{advice}", malformed(file, number, &error)))
+        })
 }
 
 pub struct JsonLines;
 
-impl Reader for JsonLines {
+impl FormatReader for JsonLines {
     fn recognises(&self, look @ Look { storage, file, csv, .. }: Look, _: &[u8]) -> Result<bool> {
         let start = Text::detect(storage, file, csv)?.read(storage, file, 0..256)?;
         let start = String::from_utf8_lossy(&start).replace(['\u{feff}', ' ', '\t', '\r', '\n'], "");
@@ -80,7 +91,17 @@ impl Reader for JsonLines {
             || look.is_named(&[".jsonl", ".ndjson"]))
     }
 
-    fn inspect(&self, Look { storage, file, csv, bytes, enough, .. }: Look) -> Result<Inspected> {
+    fn inspect(
+        &self,
+        Look {
+            storage,
+            file,
+            csv,
+            bytes,
+            enough,
+            ..
+        }: Look,
+    ) -> Result<Inspected> {
         let text = Text::detect(storage, file, csv)?;
         let (mut lines, mut cutter) = (BufReader::new(text.open(storage, file)?), Cutter::new(bytes));
         let (mut line, mut offset, mut places, mut found) = (Vec::new(), 0, HashMap::new(), Vec::<Field>::new());
@@ -95,7 +116,9 @@ impl Reader for JsonLines {
                 break;
             }
             offset += length;
-            let Some(fields) = fields(file, number, &line)? else { continue };
+            let Some(fields) = fields(file, number, &line)? else {
+                continue;
+            };
             cutter.add(offset - length..offset, number);
             for (Key(key), value) in fields {
                 let place = places.get(&*key).copied().unwrap_or_else(|| {
@@ -108,13 +131,21 @@ impl Reader for JsonLines {
                 }
             }
             if found.len() > MAX_KEYS {
-                refuse!("{}, line {number}: the objects have more than {MAX_KEYS} distinct keys", file.address);
+                refuse!(
+                    "{}, line {number}: the objects have more than {MAX_KEYS} distinct keys",
+                    file.address
+                );
             }
         }
         // Keys that differ only in case may be one column or two, so a job that uses them is told of both.
         let mut first = HashMap::new();
         found.iter_mut().for_each(|field| {
-            field.set_name(first.entry(fold(field.name())).or_insert_with(|| field.name().clone()).clone())
+            field.set_name(
+                first
+                    .entry(fold(field.name()))
+                    .or_insert_with(|| field.name().clone())
+                    .clone(),
+            )
         });
         Ok(Inspected {
             fields: found,
@@ -128,10 +159,12 @@ impl Reader for JsonLines {
     fn read(
         &self,
         storage: &Storage,
-        File { pinned: file, dialect, .. }: &File,
+        InputFile {
+            pinned: file, dialect, ..
+        }: &InputFile,
         piece: &Piece,
         names: &[&str],
-        sink: &mut Sink,
+        sink: &mut BatchSink,
     ) -> Result<()> {
         let bytes = dialect.text.read(storage, file, piece.range.clone())?;
         let mut lines = (piece.first..).zip(bytes.split(|&byte| byte == b'\n')).peekable();
@@ -142,8 +175,10 @@ impl Reader for JsonLines {
                 numbers.resize(rows.len(), number);
             }
             let mut by_key: HashMap<&str, Vec<Option<&RawValue>>> = HashMap::new();
-            for (row, (Key(key), value)) in
-                rows.iter().enumerate().flat_map(|(row, fields)| fields.iter().map(move |field| (row, field)))
+            for (row, (Key(key), value)) in rows
+                .iter()
+                .enumerate()
+                .flat_map(|(row, fields)| fields.iter().map(move |field| (row, field)))
             {
                 by_key.entry(key).or_insert_with(|| vec![None; rows.len()])[row] = Some(value);
             }
@@ -156,7 +191,9 @@ impl Reader for JsonLines {
                         None | Some("null") => column.append_null(),
                         Some(quoted) if quoted.starts_with('"') => {
                             column.append_value(
-                                serde_json::from_str::<Key>(quoted).map_err(|error| malformed(file, number, &error))?.0,
+                                serde_json::from_str::<Key>(quoted)
+                                    .map_err(|error| malformed(file, number, &error))?
+                                    .0,
                             );
                         }
                         Some(other) => column.append_value(other),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use arrow_schema::Schema;
-use policyjob_learn::text::fold;
+use policyjob_learn::data::text::fold;
 
 #[derive(Clone, Debug, Default)]
 pub struct Lookup {
@@ -15,7 +15,10 @@ pub struct Lookup {
 impl Lookup {
     pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut lookup = Self::default();
-        names.into_iter().enumerate().for_each(|(place, name)| lookup.add(name.as_ref(), place));
+        names
+            .into_iter()
+            .enumerate()
+            .for_each(|(place, name)| lookup.add(name.as_ref(), place));
         lookup
     }
 
@@ -26,7 +29,10 @@ impl Lookup {
 
     pub fn add(&mut self, name: &str, place: usize) {
         self.exact.insert(name.into(), place);
-        self.folded.entry(fold(name)).and_modify(|only| *only = None).or_insert(Some(place));
+        self.folded
+            .entry(fold(name))
+            .and_modify(|only| *only = None)
+            .or_insert(Some(place));
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
@@ -47,6 +53,9 @@ impl Projection {
         let lookup = Lookup::new(schema.fields().iter().map(|field| field.name()));
         let places = || names.iter().map(|name| lookup.find(name));
         let read: Vec<usize> = places().flatten().collect::<BTreeSet<_>>().into_iter().collect();
-        Self { named: places().map(|place| read.binary_search(&place?).ok()).collect(), read }
+        Self {
+            named: places().map(|place| read.binary_search(&place?).ok()).collect(),
+            read,
+        }
     }
 }

@@ -1,11 +1,12 @@
 //! Input: finding files, cutting them into splits, and reading a split through its [`plan`] as batches of columns.
 //!
-//! Each file [`format`](mod@format) has a module with a `Reader`.
+//! Each file [`format`](mod@format) has a module with a `FormatReader`.
 
 mod batch;
 mod columns;
 mod csv;
-pub mod disturb;
+pub mod experiment;
+pub mod expr;
 mod files;
 pub mod format;
 mod header;
@@ -13,44 +14,30 @@ mod ipc;
 mod json;
 mod lookup;
 mod parquet;
+pub mod perturb;
 pub mod plan;
-pub mod settings;
+pub mod select;
 mod source;
 mod spelling;
 mod text;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
-use policyjob_learn::request::ColumnType;
+use policyjob_protocol::failure::Result;
+use policyjob_protocol::input::{CsvSettings, InputFormat};
 use serde::{Deserialize, Serialize};
 
 pub use self::batch::Batch;
 pub use self::columns::{Decoded, Expected};
+use self::expr::Expression;
 pub use self::files::find;
-use self::format::Format;
 pub use self::header::{Header, INHERITED, Widened};
-use self::settings::Csv;
 pub use self::source::{MAX_SPLITS, Source};
 use self::spelling::Spelling;
-use crate::failure::Result;
-use crate::sql::Expression;
 use crate::storage::{Pinned, Storage};
-
-/// What a job says about one input.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Input {
-    pub paths: Vec<String>,
-    pub format: Format,
-    pub filter: Option<String>,
-    pub derive: BTreeMap<String, String>,
-    pub limit: Option<u64>,
-    pub types: BTreeMap<String, ColumnType>,
-    pub csv: Csv,
-}
 
 /// A stretch of one file that can be read by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,14 +71,14 @@ impl From<ArrayRef> for Cells {
 type Locate<'a> = &'a dyn Fn(usize) -> String;
 
 /// Takes a batch's columns and its number of rows.
-type Sink<'a> = dyn FnMut(Vec<Option<Cells>>, usize, Locate) -> Result<()> + 'a;
+type BatchSink<'a> = dyn FnMut(Vec<Option<Cells>>, usize, Locate) -> Result<()> + 'a;
 
 /// How a file is to be looked at.
 #[derive(Clone, Copy)]
 struct Look<'a> {
     storage: &'a Storage,
     file: &'a Pinned,
-    csv: &'a Csv,
+    csv: &'a CsvSettings,
     /// About the most that a piece should weigh.
     bytes: u64,
     /// Names that the header probably has.
@@ -104,7 +91,9 @@ struct Look<'a> {
 
 impl Look<'_> {
     fn is_named(&self, endings: &[&str]) -> bool {
-        endings.iter().any(|ending| self.file.address.to_lowercase().ends_with(ending))
+        endings
+            .iter()
+            .any(|ending| self.file.address.to_lowercase().ends_with(ending))
     }
 }
 
@@ -121,13 +110,13 @@ struct Inspected {
 
 /// A file that has been looked at.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct File {
+struct InputFile {
     pinned: Pinned,
-    format: Format,
+    format: InputFormat,
     dialect: csv::Dialect,
 }
 
-trait Reader {
+trait FormatReader {
     /// Whether a file with these first eight bytes is in this format. One that cannot tell says no.
     fn recognises(&self, _look: Look, _start: &[u8]) -> Result<bool> {
         Ok(false)
@@ -136,7 +125,14 @@ trait Reader {
     fn inspect(&self, look: Look) -> Result<Inspected>;
 
     /// Reads the named columns of a piece. A column that the file lacks is `None`.
-    fn read(&self, storage: &Storage, file: &File, piece: &Piece, names: &[&str], sink: &mut Sink) -> Result<()>;
+    fn read(
+        &self,
+        storage: &Storage,
+        file: &InputFile,
+        piece: &Piece,
+        names: &[&str],
+        sink: &mut BatchSink,
+    ) -> Result<()>;
 }
 
 /// Rows in one batch: enough to spread the cost of a batch, and few enough to stay in the processor's cache.

@@ -1,8 +1,9 @@
 //! Parquet files, read by row group and only in the columns that are asked for.
 
+use parking_lot::Mutex;
 use std::io::{BufReader, Read};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
@@ -14,19 +15,18 @@ use parquet::basic::Type as Physical;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::{ChunkReader, Length};
+use policyjob_protocol::failure::{Failure, Result};
 
+use super::expr::{ColumnRange, Expression, Type};
 use super::lookup::{Lookup, Projection};
-use super::{Batch, Inspected, Look, Piece, Reader, Sink, batch_rows};
-use crate::failure::{Failure, Result};
-use crate::lock;
-use crate::sql::{Bounds, Expression, Type};
+use super::{Batch, BatchSink, FormatReader, Inspected, Look, Piece, batch_rows};
 use crate::storage::{Pinned, Storage};
 
 /// Column chunks are fetched whole up to this many bytes in all, and past that page by page.
 const PREFETCH_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
-struct File {
+struct ParquetFile {
     storage: Storage,
     pinned: Pinned,
     /// Ranges that are already in memory, by their start.
@@ -35,9 +35,14 @@ struct File {
     failure: Arc<Mutex<Option<Failure>>>,
 }
 
-impl File {
+impl ParquetFile {
     fn new(storage: &Storage, pinned: &Pinned) -> Self {
-        Self { storage: storage.clone(), pinned: pinned.clone(), fetched: Arc::default(), failure: Arc::default() }
+        Self {
+            storage: storage.clone(),
+            pinned: pinned.clone(),
+            fetched: Arc::default(),
+            failure: Arc::default(),
+        }
     }
 
     /// What is in memory from `start` on.
@@ -49,12 +54,12 @@ impl File {
     fn fetch(&self, range: Range<u64>) -> std::io::Result<Bytes> {
         self.storage
             .read_range(&self.pinned, range)
-            .map_err(|failure| std::io::Error::other(lock(&self.failure).insert(failure).clone()))
+            .map_err(|failure| std::io::Error::other(self.failure.lock().insert(failure).clone()))
     }
 
     fn decode<T, E: std::fmt::Display>(&self, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
         let damaged = |cause| Failure::Invalid(format!("{} cannot be read as Parquet: {cause}", self.pinned.address));
-        super::decode(step).map_err(|cause| lock(&self.failure).take().unwrap_or_else(|| damaged(cause)))
+        super::decode(step).map_err(|cause| self.failure.lock().take().unwrap_or_else(|| damaged(cause)))
     }
 
     fn metadata(&self) -> Result<ArrowReaderMetadata> {
@@ -62,7 +67,9 @@ impl File {
             let stored = ParquetMetaDataReader::new().parse_and_finish(self)?;
             // Some writers leave the file's count of rows at zero, and the reader would then give none.
             let (file, groups) = (stored.file_metadata(), stored.row_groups());
-            let rows = groups.iter().fold(0i64, |rows, group| rows.saturating_add(group.num_rows()));
+            let rows = groups
+                .iter()
+                .fold(0i64, |rows, group| rows.saturating_add(group.num_rows()));
             let (pairs, orders) = (file.key_value_metadata().cloned(), file.column_orders().cloned());
             let file = FileMetaData::new(
                 file.version(),
@@ -77,8 +84,10 @@ impl File {
         })?;
         // The old 96-bit times are read in microseconds, since nanoseconds would wrap around after the year 2262.
         let stored = metadata.parquet_schema().root_schema().get_fields();
-        let is_old: Vec<bool> =
-            stored.iter().map(|field| field.is_primitive() && field.get_physical_type() == Physical::INT96).collect();
+        let is_old: Vec<bool> = stored
+            .iter()
+            .map(|field| field.is_primitive() && field.get_physical_type() == Physical::INT96)
+            .collect();
         if !is_old.contains(&true) {
             return Ok(metadata);
         }
@@ -88,7 +97,15 @@ impl File {
             }
             _ => Field::clone(field),
         };
-        let schema = Schema::new(metadata.schema().fields().iter().zip(is_old).map(field).collect::<Vec<_>>());
+        let schema = Schema::new(
+            metadata
+                .schema()
+                .fields()
+                .iter()
+                .zip(is_old)
+                .map(field)
+                .collect::<Vec<_>>(),
+        );
         self.decode(|| {
             ArrowReaderMetadata::try_new(
                 metadata.metadata().clone(),
@@ -99,7 +116,7 @@ impl File {
 }
 
 /// A column's lowest and highest value in a row group, as an expression reads them, if they can be trusted.
-fn bounds(metadata: &ArrowReaderMetadata, group: usize, name: &str, kind: Type) -> Option<Bounds> {
+fn bounds(metadata: &ArrowReaderMetadata, group: usize, name: &str, kind: Type) -> Option<ColumnRange> {
     let converter = StatisticsConverter::try_new(name, metadata.schema(), metadata.parquet_schema()).ok()?;
     let group = metadata.metadata().row_group(group);
     let chunk = group.column(converter.parquet_column_index()?);
@@ -107,43 +124,62 @@ fn bounds(metadata: &ArrowReaderMetadata, group: usize, name: &str, kind: Type) 
     if chunk.statistics()?.is_min_max_deprecated() || chunk.column_type() == Physical::INT96 {
         return None;
     }
-    let ends: [ArrayRef; 2] = [converter.row_group_mins([group]).ok()?, converter.row_group_maxes([group]).ok()?];
+    let ends: [ArrayRef; 2] = [
+        converter.row_group_mins([group]).ok()?,
+        converter.row_group_maxes([group]).ok()?,
+    ];
     let is_text = ends[0].data_type().is_string();
     let is_ordered = ends[0].data_type().is_numeric() || ends[0].data_type().is_temporal();
-    let batch = Batch::new(["low", "high"].into_iter().zip(ends.map(Into::into)), 1, "", &|_| String::new(), &[]);
-    let number = |end| batch.numbers(end, "", true).ok()?.pop().filter(|number| !number.is_nan());
+    let batch = Batch::new(
+        ["low", "high"].into_iter().zip(ends.map(Into::into)),
+        1,
+        "",
+        &|_| String::new(),
+        &[],
+    );
+    let number = |end| {
+        batch
+            .numbers(end, "", true)
+            .ok()?
+            .pop()
+            .filter(|number| !number.is_nan())
+    };
     let text = |end| Some(batch.text(end).ok()?.iter().next()??.to_owned());
     match kind {
-        Type::Number | Type::Date if is_ordered => Some(Bounds::Numbers(number("low")?, number("high")?)),
-        Type::Text if is_text => Some(Bounds::Texts(text("low")?, text("high")?)),
+        Type::Number | Type::Date if is_ordered => Some(ColumnRange::Numbers(number("low")?, number("high")?)),
+        Type::Text if is_text => Some(ColumnRange::Texts(text("low")?, text("high")?)),
         _ => None,
     }
 }
 
 /// Reads on from an offset.
-struct Cursor(File, u64);
+struct ParquetCursor(ParquetFile, u64);
 
-impl Read for Cursor {
+impl Read for ParquetCursor {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let Self(file, offset) = self;
         let end = file.len().min(offset.saturating_add(buffer.len() as u64));
-        let read = file.fetched_from(*offset).map_or_else(|| file.fetch(*offset..end), Ok)?.as_ref().read(buffer)?;
+        let read = file
+            .fetched_from(*offset)
+            .map_or_else(|| file.fetch(*offset..end), Ok)?
+            .as_ref()
+            .read(buffer)?;
         *offset += read as u64;
         Ok(read)
     }
 }
 
-impl Length for File {
+impl Length for ParquetFile {
     fn len(&self) -> u64 {
         self.pinned.size
     }
 }
 
-impl ChunkReader for File {
-    type T = BufReader<Cursor>;
+impl ChunkReader for ParquetFile {
+    type T = BufReader<ParquetCursor>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, Cursor(self.clone(), start)))
+        Ok(BufReader::with_capacity(1024, ParquetCursor(self.clone(), start)))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -169,14 +205,28 @@ fn coalesce(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
 
 pub struct Parquet;
 
-impl Reader for Parquet {
+impl FormatReader for Parquet {
     fn recognises(&self, look: Look, start: &[u8]) -> Result<bool> {
         Ok(start.starts_with(b"PAR1") || look.is_named(&[".parquet"]))
     }
 
-    fn inspect(&self, Look { storage, file, bytes, conditions, .. }: Look) -> Result<Inspected> {
-        let metadata = File::new(storage, file).metadata()?;
-        let fields: Vec<Field> = metadata.schema().fields().iter().map(|field| field.as_ref().clone()).collect();
+    fn inspect(
+        &self,
+        Look {
+            storage,
+            file,
+            bytes,
+            conditions,
+            ..
+        }: Look,
+    ) -> Result<Inspected> {
+        let metadata = ParquetFile::new(storage, file).metadata()?;
+        let fields: Vec<Field> = metadata
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.as_ref().clone())
+            .collect();
         let lookup = Lookup::new(fields.iter().map(Field::name));
         let may_hold = |group: usize, condition: &Expression| {
             let of_input = |(name, kind): &(String, Type)| {
@@ -208,30 +258,46 @@ impl Reader for Parquet {
             }
             first = first.saturating_add(rows);
         }
-        Ok(Inspected { fields, pieces, pruned, ..Inspected::default() })
+        Ok(Inspected {
+            fields,
+            pieces,
+            pruned,
+            ..Inspected::default()
+        })
     }
 
     fn read(
         &self,
         storage: &Storage,
-        super::File { pinned, .. }: &super::File,
+        super::InputFile { pinned, .. }: &super::InputFile,
         piece: &Piece,
         names: &[&str],
-        sink: &mut Sink,
+        sink: &mut BatchSink,
     ) -> Result<()> {
-        let mut file = File::new(storage, pinned);
+        let mut file = ParquetFile::new(storage, pinned);
         let metadata = file.metadata()?;
         let Projection { read: roots, named } = Projection::new(metadata.schema(), names);
         let (mask, group) = (ProjectionMask::roots(metadata.parquet_schema(), roots), piece.group);
         let ranges = file.decode(|| {
             let chunks = metadata.metadata().row_group(group).columns().iter().enumerate();
-            let ranges = chunks.filter(|&(leaf, _)| mask.leaf_included(leaf)).map(|(_, chunk)| chunk.byte_range());
+            let ranges = chunks
+                .filter(|&(leaf, _)| mask.leaf_included(leaf))
+                .map(|(_, chunk)| chunk.byte_range());
             Ok::<_, ParquetError>(coalesce(
-                ranges.map(|(start, length)| start..pinned.size.min(start + length)).collect(),
+                ranges
+                    .map(|(start, length)| start..pinned.size.min(start + length))
+                    .collect(),
             ))
         })?;
-        if ranges.iter().map(|range| range.end.saturating_sub(range.start)).sum::<u64>() <= PREFETCH_BYTES {
-            let fetched = ranges.into_iter().map(|range| Ok((range.start, storage.read_range(pinned, range)?)));
+        if ranges
+            .iter()
+            .map(|range| range.end.saturating_sub(range.start))
+            .sum::<u64>()
+            <= PREFETCH_BYTES
+        {
+            let fetched = ranges
+                .into_iter()
+                .map(|range| Ok((range.start, storage.read_range(pinned, range)?)));
             file.fetched = Arc::new(fetched.collect::<Result<_>>()?);
         }
         let rows = piece.rows;
@@ -240,7 +306,9 @@ impl Reader for Parquet {
             .with_projection(mask)
             .with_batch_size(batch_rows(names.len()));
         if rows != metadata.metadata().row_group(group).num_rows() as u64 {
-            builder = builder.with_offset(piece.range.start as usize).with_limit(rows as usize);
+            builder = builder
+                .with_offset(piece.range.start as usize)
+                .with_limit(rows as usize);
         }
         let mut batches = file.decode(|| builder.build())?;
         let mut read = 0;
@@ -251,6 +319,12 @@ impl Reader for Parquet {
             })?;
             read += batch.num_rows() as u64;
         }
-        file.decode(|| if read == rows { Ok(()) } else { Err(format!("row group {group} gave {read} of {rows} rows")) })
+        file.decode(|| {
+            if read == rows {
+                Ok(())
+            } else {
+                Err(format!("row group {group} gave {read} of {rows} rows"))
+            }
+        })
     }
 }

@@ -2,12 +2,11 @@
 //!
 //! The first cell that can be read in only one way decides. A cell that then could still mean two things is refused.
 
-use policyjob_learn::date;
+use policyjob_learn::data::date;
 use policyjob_learn::phrase::quote;
+use policyjob_protocol::input::DateOrder::{self, DayFirst, MonthFirst};
+use policyjob_protocol::input::Decimal::{self, Comma, Point};
 use serde::{Deserialize, Serialize};
-
-use super::settings::DateOrder::{self, DayFirst, MonthFirst};
-use super::settings::Decimal::{self, Comma, Point};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spelling {
@@ -31,7 +30,9 @@ fn number(cell: &str, decimal: Decimal) -> Option<String> {
         };
         (1..=3).contains(&first.len()) && !first.starts_with('0') && rest.iter().enumerate().all(in_place)
     };
-    let plain = groups.iter().all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
+    let plain = groups
+        .iter()
+        .all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
     let text = format!("{}{}.{fraction}", sign.replace('−', "-"), groups.concat());
     (plain && (groups.len() == 1 || groups.split_first().is_some_and(grouped)) && text.parse::<f64>().is_ok())
         .then_some(text)
@@ -53,7 +54,11 @@ fn day(cell: &str, order: DateOrder) -> Option<String> {
         4 => "",
         _ => return None,
     };
-    let (day, month) = if order == DayFirst { (first, second) } else { (second, first) };
+    let (day, month) = if order == DayFirst {
+        (first, second)
+    } else {
+        (second, first)
+    };
     Some(format!("{century}{year}-{month:0>2}-{day:0>2}{time}")).filter(|text| date::parse(text).is_some())
 }
 
@@ -90,13 +95,21 @@ impl Spelling {
             return Ok(None);
         }
         let numbers = [Point, Comma].map(|decimal| number(cell, decimal));
-        if let Some(found) =
-            pick(cell, numbers, self.decimal.map(|decimal| decimal as usize), "csv.decimal to \".\" or \",\"")?
-        {
+        if let Some(found) = pick(
+            cell,
+            numbers,
+            self.decimal.map(|decimal| decimal as usize),
+            "csv.decimal to \".\" or \",\"",
+        )? {
             return Ok(Some(found));
         }
         let days = [DayFirst, MonthFirst].map(|order| day(cell, order));
-        pick(cell, days, self.order.map(|order| order as usize), "csv.dateOrder to DayFirst or MonthFirst")
+        pick(
+            cell,
+            days,
+            self.order.map(|order| order as usize),
+            "csv.dateOrder to DayFirst or MonthFirst",
+        )
     }
 }
 
@@ -149,13 +162,27 @@ mod tests {
             (&["1/13/24", "1/2/24"], "2024-01-02"),
             (&["7", "1,2,3"], "1,2,3"),
         ];
-        columns.into_iter().for_each(|(cells, expected)| assert_eq!(last(cells).as_deref(), Ok(expected)));
+        columns
+            .into_iter()
+            .for_each(|(cells, expected)| assert_eq!(last(cells).as_deref(), Ok(expected)));
     }
 
     #[test]
     fn a_cell_that_is_unclear_or_out_of_line_is_refused() {
-        assert!(last(&["5", "1,234"]).unwrap_err().starts_with("\"1,234\" could be 1234 or 1.234"));
-        assert!(last(&["01/02/2024"]).unwrap_err().contains("could be 2024-02-01 or 2024-01-02"));
-        assert!(last(&["1,5", "2.5"]).unwrap_err().contains("unlike the column's other values"));
+        assert!(
+            last(&["5", "1,234"])
+                .unwrap_err()
+                .starts_with("\"1,234\" could be 1234 or 1.234")
+        );
+        assert!(
+            last(&["01/02/2024"])
+                .unwrap_err()
+                .contains("could be 2024-02-01 or 2024-01-02")
+        );
+        assert!(
+            last(&["1,5", "2.5"])
+                .unwrap_err()
+                .contains("unlike the column's other values")
+        );
     }
 }

@@ -8,39 +8,53 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use policyjob_learn::phrase::quote;
 use policyjob_learn::refuse;
+use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::input::CsvSettings;
 use serde::{Deserialize, Serialize};
 
 use super::Piece;
-use super::settings::Csv;
-use crate::failure::{Failure, Result};
 use crate::storage::{Pinned, Storage};
 
 /// A task must pass over all that lies before its piece of a compressed file, so such a file has few pieces.
 const STREAM_PIECES: usize = 64;
 
 /// A file, read a little at a time.
-pub struct Cursor<'a> {
+pub struct FileCursor<'a> {
     storage: &'a Storage,
     file: &'a Pinned,
     offset: u64,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> FileCursor<'a> {
     pub fn buffered(storage: &'a Storage, file: &'a Pinned) -> BufReader<Self> {
-        BufReader::with_capacity(file.size.clamp(1, 4 << 20) as usize, Self { storage, file, offset: 0 })
+        BufReader::with_capacity(
+            file.size.clamp(1, 4 << 20) as usize,
+            Self {
+                storage,
+                file,
+                offset: 0,
+            },
+        )
     }
 }
 
-impl Read for Cursor<'_> {
+impl Read for FileCursor<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         // Requests grow with the offset, so that reading a file's start alone stays cheap.
-        let (start, wanted) = (self.offset.min(self.file.size), self.offset.max(16 << 10).min(buffer.len() as u64));
+        let (start, wanted) = (
+            self.offset.min(self.file.size),
+            self.offset.max(16 << 10).min(buffer.len() as u64),
+        );
         self.offset = self.file.size.min(start + wanted);
-        self.storage.read_range(self.file, start..self.offset).map_err(std::io::Error::other)?.as_ref().read(buffer)
+        self.storage
+            .read_range(self.file, start..self.offset)
+            .map_err(std::io::Error::other)?
+            .as_ref()
+            .read(buffer)
     }
 }
 
-impl Seek for Cursor<'_> {
+impl Seek for FileCursor<'_> {
     fn seek(&mut self, to: SeekFrom) -> std::io::Result<u64> {
         let offset = match to {
             SeekFrom::Start(offset) => Some(offset),
@@ -76,13 +90,21 @@ pub struct Text {
 }
 
 impl Text {
-    pub fn detect(storage: &Storage, file: &Pinned, csv: &Csv) -> Result<Self> {
+    pub fn detect(storage: &Storage, file: &Pinned, csv: &CsvSettings) -> Result<Self> {
         let compression = match storage.read_range(file, 0..file.size.min(4))?.as_ref() {
             [0x1f, 0x8b, ..] => Compression::Gzip,
             [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => Compression::Zstd,
             _ => Compression::None,
         };
-        let encoding = match (Self { compression, encoding: None }.read(storage, file, 0..4)?.as_ref(), &csv.encoding) {
+        let encoding = match (
+            Self {
+                compression,
+                encoding: None,
+            }
+            .read(storage, file, 0..4)?
+            .as_ref(),
+            &csv.encoding,
+        ) {
             ([0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff], _) => refuse!("{} is UTF-32; save it in UTF-8", file.address),
             ([0xff, 0xfe, ..] | [1..=0xff, 0, 1..=0xff, 0], _) => UTF_16LE,
             ([0xfe, 0xff, ..] | [0, 1..=0xff, 0, 1..=0xff], _) => UTF_16BE,
@@ -95,7 +117,10 @@ impl Text {
                 ),
             },
         };
-        Ok(Self { compression, encoding: (encoding != UTF_8).then(|| encoding.name().into()) })
+        Ok(Self {
+            compression,
+            encoding: (encoding != UTF_8).then(|| encoding.name().into()),
+        })
     }
 
     fn is_plain(&self) -> bool {
@@ -103,16 +128,27 @@ impl Text {
     }
 
     pub fn open<'a>(&self, storage: &'a Storage, file: &'a Pinned) -> Result<Box<dyn Read + 'a>> {
-        let stored = Cursor::buffered(storage, file);
+        let stored = FileCursor::buffered(storage, file);
         let bytes: Box<dyn Read> = match self.compression {
             Compression::None => Box::new(stored),
             Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(stored)),
             Compression::Zstd => Box::new(zstd::Decoder::with_buffer(stored).map_err(|error| unreadable(file, error))?),
         };
-        Ok(match self.encoding.as_ref().and_then(|name| Encoding::for_label(name.as_bytes())) {
-            None => bytes,
-            encoding => Box::new(DecodeReaderBytesBuilder::new().encoding(encoding).strip_bom(true).build(bytes)),
-        })
+        Ok(
+            match self
+                .encoding
+                .as_ref()
+                .and_then(|name| Encoding::for_label(name.as_bytes()))
+            {
+                None => bytes,
+                encoding => Box::new(
+                    DecodeReaderBytesBuilder::new()
+                        .encoding(encoding)
+                        .strip_bom(true)
+                        .build(bytes),
+                ),
+            },
+        )
     }
 
     /// As much of a range of the text as there is.
@@ -137,7 +173,11 @@ pub struct Cutter {
 
 impl Cutter {
     pub fn new(bytes: u64) -> Self {
-        Self { bytes, pieces: Vec::new(), rows: 0 }
+        Self {
+            bytes,
+            pieces: Vec::new(),
+            rows: 0,
+        }
     }
 
     /// Takes a record's bytes, and the line on which they start.
@@ -148,18 +188,31 @@ impl Cutter {
                 (piece.range.end, piece.rows, piece.weight) =
                     (range.end, piece.rows + 1, range.end - piece.range.start);
             }
-            _ => self.pieces.push(Piece { weight: range.end - range.start, range, group: 0, first: line, rows: 1 }),
+            _ => self.pieces.push(Piece {
+                weight: range.end - range.start,
+                range,
+                group: 0,
+                first: line,
+                rows: 1,
+            }),
         }
     }
 
     pub fn pieces(self, text: &Text) -> Vec<Piece> {
-        let together = if text.is_plain() { 1 } else { self.pieces.len().div_ceil(STREAM_PIECES).max(1) };
+        let together = if text.is_plain() {
+            1
+        } else {
+            self.pieces.len().div_ceil(STREAM_PIECES).max(1)
+        };
         let join = |a: Piece, b: Piece| Piece {
             range: a.range.start..b.range.end,
             rows: a.rows + b.rows,
             weight: a.weight + b.weight,
             ..a
         };
-        self.pieces.chunks(together).filter_map(|pieces| pieces.iter().cloned().reduce(join)).collect()
+        self.pieces
+            .chunks(together)
+            .filter_map(|pieces| pieces.iter().cloned().reduce(join))
+            .collect()
     }
 }

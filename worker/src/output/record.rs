@@ -1,10 +1,11 @@
 //! The content of `result.json`, and the summary of it that becomes a job's status.
 
+use policyjob_protocol::timings::Timings;
 use std::collections::BTreeMap;
 
-use policyjob_learn::evaluation::{Details, Evaluation};
-use policyjob_learn::outline::Outline;
-use policyjob_learn::split::Side;
+use policyjob_learn::evaluation::summary::{Details, Evaluation};
+use policyjob_learn::evaluation::surrogate::SurrogateTree;
+use policyjob_learn::tree::split::Side;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -84,33 +85,6 @@ pub struct Published {
     pub warnings: Vec<String>,
 }
 
-/// Where the time went, for the driver that finished the run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Timings {
-    pub stages: Vec<StageTime>,
-    pub workers: Vec<WorkerTime>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StageTime {
-    pub stage: String,
-    pub seconds: f64,
-    /// Tasks that were run, which leaves out what a checkpoint held.
-    pub tasks: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WorkerTime {
-    pub name: String,
-    pub node: String,
-    pub tasks: u64,
-    pub busy_seconds: f64,
-    /// When its first task began and its last one ended, in seconds from the start of the first stage.
-    pub from_second: f64,
-    pub to_second: f64,
-}
-
 /// A file of a result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileEntry {
@@ -130,7 +104,7 @@ pub struct Record {
     pub summary: Summary,
     pub warnings: Vec<String>,
     /// The policy as a few rules, if this job trained it.
-    pub outline: Option<Outline>,
+    pub outline: Option<SurrogateTree>,
     /// Each arm's column in the scores.
     pub score_columns: BTreeMap<String, String>,
     pub files: Vec<FileEntry>,

@@ -5,15 +5,15 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use policyjob_learn::contract::Contract;
+use policyjob_learn::data::contract::Contract;
+use policyjob_learn::numeric::signature::checksum;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy, check_format};
 use policyjob_learn::refuse;
-use policyjob_learn::signature::checksum;
+use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::id::RunId;
 use serde::{Deserialize, Serialize};
 
 use super::record::{FileEntry, Published, Record, Summary};
-use crate::failure::{Failure, Result};
-use crate::id::RunId;
 use crate::storage::{self, Durability, Storage};
 
 /// No policy within the limits has a larger file.
@@ -59,28 +59,46 @@ impl RunFolder<'_> {
         if !self.storage.create(&address, content.clone())? && self.storage.read(&address)?.as_ref() != Some(&content) {
             self.storage.replace(&address, content.clone(), Durability::Lasting)?;
         }
-        Ok(FileEntry { path: path.into(), bytes: content.len() as u64, sha256: checksum(&content) })
+        Ok(FileEntry {
+            path: path.into(),
+            bytes: content.len() as u64,
+            sha256: checksum(&content),
+        })
     }
 
     /// Adds a file that differs between attempts. The first one stands.
     pub fn add_once(&self, path: &str, content: Bytes) -> Result<FileEntry> {
         let address = self.file(path);
-        let first = if self.storage.create(&address, content.clone())? { None } else { self.storage.read(&address)? };
+        let first = if self.storage.create(&address, content.clone())? {
+            None
+        } else {
+            self.storage.read(&address)?
+        };
         let content = first.unwrap_or(content);
-        Ok(FileEntry { path: path.into(), bytes: content.len() as u64, sha256: checksum(&content) })
+        Ok(FileEntry {
+            path: path.into(),
+            bytes: content.len() as u64,
+            sha256: checksum(&content),
+        })
     }
 
     /// A test of whether a file is there at its recorded size.
     pub fn present(&self) -> Result<impl Fn(&FileEntry) -> bool> {
-        let sizes: HashMap<String, u64> =
-            self.storage.list(&self.address())?.into_iter().map(|file| (file.address, file.size)).collect();
+        let sizes: HashMap<String, u64> = self
+            .storage
+            .list(&self.address())?
+            .into_iter()
+            .map(|file| (file.address, file.size))
+            .collect();
         Ok(move |entry: &FileEntry| sizes.get(&self.file(&entry.path)) == Some(&entry.bytes))
     }
 
     /// The run's record, if it is committed. A commit mark whose files are not all there is taken back.
     pub fn committed(&self) -> Result<Option<Record>> {
         let mark = self.file("result.json");
-        let Some(bytes) = self.storage.read(&mark)? else { return Ok(None) };
+        let Some(bytes) = self.storage.read(&mark)? else {
+            return Ok(None);
+        };
         let present = self.present()?;
         match serde_json::from_slice::<Record>(&bytes) {
             Ok(record) if record.files.iter().all(present) => Ok(Some(record)),
@@ -96,7 +114,9 @@ impl RunFolder<'_> {
 
     /// Removes the half-written files, named `NAME#N`, that a killed process leaves on a disk.
     fn sweep(&self) {
-        let folders = [self.address(), self.file("scores")].into_iter().filter(|folder| storage::is_local(folder));
+        let folders = [self.address(), self.file("scores")]
+            .into_iter()
+            .filter(|folder| storage::is_local(folder));
         for entry in folders.flat_map(std::fs::read_dir).flatten().flatten() {
             if entry.file_name().to_string_lossy().contains('#') {
                 // It fails only if the file's writer was alive after all and has moved it.
@@ -116,9 +136,24 @@ impl RunFolder<'_> {
                 self.output
             ));
         }
-        let latest = Latest { format_version: FORMAT_VERSION, run: self.run.to_string(), path: self.relative() };
-        self.storage.replace(&format!("{}/latest.json", self.output), json(&latest)?, Durability::Lasting)?;
-        Ok(Published { summary: Summary { path: self.address(), reused, ..record.summary }, warnings })
+        let latest = Latest {
+            format_version: FORMAT_VERSION,
+            run: self.run.to_string(),
+            path: self.relative(),
+        };
+        self.storage.replace(
+            &format!("{}/latest.json", self.output),
+            json(&latest)?,
+            Durability::Lasting,
+        )?;
+        Ok(Published {
+            summary: Summary {
+                path: self.address(),
+                reused,
+                ..record.summary
+            },
+            warnings,
+        })
     }
 
     fn link(&self) -> std::io::Result<()> {
@@ -140,7 +175,9 @@ impl Saved {
     /// The record of the result that the policy belongs to, if it lies in one.
     pub fn record(&self, storage: &Storage) -> Result<Option<Record>> {
         let address = format!("{}/result.json", self.folder);
-        let Some(bytes) = storage.read(&address)? else { return Ok(None) };
+        let Some(bytes) = storage.read(&address)? else {
+            return Ok(None);
+        };
         let unusable = |cause: &dyn std::fmt::Display| Failure::Invalid(format!("{address} cannot be used: {cause}"));
         check_format(&bytes).map_err(|cause| unusable(&cause))?;
         let record: Record = serde_json::from_slice(&bytes).map_err(|cause| unusable(&cause))?;
@@ -161,13 +198,22 @@ pub fn find_policy(storage: &Storage, address: &str) -> Result<Saved> {
     for candidate in &candidates {
         let Some(file) = storage.pin(candidate)? else { continue };
         if file.size > MAX_POLICY_BYTES {
-            refuse!("{candidate} is over {} MiB, which is more than any policy", MAX_POLICY_BYTES >> 20);
+            refuse!(
+                "{candidate} is over {} MiB, which is more than any policy",
+                MAX_POLICY_BYTES >> 20
+            );
         }
         let policy = Policy::from_json(&storage.read_range(&file, 0..file.size)?);
         let policy = policy.map_err(|cause| Failure::Invalid(format!("{candidate} cannot be used: {cause}")))?;
-        return Ok(Saved { policy, folder: candidate.rsplit_once('/').map_or("", |(folder, _)| folder).into() });
+        return Ok(Saved {
+            policy,
+            folder: candidate.rsplit_once('/').map_or("", |(folder, _)| folder).into(),
+        });
     }
-    refuse!("there is no policy at {}; name an output folder, a run folder or a policy.json", candidates[0])
+    refuse!(
+        "there is no policy at {}; name an output folder, a run folder or a policy.json",
+        candidates[0]
+    )
 }
 
 /// The contract at `address`: a `contract.json`, or wherever [`find_policy`] finds a policy.

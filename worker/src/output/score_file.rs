@@ -10,25 +10,25 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use policyjob_learn::arms::{self, ArmId};
+use policyjob_learn::data::arms::{self, ArmId};
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
+use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::job::OutputFormat;
 
-use crate::failure::{Failure, Result};
+use crate::input::select::PassThrough;
 use crate::input::{Batch, Widened};
-use crate::job::OutputFormat;
-use crate::select::Kept;
 
-enum Writer {
+enum FormatWriter {
     Parquet(Box<ArrowWriter<Vec<u8>>>),
     Csv(Box<csv::Writer<Vec<u8>>>),
 }
 
 pub struct ScoreFile<'a> {
     policy: &'a Policy,
-    kept: &'a [Kept],
+    kept: &'a [PassThrough],
     format: OutputFormat,
     score_columns: Vec<String>,
-    writer: Option<Writer>,
+    writer: Option<FormatWriter>,
 }
 
 fn unwritable(error: impl std::fmt::Display) -> Failure {
@@ -37,8 +37,10 @@ fn unwritable(error: impl std::fmt::Display) -> Failure {
 
 /// Puts an apostrophe before text that a spreadsheet would run as a formula. A number is left as it is.
 fn defuse(cell: &mut String) {
-    let runs =
-        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let runs = cell.starts_with(['\t', '\r'])
+        || cell
+            .trim_start()
+            .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     if runs && !cell.trim_matches(' ').parse::<f64>().is_ok_and(f64::is_finite) {
         cell.insert(0, '\'');
     }
@@ -46,7 +48,10 @@ fn defuse(cell: &mut String) {
 
 fn write_csv(writer: &mut csv::Writer<Vec<u8>>, batch: &RecordBatch) -> Result<()> {
     let (options, mut cell) = (FormatOptions::new(), String::new());
-    let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).map_err(unwritable));
+    let columns = batch
+        .columns()
+        .iter()
+        .map(|column| ArrayFormatter::try_new(column, &options).map_err(unwritable));
     let columns: Vec<ArrayFormatter> = columns.collect::<Result<_>>()?;
     for row in 0..batch.num_rows() {
         for column in &columns {
@@ -60,7 +65,7 @@ fn write_csv(writer: &mut csv::Writer<Vec<u8>>, batch: &RecordBatch) -> Result<(
     Ok(())
 }
 
-fn copy(batch: &Batch, Kept { column, widened, .. }: &Kept) -> Result<ArrayRef> {
+fn copy(batch: &Batch, PassThrough { column, widened, .. }: &PassThrough) -> Result<ArrayRef> {
     let to = match widened {
         Widened::Integer => DataType::Int64,
         Widened::Float => DataType::Float64,
@@ -75,8 +80,14 @@ fn copy(batch: &Batch, Kept { column, widened, .. }: &Kept) -> Result<ArrayRef> 
 }
 
 impl<'a> ScoreFile<'a> {
-    pub fn new(policy: &'a Policy, kept: &'a [Kept], format: OutputFormat) -> Self {
-        Self { policy, kept, format, score_columns: arms::score_columns(&policy.contract().arms), writer: None }
+    pub fn new(policy: &'a Policy, kept: &'a [PassThrough], format: OutputFormat) -> Self {
+        Self {
+            policy,
+            kept,
+            format,
+            score_columns: arms::score_columns(&policy.contract().arms),
+            writer: None,
+        }
     }
 
     pub fn add(&mut self, batch: &Batch, scores: Vec<Vec<f32>>, actions: &[ArmId], gains: Vec<f32>) -> Result<()> {
@@ -84,46 +95,69 @@ impl<'a> ScoreFile<'a> {
         for kept in self.kept {
             columns.push((kept.name.as_str(), copy(batch, kept)?, true));
         }
-        let (arms, floats) =
-            (&self.policy.contract().arms, |values: Vec<f32>| Arc::new(Float32Array::from(values)) as ArrayRef);
+        let (arms, floats) = (&self.policy.contract().arms, |values: Vec<f32>| {
+            Arc::new(Float32Array::from(values)) as ArrayRef
+        });
         columns.push((
             "action",
-            Arc::new(StringArray::from_iter_values(actions.iter().map(|arm| &arms[arm.index()]))),
+            Arc::new(StringArray::from_iter_values(
+                actions.iter().map(|arm| &arms[arm.index()]),
+            )),
             false,
         ));
-        columns
-            .extend(self.score_columns.iter().zip(scores).map(|(name, scores)| (name.as_str(), floats(scores), false)));
+        columns.extend(
+            self.score_columns
+                .iter()
+                .zip(scores)
+                .map(|(name, scores)| (name.as_str(), floats(scores), false)),
+        );
         columns.push(("gain", floats(gains), false));
         let scored = RecordBatch::try_from_iter_with_nullable(columns).map_err(unwritable)?;
         let writer = self.writer.take().map_or_else(|| self.start(&scored), Ok)?;
         match self.writer.insert(writer) {
-            Writer::Parquet(writer) => writer.write(&scored).map_err(unwritable),
-            Writer::Csv(writer) => write_csv(writer, &scored),
+            FormatWriter::Parquet(writer) => writer.write(&scored).map_err(unwritable),
+            FormatWriter::Csv(writer) => write_csv(writer, &scored),
         }
     }
 
-    fn start(&self, first: &RecordBatch) -> Result<Writer> {
+    fn start(&self, first: &RecordBatch) -> Result<FormatWriter> {
         if self.format == OutputFormat::Csv {
-            let mut names: Vec<String> = first.schema().fields().iter().map(|field| field.name().clone()).collect();
+            let mut names: Vec<String> = first
+                .schema()
+                .fields()
+                .iter()
+                .map(|field| field.name().clone())
+                .collect();
             names.iter_mut().for_each(defuse);
             // Where a spreadsheet splits at semicolons or tabs, only quotes keep what follows one in its cell.
-            let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+            let mut writer = csv::WriterBuilder::new()
+                .quote_style(csv::QuoteStyle::NonNumeric)
+                .from_writer(Vec::new());
             writer.write_record(names).map_err(unwritable)?;
-            return Ok(Writer::Csv(Box::new(writer)));
+            return Ok(FormatWriter::Csv(Box::new(writer)));
         }
-        let metadata =
-            [("formatVersion", FORMAT_VERSION.to_string()), ("policySignature", self.policy.signature().into())];
+        let metadata = [
+            ("formatVersion", FORMAT_VERSION.to_string()),
+            ("policySignature", self.policy.signature().into()),
+        ];
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_key_value_metadata(Some(
-                metadata.map(|(key, value)| KeyValue::new(format!("policyjob.{key}"), value)).into(),
+                metadata
+                    .map(|(key, value)| KeyValue::new(format!("policyjob.{key}"), value))
+                    .into(),
             ));
         // Numbers seldom repeat enough to pay for a dictionary.
-        for field in first.schema_ref().fields().iter().filter(|field| field.data_type().is_numeric()) {
+        for field in first
+            .schema_ref()
+            .fields()
+            .iter()
+            .filter(|field| field.data_type().is_numeric())
+        {
             properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
         }
-        Ok(Writer::Parquet(Box::new(
+        Ok(FormatWriter::Parquet(Box::new(
             ArrowWriter::try_new(Vec::new(), first.schema(), Some(properties.build())).map_err(unwritable)?,
         )))
     }
@@ -131,8 +165,8 @@ impl<'a> ScoreFile<'a> {
     /// The file, if any row was added.
     pub fn finish(self) -> Result<Option<Bytes>> {
         let bytes = self.writer.map(|writer| match writer {
-            Writer::Parquet(writer) => writer.into_inner().map_err(unwritable),
-            Writer::Csv(writer) => writer.into_inner().map_err(unwritable),
+            FormatWriter::Parquet(writer) => writer.into_inner().map_err(unwritable),
+            FormatWriter::Csv(writer) => writer.into_inner().map_err(unwritable),
         });
         Ok(bytes.transpose()?.map(Bytes::from))
     }

@@ -3,32 +3,32 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use policyjob_learn::boost::{Loss, Round};
-use policyjob_learn::contract::Contract;
-use policyjob_learn::labels::Basis;
-use policyjob_learn::outline::Outline;
-use policyjob_learn::request::Request;
-use policyjob_learn::scale::Outliers;
+use policyjob_learn::boosting::{Loss, Round};
+use policyjob_learn::data::contract::Contract;
+use policyjob_learn::data::contract::request::ContractRequest;
+use policyjob_learn::evaluation::surrogate::SurrogateTree;
+use policyjob_learn::labels::LabelStage;
+use policyjob_learn::numeric::fixed_point::Outliers;
+use policyjob_protocol::checksum;
+use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::id::RunId;
+use policyjob_protocol::job::Dimensions;
+use policyjob_protocol::wire::{decode, encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{Failure, Result};
-use crate::id::RunId;
 use crate::input::Source;
-use crate::job::Dimensions;
-use crate::protocol::{decode, encode};
-use crate::seal;
-use crate::select::Kept;
+use crate::input::select::PassThrough;
 use crate::storage::{self, Durability, Storage};
 
 /// The names of work files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Name {
+pub enum WorkFile {
     /// A [`Manifest`].
     Manifest,
     /// An [`Experiment`].
     Experiment,
-    Footing(Basis),
+    LabelStats(LabelStage),
     /// A [`HeldOut`].
     HeldOut,
     /// A booster's [`Segment`], by its number.
@@ -46,12 +46,12 @@ pub enum Name {
     Receipt(u32),
 }
 
-impl std::fmt::Display for Name {
+impl std::fmt::Display for WorkFile {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Manifest => write!(formatter, "manifest"),
             Self::Experiment => write!(formatter, "experiment"),
-            Self::Footing(basis) => write!(formatter, "footing-{}", *basis as u8),
+            Self::LabelStats(stage) => write!(formatter, "footing-{}", *stage as u8),
             Self::Segment(booster, segment) => write!(formatter, "rounds-{booster}-{segment}"),
             Self::Model(booster) => write!(formatter, "model-{booster}"),
             Self::HeldOut => write!(formatter, "held-out"),
@@ -68,7 +68,7 @@ impl std::fmt::Display for Name {
 /// The pinned inputs, and the columns that the job takes from them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
-    pub train: Option<(Source, Request)>,
+    pub train: Option<(Source, ContractRequest)>,
     pub score: Option<Scoring>,
 }
 
@@ -77,12 +77,15 @@ pub struct Scoring {
     pub source: Source,
     /// The column that holds each of the policy's features.
     pub features: Vec<String>,
-    pub kept: Vec<Kept>,
+    pub kept: Vec<PassThrough>,
 }
 
 impl Manifest {
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
-        self.train.iter().map(|(source, _)| source).chain(self.score.iter().map(|scoring| &scoring.source))
+        self.train
+            .iter()
+            .map(|(source, _)| source)
+            .chain(self.score.iter().map(|scoring| &scoring.source))
     }
 }
 
@@ -114,7 +117,13 @@ impl Experiment {
             rows: self.rows,
             features: self.contract.features.len() as u16,
             arms: self.contract.arms.len() as u8,
-            bins: self.contract.features.iter().map(|feature| feature.bins() as u16).max().unwrap_or(0),
+            bins: self
+                .contract
+                .features
+                .iter()
+                .map(|feature| feature.bins() as u16)
+                .max()
+                .unwrap_or(0),
         }
     }
 }
@@ -138,7 +147,7 @@ pub struct HeldOut {
 pub struct Training {
     pub rows: u64,
     pub warnings: Vec<String>,
-    pub outline: Option<Outline>,
+    pub outline: Option<SurrogateTree>,
 }
 
 pub struct WorkFolder<'a> {
@@ -152,36 +161,46 @@ impl WorkFolder<'_> {
         format!("{}/work/{}", self.output, self.run)
     }
 
-    pub fn save_bytes(&self, name: Name, content: Vec<u8>) -> Result<()> {
-        self.storage.replace(&format!("{}/{name}", self.address()), seal::seal(content), Durability::Scratch)
+    pub fn save_bytes(&self, name: WorkFile, content: Vec<u8>) -> Result<()> {
+        self.storage.replace(
+            &format!("{}/{name}", self.address()),
+            checksum::append(content),
+            Durability::Scratch,
+        )
     }
 
-    pub fn save(&self, name: Name, value: &impl Serialize) -> Result<()> {
+    pub fn save(&self, name: WorkFile, value: &impl Serialize) -> Result<()> {
         self.save_bytes(name, encode(value)?)
     }
 
     /// A file's content. One that is damaged casts doubt on the rest, so all are cleared.
-    pub fn load_bytes(&self, name: Name) -> Result<Bytes> {
+    pub fn load_bytes(&self, name: WorkFile) -> Result<Bytes> {
         let address = format!("{}/{name}", self.address());
         let sealed = self
             .storage
             .read(&address)?
             .ok_or_else(|| Failure::StartOver(format!("the work file {address} is gone")))?;
-        match seal::open(&sealed) {
+        match checksum::verify(&sealed) {
             Some(content) => Ok(content),
-            None => self.clear().and(Err(Failure::StartOver(format!("the work file {address} is damaged")))),
+            None => self
+                .clear()
+                .and(Err(Failure::StartOver(format!("the work file {address} is damaged")))),
         }
     }
 
-    pub fn load<T: DeserializeOwned>(&self, name: Name) -> Result<T> {
+    pub fn load<T: DeserializeOwned>(&self, name: WorkFile) -> Result<T> {
         decode(&self.load_bytes(name)?)
     }
 
     /// A test of whether a work file is there.
-    pub fn saved(&self) -> Result<impl Fn(Name) -> bool> {
-        let addresses: BTreeSet<String> =
-            self.storage.list(&self.address())?.into_iter().map(|file| file.address).collect();
-        Ok(move |name: Name| addresses.contains(&format!("{}/{name}", self.address())))
+    pub fn saved(&self) -> Result<impl Fn(WorkFile) -> bool> {
+        let addresses: BTreeSet<String> = self
+            .storage
+            .list(&self.address())?
+            .into_iter()
+            .map(|file| file.address)
+            .collect();
+        Ok(move |name: WorkFile| addresses.contains(&format!("{}/{name}", self.address())))
     }
 
     pub fn clear(&self) -> Result<()> {

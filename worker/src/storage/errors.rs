@@ -4,8 +4,9 @@ use std::error::Error;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 
+use policyjob_protocol::failure::Failure;
+
 use super::is_local;
-use crate::failure::Failure;
 
 pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |&error| error.source())
@@ -14,7 +15,10 @@ pub fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a 
 pub fn failure(action: &str, address: &str, error: &(dyn Error + 'static)) -> Failure {
     use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
     let lasting = |cause: &dyn std::fmt::Display| Failure::Invalid(format!("cannot {action} {address}: {cause}"));
-    match (error.downcast_ref(), causes(error).find_map(|cause| cause.downcast_ref::<std::io::Error>())) {
+    match (
+        error.downcast_ref(),
+        causes(error).find_map(|cause| cause.downcast_ref::<std::io::Error>()),
+    ) {
         // A store's own words can quote the request, with the key's id in it.
         (Some(PermissionDenied { .. } | Unauthenticated { .. }), _) => {
             lasting(&"access was denied; check the credentials")
@@ -26,7 +30,10 @@ pub fn failure(action: &str, address: &str, error: &(dyn Error + 'static)) -> Fa
             if io.kind() == ErrorKind::PermissionDenied
                 && let Ok(own) = std::fs::metadata("/proc/self") =>
         {
-            lasting(&format_args!("permission denied to user {}, as whom the job runs", own.uid()))
+            lasting(&format_args!(
+                "permission denied to user {}, as whom the job runs",
+                own.uid()
+            ))
         }
         (_, Some(io)) if is_local(address) && io.kind() != ErrorKind::NotFound && !may_pass(io) => lasting(io),
         (Some(NotFound { .. }), _) if !is_local(address) => lasting(&"the bucket or object does not exist"),

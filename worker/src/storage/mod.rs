@@ -4,12 +4,13 @@
 
 mod errors;
 
+use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::error::Error;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
@@ -23,11 +24,10 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use policyjob_learn::refuse;
+use policyjob_protocol::failure::{Failure, Result};
 use serde::{Deserialize, Serialize};
 
 use self::errors::{causes, failure};
-use crate::failure::{Failure, Result};
-use crate::lock;
 
 /// One version of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,9 +56,11 @@ pub enum Durability {
 /// The store (empty for the local disk) and the path inside it.
 pub fn split(address: &str) -> (&str, &str) {
     match address.find("://").filter(|_| !address.starts_with('/')) {
-        Some(scheme) => {
-            address.split_at(address[scheme + 3..].find('/').map_or(address.len(), |slash| scheme + 3 + slash))
-        }
+        Some(scheme) => address.split_at(
+            address[scheme + 3..]
+                .find('/')
+                .map_or(address.len(), |slash| scheme + 3 + slash),
+        ),
         None => ("", address),
     }
 }
@@ -87,26 +89,34 @@ static LOCAL_CALLS: LazyLock<Mutex<HashMap<ThreadId, (Instant, String)>>> = Lazy
 
 /// The path of a call to a disk that has gone on for longer than `age`, as on a network volume that has hung.
 pub fn local_call_older_than(age: Duration) -> Option<String> {
-    lock(&LOCAL_CALLS).values().find(|(began, _)| began.elapsed() > age).map(|(_, address)| address.clone())
+    LOCAL_CALLS
+        .lock()
+        .values()
+        .find(|(began, _)| began.elapsed() > age)
+        .map(|(_, address)| address.clone())
 }
 
 /// A file or folder, ready for calls.
-struct Place<'a> {
+struct Location<'a> {
     address: &'a str,
     store: Arc<dyn ObjectStore>,
     path: Path,
 }
 
-impl Place<'_> {
+impl Location<'_> {
     /// Local calls run on the calling thread; the clients of object stores need a runtime.
     fn wait<T>(&self, call: impl Future<Output = object_store::Result<T>>) -> object_store::Result<T> {
-        static RUNTIME: LazyLock<std::io::Result<tokio::runtime::Runtime>> =
-            LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());
+        static RUNTIME: LazyLock<std::io::Result<tokio::runtime::Runtime>> = LazyLock::new(|| {
+            tokio::runtime::Builder::new_multi_thread()
+                .worker_threads(2)
+                .enable_all()
+                .build()
+        });
         if is_local(self.address) {
             let thread = std::thread::current().id();
-            lock(&LOCAL_CALLS).insert(thread, (Instant::now(), self.address.into()));
+            LOCAL_CALLS.lock().insert(thread, (Instant::now(), self.address.into()));
             let result = futures::executor::block_on(call);
-            lock(&LOCAL_CALLS).remove(&thread);
+            LOCAL_CALLS.lock().remove(&thread);
             return result;
         }
         let no_runtime = |error: &std::io::Error| object_store::Error::Generic {
@@ -120,7 +130,9 @@ impl Place<'_> {
     fn find<T>(&self, action: &str, call: impl Future<Output = object_store::Result<T>>) -> Result<Option<T>> {
         let under_a_file = |error| {
             causes(error).any(|cause| {
-                cause.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::NotADirectory)
+                cause
+                    .downcast_ref::<std::io::Error>()
+                    .is_some_and(|io| io.kind() == ErrorKind::NotADirectory)
             })
         };
         match &mut self.wait(call).map(Some) {
@@ -132,7 +144,11 @@ impl Place<'_> {
     }
 
     fn pin(&self, meta: ObjectMeta) -> Pinned {
-        Pinned { address: format!("{}/{}", split(self.address).0, meta.location), size: meta.size, version: meta.e_tag }
+        Pinned {
+            address: format!("{}/{}", split(self.address).0, meta.location),
+            size: meta.size,
+            version: meta.e_tag,
+        }
     }
 }
 
@@ -147,7 +163,10 @@ pub struct Storage {
 impl Storage {
     /// The same storage, with a count of its own.
     pub fn counting(&self) -> Self {
-        Self { stores: self.stores.clone(), bytes_read: Arc::default() }
+        Self {
+            stores: self.stores.clone(),
+            bytes_read: Arc::default(),
+        }
     }
 
     /// The bytes that [`Self::read_range`] has fetched.
@@ -155,18 +174,32 @@ impl Storage {
         self.bytes_read.load(Ordering::Relaxed)
     }
 
-    fn place<'a>(&self, address: &'a str, durability: Durability) -> Result<Place<'a>> {
+    fn place<'a>(&self, address: &'a str, durability: Durability) -> Result<Location<'a>> {
         let (root, path) = split(address);
         let unusable = |error: &dyn Error| Failure::Invalid(format!("cannot use the path {address}: {error}"));
-        let path = if root.starts_with("http") { Path::from_url_path(path) } else { Path::parse(path) }
-            .map_err(|error| unusable(&error))?;
-        let key = (root.to_owned(), if root.is_empty() { durability } else { Durability::Lasting });
-        let mut stores = lock(&self.stores);
+        let path = if root.starts_with("http") {
+            Path::from_url_path(path)
+        } else {
+            Path::parse(path)
+        }
+        .map_err(|error| unusable(&error))?;
+        let key = (
+            root.to_owned(),
+            if root.is_empty() {
+                durability
+            } else {
+                Durability::Lasting
+            },
+        );
+        let mut stores = self.stores.lock();
         let store = match stores.get(&key) {
             Some(store) => store.clone(),
-            None => stores.entry(key).or_insert(connect(root, durability).map_err(|error| unusable(&error))?).clone(),
+            None => stores
+                .entry(key)
+                .or_insert(connect(root, durability).map_err(|error| unusable(&error))?)
+                .clone(),
         };
-        Ok(Place { address, store, path })
+        Ok(Location { address, store, path })
     }
 
     /// The current version of a file, if there is one.
@@ -175,15 +208,18 @@ impl Storage {
         if place.path.is_root() {
             return Ok(None);
         }
-        Ok(place
-            .find("read", place.store.head(&place.path))?
-            .map(|meta| Pinned { address: address.into(), ..place.pin(meta) }))
+        Ok(place.find("read", place.store.head(&place.path))?.map(|meta| Pinned {
+            address: address.into(),
+            ..place.pin(meta)
+        }))
     }
 
     /// Every file below a folder, in name order.
     pub fn list(&self, folder: &str) -> Result<Vec<Pinned>> {
         let place = self.place(folder, Durability::Scratch)?;
-        let files = place.find("list", async { place.store.list(Some(&place.path)).try_collect::<Vec<_>>().await })?;
+        let files = place.find("list", async {
+            place.store.list(Some(&place.path)).try_collect::<Vec<_>>().await
+        })?;
         let mut files: Vec<Pinned> = files.into_iter().flatten().map(|meta| place.pin(meta)).collect();
         files.sort_by(|a, b| a.address.cmp(&b.address));
         Ok(files)
@@ -204,7 +240,11 @@ impl Storage {
         }
         let place = self.place(&file.address, Durability::Scratch)?;
         self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
-        let options = GetOptions { if_match: file.version.clone(), range: Some(range.into()), ..GetOptions::default() };
+        let options = GetOptions {
+            if_match: file.version.clone(),
+            range: Some(range.into()),
+            ..GetOptions::default()
+        };
         match place.wait(async { place.store.get_opts(&place.path, options).await?.bytes().await }) {
             Ok(bytes) => Ok(bytes),
             Err(object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. }) => Err(file.changed()),
@@ -224,7 +264,11 @@ impl Storage {
     /// Writes a file whole unless one is there, and says whether it did.
     pub fn create(&self, address: &str, content: Bytes) -> Result<bool> {
         let place = self.place(address, Durability::Lasting)?;
-        match place.wait(place.store.put_opts(&place.path, content.into(), PutMode::Create.into())) {
+        match place.wait(
+            place
+                .store
+                .put_opts(&place.path, content.into(), PutMode::Create.into()),
+        ) {
             Ok(_) => Ok(true),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(failure("write", address, &error)),
@@ -241,7 +285,9 @@ impl Storage {
         if !is_local(folder) {
             let place = self.place(folder, Durability::Scratch)?;
             let files = Box::pin(place.store.list(Some(&place.path)).map_ok(|meta| meta.location));
-            return place.find("delete", place.store.delete_stream(files).try_collect::<Vec<_>>()).map(drop);
+            return place
+                .find("delete", place.store.delete_stream(files).try_collect::<Vec<_>>())
+                .map(drop);
         }
         match std::fs::remove_dir_all(folder) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(failure("delete", folder, &error)),
@@ -258,7 +304,13 @@ mod tests {
     fn a_call_that_does_not_return_is_noticed() {
         let folder = tempfile::tempdir().unwrap();
         let pipe = folder.path().join("pipe").to_str().unwrap().to_owned();
-        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        assert!(
+            std::process::Command::new("mkfifo")
+                .arg(&pipe)
+                .status()
+                .unwrap()
+                .success()
+        );
         std::thread::scope(|scope| {
             // Opening a named pipe blocks until it has a writer.
             scope.spawn(|| Storage::default().pin(&pipe));

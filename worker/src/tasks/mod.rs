@@ -1,43 +1,36 @@
 //! Running tasks. Each stage's module holds its tasks; this one holds what they share.
 
-mod allocate;
-mod assemble;
-mod boost;
+mod apply;
+mod cache;
 mod commit;
-mod evaluate;
 mod exchange;
-mod grow;
-mod inspect;
-mod kept;
-mod labels;
-mod leaves;
-mod lock;
-mod manifest;
-mod pairs;
-mod profile;
-mod score;
+mod ingest;
+mod train;
 mod warnings;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use policyjob_learn::block::Block;
-use policyjob_learn::score::Kernel;
+use policyjob_learn::data::block::Block;
+use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::id::RunId;
+use policyjob_protocol::job::{Job, Train};
+use policyjob_protocol::task::{Assignment, Finished, Task, TaskOutput};
+use policyjob_shuffle::Shuffle;
 
-pub use self::inspect::METHOD_VERSION;
-use self::kept::Kept;
-pub use self::manifest::References;
-use crate::failure::{Failure, Result};
-use crate::id::RunId;
+use self::apply::{allocate, evaluate, score};
+use self::cache::BlockCache;
+pub use self::ingest::inspect::METHOD_VERSION;
+pub use self::ingest::manifest::References;
+use self::ingest::{blocks, inspect, profile};
+use self::train::{assemble, boost, grow, labels, leaves, optimal};
 use crate::input::{Batch, Source};
-use crate::job::{Job, Train};
-use crate::meter::{Meter, Usage};
+use crate::meter::{Meter, OperatorUsage};
 use crate::output::results::RunFolder;
 use crate::output::work::WorkFolder;
-use crate::shuffle::Shuffle;
 use crate::storage::Storage;
-use crate::task::{Assignment, Finished, Output, Task};
 
 /// What a worker has to work with.
 #[derive(Clone, Copy, Debug)]
@@ -60,26 +53,33 @@ pub struct Executor {
     shuffle: Arc<dyn Shuffle>,
     kernel: Kernel,
     abandoned: AtomicBool,
-    kept: Kept,
+    kept: BlockCache,
     pub meter: Arc<Meter>,
 }
 
 /// What a task made.
-struct Made {
-    output: Output,
+struct TaskResult {
+    output: TaskOutput,
     blocks: Vec<Vec<u8>>,
     rows: u64,
 }
 
-impl Made {
-    fn blocks(blocks: Vec<Vec<u8>>) -> Self {
-        Self { blocks, ..Output::Done.into() }
+impl TaskResult {
+    fn shards(blocks: Vec<Vec<u8>>) -> Self {
+        Self {
+            blocks,
+            ..TaskOutput::Done.into()
+        }
     }
 }
 
-impl From<Output> for Made {
-    fn from(output: Output) -> Self {
-        Self { output, blocks: Vec::new(), rows: 0 }
+impl From<TaskOutput> for TaskResult {
+    fn from(output: TaskOutput) -> Self {
+        Self {
+            output,
+            blocks: Vec::new(),
+            rows: 0,
+        }
     }
 }
 
@@ -91,7 +91,7 @@ impl Executor {
             shuffle,
             kernel: resources.kernel,
             abandoned: AtomicBool::new(false),
-            kept: Kept::new(resources),
+            kept: BlockCache::new(resources),
             meter: Arc::default(),
         }
     }
@@ -111,31 +111,61 @@ impl Executor {
 
     pub fn run(&self, assignment: &Assignment) -> Result<Finished> {
         self.check_wanted()?;
-        let (context, began) = (&Context { executor: self, assignment, rows: OnceLock::new() }, Instant::now());
+        let (context, began) = (
+            &TaskContext {
+                executor: self,
+                assignment,
+                rows: OnceLock::new(),
+            },
+            Instant::now(),
+        );
         let made = match &*assignment.task {
             Task::Inspect => inspect::inspect(self),
-            Task::Profile { split, categories } => profile::profile(context, *split, categories),
+            Task::Profile {
+                input_split: split,
+                categories,
+            } => profile::profile(context, *split, categories),
             Task::Contract { categories } => profile::contract(context, categories),
-            Task::Scatter { split, blocks } => lock::scatter(context, *split, *blocks),
-            Task::Gather { block } => lock::gather(context, *block),
-            Task::Survey { basis } => labels::survey(context, *basis),
-            Task::Settle { basis } => labels::settle(context, *basis),
-            Task::Count { wave, trees, history } => grow::count(context, wave, trees, history),
-            Task::Search { wave, reducer, blocks } => grow::search(context, wave, *reducer, *blocks),
-            Task::Save { booster, history, losses } => boost::save(context, *booster, history, losses),
-            Task::Keep { booster, history, rounds, gain } => boost::keep(context, *booster, history, *rounds, *gain),
-            Task::CountPairs { root } => pairs::count(context, (*root).into()),
-            Task::SearchPairs { root } => pairs::search(context, (*root).into()),
-            Task::Fill { trees } => leaves::fill(context, trees),
-            Task::Finish { trees } => leaves::finish(context, trees),
+            Task::Scatter {
+                input_split: split,
+                blocks,
+            } => blocks::scatter(context, *split, *blocks),
+            Task::Gather { block } => blocks::gather(context, *block),
+            Task::SumLabels { stage } => labels::survey(context, *stage),
+            Task::MergeLabelStats { stage } => labels::settle(context, *stage),
+            Task::BuildHistograms {
+                node_batch,
+                trees,
+                history,
+            } => grow::count(context, node_batch, trees, history),
+            Task::FindSplits {
+                node_batch,
+                reducer,
+                blocks,
+            } => grow::search(context, node_batch, *reducer, *blocks),
+            Task::SaveRounds {
+                booster,
+                history,
+                losses,
+            } => boost::save(context, *booster, history, losses),
+            Task::SaveModel {
+                booster,
+                history,
+                rounds,
+                gain,
+            } => boost::keep(context, *booster, history, *rounds, *gain),
+            Task::BuildPairHistograms { root } => optimal::count(context, (*root).into()),
+            Task::FindOptimalTree { root } => optimal::search(context, (*root).into()),
+            Task::SumLeaves { trees } => leaves::fill(context, trees),
+            Task::SaveTrees { trees } => leaves::finish(context, trees),
             Task::Diagnose => assemble::diagnose(context),
             Task::Assemble => assemble::assemble(context),
-            Task::Price { split } => allocate::price(context, *split),
-            Task::Bid { window } => allocate::bid(context, window),
-            Task::Narrow { window } => allocate::narrow(context, window),
+            Task::ListIncrements { input_split: split } => allocate::price(context, *split),
+            Task::SumCosts { window } => allocate::bid(context, window),
+            Task::NarrowWindow { window } => allocate::narrow(context, window),
             Task::Evaluate => evaluate::evaluate(context),
-            Task::Conclude => evaluate::conclude(context),
-            Task::Score { split } => score::score(context, *split),
+            Task::ConcludeEvaluation => evaluate::conclude(context),
+            Task::Score { input_split: split } => score::score(context, *split),
             Task::Commit { timings } => commit::commit(context, timings),
         }?;
         let shuffled_bytes = made.blocks.iter().map(|block| block.len() as u64).sum();
@@ -143,22 +173,40 @@ impl Executor {
         self.meter.add(
             assignment.task.kind(),
             None,
-            Usage { runs: 1, rows: made.rows, bytes: shuffled_bytes, time: began.elapsed() },
+            OperatorUsage {
+                runs: 1,
+                rows: made.rows,
+                bytes: shuffled_bytes,
+                time: began.elapsed(),
+            },
         );
-        Ok(Finished { output: made.output, service, shuffled_bytes, rows: made.rows })
+        Ok(Finished {
+            output: made.output,
+            service,
+            shuffled_bytes,
+            rows: made.rows,
+        })
     }
 
     fn work(&self, run: RunId) -> WorkFolder<'_> {
-        WorkFolder { storage: &self.storage, output: &self.job.output, run }
+        WorkFolder {
+            storage: &self.storage,
+            output: &self.job.output,
+            run,
+        }
     }
 
     fn results(&self, run: RunId) -> RunFolder<'_> {
-        RunFolder { storage: &self.storage, output: &self.job.output, run }
+        RunFolder {
+            storage: &self.storage,
+            output: &self.job.output,
+            run,
+        }
     }
 }
 
 /// One attempt's view of the executor.
-struct Context<'a> {
+struct TaskContext<'a> {
     executor: &'a Executor,
     assignment: &'a Assignment,
     /// Its block. If only the cache held it, each use after an eviction would load another copy.
@@ -167,10 +215,11 @@ struct Context<'a> {
 
 /// A part of the job that its task takes for granted.
 fn expected<T>(part: &Option<T>) -> Result<&T> {
-    part.as_ref().ok_or_else(|| Failure::bug("a task belongs to a part that the job does not have"))
+    part.as_ref()
+        .ok_or_else(|| Failure::bug("a task belongs to a part that the job does not have"))
 }
 
-impl Context<'_> {
+impl TaskContext<'_> {
     fn train(&self) -> Result<&Train> {
         expected(&self.executor.job.train)
     }

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use encoding_rs::WINDOWS_1252;
-use policyjob_learn::text;
+use policyjob_learn::data::text;
+use policyjob_protocol::input::{CsvSettings, Decimal};
 
-use crate::input::settings::{Csv, Decimal};
 use crate::input::spelling::Spelling;
 
 #[derive(Default)]
@@ -40,23 +40,24 @@ impl Evidence {
         if !record.as_slice().is_ascii() {
             self.utf8[usize::from(str::from_utf8(record.as_slice()).is_err())] = true;
         }
-        self.open.retain(|&column| match record.get(column).unwrap_or_default() {
-            cell if cell.iter().all(u8::is_ascii_digit) => {
-                self.whole[column] |= !cell.is_empty();
-                true
-            }
-            cell => {
-                let cell = str::from_utf8(cell)
-                    .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(cell).0, Cow::Borrowed);
-                // A column of words has no spelling to find, and must not suggest one for the others.
-                let is_word = cell.chars().filter(|letter| letter.is_alphabetic()).count() > 4;
-                !is_word && self.spellings[column].observe(&text::tidy(&cell))
-            }
-        });
+        self.open
+            .retain(|&column| match record.get(column).unwrap_or_default() {
+                cell if cell.iter().all(u8::is_ascii_digit) => {
+                    self.whole[column] |= !cell.is_empty();
+                    true
+                }
+                cell => {
+                    let cell = str::from_utf8(cell)
+                        .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(cell).0, Cow::Borrowed);
+                    // A column of words has no spelling to find, and must not suggest one for the others.
+                    let is_word = cell.chars().filter(|letter| letter.is_alphabetic()).count() > 4;
+                    !is_word && self.spellings[column].observe(&text::tidy(&cell))
+                }
+            });
     }
 
     /// A column with no evidence of its own follows the others, if they agree.
-    pub fn spellings(&self, csv: &Csv, delimiter: u8) -> Vec<Spelling> {
+    pub fn spellings(&self, csv: &CsvSettings, delimiter: u8) -> Vec<Spelling> {
         fn agreed<T: PartialEq>(mut found: impl Iterator<Item = T>) -> Option<T> {
             found.next().filter(|first| found.all(|other| other == *first))
         }

@@ -11,8 +11,10 @@ use std::sync::Arc;
 use arrow_array::builder::StringBuilder;
 use arrow_schema::{DataType, Field};
 use encoding_rs::WINDOWS_1252;
+use policyjob_learn::data::text;
 use policyjob_learn::phrase::quote;
-use policyjob_learn::{refuse, text};
+use policyjob_learn::refuse;
+use policyjob_protocol::failure::Result;
 use serde::{Deserialize, Serialize};
 
 use self::evidence::Evidence;
@@ -20,8 +22,7 @@ use self::records::{Records, has_stray_quote};
 use super::lookup::Lookup;
 use super::spelling::Spelling;
 use super::text::{Cutter, Text};
-use super::{Cells, File, Inspected, Look, Piece, Reader, Sink, batch_rows};
-use crate::failure::Result;
+use super::{BatchSink, Cells, FormatReader, InputFile, Inspected, Look, Piece, batch_rows};
 use crate::storage::{Pinned, Storage};
 
 /// How a text file is written.
@@ -47,7 +48,10 @@ fn unquoted(cell: &[u8]) -> &[u8] {
 
 impl Dialect {
     pub fn of(text: Text) -> Self {
-        Self { text, ..Self::default() }
+        Self {
+            text,
+            ..Self::default()
+        }
     }
 
     pub fn is_guessed(&self) -> bool {
@@ -68,7 +72,10 @@ impl Dialect {
         let name = |cell| Some(text::tidy(&self.decode(cell).filter(|name| !name.contains('\0'))?).into_owned());
         match records.record.iter().map(name).collect() {
             Some(names) => Ok(names),
-            None => refuse!("{} is not text in a known encoding; save it as CSV in UTF-8", file.address),
+            None => refuse!(
+                "{} is not text in a known encoding; save it as CSV in UTF-8",
+                file.address
+            ),
         }
     }
 }
@@ -76,24 +83,47 @@ impl Dialect {
 /// The line on which the record after `offset` bytes of a piece starts.
 fn line(piece: &Piece, bytes: &[u8], offset: u64) -> String {
     let offset = bytes.len().min(offset as usize);
-    let blank = bytes[offset..].iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count();
+    let blank = bytes[offset..]
+        .iter()
+        .take_while(|byte| matches!(byte, b'\r' | b'\n'))
+        .count();
     let breaks = |ending: u8| bytes[..offset + blank].iter().filter(|&&byte| byte == ending).count() as u64;
-    format!("line {}", piece.first + breaks(if bytes.contains(&b'\n') { b'\n' } else { b'\r' }))
+    format!(
+        "line {}",
+        piece.first + breaks(if bytes.contains(&b'\n') { b'\n' } else { b'\r' })
+    )
 }
 
-pub struct Csv;
+pub struct CsvReader;
 
-impl Reader for Csv {
+impl FormatReader for CsvReader {
     /// A line break may lie inside quotes, so only parsing from the start can tell where a large file may be cut.
-    fn inspect(&self, Look { storage, file, csv, bytes, hints, enough, .. }: Look) -> Result<Inspected> {
+    fn inspect(
+        &self,
+        Look {
+            storage,
+            file,
+            csv,
+            bytes,
+            hints,
+            enough,
+            ..
+        }: Look,
+    ) -> Result<Inspected> {
         let text = Text::detect(storage, file, csv)?;
         let mut start = text.read(storage, file, 0..16 << 10)?;
         if start.len() == 16 << 10 && start.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count() < 40 {
             start = text.read(storage, file, 0..4 << 20)?;
         }
-        let delimiters = csv.delimiter.as_ref().map_or(&b",;\t|"[..], |delimiter| delimiter.as_bytes());
+        let delimiters = csv
+            .delimiter
+            .as_ref()
+            .map_or(&b",;\t|"[..], |delimiter| delimiter.as_bytes());
         let Some(layout) = layout::detect(file, &start, delimiters, hints) else {
-            refuse!("{} is empty, or its first line opens a quote that is never closed", file.address)
+            refuse!(
+                "{} is empty, or its first line opens a quote that is never closed",
+                file.address
+            )
         };
         let mut records = Records::new(file, text.open(storage, file)?, layout.delimiter);
         let (mut cutter, mut evidence) = (Cutter::new(bytes), Evidence::default());
@@ -116,22 +146,35 @@ impl Reader for Csv {
             spellings: evidence.spellings(csv, layout.delimiter),
             text,
         };
-        let fields =
-            dialect.names(storage, file)?.into_iter().map(|name| Field::new(name, DataType::Utf8, true)).collect();
-        Ok(Inspected { fields, pieces: cutter.pieces(&dialect.text), dialect, ..Inspected::default() })
+        let fields = dialect
+            .names(storage, file)?
+            .into_iter()
+            .map(|name| Field::new(name, DataType::Utf8, true))
+            .collect();
+        Ok(Inspected {
+            fields,
+            pieces: cutter.pieces(&dialect.text),
+            dialect,
+            ..Inspected::default()
+        })
     }
 
     fn read(
         &self,
         storage: &Storage,
-        File { pinned: file, dialect, .. }: &File,
+        InputFile {
+            pinned: file, dialect, ..
+        }: &InputFile,
         piece: &Piece,
         names: &[&str],
-        sink: &mut Sink,
+        sink: &mut BatchSink,
     ) -> Result<()> {
         let header = dialect.names(storage, file)?;
         let lookup = Lookup::new(&header);
-        let mut columns: Vec<_> = names.iter().map(|name| Some((lookup.find(name)?, StringBuilder::new()))).collect();
+        let mut columns: Vec<_> = names
+            .iter()
+            .map(|name| Some((lookup.find(name)?, StringBuilder::new())))
+            .collect();
         let bytes = dialect.text.read(storage, file, piece.range.clone())?;
         let (mut records, mut offsets) = (Records::new(file, bytes.as_ref(), dialect.delimiter), Vec::new());
         loop {
@@ -139,15 +182,24 @@ impl Reader for Csv {
             let place = || format!("{}, {}", file.address, line(piece, &bytes, offset));
             let more = records.advance(|| line(piece, &bytes, offset))?;
             if more && !records.is_blank(header.len()) {
-                let (record, raw) =
-                    (&records.record, &bytes[offset as usize..bytes.len().min(records.position().0 as usize)]);
-                let spans_lines =
-                    record.as_slice().iter().fold(false, |found, byte| found | matches!(byte, b'\r' | b'\n'));
+                let (record, raw) = (
+                    &records.record,
+                    &bytes[offset as usize..bytes.len().min(records.position().0 as usize)],
+                );
+                let spans_lines = record
+                    .as_slice()
+                    .iter()
+                    .fold(false, |found, byte| found | matches!(byte, b'\r' | b'\n'));
                 if spans_lines && has_stray_quote(raw, dialect.delimiter) {
-                    refuse!("{}: a quote opens here, and the next one, on a later line, does not end a value", place());
+                    refuse!(
+                        "{}: a quote opens here, and the next one, on a later line, does not end a value",
+                        place()
+                    );
                 }
                 let spare = dialect.trailing_separator
-                    && record.get(header.len()).is_some_and(|last| last.trim_ascii().is_empty());
+                    && record
+                        .get(header.len())
+                        .is_some_and(|last| last.trim_ascii().is_empty());
                 if record.len() != header.len() + usize::from(spare) {
                     refuse!(
                         "{}: the row has {} values, but the header has {} names",
@@ -171,7 +223,10 @@ impl Reader for Csv {
             if offsets.len() == batch_rows(names.len()) || (!more && !offsets.is_empty()) {
                 let finish = |column: &mut Option<(usize, StringBuilder)>| {
                     let (index, builder) = column.as_mut()?;
-                    Some(Cells { array: Arc::new(builder.finish()), spelling: dialect.spellings.get(*index).copied() })
+                    Some(Cells {
+                        array: Arc::new(builder.finish()),
+                        spelling: dialect.spellings.get(*index).copied(),
+                    })
                 };
                 sink(columns.iter_mut().map(finish).collect(), offsets.len(), &|row| {
                     line(piece, &bytes, offsets[row])

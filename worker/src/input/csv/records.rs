@@ -4,8 +4,8 @@ use std::io::{Chain, Read};
 
 use csv::ByteRecord;
 use policyjob_learn::refuse;
+use policyjob_protocol::failure::{Failure, Result};
 
-use crate::failure::{Failure, Result};
 use crate::input::text::unreadable;
 use crate::storage::Pinned;
 
@@ -21,7 +21,10 @@ struct Bounded<R>(R, u64);
 impl<R: Read> Read for Bounded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
         let read = self.0.read(buffer)?;
-        self.1 = self.1.checked_sub(read as u64).ok_or(std::io::ErrorKind::FileTooLarge)?;
+        self.1 = self
+            .1
+            .checked_sub(read as u64)
+            .ok_or(std::io::ErrorKind::FileTooLarge)?;
         Ok(read)
     }
 }
@@ -35,9 +38,16 @@ pub struct Records<'a, R> {
 impl<'a, R: Read> Records<'a, R> {
     pub fn new(file: &'a Pinned, bytes: R, delimiter: u8) -> Self {
         let mut builder = csv::ReaderBuilder::new();
-        let parser =
-            builder.has_headers(false).flexible(true).delimiter(delimiter).from_reader(Bounded(bytes, 0).chain(END));
-        Self { file, parser, record: ByteRecord::new() }
+        let parser = builder
+            .has_headers(false)
+            .flexible(true)
+            .delimiter(delimiter)
+            .from_reader(Bounded(bytes, 0).chain(END));
+        Self {
+            file,
+            parser,
+            record: ByteRecord::new(),
+        }
     }
 
     /// How many bytes lie before the next record, and the line on which they end.
@@ -48,7 +58,11 @@ impl<'a, R: Read> Records<'a, R> {
     /// Reads the next record, if there is one. `place` names where it starts.
     pub fn advance(&mut self, place: impl Fn() -> String) -> Result<bool> {
         self.parser.get_mut().get_mut().0.1 = MAX_RECORD_BYTES;
-        let ended = match self.parser.read_byte_record(&mut self.record).map_err(csv::Error::into_kind) {
+        let ended = match self
+            .parser
+            .read_byte_record(&mut self.record)
+            .map_err(csv::Error::into_kind)
+        {
             Ok(found) => found && !self.record.as_slice().ends_with(END),
             Err(csv::ErrorKind::Io(error)) if error.kind() == std::io::ErrorKind::FileTooLarge => false,
             Err(csv::ErrorKind::Io(error)) => return Err(unreadable(self.file, error)),

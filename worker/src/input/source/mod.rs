@@ -8,15 +8,15 @@ use std::time::Instant;
 
 use arrow_array::{ArrayRef, StringArray};
 use policyjob_learn::refuse;
+use policyjob_protocol::failure::{Failure, Result};
 use serde::{Deserialize, Serialize};
 
+use super::expr::{Expression, Type};
 use super::files::partitions;
 use super::lookup::Lookup;
-use super::plan::{Plan, Step};
-use super::{Batch, Cells, File, Header, Piece};
-use crate::failure::{Failure, Result};
-use crate::meter::Usage;
-use crate::sql::{Expression, Type};
+use super::plan::{Plan, PlanStep};
+use super::{Batch, Cells, Header, InputFile, Piece};
+use crate::meter::OperatorUsage;
 use crate::storage::Storage;
 use crate::threads::overlapped;
 
@@ -25,7 +25,7 @@ pub const MAX_SPLITS: usize = 50_000;
 
 /// A piece of one of the files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Part {
+struct FilePiece {
     file: usize,
     piece: Piece,
     /// How many of its rows come within the limit.
@@ -38,25 +38,25 @@ pub struct Source {
     /// The columns that an unprojected plan reads.
     all_columns: Vec<String>,
     nulls: Vec<String>,
-    files: Vec<File>,
-    splits: Vec<Vec<Part>>,
+    files: Vec<InputFile>,
+    splits: Vec<Vec<FilePiece>>,
     /// Files and row groups that the conditions ruled out.
     pub pruned: usize,
 }
 
-enum Operator<'a> {
+enum PlanOperator<'a> {
     Derive(&'a str, Expression),
     Filter(Expression),
     Limit,
 }
 
-fn operators(steps: &[Step]) -> Result<Vec<Operator<'_>>> {
+fn operators(steps: &[PlanStep]) -> Result<Vec<PlanOperator<'_>>> {
     steps
         .iter()
         .map(|step| match step {
-            Step::Derive(name, sql) => Ok(Operator::Derive(name, Expression::new(sql, None)?)),
-            Step::Filter(sql) => Ok(Operator::Filter(Expression::new(sql, Some(Type::Boolean))?)),
-            Step::Limit(_) => Ok(Operator::Limit),
+            PlanStep::Derive(name, sql) => Ok(PlanOperator::Derive(name, Expression::new(sql, None)?)),
+            PlanStep::Filter(sql) => Ok(PlanOperator::Filter(Expression::new(sql, Some(Type::Boolean))?)),
+            PlanStep::Limit(_) => Ok(PlanOperator::Limit),
         })
         .collect()
 }
@@ -68,7 +68,11 @@ fn constants<'a>(partitions: &[(String, Option<String>)], names: &[&'a str], row
         let values = std::iter::repeat_n(partitions[lookup.find(name)?].1.as_deref(), rows);
         Some((*name, (Arc::new(values.collect::<StringArray>()) as ArrayRef).into()))
     };
-    names.iter().filter(|_| !partitions.is_empty()).filter_map(column).collect()
+    names
+        .iter()
+        .filter(|_| !partitions.is_empty())
+        .filter_map(column)
+        .collect()
 }
 
 impl Source {
@@ -82,18 +86,20 @@ impl Source {
         Failure::Invalid(format!("{}{cause}", self.plan.field))
     }
 
-    fn require(&self, header: &Header, steps: impl IntoIterator<Item = Step>) -> Result<()> {
+    fn require(&self, header: &Header, steps: impl IntoIterator<Item = PlanStep>) -> Result<()> {
         steps.into_iter().try_for_each(|step| {
             let field = match &step {
-                Step::Derive(name, _) => format!("{}.derive, {name:?}", self.plan.field),
+                PlanStep::Derive(name, _) => format!("{}.derive, {name:?}", self.plan.field),
                 _ => format!("{}.where", self.plan.field),
             };
-            step.columns().iter().try_for_each(|name| match header.require_stored(&field, name) {
-                Err(Failure::Invalid(cause)) if header.resolve(name).is_none() => {
-                    refuse!("{cause}\n  if it is text, put it in single quotes")
-                }
-                checked => checked,
-            })
+            step.columns()
+                .iter()
+                .try_for_each(|name| match header.require_stored(&field, name) {
+                    Err(Failure::Invalid(cause)) if header.resolve(name).is_none() => {
+                        refuse!("{cause}\n  if it is text, put it in single quotes")
+                    }
+                    checked => checked,
+                })
         })
     }
 
@@ -113,17 +119,20 @@ impl Source {
 
     /// The first file that was not UTF-8, and whose encoding was guessed.
     pub fn guessed_encoding(&self) -> Option<&str> {
-        self.files.iter().find(|file| file.dialect.is_guessed()).map(|file| file.pinned.address.as_str())
+        self.files
+            .iter()
+            .find(|file| file.dialect.is_guessed())
+            .map(|file| file.pinned.address.as_str())
     }
 
     /// Runs one part through some operators, and adds to the read's usage and then each operator's.
     fn run(
         &self,
         storage: &Storage,
-        part: &Part,
+        part: &FilePiece,
         names: &[&str],
-        operators: &[Operator],
-        usage: &mut [Usage],
+        operators: &[PlanOperator],
+        usage: &mut [OperatorUsage],
         take: &mut dyn FnMut(&Batch) -> Result<()>,
     ) -> Result<()> {
         let (file, storage, mut left, mut since) =
@@ -132,26 +141,39 @@ impl Source {
         if self.plan.stops_early() && !self.plan.is_filtered() {
             piece.rows = piece.rows.min(part.take);
         }
-        file.format.reader().read(&storage, file, &piece, names, &mut |columns, rows, locate| {
-            let stored = names.iter().zip(columns).filter_map(|(&name, cells)| Some((name, cells?)));
-            let columns = stored.chain(constants(&folders, names, rows));
-            let mut batch = Batch::new(columns, rows, &file.pinned.address, locate, &self.nulls);
-            for (operator, usage) in [None].into_iter().chain(operators.iter().map(Some)).zip(&mut *usage) {
-                match operator {
-                    Some(Operator::Derive(name, expression)) => batch.derive(name, expression)?,
-                    Some(Operator::Filter(condition)) => batch.filter(condition)?,
-                    Some(Operator::Limit) => left -= batch.truncate(left),
-                    None => {}
+        crate::input::format::reader(file.format).read(
+            &storage,
+            file,
+            &piece,
+            names,
+            &mut |columns, rows, locate| {
+                let stored = names
+                    .iter()
+                    .zip(columns)
+                    .filter_map(|(&name, cells)| Some((name, cells?)));
+                let columns = stored.chain(constants(&folders, names, rows));
+                let mut batch = Batch::new(columns, rows, &file.pinned.address, locate, &self.nulls);
+                for (operator, usage) in [None].into_iter().chain(operators.iter().map(Some)).zip(&mut *usage) {
+                    match operator {
+                        Some(PlanOperator::Derive(name, expression)) => batch.derive(name, expression)?,
+                        Some(PlanOperator::Filter(condition)) => batch.filter(condition)?,
+                        Some(PlanOperator::Limit) => left -= batch.truncate(left),
+                        None => {}
+                    }
+                    let time = std::mem::replace(&mut since, Instant::now()).elapsed();
+                    *usage += OperatorUsage {
+                        rows: batch.rows() as u64,
+                        time,
+                        ..OperatorUsage::default()
+                    };
                 }
-                let time = std::mem::replace(&mut since, Instant::now()).elapsed();
-                *usage += Usage { rows: batch.rows() as u64, time, ..Usage::default() };
-            }
-            if batch.rows() > 0 {
-                take(&batch)?;
-            }
-            since = Instant::now();
-            Ok(())
-        })?;
+                if batch.rows() > 0 {
+                    take(&batch)?;
+                }
+                since = Instant::now();
+                Ok(())
+            },
+        )?;
         usage[0].bytes += storage.bytes_read();
         Ok(())
     }
@@ -164,12 +186,25 @@ impl Source {
         storage: &Storage,
         split: u32,
         mut take: impl FnMut(&Batch) -> Result<()>,
-    ) -> Result<Vec<Usage>> {
-        let (operators, mut usage) = (operators(&self.plan.steps)?, vec![Usage::default(); self.plan.steps.len() + 1]);
-        let used = || self.plan.steps.iter().flat_map(Step::columns).chain(self.all_columns.iter().cloned());
+    ) -> Result<Vec<OperatorUsage>> {
+        let (operators, mut usage) = (
+            operators(&self.plan.steps)?,
+            vec![OperatorUsage::default(); self.plan.steps.len() + 1],
+        );
+        let used = || {
+            self.plan
+                .steps
+                .iter()
+                .flat_map(PlanStep::columns)
+                .chain(self.all_columns.iter().cloned())
+        };
         let names = self.plan.columns.clone().unwrap_or_else(|| used().collect());
         let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        for part in self.splits.get(split as usize).ok_or_else(|| Failure::bug("no such split"))? {
+        for part in self
+            .splits
+            .get(split as usize)
+            .ok_or_else(|| Failure::bug("no such split"))?
+        {
             self.run(storage, part, &names, &operators, &mut usage, &mut take)?;
         }
         Ok(usage)
@@ -177,8 +212,12 @@ impl Source {
 
     /// Checks that every file is still the version that was read.
     pub fn check_unchanged(&self, storage: &Storage) -> Result<()> {
-        let check = |File { pinned, .. }: &File| {
-            if storage.pin(&pinned.address)?.as_ref() == Some(pinned) { Ok(()) } else { Err(pinned.changed()) }
+        let check = |InputFile { pinned, .. }: &InputFile| {
+            if storage.pin(&pinned.address)?.as_ref() == Some(pinned) {
+                Ok(())
+            } else {
+                Err(pinned.changed())
+            }
         };
         overlapped(&self.files, check).map(drop)
     }

@@ -17,13 +17,21 @@ pub struct Tick {
 
 /// A number with enough decimals to show two digits of `precision`, and separators if it is large.
 pub fn number(value: f64, precision: f64) -> String {
-    let precision = if precision > 0.0 { precision } else { value.abs().max(1e-3) / 100.0 };
+    let precision = if precision > 0.0 {
+        precision
+    } else {
+        value.abs().max(1e-3) / 100.0
+    };
     decimals(value, (1.0 - libm::log10(precision).floor()).clamp(0.0, 9.0) as usize)
 }
 
 fn decimals(value: f64, decimals: usize) -> String {
     let text = format!("{:.decimals$}", value.abs());
-    let sign = if value < 0.0 && text.contains(|digit| ('1'..='9').contains(&digit)) { "−" } else { "" };
+    let sign = if value < 0.0 && text.contains(|digit| ('1'..='9').contains(&digit)) {
+        "−"
+    } else {
+        ""
+    };
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
     match whole.parse() {
         Ok(whole) => format!("{sign}{}{fraction}", policyjob_learn::phrase::count(whole)),
@@ -34,12 +42,15 @@ fn decimals(value: f64, decimals: usize) -> String {
 impl Axis {
     pub fn over(values: impl IntoIterator<Item = f64>) -> Self {
         let finite = values.into_iter().filter(|value| value.is_finite());
-        let (low, high) = finite.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
+        let (low, high) = finite.fold((f64::MAX, f64::MIN), |(low, high), value| {
+            (low.min(value), high.max(value))
+        });
         match (low, high) {
             _ if low > high => Self { low: 0.0, high: 1.0 },
-            _ if high - low <= 1e-9 * high.abs() => {
-                Self { low: low - low.abs().max(1.0) / 2.0, high: high + high.abs().max(1.0) / 2.0 }
-            }
+            _ if high - low <= 1e-9 * high.abs() => Self {
+                low: low - low.abs().max(1.0) / 2.0,
+                high: high + high.abs().max(1.0) / 2.0,
+            },
             _ => Self { low, high },
         }
     }
@@ -59,8 +70,14 @@ impl Axis {
             .unwrap_or(rough);
         let digits = (-libm::log10(step * 1.001).floor()).clamp(0.0, 12.0) as usize;
         let values = (0..8).map(|index| ((self.low / step).ceil() + f64::from(index)) * step);
-        let tick = |value: f64| Tick { at: self.place(value), label: decimals(value, digits) + suffix };
-        values.take_while(|&value| value <= self.high + step * 1e-6).map(tick).collect()
+        let tick = |value: f64| Tick {
+            at: self.place(value),
+            label: decimals(value, digits) + suffix,
+        };
+        values
+            .take_while(|&value| value <= self.high + step * 1e-6)
+            .map(tick)
+            .collect()
     }
 }
 
@@ -74,7 +91,7 @@ pub struct Series {
 }
 
 #[derive(Serialize)]
-struct Line {
+struct ChartLine {
     name: String,
     colour: usize,
     dashed: bool,
@@ -83,7 +100,7 @@ struct Line {
 
 #[derive(Serialize)]
 pub struct Chart {
-    lines: Vec<Line>,
+    lines: Vec<ChartLine>,
     across: Vec<Tick>,
     up: Vec<Tick>,
 }
@@ -92,15 +109,27 @@ impl Chart {
     /// `suffix` follows each value along the bottom.
     pub fn new(series: Vec<Series>, suffix: &str) -> Self {
         let points = || series.iter().flat_map(|series| &series.points);
-        let (across, up) = (Axis::over(points().map(|point| point.0)), Axis::over(points().map(|point| point.1)));
+        let (across, up) = (
+            Axis::over(points().map(|point| point.0)),
+            Axis::over(points().map(|point| point.1)),
+        );
         let place = |&(x, y): &(f64, f64)| format!("{},{:.2} ", across.place(x), 100.0 - up.place(y));
-        let line = |Series { name, colour, dashed, points }| Line {
+        let line = |Series {
+                        name,
+                        colour,
+                        dashed,
+                        points,
+                    }| ChartLine {
             name,
             colour,
             dashed,
             points: points.iter().map(place).collect(),
         };
-        Self { lines: series.into_iter().map(line).collect(), across: across.ticks(suffix), up: up.ticks("") }
+        Self {
+            lines: series.into_iter().map(line).collect(),
+            across: across.ticks(suffix),
+            up: up.ticks(""),
+        }
     }
 }
 
@@ -118,7 +147,11 @@ mod tests {
 
     #[test]
     fn ticks_are_round_and_inside_the_axis() {
-        let labels: Vec<_> = Axis::over([-0.013, 0.094]).ticks("").into_iter().map(|tick| tick.label).collect();
+        let labels: Vec<_> = Axis::over([-0.013, 0.094])
+            .ticks("")
+            .into_iter()
+            .map(|tick| tick.label)
+            .collect();
         assert_eq!(labels, ["0.00", "0.02", "0.04", "0.06", "0.08"]);
     }
 }

@@ -3,14 +3,15 @@
 mod chart;
 
 use minijinja::value::Serde;
-use policyjob_learn::curves::{Curves, Point};
-use policyjob_learn::evaluation::{Details, Estimate, Evaluation, Verdict};
+use policyjob_learn::evaluation::curves::{Curves, Point};
+use policyjob_learn::evaluation::summary::{Details, Estimate, Evaluation, Verdict};
 use policyjob_learn::phrase::count;
 use policyjob_learn::policy::Policy;
+use policyjob_protocol::timings::Timings;
 use serde_json::{Value, json};
 
 use self::chart::{Axis, Chart, Series, number};
-use super::record::{Decided, Record, Timings};
+use super::record::{Decided, Record};
 
 /// The most treatments that get curves, and the most features and workers that are listed.
 const CURVES: usize = 6;
@@ -34,8 +35,15 @@ fn figures(estimate: Estimate) -> [String; 3] {
 
 /// An arm's colour: grey for control, and the others in turn.
 fn colour(policy: &Policy, arm: &str) -> usize {
-    let (place, control) = (policy.contract().arm(arm).map_or(0, |arm| arm.index()), policy.contract().control.index());
-    if place == control { 0 } else { 1 + (place - usize::from(place > control)) % CURVES }
+    let (place, control) = (
+        policy.contract().arm(arm).map_or(0, |arm| arm.index()),
+        policy.contract().control.index(),
+    );
+    if place == control {
+        0
+    } else {
+        1 + (place - usize::from(place > control)) % CURVES
+    }
 }
 
 fn values(policy: &Policy, evaluation: &Evaluation) -> Value {
@@ -43,7 +51,10 @@ fn values(policy: &Policy, evaluation: &Evaluation) -> Value {
     let all: Vec<_> = std::iter::once((None, evaluation.policy)).chain(arms).collect();
     let axis = Axis::over(all.iter().flat_map(|&(_, estimate)| interval(estimate)));
     let row = |&(arm, estimate): &(Option<&String>, Estimate)| {
-        let (places, colour) = (interval(estimate).map(|value| axis.place(value)), arm.map(|arm| colour(policy, arm)));
+        let (places, colour) = (
+            interval(estimate).map(|value| axis.place(value)),
+            arm.map(|arm| colour(policy, arm)),
+        );
         let over_budget = arm.is_some_and(|arm| evaluation.over_budget.contains(arm));
         json!({"arm": arm, "over_budget": over_budget, "colour": colour, "figures": figures(estimate), "places": places})
     };
@@ -60,8 +71,12 @@ fn values(policy: &Policy, evaluation: &Evaluation) -> Value {
 fn curves(policy: &Policy, details: &Details) -> Value {
     let chart = |suffix: &str, lines: &dyn Fn(&Curves) -> Lines| {
         let series = details.treatments.iter().take(CURVES).flat_map(|(arm, treatment)| {
-            let series =
-                move |(dashed, points)| Series { name: arm.clone(), colour: colour(policy, arm), dashed, points };
+            let series = move |(dashed, points)| Series {
+                name: arm.clone(),
+                colour: colour(policy, arm),
+                dashed,
+                points,
+            };
             [false, true].into_iter().zip(lines(&treatment.curves)).map(series)
         });
         Chart::new(series.collect(), suffix)
@@ -69,19 +84,36 @@ fn curves(policy: &Policy, details: &Details) -> Value {
     let ranked = |height: fn(&Point) -> f64| {
         chart("%", &|curves| {
             let end = curves.points.last().map_or(1.0, |end| end.rows.max(1e-300));
-            let line: Vec<_> = curves.points.iter().map(|point| (100.0 * point.rows / end, height(point))).collect();
+            let line: Vec<_> = curves
+                .points
+                .iter()
+                .map(|point| (100.0 * point.rows / end, height(point)))
+                .collect();
             let straight = line.first().into_iter().chain(line.last()).copied().collect();
             [line, straight]
         })
     };
     let deciles = chart("", &|curves| {
         let deciles = || (1..).map(f64::from).zip(&curves.deciles);
-        let observed = deciles().filter_map(|(place, decile)| Some((place, decile.observed?))).collect();
-        [observed, deciles().map(|(place, decile)| (place, decile.predicted)).collect()]
+        let observed = deciles()
+            .filter_map(|(place, decile)| Some((place, decile.observed?)))
+            .collect();
+        [
+            observed,
+            deciles().map(|(place, decile)| (place, decile.predicted)).collect(),
+        ]
     });
     let free = policy.decision().costs.iter().all(|&cost| cost == 0.0);
-    let points = details.value_by_spend.iter().map(|point| (point.spend * if free { 100.0 } else { 1.0 }, point.value));
-    let spend = Series { name: String::new(), colour: CURVES + 1, dashed: false, points: points.collect() };
+    let points = details
+        .value_by_spend
+        .iter()
+        .map(|point| (point.spend * if free { 100.0 } else { 1.0 }, point.value));
+    let spend = Series {
+        name: String::new(),
+        colour: CURVES + 1,
+        dashed: false,
+        points: points.collect(),
+    };
     let effects = details.treatments.iter().map(|(arm, treatment)| {
         let qini = treatment.curves.qini_area.map(|area| number(area, 0.01));
         json!({"arm": arm, "colour": colour(policy, arm), "figures": figures(treatment.effect), "qini": qini})

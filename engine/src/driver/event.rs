@@ -1,0 +1,132 @@
+//! What a driver is told, what it asks for, and what it shows of its job.
+
+use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::task::{Assignment, Report, ServiceAddress};
+use policyjob_worker::output::record::Published;
+
+use super::progress::Stage;
+use crate::Time;
+use crate::cause::Cause;
+
+/// What a user may change while the job runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RetryPolicy {
+    pub backoff_limit: u32,
+    pub speculation: bool,
+}
+
+/// A shuffle service that is ready, and the node that it is on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ShuffleService {
+    pub node: String,
+    pub address: ServiceAddress,
+}
+
+/// A worker that has connected.
+#[derive(Clone, Debug)]
+pub struct Arrival {
+    pub name: String,
+    pub node: String,
+    pub slots: u32,
+    /// What it can keep of the blocks.
+    pub cache_bytes: u64,
+    /// Whether it is another process, and so can be lost and sends heartbeats.
+    pub remote: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Joined {
+        worker: WorkerId,
+        arrival: Arrival,
+    },
+    Reported {
+        worker: WorkerId,
+        report: Report,
+    },
+    Heartbeat {
+        worker: WorkerId,
+        attempts: Vec<AttemptId>,
+    },
+    Left {
+        worker: WorkerId,
+    },
+    /// The named worker should finish its tasks and get no more.
+    Drain {
+        name: String,
+    },
+    /// The named worker died through the job's own fault, such as running out of memory.
+    Crashed {
+        name: String,
+        cause: String,
+    },
+    Services(Vec<ShuffleService>),
+    RetryPolicy(RetryPolicy),
+    /// Time has passed.
+    Tick,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Assign(WorkerId, Assignment),
+    /// Close the connection of a worker that has gone silent or has been replaced.
+    Expel(WorkerId),
+    /// The blocks of these attempts are no longer needed.
+    Release(ServiceAddress, Vec<AttemptId>),
+    /// A task was done, for the metrics.
+    Record(TaskRecord),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TaskRecord {
+    pub kind: &'static str,
+    pub time: Time,
+    pub shuffled_bytes: u64,
+    pub rows: u64,
+}
+
+/// A connected worker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WorkerView {
+    pub name: String,
+    pub slots: u32,
+    /// How long it has had no task.
+    pub idle: Option<Time>,
+}
+
+/// The workers' caches are too small for the training rows, which makes trees grow slowly and boosting very slowly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shortage {
+    pub needed: u64,
+    pub held: u64,
+}
+
+impl std::fmt::Display for Shortage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (needed, held) = (self.needed.div_ceil(1 << 20), self.held >> 20);
+        write!(
+            formatter,
+            "training is slow, since its rows need about {needed} MiB of cache and have {held} MiB"
+        )
+    }
+}
+
+/// How a job is getting on.
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    pub stage: Stage,
+    /// From 0 to 1.
+    pub progress: f64,
+    /// The most tasks that were waiting, and that were waiting or running, since the last view.
+    pub waiting: u32,
+    pub unfinished: u32,
+    pub workers: Vec<WorkerView>,
+    /// Why tasks cannot run although workers are there.
+    pub obstacle: Option<String>,
+    pub shortage: Option<Shortage>,
+    pub outcome: Option<Result<Published, Cause>>,
+}
+
+/// One connection of one worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkerId(pub u64);

@@ -1,0 +1,147 @@
+//! The workers that a driver has, and what each is running.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::timings::WorkerTime;
+
+use super::graph::TaskId;
+use crate::Time;
+use crate::driver::{Arrival, WorkerId, WorkerView};
+
+/// How many workers a result's timings list.
+const MAX_TIMES: usize = 2_000;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt {
+    pub task: TaskId,
+    pub started: Time,
+    /// When the worker last showed that it had the attempt.
+    pub confirmed: Time,
+}
+
+pub struct ConnectedWorker {
+    pub name: String,
+    pub node: String,
+    pub slots: u32,
+    pub remote: bool,
+    pub attempts: BTreeMap<AttemptId, Attempt>,
+    pub heard: Time,
+    /// When it joined, or last ended a task.
+    pub last_busy: Time,
+}
+
+impl ConnectedWorker {
+    /// Since when all its slots have been taken by the same tasks.
+    pub fn full_since(&self) -> Option<Time> {
+        self.attempts
+            .values()
+            .map(|attempt| attempt.started)
+            .max()
+            .filter(|_| self.attempts.len() >= self.slots as usize)
+    }
+}
+
+#[derive(Default)]
+pub struct ConnectedWorkers {
+    pub connected: BTreeMap<WorkerId, ConnectedWorker>,
+    pub draining: BTreeSet<String>,
+    times: BTreeMap<String, WorkerTime>,
+}
+
+impl ConnectedWorkers {
+    pub fn join(
+        &mut self,
+        id: WorkerId,
+        Arrival {
+            name,
+            node,
+            slots,
+            remote,
+            ..
+        }: Arrival,
+        now: Time,
+    ) {
+        let worker = ConnectedWorker {
+            name,
+            node,
+            remote,
+            slots: slots.clamp(1, 256),
+            attempts: BTreeMap::new(),
+            heard: now,
+            last_busy: now,
+        };
+        self.connected.insert(id, worker);
+    }
+
+    pub fn named(&self, name: &str) -> Option<WorkerId> {
+        self.connected
+            .iter()
+            .find(|(_, worker)| worker.name == name)
+            .map(|(&id, _)| id)
+    }
+
+    /// Those that can take a task, oldest first, so that spare workers fall idle and can be released.
+    pub fn free(&self) -> impl Iterator<Item = (WorkerId, &ConnectedWorker)> {
+        self.connected
+            .iter()
+            .filter(|(_, worker)| self.is_free(worker))
+            .map(|(&id, worker)| (id, worker))
+    }
+
+    pub fn is_free(&self, worker: &ConnectedWorker) -> bool {
+        worker.attempts.len() < worker.slots as usize && !self.draining.contains(&worker.name)
+    }
+
+    pub fn start(&mut self, id: WorkerId, attempt: AttemptId, task: TaskId, now: Time) {
+        let Some(worker) = self.connected.get_mut(&id) else {
+            return;
+        };
+        worker.attempts.insert(
+            attempt,
+            Attempt {
+                task,
+                started: now,
+                confirmed: now,
+            },
+        );
+    }
+
+    /// Ends an attempt, if the worker has it.
+    pub fn end(&mut self, id: WorkerId, attempt: AttemptId, now: Time) -> Option<Attempt> {
+        let worker = self.connected.get_mut(&id)?;
+        let attempt = worker.attempts.remove(&attempt)?;
+        worker.last_busy = now;
+        if self.times.len() < MAX_TIMES && !self.times.contains_key(&worker.name) {
+            self.times.insert(
+                worker.name.clone(),
+                WorkerTime {
+                    name: worker.name.clone(),
+                    node: worker.node.clone(),
+                    tasks: 0,
+                    busy_seconds: 0.0,
+                    from_second: attempt.started.as_secs_f64(),
+                    to_second: 0.0,
+                },
+            );
+        }
+        if let Some(time) = self.times.get_mut(&worker.name) {
+            (time.tasks, time.to_second) = (time.tasks + 1, now.as_secs_f64());
+            time.busy_seconds += now.saturating_sub(attempt.started).as_secs_f64();
+        }
+        Some(attempt)
+    }
+
+    pub fn times(&self) -> Vec<WorkerTime> {
+        self.times.values().cloned().collect()
+    }
+
+    pub fn views(&self, now: Time) -> Vec<WorkerView> {
+        let view = |worker: &ConnectedWorker| WorkerView {
+            name: worker.name.clone(),
+            slots: worker.slots,
+            idle: worker.attempts.is_empty().then(|| now.saturating_sub(worker.last_busy)),
+        };
+        self.connected.values().map(view).collect()
+    }
+}

@@ -1,0 +1,111 @@
+//! Finding the arm that a job file means.
+//!
+//! kubectl reads YAML 1.1, so `control: No` arrives as `false` and `control: 1.0` as `1`. A name therefore matches
+//! by exact text, else by its boolean or numeric value where exactly one arm has that value.
+
+use serde::{Deserialize, Serialize};
+
+use super::text::{self, Reading};
+use crate::phrase::{list, quote};
+use crate::{Invalid, refuse};
+
+/// An arm's place in name order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ArmId(pub u8);
+
+impl ArmId {
+    pub fn index(self) -> usize {
+        usize::from(self.0)
+    }
+}
+
+fn value(name: &str) -> Option<f64> {
+    let is = |words: [&str; 2]| words.iter().any(|word| name.eq_ignore_ascii_case(word));
+    match text::read(Some(name)) {
+        Reading::Number(number) => Some(number),
+        Reading::Boolean(value) => Some(f64::from(value)),
+        _ if is(["y", "on"]) => Some(1.0),
+        _ if is(["n", "off"]) => Some(0.0),
+        _ => None,
+    }
+}
+
+/// The arm that `wanted`, the value of the job's `field`, names.
+pub fn find(field: &str, wanted: &str, arms: &[String]) -> Result<Option<ArmId>, Invalid> {
+    let ids = || (0..=u8::MAX).map(ArmId).zip(arms);
+    if let Some((id, _)) = ids().find(|(_, arm)| *arm == wanted) {
+        return Ok(Some(id));
+    }
+    let Some(number) = value(wanted) else { return Ok(None) };
+    match ids()
+        .filter(|(_, arm)| value(arm) == Some(number))
+        .collect::<Vec<_>>()
+        .as_slice()
+    {
+        [] => Ok(None),
+        [(id, _)] => Ok(Some(*id)),
+        several => refuse!(
+            "{field}: {wanted} could mean any of {}; write the one that you mean, in quotes",
+            list(several.iter().map(|(_, arm)| quote(arm)))
+        ),
+    }
+}
+
+/// The score column of each arm: `score_` and the name in lower case, with `_` for each run of other characters.
+pub fn score_columns(arms: &[String]) -> Vec<String> {
+    let plain = |arm: &String| {
+        let mut name = String::new();
+        for character in arm.to_lowercase().chars() {
+            if character.is_alphanumeric() {
+                name.push(character);
+            } else if !name.ends_with('_') {
+                name.push('_');
+            }
+        }
+        format!("score_{name}")
+    };
+    let plain: Vec<String> = arms.iter().map(plain).collect();
+    let mut columns = Vec::new();
+    for name in &plain {
+        let mut column = name.clone();
+        let mut number = 1;
+        while columns.contains(&column) || (number > 1 && plain.contains(&column)) {
+            number += 1;
+            column = format!("{name}_{number}");
+        }
+        columns.push(column);
+    }
+    columns
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(arms: &[&str]) -> Vec<String> {
+        arms.iter().map(|&arm| arm.into()).collect()
+    }
+
+    #[test]
+    fn a_name_that_yaml_changed_still_finds_its_arm() {
+        assert_eq!(find("f", "false", &names(&["No", "Yes"])), Ok(Some(ArmId(0))));
+        assert_eq!(find("f", "1", &names(&["0.0", "1.0"])), Ok(Some(ArmId(1))));
+        assert_eq!(find("f", "01", &names(&["01", "1"])), Ok(Some(ArmId(0))));
+        assert_eq!(find("f", "maybe", &names(&["No", "Yes"])), Ok(None));
+        assert!(
+            find("f", "false", &names(&["No", "Off"]))
+                .unwrap_err()
+                .0
+                .contains("\"No\", \"Off\"")
+        );
+    }
+
+    #[test]
+    fn colliding_score_columns_are_numbered() {
+        let columns = score_columns(&names(&["A b", "Mens E-Mail", "a-b", "a_b_2"]));
+        assert_eq!(
+            columns,
+            ["score_a_b", "score_mens_e_mail", "score_a_b_3", "score_a_b_2"]
+        );
+    }
+}

@@ -1,0 +1,115 @@
+//! Bringing rows together by key: the two sides of the shuffle that makes blocks.
+
+use super::layout::{ARM, Field, KEY, OUTCOME, RowLayout};
+use crate::data::bin_matrix::BinMatrix;
+use crate::data::contract::Contract;
+use crate::data::table::{BadCell, Rows};
+use crate::numeric::hash::{self, Draw, Purpose};
+use crate::numeric::kernel::Kernel;
+use crate::phrase::quote;
+
+/// Room for a checksum after a stored block, which would otherwise cost a copy.
+const SPARE_BYTES: usize = 16;
+
+/// Bins a batch and appends each row to the one of `blocks` that its id, or else its content, picks.
+pub fn scatter(kernel: Kernel, contract: &Contract, rows: &Rows, blocks: &mut [Vec<u8>]) -> Result<(), BadCell> {
+    let features = contract.features.len();
+    let mut keys = match &rows.ids {
+        Some(ids) => ids.iter().map(|id| hash::text(id)).collect(),
+        None => rows.start_hashes(),
+    };
+    let mut bins = BinMatrix::new(features, rows.arms.len());
+    for (index, (feature, column)) in contract.features.iter().zip(&rows.features).enumerate() {
+        let content_hashes = if rows.ids.is_none() { &mut keys[..] } else { &mut [] };
+        feature.bin(kernel, column, bins.column_mut(index), content_hashes)?;
+    }
+    for (row, (key, bins)) in keys.into_iter().zip(bins.to_rows().chunks(features)).enumerate() {
+        let Some(arm) = contract.arm(rows.arms[row]) else {
+            let message = format!("the arm {} is not in the contract", quote(rows.arms[row]));
+            return Err(BadCell { row, message });
+        };
+        let block = &mut blocks[(key % blocks.len() as u64) as usize];
+        block.extend(key.to_le_bytes());
+        // Adding zero gives -0 the bytes of 0.
+        block.extend((rows.outcomes[row] + 0.0).to_le_bytes());
+        block.push(arm.0);
+        for extra in &rows.extras {
+            block.extend(extra.values[row].to_le_bytes());
+        }
+        block.extend(bins);
+    }
+    Ok(())
+}
+
+/// How rows are drawn for the holdout.
+#[derive(Clone, Copy, Debug)]
+pub struct HoldoutDraw {
+    /// Whether the keys come from an id, so that rows which share one stay together.
+    pub has_id: bool,
+    pub seed: u64,
+    pub share: f64,
+}
+
+/// A block's two parts, each as [`super::Block::new`] takes it.
+pub struct GatheredBlock {
+    pub training: Vec<u8>,
+    pub holdout: Vec<u8>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct KeyedRecord<'a> {
+    key: u64,
+    record: &'a [u8],
+}
+
+/// Joins what each [`scatter`] wrote for one block.
+///
+/// Without an id, each copy of a row gets a key of its own. Otherwise thousands of identical rows would all fall on
+/// one side of the holdout.
+pub fn gather(layout: &RowLayout, scattered: &[&[u8]], holdout: HoldoutDraw) -> GatheredBlock {
+    let mut rows: Vec<KeyedRecord> = scattered
+        .iter()
+        .flat_map(|records| records.chunks_exact(layout.width()))
+        .filter_map(|record| {
+            Some(KeyedRecord {
+                key: u64::from_le_bytes(*record.first_chunk()?),
+                record,
+            })
+        })
+        .collect();
+    rows.sort_unstable();
+    if !holdout.has_id {
+        for copies in rows.chunk_by_mut(|a, b| a.key == b.key) {
+            for (copy, row) in (0..).zip(copies) {
+                row.key = hash::chain(row.key, hash::mix(copy));
+            }
+        }
+    }
+    let draw = Draw::new(holdout.seed, Purpose::Holdout);
+    let cutoff = Draw::cutoff(holdout.share);
+    let held_out: Vec<_> = rows.extract_if(.., |row| draw.of(row.key) < cutoff).collect();
+    GatheredBlock {
+        training: store(layout, &rows),
+        holdout: store(layout, &held_out),
+    }
+}
+
+fn store(layout: &RowLayout, rows: &[KeyedRecord]) -> Vec<u8> {
+    let length = rows.len() * layout.width();
+    let mut bytes = Vec::with_capacity(length + SPARE_BYTES);
+    bytes.resize(length, 0);
+    for (index, row) in rows.iter().enumerate() {
+        let mut put = |field: Field, value: &[u8]| {
+            let start = field.stored(rows.len()).start + index * field.width;
+            bytes[start..][..field.width].copy_from_slice(value);
+        };
+        put(KEY, &row.key.to_le_bytes());
+        put(OUTCOME, &row.record[OUTCOME.in_record()]);
+        put(ARM, &row.record[ARM.in_record()]);
+        for field in layout.extra_fields() {
+            put(field, &row.record[field.in_record()]);
+        }
+        put(layout.bins(), &row.record[layout.bins().in_record()]);
+    }
+    bytes
+}

@@ -1,0 +1,65 @@
+//! What a policy is worth, as results and statuses state it.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::curves::{Curves, SpendPoint};
+
+/// A net value per row.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Estimate {
+    pub value: f64,
+    pub standard_error: f64,
+}
+
+/// The policy's value less that of the best single arm, which is picked on the training rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Advantage {
+    pub arm: String,
+    pub value: f64,
+    pub standard_error: f64,
+}
+
+/// `Personalize` when the policy beats the best single arm by more than 1.96 standard errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Verdict {
+    Personalize,
+    SingleArm,
+}
+
+/// Net values per row, on the holdout.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Evaluation {
+    pub policy: Estimate,
+    /// Each arm, given to everyone.
+    pub arms: BTreeMap<String, Estimate>,
+    /// The arms that the budget could not give to every scored row. The policy is not compared with them.
+    #[serde(default)]
+    pub over_budget: Vec<String>,
+    pub over_best_arm: Advantage,
+    pub verdict: Verdict,
+}
+
+/// One treatment against control. With `Minimize`, the curves count a fall in the outcome as a gain.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TreatmentEffect {
+    /// The mean difference in the outcome itself.
+    pub effect: Estimate,
+    pub curves: Curves,
+}
+
+/// What an evaluation finds beside the values.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Details {
+    pub treatments: BTreeMap<String, TreatmentEffect>,
+    /// Where no arm costs anything, the spend is the share of the rows that are treated.
+    pub value_by_spend: Vec<SpendPoint>,
+    /// Each feature's share of the splits' scores, highest first.
+    pub importance: Vec<(String, f64)>,
+}

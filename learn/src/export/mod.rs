@@ -1,0 +1,3 @@
+//! A policy in other languages.
+
+pub mod sql;

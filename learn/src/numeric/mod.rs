@@ -1,0 +1,7 @@
+//! Arithmetic that gives the same bits in any order and on any processor.
+
+pub mod exact_sum;
+pub mod fixed_point;
+pub mod hash;
+pub mod kernel;
+pub mod signature;

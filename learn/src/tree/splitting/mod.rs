@@ -1,0 +1,172 @@
+//! Split search: the best way to divide a node on one feature, from that feature's histogram.
+//!
+//! Numbers are cut after each bin that holds rows, and categories after each prefix of some orders. Each cut is tried
+//! with the missing values on either side, and so is missing against present. A [`SplitEvaluator`] scores them.
+
+mod contrast;
+pub mod policy_value;
+
+use self::contrast::ContrastEvaluator;
+use self::policy_value::PolicyValueEvaluator;
+use super::learner::Learner;
+use super::split::{BinSet, Candidate, Cut, Side, Split};
+use crate::data::contract::{Contract, MISSING};
+use crate::decision::Decision;
+use crate::histogram::{BinStats, Histogram, add};
+use crate::labels::stats::LabelStats;
+
+/// Scores the ways to divide one node.
+pub(crate) trait SplitEvaluator {
+    /// The score of sending these cells left and the node's others right, if each side has enough of each arm.
+    fn score(&mut self, left: &[BinStats]) -> Option<f64>;
+
+    /// How many orders of the categories are worth trying.
+    fn orders(&self) -> usize;
+
+    /// A category's place in one of those orders.
+    fn rank(&self, order: usize, cells: &[BinStats]) -> f64;
+}
+
+/// All that a search needs beside histograms.
+#[derive(Clone, Copy)]
+pub struct SplitFinder<'a> {
+    pub contract: &'a Contract,
+    pub learner: &'a Learner,
+    pub label_stats: &'a LabelStats,
+    pub decision: &'a Decision,
+}
+
+impl SplitFinder<'_> {
+    /// Offers each valid split of `feature` to `best`, by the learner's criterion.
+    pub fn search(&self, feature: usize, histogram: &Histogram, best: &mut Option<Candidate>) {
+        let totals = histogram.totals(|_| true);
+        let Some(active) = self.active(|arm| totals[arm].rows) else {
+            return;
+        };
+        match self.learner.criterion.contrast() {
+            Some(score) => self.scan(
+                &mut ContrastEvaluator::new(self, score, totals, active),
+                feature,
+                histogram,
+                best,
+            ),
+            None => self.scan(
+                &mut PolicyValueEvaluator::new(self, totals, &active),
+                feature,
+                histogram,
+                best,
+            ),
+        }
+    }
+
+    /// The arms large enough to split, if there are two. The first is the control, or stands in for it.
+    pub(crate) fn active(&self, rows: impl Fn(usize) -> u64) -> Option<Vec<usize>> {
+        let control = self.contract.control.index();
+        let arms = std::iter::once(control).chain((0..self.contract.arms.len()).filter(|&arm| arm != control));
+        let active: Vec<usize> = arms.filter(|&arm| self.learner.can_split_arm(rows(arm))).collect();
+        (active.len() >= 2).then_some(active)
+    }
+
+    pub(crate) fn scan(
+        &self,
+        evaluator: &mut impl SplitEvaluator,
+        feature: usize,
+        histogram: &Histogram,
+        best: &mut Option<Candidate>,
+    ) {
+        let present = histogram.totals(|bin| bin != MISSING);
+        let rows = rows(&present) + rows(histogram.bin(MISSING));
+        let (filled, last_bin) = (histogram.filled(), (histogram.bins().len() - 1) as u8);
+        let mut scan = Scan {
+            finder: self,
+            evaluator,
+            feature,
+            histogram,
+            rows,
+            best,
+        };
+        if self.contract.features[feature].is_category() {
+            for order in 0..scan.evaluator.orders() {
+                let order = ranked(scan.evaluator, order, histogram, &filled);
+                scan.prefixes(&order, |prefix| Cut::Among(prefix.iter().copied().collect()));
+            }
+            scan.consider(&present, Side::Right, || Cut::Among((1..=last_bin).collect::<BinSet>()));
+        } else {
+            scan.prefixes(&filled, |prefix| Cut::UpTo(prefix[prefix.len() - 1]));
+            scan.consider(&present, Side::Right, || Cut::UpTo(last_bin));
+        }
+    }
+
+    /// A split whose left and right side have these rows.
+    pub(crate) fn candidate(&self, split: Split, score: f64, rows: [u64; 2]) -> Candidate {
+        Candidate {
+            split,
+            score,
+            threshold: split
+                .threshold(&self.contract.features[usize::from(split.feature)])
+                .unwrap_or(f32::INFINITY),
+            smaller: if rows[0] <= rows[1] { Side::Left } else { Side::Right },
+            divisible: rows.map(|rows| rows >= 2 * self.learner.min_leaf_rows),
+            update: None,
+        }
+    }
+}
+
+/// `bins` in one of a judge's orders, ties by name.
+pub(crate) fn ranked(evaluator: &impl SplitEvaluator, order: usize, histogram: &Histogram, bins: &[u8]) -> Vec<u8> {
+    let mut ranks: Vec<_> = bins
+        .iter()
+        .map(|&bin| (evaluator.rank(order, histogram.bin(bin)) + 0.0, bin))
+        .collect();
+    ranks.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranks.into_iter().map(|(_, bin)| bin).collect()
+}
+
+#[inline]
+pub(crate) fn rows(cells: &[BinStats]) -> u64 {
+    cells.iter().map(|cell| cell.rows).sum()
+}
+
+struct Scan<'a, J> {
+    finder: &'a SplitFinder<'a>,
+    evaluator: &'a mut J,
+    feature: usize,
+    histogram: &'a Histogram,
+    rows: u64,
+    best: &'a mut Option<Candidate>,
+}
+
+impl<J: SplitEvaluator> Scan<'_, J> {
+    /// Tries each proper prefix of `order` as the left side.
+    fn prefixes(&mut self, order: &[u8], cut: impl Fn(&[u8]) -> Cut) {
+        let mut with_missing = self.histogram.bin(MISSING).to_vec();
+        let any_missing = rows(&with_missing) > 0;
+        let mut without_missing = vec![BinStats::default(); with_missing.len()];
+        for length in 1..order.len() {
+            let bin = self.histogram.bin(order[length - 1]);
+            add(&mut without_missing, bin);
+            self.consider(&without_missing, Side::Right, || cut(&order[..length]));
+            if any_missing {
+                add(&mut with_missing, bin);
+                self.consider(&with_missing, Side::Left, || cut(&order[..length]));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn consider(&mut self, left: &[BinStats], missing: Side, cut: impl FnOnce() -> Cut) {
+        let sides = [rows(left), self.rows - rows(left)];
+        if sides[0].min(sides[1]) >= self.finder.learner.min_leaf_rows
+            && let Some(score) = self.evaluator.score(left)
+            && score > 0.0
+            && self.best.as_ref().is_none_or(|best| score >= best.score)
+        {
+            let split = Split {
+                feature: self.feature as u16,
+                cut: cut(),
+                missing,
+            };
+            self.finder.candidate(split, score, sides).offer(self.best);
+        }
+    }
+}

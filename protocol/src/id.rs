@@ -1,0 +1,27 @@
+//! The ids of attempts and runs, and names that nobody can guess.
+
+use aws_lc_rs::rand::SystemRandom;
+use serde::{Deserialize, Serialize};
+
+/// One try at a task. It also names the blocks which that try made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptId(pub u64);
+
+/// The hash of everything that decides a result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RunId(pub [u8; 10]);
+
+impl std::fmt::Display for RunId {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&hex::encode(self.0))
+    }
+}
+
+/// 128 random bits, as text.
+pub fn random_name() -> String {
+    hex::encode(
+        aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new())
+            .expect("the system gives random bytes")
+            .expose(),
+    )
+}

@@ -1,0 +1,65 @@
+//! What a job says of one input: its files, how they are written, and the steps that follow the read.
+
+use policyjob_learn::data::contract::request::ColumnType;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Settings that overrule what is detected in text files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CsvSettings {
+    /// The one character between values. Detected: a comma, a semicolon, a tab or a bar.
+    #[schemars(length(min = 1, max = 1), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[\\\\x01-\\\\x09 !#-~]$')",
+        "message": "must be one ASCII character other than a quote or a line break",
+    }]))]
+    pub delimiter: Option<String>,
+    /// The decimal mark. The other of the two may then separate thousands.
+    pub decimal: Option<Decimal>,
+    /// The spellings of a missing value beside the empty one, in place of NA, NULL, NaN and the like.
+    #[schemars(length(max = 100))]
+    pub null_values: Option<Vec<String>>,
+    /// How a date such as 01/02/2024 is read.
+    pub date_order: Option<DateOrder>,
+    /// Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252.
+    #[schemars(length(max = 40))]
+    pub encoding: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Decimal {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+/// What a job says about one input.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub paths: Vec<String>,
+    pub format: InputFormat,
+    pub filter: Option<String>,
+    pub derive: BTreeMap<String, String>,
+    pub limit: Option<u64>,
+    pub types: BTreeMap<String, ColumnType>,
+    pub csv: CsvSettings,
+}
+
+/// How files are read. `Auto` tells each file's format from its first bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum InputFormat {
+    #[default]
+    Auto,
+    Parquet,
+    Csv,
+    JsonLines,
+    Arrow,
+}

@@ -1,0 +1,107 @@
+//! A job as workers see it: the computation alone, with every default filled in and every path absolute.
+
+use policyjob_learn::data::table::ExtraColumn;
+use std::collections::BTreeMap;
+
+use policyjob_learn::causal::plan::TrainingPlan;
+use policyjob_learn::causal::propensity::PropensitySource;
+use policyjob_learn::decision::{Goal, Prices};
+use policyjob_learn::tree::learner::Learner;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::input::Input;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub train: Option<Train>,
+    pub prices: Prices,
+    pub score: Option<Score>,
+    pub output: String,
+    pub output_format: OutputFormat,
+    /// About how many bytes of input make one split. It decides the score files, though no score.
+    pub split_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Train {
+    pub input: Input,
+    pub id: Option<String>,
+    pub features: Vec<String>,
+    pub exclude: Vec<String>,
+    pub treatment: String,
+    pub control: String,
+    pub outcome: String,
+    pub weight: Option<String>,
+    pub probability: Option<String>,
+    pub observational: bool,
+    pub goal: Goal,
+    pub holdout: f64,
+    pub contract: Option<String>,
+    pub boundaries: BTreeMap<String, Vec<f32>>,
+    pub max_bins: usize,
+    pub learner: Learner,
+}
+
+impl Train {
+    /// The columns that have a part other than that of a feature, each with the field that names it.
+    pub fn roles(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let roles = [
+            ("train.treatment.column", Some(&self.treatment)),
+            ("train.outcome.column", Some(&self.outcome)),
+            ("train.id", self.id.as_ref()),
+            ("train.weight", self.weight.as_ref()),
+            ("train.treatment.probabilityColumn", self.probability.as_ref()),
+        ];
+        roles
+            .into_iter()
+            .filter_map(|(field, column)| Some((field, column?.as_str())))
+    }
+
+    /// What blocks carry beside the features. A weight and a logged propensity come together, with 1 for one not given.
+    pub fn extra_columns(&self) -> Vec<ExtraColumn> {
+        if self.weight.is_some() || self.probability.is_some() {
+            vec![ExtraColumn::Weight, ExtraColumn::Propensity]
+        } else {
+            Vec::new()
+        }
+    }
+
+    pub fn method(&self, dimensions: Dimensions) -> TrainingPlan {
+        let propensities = match self.probability {
+            Some(_) => PropensitySource::Logged,
+            None if self.observational => PropensitySource::Estimated,
+            None => PropensitySource::Shares,
+        };
+        TrainingPlan::new(
+            &self.learner,
+            propensities,
+            dimensions.rows as f64 * (1.0 - self.holdout),
+            dimensions.arms,
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub input: Input,
+    pub policy: Option<String>,
+    pub keep: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OutputFormat {
+    #[default]
+    Parquet,
+    Csv,
+}
+
+/// What the driver needs to know of the training rows to size its tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dimensions {
+    pub rows: u64,
+    pub features: u16,
+    pub arms: u8,
+    /// The most bins that a feature has.
+    pub bins: u16,
+}

@@ -1,0 +1,251 @@
+//! Tasks and their reports: all that passes between a driver and its workers.
+//!
+//! A task is a pure function of the job, the pinned inputs and its blocks, so it can be repeated, moved or run twice.
+//! No report holds rows or histograms.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use policyjob_learn::boosting::{Loss, Round};
+use policyjob_learn::data::arms::ArmId;
+use policyjob_learn::decision::budget::Window;
+use policyjob_learn::labels::LabelStage;
+use policyjob_learn::tree::TreeStructure;
+use policyjob_learn::tree::split::Candidate;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+use crate::id::{AttemptId, RunId};
+use crate::job::Dimensions;
+use crate::timings::Timings;
+
+/// The address of a shuffle service.
+pub type ServiceAddress = Arc<str>;
+
+/// Where an earlier task left its blocks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stored {
+    pub service: ServiceAddress,
+    pub attempt: AttemptId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assignment {
+    pub attempt: AttemptId,
+    pub run: RunId,
+    pub task: Arc<Task>,
+    /// The outputs of the tasks that this one reads, as [`Task`] lists them.
+    pub inputs: Vec<Stored>,
+    /// The services to offer this task's blocks to, the worker's own node's first.
+    pub put_to: Vec<ServiceAddress>,
+}
+
+/// A tree that is being grown, by its number in the forest.
+pub type Growing = (u32, Arc<TreeStructure>);
+
+/// A task's kind is a label of the metrics, so each keeps the name that it was released with.
+#[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
+pub enum Task {
+    /// Pins the inputs and looks for a committed result or a checkpoint.
+    Inspect,
+    /// Summarises one split, reading the features in `categories` as such.
+    Profile { input_split: u32, categories: Arc<[u16]> },
+    /// Merges every `Profile` into the contract.
+    Contract { categories: Arc<[u16]> },
+    /// Bins one split's rows and deals them out to `blocks` blocks.
+    Scatter { input_split: u32, blocks: u32 },
+    /// Joins one block from every `Scatter`.
+    Gather { block: u32 },
+    /// Sums one `Gather`'s labels.
+    #[strum(serialize = "Survey")]
+    SumLabels { stage: LabelStage },
+    /// Merges every `SumLabels` and saves the footing.
+    #[strum(serialize = "Settle")]
+    MergeLabelStats { stage: LabelStage },
+    /// Counts one `Gather`'s rows into histograms, one block of them for each reducer.
+    #[strum(serialize = "Count")]
+    BuildHistograms {
+        node_batch: Arc<NodeBatch>,
+        trees: Vec<Growing>,
+        history: History,
+    },
+    /// Merges one reducer's histograms from each of `blocks` `BuildHistograms`s and searches them. Any further inputs are the
+    /// `FindSplits`es that kept the parents' histograms.
+    #[strum(serialize = "Search")]
+    FindSplits {
+        node_batch: Arc<NodeBatch>,
+        reducer: u32,
+        blocks: u32,
+    },
+    /// Saves a booster's recent rounds, and the loss before each, as its next segment.
+    #[strum(serialize = "Save")]
+    SaveRounds {
+        booster: u16,
+        history: History,
+        losses: Vec<Loss>,
+    },
+    /// Saves a booster's first `rounds` as its model.
+    #[strum(serialize = "Keep")]
+    SaveModel {
+        booster: u16,
+        history: History,
+        rounds: u32,
+        gain: f64,
+    },
+    /// Counts one `Gather`'s rows into histograms of every feature, for each bin of `root`.
+    #[strum(serialize = "CountPairs")]
+    BuildPairHistograms { root: u16 },
+    /// Merges every `BuildPairHistograms` of a root feature, and finds the best tree with that root.
+    #[strum(serialize = "SearchPairs")]
+    FindOptimalTree { root: u16 },
+    /// Sums one `Gather`'s rows by leaf.
+    #[strum(serialize = "Fill")]
+    SumLeaves { trees: Vec<Growing> },
+    /// Merges every `SumLeaves` and saves the finished trees.
+    #[strum(serialize = "Finish")]
+    SaveTrees { trees: Vec<Growing> },
+    /// Counts a sample of one `Gather`'s rows for the warnings, and draws one for the outline.
+    Diagnose,
+    /// Makes the policy from the saved trees and models, and every `Diagnose`.
+    Assemble,
+    /// Scores one split and lists its rows' upgrades.
+    #[strum(serialize = "Price")]
+    ListIncrements { input_split: u32 },
+    /// Sums the cost of one `ListIncrements`'s upgrades.
+    #[strum(serialize = "Bid")]
+    SumCosts { window: Window },
+    /// Merges every `SumCosts`, and narrows the window or saves the cutoff.
+    #[strum(serialize = "Narrow")]
+    NarrowWindow { window: Window },
+    /// Sums over one `Gather`'s holdout.
+    Evaluate,
+    /// Merges every `Evaluate`.
+    #[strum(serialize = "Conclude")]
+    ConcludeEvaluation,
+    /// Scores one split into one file.
+    Score { input_split: u32 },
+    /// Publishes the result.
+    Commit { timings: Timings },
+}
+
+impl Task {
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+}
+
+/// A booster's rounds so far. Most are in saved segments, so that a task stays small.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
+    pub segments: u32,
+    pub recent: Vec<Arc<Round>>,
+}
+
+impl History {
+    /// The rounds of one segment.
+    pub const SEGMENT: u32 = 16;
+
+    pub fn rounds(&self) -> u32 {
+        self.segments * Self::SEGMENT + self.recent.len() as u32
+    }
+}
+
+/// Nodes of one level whose histograms are built and searched together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NodeBatch {
+    /// The booster whose trees these are; none for the learner's own.
+    pub booster: Option<u16>,
+    pub nodes: Vec<Counted>,
+    /// Each reducer's features.
+    pub reducers: Vec<Range<usize>>,
+    /// Whether siblings are derived by subtraction, for which every feature is counted and not only those searched.
+    pub subtracts: bool,
+    /// Whether the next level needs these histograms. A search keeps one block for each node that it searched.
+    pub keeps: bool,
+}
+
+/// A node whose rows are counted.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Counted {
+    pub tree: u32,
+    pub node: u32,
+    /// The arm that a boosted tree moves, once its root has chosen one.
+    pub moved: Option<ArmId>,
+    pub sibling: Option<Derived>,
+}
+
+/// A node whose histograms are its parent's less its sibling's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Derived {
+    pub node: u32,
+    /// Which of the search's further inputs kept the parent's histograms, and in which block.
+    pub parent_input: u32,
+    pub parent_block: u32,
+}
+
+impl NodeBatch {
+    /// The tree and node of each result of a search, in order.
+    pub fn searched(&self) -> impl Iterator<Item = (u32, u32)> {
+        let nodes = |counted: &Counted| {
+            let tree = counted.tree;
+            [Some(counted.node), counted.sibling.map(|sibling| sibling.node)]
+                .into_iter()
+                .flatten()
+                .map(move |node| (tree, node))
+        };
+        self.nodes.iter().flat_map(nodes)
+    }
+}
+
+/// A run's size, and how much of it earlier drivers have finished.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inspection {
+    pub run: RunId,
+    pub train_splits: u32,
+    pub score_splits: u32,
+    pub dimensions: Option<Dimensions>,
+    pub saved_trees: Vec<u32>,
+    pub saved_boosters: Vec<u16>,
+    /// For each booster that is half fitted, the loss before each round of its saved segments.
+    pub begun_boosters: BTreeMap<u16, Vec<Loss>>,
+    pub assembled: bool,
+    pub allocated: bool,
+    pub evaluated: bool,
+    pub scored_splits: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TaskOutput {
+    Done,
+    Inspected(Inspection),
+    /// These features are categories, some of which look like numbers, so the profile must be taken again.
+    Declare(Vec<u16>),
+    Contract(Dimensions),
+    /// A booster's loss on one block, before the round that is being grown.
+    Loss(Loss),
+    Window(Window),
+    /// The best split of each searched node among one reducer's features.
+    Splits(Vec<Option<Candidate>>),
+    /// The [`policyjob_worker::output::record::Published`] result, as JSON.
+    Published(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub output: TaskOutput,
+    /// The service that took the task's blocks, if it made any.
+    pub service: Option<ServiceAddress>,
+    /// Counts have a fixed width, so that a report's size does not depend on the data's.
+    #[serde(with = "postcard::fixint::le")]
+    pub shuffled_bytes: u64,
+    /// Rows read from the input.
+    #[serde(with = "postcard::fixint::le")]
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub attempt: AttemptId,
+    pub outcome: Result<Finished, Failure>,
+}
