@@ -29,7 +29,8 @@ fn kernels(criterion: &mut Criterion) {
         "this processor has no AVX2, so there is nothing to compare"
     );
     let mut rng = ChaCha8Rng::seed_from_u64(0);
-    let (scorer, bins) = (FOREST.policy(&mut rng).scorer(), FOREST.rows(ROWS, &mut rng));
+    let scorer = FOREST.policy(&mut rng).scorer();
+    let bins = FOREST.rows(ROWS, &mut rng);
     let mut group = criterion.benchmark_group("score");
     group.throughput(Throughput::Elements(ROWS as u64));
     for (name, kernel) in [("row-by-row", Kernel::Scalar), ("vector", Kernel::Vector)] {
@@ -42,7 +43,8 @@ fn kernels(criterion: &mut Criterion) {
 fn floats(criterion: &mut Criterion) {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let policy = FOREST.policy(&mut rng);
-    let (contract, scorer) = (policy.contract(), policy.scorer());
+    let contract = policy.contract();
+    let scorer = policy.scorer();
     let mut value = || {
         if rng.random_bool(0.1) {
             f32::NAN

@@ -1,8 +1,8 @@
 //! The learning in policyjob, as pure functions with no I/O and no async.
 //!
-//! Rows are summarised in a [`profile::Profile`], which fixes the [`contract::Contract`]. Under it they are binned
-//! into [`block::Block`]s, whose [`histogram`]s are searched for splits. The trees and the [`decision`] rule make a
-//! [`policy::Policy`], which a [`score::Scorer`] applies. No result depends on the order or grouping of the rows.
+//! An experiment's [`data`] is binned into blocks. A [`causal`] plan says which models to fit on their [`labels`]: by
+//! [`boosting`], or as a [`tree`] or a forest, each grown from [`histogram`]s. The trees and the [`decision`] rule make
+//! a [`policy`], which has an [`evaluation`] and an [`export`]. No result depends on the order or grouping of the rows.
 //!
 //! These items serve the `policyjob` command and its tests. They are not a stable interface; the command is.
 
@@ -30,5 +30,7 @@ pub struct Invalid(pub String);
 /// Returns an [`Invalid`] with a formatted message, converted to the function's error type.
 #[macro_export]
 macro_rules! refuse {
-    ($($message:tt)*) => { return Err($crate::Invalid(format!($($message)*)).into()) };
+    ($($message:tt)*) => {
+        return Err($crate::Invalid(format!($($message)*)).into())
+    };
 }

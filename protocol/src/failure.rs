@@ -1,7 +1,7 @@
 //! Why a task did not finish, sorted by what the driver should do about it.
 
 use policyjob_learn::Invalid;
-use policyjob_learn::histogram::packed::Misshapen;
+use policyjob_learn::histogram::encoding::Misshapen;
 use serde::{Deserialize, Serialize};
 
 use crate::id::AttemptId;

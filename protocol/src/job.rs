@@ -19,7 +19,7 @@ pub struct Job {
     pub score: Option<Score>,
     pub output: String,
     pub output_format: OutputFormat,
-    /// About how many bytes of input make one split. It decides the score files, though no score.
+    /// About how many bytes of input make one input split. It decides the score files, though no score.
     pub split_bytes: u64,
 }
 
@@ -67,7 +67,8 @@ impl Train {
         }
     }
 
-    pub fn method(&self, dimensions: Dimensions) -> TrainingPlan {
+    /// The models to fit on rows of these dimensions.
+    pub fn plan(&self, dimensions: Dimensions) -> TrainingPlan {
         let propensities = match self.probability {
             Some(_) => PropensitySource::Logged,
             None if self.observational => PropensitySource::Estimated,

@@ -1,8 +1,9 @@
 //! Tasks and their reports: all that passes between a driver and its workers.
 //!
-//! A task is a pure function of the job, the pinned inputs and its blocks, so it can be repeated, moved or run twice.
+//! A task is a pure function of the job, the pinned inputs and the shards that it reads, so it can be repeated, moved or run twice.
 //! No report holds rows or histograms.
 
+use policyjob_learn::tree::optimal::DepthTwoTree;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,7 +24,7 @@ use crate::timings::Timings;
 /// The address of a shuffle service.
 pub type ServiceAddress = Arc<str>;
 
-/// Where an earlier task left its blocks.
+/// Where an earlier task left its shards.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stored {
     pub service: ServiceAddress,
@@ -37,41 +38,53 @@ pub struct Assignment {
     pub task: Arc<Task>,
     /// The outputs of the tasks that this one reads, as [`Task`] lists them.
     pub inputs: Vec<Stored>,
-    /// The services to offer this task's blocks to, the worker's own node's first.
+    /// The services to offer this task's shards to, the worker's own node's first.
     pub put_to: Vec<ServiceAddress>,
 }
 
-/// A tree that is being grown, by its number in the forest.
-pub type Growing = (u32, Arc<TreeStructure>);
+/// A tree that is being grown.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct GrowingTree {
+    /// Its number in the forest, or among its booster's trees.
+    pub number: u32,
+    pub structure: Arc<TreeStructure>,
+}
+
+/// A node of one of the trees that are being grown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeId {
+    pub tree: u32,
+    pub node: u32,
+}
 
 /// A task's kind is a label of the metrics, so each keeps the name that it was released with.
 #[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum Task {
     /// Pins the inputs and looks for a committed result or a checkpoint.
     Inspect,
-    /// Summarises one split, reading the features in `categories` as such.
+    /// Summarises one input split, reading the features in `categories` as such.
     Profile { input_split: u32, categories: Arc<[u16]> },
     /// Merges every `Profile` into the contract.
     Contract { categories: Arc<[u16]> },
-    /// Bins one split's rows and deals them out to `blocks` blocks.
+    /// Bins one input split's rows and deals them out to `blocks` blocks.
     Scatter { input_split: u32, blocks: u32 },
     /// Joins one block from every `Scatter`.
     Gather { block: u32 },
     /// Sums one `Gather`'s labels.
     #[strum(serialize = "Survey")]
     SumLabels { stage: LabelStage },
-    /// Merges every `SumLabels` and saves the footing.
+    /// Merges every `SumLabels` and saves the label statistics.
     #[strum(serialize = "Settle")]
     MergeLabelStats { stage: LabelStage },
-    /// Counts one `Gather`'s rows into histograms, one block of them for each reducer.
+    /// Counts one `Gather`'s rows into histograms, one shard of them for each reducer.
     #[strum(serialize = "Count")]
     BuildHistograms {
         node_batch: Arc<NodeBatch>,
-        trees: Vec<Growing>,
+        trees: Vec<GrowingTree>,
         history: History,
     },
     /// Merges one reducer's histograms from each of `blocks` `BuildHistograms`s and searches them. Any further inputs are the
-    /// `FindSplits`es that kept the parents' histograms.
+    /// `FindSplits` that kept the parents' histograms.
     #[strum(serialize = "Search")]
     FindSplits {
         node_batch: Arc<NodeBatch>,
@@ -101,18 +114,18 @@ pub enum Task {
     FindOptimalTree { root: u16 },
     /// Sums one `Gather`'s rows by leaf.
     #[strum(serialize = "Fill")]
-    SumLeaves { trees: Vec<Growing> },
+    SumLeaves { trees: Vec<GrowingTree> },
     /// Merges every `SumLeaves` and saves the finished trees.
     #[strum(serialize = "Finish")]
-    SaveTrees { trees: Vec<Growing> },
-    /// Counts a sample of one `Gather`'s rows for the warnings, and draws one for the outline.
+    SaveTrees { trees: Vec<GrowingTree> },
+    /// Counts a sample of one `Gather`'s rows for the warnings, and draws one for the surrogate tree.
     Diagnose,
     /// Makes the policy from the saved trees and models, and every `Diagnose`.
     Assemble,
-    /// Scores one split and lists its rows' upgrades.
+    /// Scores one input split and lists its rows' increments.
     #[strum(serialize = "Price")]
     ListIncrements { input_split: u32 },
-    /// Sums the cost of one `ListIncrements`'s upgrades.
+    /// Sums the cost of one `ListIncrements`'s increments.
     #[strum(serialize = "Bid")]
     SumCosts { window: Window },
     /// Merges every `SumCosts`, and narrows the window or saves the cutoff.
@@ -123,7 +136,7 @@ pub enum Task {
     /// Merges every `Evaluate`.
     #[strum(serialize = "Conclude")]
     ConcludeEvaluation,
-    /// Scores one split into one file.
+    /// Scores one input split into one file.
     Score { input_split: u32 },
     /// Publishes the result.
     Commit { timings: Timings },
@@ -156,45 +169,44 @@ impl History {
 pub struct NodeBatch {
     /// The booster whose trees these are; none for the learner's own.
     pub booster: Option<u16>,
-    pub nodes: Vec<Counted>,
+    pub nodes: Vec<CountedNode>,
     /// Each reducer's features.
     pub reducers: Vec<Range<usize>>,
     /// Whether siblings are derived by subtraction, for which every feature is counted and not only those searched.
     pub subtracts: bool,
-    /// Whether the next level needs these histograms. A search keeps one block for each node that it searched.
+    /// Whether the next level needs these histograms. A search keeps one shard for each node that it searched.
     pub keeps: bool,
 }
 
 /// A node whose rows are counted.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Counted {
+pub struct CountedNode {
     pub tree: u32,
     pub node: u32,
     /// The arm that a boosted tree moves, once its root has chosen one.
     pub moved: Option<ArmId>,
-    pub sibling: Option<Derived>,
+    pub sibling: Option<DerivedNode>,
 }
 
 /// A node whose histograms are its parent's less its sibling's.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Derived {
+pub struct DerivedNode {
     pub node: u32,
-    /// Which of the search's further inputs kept the parent's histograms, and in which block.
+    /// Which of the search's further inputs kept the parent's histograms, and in which shard.
     pub parent_input: u32,
-    pub parent_block: u32,
+    pub parent_shard: u32,
 }
 
 impl NodeBatch {
-    /// The tree and node of each result of a search, in order.
-    pub fn searched(&self) -> impl Iterator<Item = (u32, u32)> {
-        let nodes = |counted: &Counted| {
-            let tree = counted.tree;
-            [Some(counted.node), counted.sibling.map(|sibling| sibling.node)]
-                .into_iter()
-                .flatten()
-                .map(move |node| (tree, node))
-        };
-        self.nodes.iter().flat_map(nodes)
+    /// The node of each result of a search, in order.
+    pub fn searched(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes.iter().flat_map(|counted| {
+            let sibling = counted.sibling.map(|sibling| sibling.node);
+            std::iter::once(counted.node).chain(sibling).map(|node| NodeId {
+                tree: counted.tree,
+                node,
+            })
+        })
     }
 }
 
@@ -227,6 +239,8 @@ pub enum TaskOutput {
     Window(Window),
     /// The best split of each searched node among one reducer's features.
     Splits(Vec<Option<Candidate>>),
+    /// The best tree with one feature at its root.
+    OptimalTree(Option<Box<DepthTwoTree>>),
     /// The [`policyjob_worker::output::record::Published`] result, as JSON.
     Published(String),
 }
@@ -234,7 +248,7 @@ pub enum TaskOutput {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finished {
     pub output: TaskOutput,
-    /// The service that took the task's blocks, if it made any.
+    /// The service that took the task's shards, if it made any.
     pub service: Option<ServiceAddress>,
     /// Counts have a fixed width, so that a report's size does not depend on the data's.
     #[serde(with = "postcard::fixint::le")]

@@ -68,7 +68,7 @@ fn line(stage: &'static str, task: &'static str, does: impl Into<String>) -> Pla
 
 fn training<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
     // Which models there are does not depend on the size of the data.
-    let method = train.method(Dimensions {
+    let method = train.plan(Dimensions {
         rows: 1,
         features: 1,
         arms: 2,

@@ -4,21 +4,40 @@ use std::ops::Range;
 
 use policyjob_learn::boosting::Booster;
 use policyjob_learn::data::block::RowLayout;
+use policyjob_learn::limits;
 use policyjob_learn::tree::learner::Learner;
 use policyjob_protocol::job::Dimensions;
 
 /// The histogram cells that one task builds.
-const NODE_BATCH_CELLS: usize = 1 << 20;
-/// The nodes of one wave, which bounds a search's report.
-const NODE_BATCH_NODES: usize = 2048;
+const BATCH_CELLS: usize = 1 << 20;
+/// The nodes of one batch, which bounds a search's report.
+const BATCH_NODES: usize = 2048;
 /// The updates that make a task worth its round trip.
 const TASK_UPDATES: f64 = 4e6;
 /// The leaves of the trees that the driver holds at one time.
 const LEAVES_IN_FLIGHT: u32 = 1 << 17;
+/// A forest is cut into at least this many batches, if it has the trees.
+const LEAST_TREE_BATCHES: u32 = 16;
+/// Batches of trees grow side by side until there are about this many tasks, within these bounds.
+const TASKS_IN_FLIGHT: usize = 2048;
+const MIN_TREE_BATCHES_AT_ONCE: usize = 2;
+const MAX_TREE_BATCHES_AT_ONCE: usize = 128;
 const MAX_BLOCKS: u64 = 8192;
-/// The cells that make one more reducer of a booster's wave worth its round trip.
+/// The cells that make one more reducer of a booster's batch worth its round trip.
 const REDUCER_CELLS: usize = 1 << 16;
 const MAX_REDUCERS: usize = 32;
+/// Subtraction pays where a node searches more than this share of the features.
+const SUBTRACTION_SHARE: f64 = 0.5;
+/// What a cached row takes for its key, outcome, labels and residuals.
+const ROW_OVERHEAD_BYTES: f64 = 64.0;
+
+/// Fewer trees than this cannot keep several workers busy unless the rows are divided, and nor can boosting.
+const FEW_TREES: u32 = 8;
+const MAX_BLOCKS_FOR_WORKERS: u64 = 8;
+const FEW_TREES_BLOCK_ROWS: u64 = 1 << 15;
+/// Boosting has many short steps, so its blocks are larger, once there are two.
+const BOOSTING_BLOCK_ROWS: u64 = 1 << 17;
+const BOOSTING_FIRST_BLOCK_ROWS: u64 = 1 << 14;
 
 /// Sizes that trade memory against round trips.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,19 +60,20 @@ impl Default for Tuning {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TaskLayout {
     pub blocks: u32,
-    /// A wave covers one band of features, and each reducer takes one range of a band.
+    /// A node batch covers one group of features, and each reducer takes one range of a group.
     pub feature_groups: Vec<Vec<Range<usize>>>,
-    pub nodes_per_node_batch: usize,
+    pub nodes_per_batch: usize,
     /// Whether the larger child's histograms are its parent's less its sibling's.
     pub subtracts: bool,
-    /// Trees grow in lanes: a few together, level by level, and several lanes at once.
-    pub trees_per_tree_batch: usize,
+    /// Trees grow in batches: a few together, level by level, and several batches at once.
+    pub trees_per_batch: usize,
     pub tree_batches: usize,
 }
 
-/// About what the training rows take in caches: their bins by row and by feature, with labels and residuals.
+/// About what the training rows take in caches, where their bins are held both by row and by feature.
 pub fn cached_bytes(dimensions: Dimensions, holdout: f64) -> u64 {
-    (dimensions.rows as f64 * (1.0 - holdout) * (2.0 * f64::from(dimensions.features) + 64.0)) as u64
+    let row_bytes = 2.0 * f64::from(dimensions.features) + ROW_OVERHEAD_BYTES;
+    (dimensions.rows as f64 * (1.0 - holdout) * row_bytes) as u64
 }
 
 /// `whole` in `parts` ranges of nearly equal length.
@@ -63,76 +83,83 @@ fn divide(whole: Range<usize>, parts: usize) -> impl Iterator<Item = Range<usize
     (0..parts).map(move |part| edge(part)..edge(part + 1))
 }
 
+/// The blocks that give several workers something to do, however small the rows are.
+fn blocks_for_workers(rows: u64, learner: &Learner) -> u64 {
+    let wanted = if learner.boosts() {
+        let first_two = (rows / BOOSTING_FIRST_BLOCK_ROWS).min(2);
+        first_two.max(rows / BOOSTING_BLOCK_ROWS)
+    } else if learner.trees < FEW_TREES && !learner.pairs() {
+        rows / FEW_TREES_BLOCK_ROWS
+    } else {
+        1
+    };
+    wanted.min(MAX_BLOCKS_FOR_WORKERS)
+}
+
 impl TaskLayout {
     /// Holds for any `dimensions`, which come from a worker.
     pub fn new(dimensions: Dimensions, learner: &Learner, tuning: &Tuning) -> Self {
-        let features = usize::from(dimensions.features).max(1);
-        let by_size = dimensions
+        let row_bytes = RowLayout::plain(usize::from(dimensions.features).max(1)).width();
+        let for_memory = dimensions
             .rows
-            .saturating_mul(RowLayout::plain(features).width() as u64)
+            .saturating_mul(row_bytes as u64)
             .div_ceil(tuning.block_bytes);
-        // A few trees cannot keep several workers busy unless the rows are divided.
-        let for_workers = match learner.trees {
-            _ if learner.boosts() => (dimensions.rows >> 14).min(2).max(dimensions.rows >> 17).min(8),
-            ..8 if !learner.pairs() => (dimensions.rows >> 15).min(8),
-            _ => 1,
-        };
-        Self::over(
-            by_size.max(for_workers).clamp(1, MAX_BLOCKS) as usize,
-            dimensions,
-            learner,
-        )
+        let blocks = for_memory
+            .max(blocks_for_workers(dimensions.rows, learner))
+            .clamp(1, MAX_BLOCKS);
+        Self::over(blocks as usize, dimensions, learner)
     }
 
-    /// The layout of a booster over the same blocks. Its waves are small, so they need few reducers.
+    /// The layout of a booster over the same blocks. Its node batches are small, so they need few reducers.
     pub fn for_booster(&self, dimensions: Dimensions, booster: &Booster) -> Self {
-        let dimensions = Dimensions {
-            arms: booster.columns(None, dimensions.arms.into()) as u8,
-            ..dimensions
-        };
-        let mut layout = Self::over(self.blocks as usize, dimensions, &booster.learner);
-        let cells =
-            usize::from(dimensions.bins) * usize::from(dimensions.arms) * (self.blocks * booster.models) as usize;
-        for feature_group in &mut layout.feature_groups {
-            let features =
-                feature_group.first().map_or(0, |first| first.start)..feature_group.last().map_or(0, |last| last.end);
-            *feature_group = divide(
-                features.clone(),
-                (features.len() * cells / REDUCER_CELLS).min(MAX_REDUCERS),
-            )
-            .collect();
+        let columns = booster.columns(None, dimensions.arms.into());
+        let mut layout = Self::over(
+            self.blocks as usize,
+            Dimensions {
+                arms: columns as u8,
+                ..dimensions
+            },
+            &booster.learner,
+        );
+        let cells_per_feature = usize::from(dimensions.bins) * columns * (self.blocks * booster.models) as usize;
+        for group in &mut layout.feature_groups {
+            let features = group.first().map_or(0, |first| first.start)..group.last().map_or(0, |last| last.end);
+            let reducers = (features.len() * cells_per_feature / REDUCER_CELLS).min(MAX_REDUCERS);
+            *group = divide(features, reducers).collect();
         }
         layout
     }
 
     fn over(blocks: usize, dimensions: Dimensions, learner: &Learner) -> Self {
         let features = usize::from(dimensions.features).max(1);
-        let all_cells = features * usize::from(dimensions.bins.clamp(1, 256)) * usize::from(dimensions.arms.max(1));
+        let bins = usize::from(dimensions.bins).clamp(1, limits::BINS + 1);
+        let all_cells = features * bins * usize::from(dimensions.arms.max(1));
+
         // Subtraction halves the rows to visit, but needs every feature at every node, and the parents kept.
-        let subtracts = learner.feature_share > 0.5 && all_cells <= NODE_BATCH_CELLS && !learner.boosts();
+        let subtracts = learner.feature_share > SUBTRACTION_SHARE && all_cells <= BATCH_CELLS && !learner.boosts();
         let counted_share = if subtracts { 1.0 } else { learner.feature_share };
         let node_cells = (all_cells as f64 * counted_share).ceil() as usize;
-        let feature_groups = divide(0..features, node_cells.div_ceil(NODE_BATCH_CELLS));
+        let feature_groups = divide(0..features, node_cells.div_ceil(BATCH_CELLS))
+            .map(|group| divide(group, blocks.min(MAX_REDUCERS)).collect())
+            .collect();
 
-        let choosing =
-            dimensions.rows as f64 / blocks as f64 * learner.row_share / if learner.honest { 2.0 } else { 1.0 };
-        let worthwhile = (TASK_UPDATES / (choosing * features as f64 * counted_share + 1.0)) as u32;
+        let updates_per_tree =
+            learner.choosing_rows(dimensions.rows as f64 / blocks as f64) * features as f64 * counted_share;
+        let trees_worth_a_task = (TASK_UPDATES / (updates_per_tree + 1.0)) as u32;
         let trees_in_flight = (LEAVES_IN_FLIGHT >> learner.max_depth).max(1);
-        let trees_per_tree_batch = worthwhile
-            .min(learner.trees.div_ceil(16))
-            .min(trees_in_flight / 16)
+        let trees_per_batch = trees_worth_a_task
+            .min(learner.trees.div_ceil(LEAST_TREE_BATCHES))
+            .min(trees_in_flight / LEAST_TREE_BATCHES)
             .max(1) as usize;
+        let tree_batches = (TASKS_IN_FLIGHT / blocks).clamp(MIN_TREE_BATCHES_AT_ONCE, MAX_TREE_BATCHES_AT_ONCE);
+
         Self {
             blocks: blocks as u32,
-            feature_groups: feature_groups
-                .map(|feature_group| divide(feature_group, blocks.min(MAX_REDUCERS)).collect())
-                .collect(),
-            nodes_per_node_batch: (NODE_BATCH_CELLS / node_cells.max(1)).clamp(1, NODE_BATCH_NODES),
+            feature_groups,
+            nodes_per_batch: (BATCH_CELLS / node_cells.max(1)).clamp(1, BATCH_NODES),
             subtracts,
-            trees_per_tree_batch,
-            tree_batches: (2048 / blocks)
-                .clamp(2, 128)
-                .min(trees_in_flight as usize / trees_per_tree_batch),
+            trees_per_batch,
+            tree_batches: tree_batches.min(trees_in_flight as usize / trees_per_batch),
         }
     }
 }
@@ -157,13 +184,13 @@ mod tests {
         );
         assert!(layout.feature_groups.iter().flatten().cloned().flatten().eq(0..5000));
         let cells = |feature_group: &Vec<Range<usize>>| {
-            feature_group.iter().map(Range::len).sum::<usize>() * 64 * 65 * layout.nodes_per_node_batch
+            feature_group.iter().map(Range::len).sum::<usize>() * 64 * 65 * layout.nodes_per_batch
         };
         assert!(
             layout
                 .feature_groups
                 .iter()
-                .all(|feature_group| cells(feature_group) <= NODE_BATCH_CELLS)
+                .all(|feature_group| cells(feature_group) <= BATCH_CELLS)
         );
     }
 
@@ -186,7 +213,7 @@ mod tests {
                 &Tuning::default(),
             );
             assert!((1..=MAX_BLOCKS).contains(&layout.blocks.into()));
-            assert_eq!((layout.tree_batches, layout.trees_per_tree_batch), (2, 1));
+            assert_eq!((layout.tree_batches, layout.trees_per_batch), (2, 1));
         }
     }
 }

@@ -1,9 +1,12 @@
 //! When a booster stops, and how many of its rounds are kept.
 
-use super::{Booster, Loss, Target};
+use super::booster::{Booster, Target};
+use super::state::Loss;
 
 /// Effects are kept only if they take more than this many units' variance off the loss; noise seldom does.
 const EVIDENCE: f64 = 4.0;
+/// The mean of several models of effects can go further than one can before it fits noise: one round for this many.
+const ROUNDS_PER_EXTRA_ROUND: usize = 4;
 
 pub struct EarlyStopping<'a> {
     booster: &'a Booster,
@@ -24,10 +27,9 @@ impl<'a> EarlyStopping<'a> {
         }
     }
 
-    /// The average of several models can go further than one can before it fits noise.
     fn wanted(&self) -> usize {
         if self.booster.target == Target::Effects && self.booster.models > 1 {
-            self.best + self.best / 4
+            self.best + self.best / ROUNDS_PER_EXTRA_ROUND
         } else {
             self.best
         }
@@ -54,12 +56,11 @@ impl<'a> EarlyStopping<'a> {
     }
 
     pub fn kept(&self) -> u32 {
-        let shown = self.booster.target != Target::Effects || self.gain() > EVIDENCE;
-        if shown {
-            self.wanted().min(self.losses.len().saturating_sub(1)) as u32
-        } else {
-            0
+        if self.booster.target == Target::Effects && self.gain() <= EVIDENCE {
+            return 0;
         }
+        let grown = self.losses.len().saturating_sub(1);
+        self.wanted().min(grown) as u32
     }
 }
 

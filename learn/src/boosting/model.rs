@@ -2,14 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Booster, Round};
+use super::booster::{Booster, Round};
+use super::r_loss;
 use crate::data::block::Block;
 use crate::labels::stats::LabelStats;
 use crate::numeric::kernel::Kernel;
 use crate::tree::Tree;
 use crate::tree::predict::Scorer;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     pub rounds: Vec<Round>,
     /// What cross-validation found it to be worth.
@@ -17,38 +18,50 @@ pub struct Model {
 }
 
 impl Model {
-    /// Trees whose sum is `share` of the mean of the folds' models.
-    pub fn trees(&self, shares: &[f64], share: f64) -> impl Iterator<Item = Tree> {
+    /// Trees whose sum is `weight` times the mean of the folds' models.
+    pub fn trees(&self, shares: &[f64], weight: f64) -> impl Iterator<Item = Tree> {
         self.rounds.iter().flat_map(move |round| {
-            let steps = round.iter().filter(|step| !step.values.is_empty());
-            steps.map(move |step| step.tree(shares, share / round.len() as f64))
+            let with_splits = round.iter().filter(|tree| tree.has_steps());
+            with_splits.map(move |tree| r_loss::by_arm(tree, shares, weight / round.len() as f64))
         })
     }
 }
 
-/// The models of a chance or of the baseline, ready to score.
+/// What a nuisance model says of each row of a block.
+pub struct Predictions {
+    pub intercept: f64,
+    /// What each row has beyond the intercept.
+    pub own_parts: Vec<f32>,
+}
+
+impl Predictions {
+    pub fn of(&self, row: usize) -> f64 {
+        self.intercept + f64::from(self.own_parts[row])
+    }
+}
+
+/// The folds' models of a propensity or of the baseline, ready to score.
 pub struct NuisanceModel {
     booster: Booster,
-    /// What is added to every prediction.
-    pub intercept: f64,
+    intercept: f64,
     folds: Vec<Scorer>,
 }
 
 impl NuisanceModel {
-    pub fn new(booster: &Booster, label_stats: &LabelStats, model: &Model) -> Self {
+    pub fn new(booster: &Booster, stats: &LabelStats, model: &Model) -> Self {
         let scorer = |fold: usize| {
-            Scorer::new(
-                &model
-                    .rounds
-                    .iter()
-                    .map(|round| round[fold].tree(&[1.0], 1.0))
-                    .collect::<Vec<_>>(),
-                1,
-            )
+            let trees: Vec<Tree> = model
+                .rounds
+                .iter()
+                .map(|round| r_loss::by_arm(&round[fold], &[1.0], 1.0))
+                .collect();
+            Scorer::new(&trees, 1)
         };
         Self {
             booster: booster.clone(),
-            intercept: label_stats.pooled(&booster.offsets(label_stats)),
+            intercept: booster
+                .objective()
+                .inverse_link(stats.pooled(&booster.first_scores(stats))),
             folds: (0..booster.models as usize).map(scorer).collect(),
         }
     }
@@ -61,21 +74,26 @@ impl NuisanceModel {
     }
 
     /// For training rows: each one's prediction by the model that has not seen it.
-    pub fn cross_fitted(&self, kernel: Kernel, block: &Block) -> Vec<f32> {
+    pub fn cross_fitted(&self, kernel: Kernel, block: &Block) -> Predictions {
         let by_fold = self.by_fold(kernel, block);
-        block
-            .keys()
-            .map(self.booster.fold())
+        let folds = block.keys().map(self.booster.fold());
+        let own_parts = folds
             .enumerate()
             .map(|(row, fold)| by_fold[usize::from(fold)][row])
-            .collect()
+            .collect();
+        Predictions {
+            intercept: self.intercept,
+            own_parts,
+        }
     }
 
     /// For rows that no model has seen: the mean of all models.
-    pub fn averaged(&self, kernel: Kernel, block: &Block) -> Vec<f32> {
+    pub fn averaged(&self, kernel: Kernel, block: &Block) -> Predictions {
         let by_fold = self.by_fold(kernel, block);
-        (0..block.len())
-            .map(|row| by_fold.iter().map(|fold| fold[row]).sum::<f32>() / by_fold.len() as f32)
-            .collect()
+        let mean = |row: usize| by_fold.iter().map(|fold| fold[row]).sum::<f32>() / by_fold.len() as f32;
+        Predictions {
+            intercept: self.intercept,
+            own_parts: (0..block.len()).map(mean).collect(),
+        }
     }
 }

@@ -1,65 +1,51 @@
-//! The split that takes the most off a booster's squared error.
+//! The split that takes the most off a booster's loss.
 
-use super::{Booster, Target};
+use super::booster::{Booster, Target};
+use super::r_loss::{ArmPair, Derivatives, Direction};
 use crate::data::arms::ArmId;
+use crate::data::contract::Contract;
 use crate::histogram::quantizer::Quantizer;
 use crate::histogram::{BinStats, Histogram};
-use crate::tree::split::{Candidate, Update};
+use crate::tree::growth::SplitSearch;
+use crate::tree::learner::Learner;
+use crate::tree::split::{Candidate, Sides, Update};
 use crate::tree::splitting::{SplitEvaluator, SplitFinder};
-
-/// A leaf's value is pulled toward zero by this many rows' worth of curvature.
-const RIDGE: f64 = 5.0;
 
 /// Sorting pure noise in n categories and cutting it once gains about this times n variances.
 const CATEGORY_NOISE: f64 = 0.64;
 /// The best cut of a number gains about this many.
 const NUMBER_NOISE: f64 = 4.0;
+/// A category's score is never cut by more than this factor, so that it can still be used when nothing else is left.
+const MOST_DISCOUNT: f64 = 100.0;
 
-/// Judges a histogram of two columns: the arm that moves, and all others.
-struct Gradient {
-    /// What a step of 1 adds to the two columns' rows.
-    direction: [f64; 2],
-    units: Quantizer,
-    totals: [BinStats; 2],
-    min_rows: [u64; 2],
-    before: f64,
+/// Scores the splits of a histogram with two columns: the arm that moves, and all others.
+struct GradientEvaluator {
+    direction: Direction,
+    quantizer: Quantizer,
+    node: ArmPair,
+    min_arm_rows: u64,
+    /// Of a step for the whole node.
+    gain_without_split: f64,
 }
 
-impl Gradient {
-    /// The slope and the curvature of the error over some rows.
+impl GradientEvaluator {
     #[inline]
-    fn terms(&self, cells: [BinStats; 2]) -> (f64, f64) {
-        let [own, rest] = self.direction;
-        let slope = own * self.units.total(cells[0]) + rest * self.units.total(cells[1]);
-        (
-            slope,
-            own * own * self.units.mass(cells[0]) + rest * rest * self.units.mass(cells[1]) + RIDGE,
-        )
-    }
-
-    #[inline]
-    fn gain(&self, cells: [BinStats; 2]) -> f64 {
-        let (slope, curvature) = self.terms(cells);
-        slope * slope / curvature
-    }
-
-    fn step(&self, cells: [BinStats; 2]) -> f64 {
-        let (slope, curvature) = self.terms(cells);
-        slope / curvature
-    }
-
-    #[inline]
-    fn sides(&self, left: &[BinStats]) -> [[BinStats; 2]; 2] {
-        [[left[0], left[1]], [self.totals[0] - left[0], self.totals[1] - left[1]]]
+    fn derivatives(&self, rows: ArmPair) -> Derivatives {
+        self.direction.derivatives(&self.quantizer, rows)
     }
 }
 
-impl SplitEvaluator for Gradient {
+impl SplitEvaluator for GradientEvaluator {
     #[inline]
     fn score(&mut self, left: &[BinStats]) -> Option<f64> {
-        let [left, right] = self.sides(left);
-        let enough = |column: usize| left[column].rows.min(right[column].rows) >= self.min_rows[column];
-        (enough(0) && enough(1)).then(|| self.gain(left) + self.gain(right) - self.before)
+        let left = ArmPair::of(left);
+        let right = self.node.less(left);
+        let fewest_moved = left.moved.rows.min(right.moved.rows);
+        let fewest_rest = left.rest.rows.min(right.rest.rows);
+        if fewest_moved.min(fewest_rest) < self.min_arm_rows {
+            return None;
+        }
+        Some(self.derivatives(left).gain() + self.derivatives(right).gain() - self.gain_without_split)
     }
 
     fn orders(&self) -> usize {
@@ -67,81 +53,107 @@ impl SplitEvaluator for Gradient {
     }
 
     fn rank(&self, _: usize, cells: &[BinStats]) -> f64 {
-        self.step([cells[0], cells[1]])
+        self.derivatives(ArmPair::of(cells)).step()
     }
 }
 
-impl Booster {
-    /// Offers each valid split of `feature` to `best`. `moved` is the arm that the tree's root chose, if it has yet.
-    pub fn search(
-        &self,
-        finder: SplitFinder,
-        moved: Option<ArmId>,
-        feature: usize,
-        histogram: &Histogram,
-        best: &mut Option<Candidate>,
-    ) {
-        let finder = SplitFinder {
-            learner: &self.learner,
-            ..finder
-        };
-        let arms: Vec<Option<ArmId>> = if self.target == Target::Effects && moved.is_none() {
-            let active = finder
-                .active(|arm| finder.label_stats.arm_rows[arm])
-                .unwrap_or_default();
-            // Of two arms, moving one is moving the other.
-            active
-                .iter()
-                .skip(usize::from(finder.contract.arms.len() == 2))
-                .map(|&arm| Some(ArmId(arm as u8)))
-                .collect()
-        } else {
-            vec![moved]
-        };
-        let all: Vec<BinStats> = histogram.bins().map(BinStats::of_all).collect();
-        let column_of = self.column_of(moved);
-        for arm in arms {
-            let own = histogram
-                .bins()
-                .zip(&all)
-                .map(|(bin, &all)| (arm.map_or(all, |arm| bin[usize::from(column_of[arm.index()])]), all));
-            let pairs = Histogram::new(2, own.flat_map(|(own, all)| [own, all - own]).collect());
-            if let Some(candidate) = self.best_for(&finder, arm, feature, &pairs) {
-                candidate.offer(best);
-            }
+/// The search for a booster's splits.
+pub struct GradientSearch<'a> {
+    pub(super) booster: &'a Booster,
+    pub(super) finder: SplitFinder<'a>,
+}
+
+impl<'a> GradientSearch<'a> {
+    pub fn new(booster: &'a Booster, finder: SplitFinder<'a>) -> Self {
+        Self {
+            booster,
+            finder: SplitFinder {
+                learner: &booster.learner,
+                ..finder
+            },
         }
     }
 
-    fn best_for(
-        &self,
-        finder: &SplitFinder,
-        arm: Option<ArmId>,
-        feature: usize,
-        pairs: &Histogram,
-    ) -> Option<Candidate> {
-        let (label_stats, totals) = (finder.label_stats, pairs.totals(|_| true));
-        let share = arm.map(|arm| label_stats.shares[arm.index()]);
-        let mut evaluator = Gradient {
-            direction: share.map_or([1.0, 0.0], |share| [1.0 - share, -share]),
-            units: self.units(label_stats),
-            totals: [totals[0], totals[1]],
-            min_rows: [if arm.is_some() { self.learner.min_arm_rows } else { 0 }; 2],
-            before: 0.0,
-        };
-        evaluator.before = evaluator.gain(evaluator.totals);
-        let mut found = None;
-        finder.scan(&mut evaluator, feature, pairs, &mut found);
-        let mut found = found?;
-        if finder.contract.features[feature].is_category() {
-            let excess = (CATEGORY_NOISE * pairs.filled().len() as f64 - NUMBER_NOISE).max(0.0);
-            // Never below zero, so that a category can still be used when nothing else is left.
-            found.score = (found.score - excess * self.noise(label_stats).1).max(found.score / 100.0);
+    /// The arms that a node may move: any at the root of a tree of effects, and else the one that is `moved` already.
+    fn movable(&self, moved: Option<ArmId>) -> Vec<Option<ArmId>> {
+        if self.booster.target != Target::Effects || moved.is_some() {
+            return vec![moved];
         }
-        let sides = evaluator.sides(&pairs.totals(|bin| found.split.goes_left(bin)));
-        found.update = Some(Update {
-            arm,
-            values: sides.map(|side| (self.rate * evaluator.step(side)) as f32),
-        });
+        let active = self
+            .finder
+            .active(|arm| self.finder.label_stats.arm_rows[arm])
+            .unwrap_or_default();
+        // Of two arms, moving one is moving the other.
+        let redundant = usize::from(self.finder.contract.arms.len() == 2);
+        active
+            .iter()
+            .skip(redundant)
+            .map(|&arm| Some(ArmId(arm as u8)))
+            .collect()
+    }
+
+    fn best_moving(&self, arm: Option<ArmId>, feature: usize, pairs: &Histogram) -> Option<Candidate> {
+        let stats = self.finder.label_stats;
+        let direction = Direction::new(arm, &stats.shares);
+        let quantizer = self.booster.quantizer(stats);
+        let node = ArmPair::of(&pairs.totals(|_| true));
+        let mut evaluator = GradientEvaluator {
+            direction,
+            quantizer,
+            node,
+            min_arm_rows: if arm.is_some() {
+                self.booster.learner.min_arm_rows
+            } else {
+                0
+            },
+            gain_without_split: direction.derivatives(&quantizer, node).gain(),
+        };
+
+        let mut found = None;
+        self.finder.scan(&mut evaluator, feature, pairs, &mut found);
+        let mut found = found?;
+        if self.finder.contract.features[feature].is_category() {
+            let excess = (CATEGORY_NOISE * pairs.filled().len() as f64 - NUMBER_NOISE).max(0.0);
+            let by_chance = excess * self.booster.first_residuals(stats).variance;
+            found.score = (found.score - by_chance).max(found.score / MOST_DISCOUNT);
+        }
+
+        let left = ArmPair::of(&pairs.totals(|bin| found.split.goes_left(bin)));
+        let step = |side: ArmPair| (self.booster.rate * evaluator.derivatives(side).step()) as f32;
+        let steps = Sides {
+            left: step(left),
+            right: step(node.less(left)),
+        };
+        found.update = Some(Update { moved: arm, steps });
         Some(found)
+    }
+}
+
+impl SplitSearch for GradientSearch<'_> {
+    fn contract(&self) -> &Contract {
+        self.finder.contract
+    }
+
+    fn learner(&self) -> &Learner {
+        &self.booster.learner
+    }
+
+    fn columns(&self, moved: Option<ArmId>) -> usize {
+        self.booster.columns(moved, self.finder.contract.arms.len())
+    }
+
+    fn search(&self, moved: Option<ArmId>, feature: usize, histogram: &Histogram, best: &mut Option<Candidate>) {
+        let all_arms: Vec<BinStats> = histogram.bins().map(BinStats::of_all).collect();
+        for arm in self.movable(moved) {
+            let column = arm.map(|arm| usize::from(self.booster.column_of(moved, arm)));
+            let mut pairs = Vec::with_capacity(2 * all_arms.len());
+            for (cells, &all) in histogram.bins().zip(&all_arms) {
+                let own = column.map_or(all, |column| cells[column]);
+                pairs.extend([own, all - own]);
+            }
+            if let Some(candidate) = self.best_moving(arm, feature, &Histogram::new(2, pairs)) {
+                candidate.offer(best);
+            }
+        }
     }
 }

@@ -2,3 +2,4 @@
 
 pub mod plan;
 pub mod propensity;
+pub mod residuals;

@@ -1,10 +1,10 @@
 //! Which models a job fits on the way to its policy. It follows from the settings and the size of the data alone.
 //!
-//! In order: the chance of each arm, if it must be estimated; a baseline, which is the outcome whatever the arm; and
+//! In order: the propensity of each arm, if it must be estimated; a baseline, which is the outcome whatever the arm; and
 //! then the learner's own trees, on what the baseline leaves.
 
-use super::propensity::PropensitySource;
-
+use super::propensity::{PropensitySource, modelled_arms};
+use super::residuals::Population;
 use crate::boosting::{Booster, Target};
 use crate::data::arms::ArmId;
 use crate::labels::LabelStage;
@@ -12,112 +12,167 @@ use crate::limits;
 use crate::tree::criterion::Criterion;
 use crate::tree::learner::{Learner, LearnerKind};
 
+const FOLDS: u32 = 4;
+/// The baseline and three depths have four models each, and one part of the policy is kept spare.
+const PARTS_OF_A_POLICY: u64 = 17;
+
+const NUISANCE_DEPTH: u32 = 3;
+const NUISANCE_ROUNDS: u32 = 300;
+/// A nuisance model's leaf needs at most the rows divided by this, or a small experiment would have no split at all.
+const ROWS_PER_LEAF_ROW: f64 = 50.0;
+/// The most rows that fit a nuisance model: one that removes bias, one that removes noise, and a forest's.
+const BIAS_SAMPLE_ROWS: f64 = 1e6;
+const NOISE_SAMPLE_ROWS: f64 = 2e5;
+const LIGHT_SAMPLE_ROWS: f64 = 4e4;
+const LIGHT_ROUNDS: u32 = 24;
+
+/// From this depth on, `Auto`'s trees draw more rows and features.
+const SHARP_DEPTH: u32 = 3;
+/// Past this many rows, one fold of eight is enough to tell when to stop.
+const ONE_MODEL_ROWS: f64 = 3e5;
+/// More rows bear longer steps: the rate of effects rises from its least, at this many rows, as their square root.
+const LEAST_RATE_ROWS: f64 = 1e5;
+const LEAST_RATE: f64 = 0.08;
+const MOST_RATE: f64 = 0.25;
+
 #[derive(Clone, Debug)]
 pub struct TrainingPlan {
     pub propensities: PropensitySource,
     /// A booster's place here is its id.
     pub boosters: Vec<Booster>,
-    /// Value is summed over the whole population, so a learner of value does not favour part of it.
-    pub favours_overlap: bool,
+    pub population: Population,
 }
 
-impl TrainingPlan {
-    /// A chance for each arm, the baseline and three depths.
-    pub const MAX_BOOSTERS: u16 = limits::ARMS as u16 + 4;
+/// What the boosters' settings follow from.
+struct PlanInputs<'a> {
+    learner: &'a Learner,
+    rows: f64,
+    arms: u8,
+}
 
-    /// `rows` counts those that are trained on, roughly. It holds for any values, which come from a worker.
-    pub fn new(learner: &Learner, propensities: PropensitySource, rows: f64, arms: u8) -> Self {
-        let settings = |max_depth: u32, rounds: u32| {
-            // The baseline and three depths may each take a quarter of the policy, with four folds each.
-            let room = (limits::leaves(arms.into()) / 17) >> max_depth.min(limits::BOOSTED_DEPTH);
-            let trees = rounds
-                .min(room as u32)
-                .min(if learner.boosts() { learner.trees } else { rounds })
-                .max(1);
-            // A small experiment would otherwise have no split at all, in the part of its rows that a tree draws.
-            let min_leaf_rows = learner.min_leaf_rows.min((rows / 50.0) as u64).max(1);
-            let own = Learner {
-                min_leaf_rows,
-                seed: learner.seed,
-                ..Learner::new(LearnerKind::Boosted)
-            };
-            Learner {
-                max_depth,
-                trees,
-                ..own
-            }
+impl PlanInputs<'_> {
+    /// `wanted`, or as many rounds as the job and the size of a policy allow.
+    fn rounds(&self, max_depth: u32, wanted: u32) -> u32 {
+        let room = (limits::leaves(self.arms.into()) / PARTS_OF_A_POLICY) >> max_depth.min(limits::BOOSTED_DEPTH);
+        let allowed = if self.learner.boosts() {
+            self.learner.trees
+        } else {
+            wanted
         };
-        let nuisance = |target, most_rows: f64| Booster {
+        wanted.min(room as u32).min(allowed).max(1)
+    }
+
+    fn nuisance(&self, target: Target, most_rows: f64, rounds: u32) -> Booster {
+        Booster {
             target,
-            learner: settings(3, 300),
+            learner: Learner {
+                max_depth: NUISANCE_DEPTH,
+                trees: self.rounds(NUISANCE_DEPTH, rounds),
+                min_leaf_rows: self
+                    .learner
+                    .min_leaf_rows
+                    .min((self.rows / ROWS_PER_LEAF_ROW) as u64)
+                    .max(1),
+                seed: self.learner.seed,
+                ..Learner::new(LearnerKind::Boosted)
+            },
             rate: 0.15,
-            folds: 4,
-            models: 4,
-            row_share: (most_rows / rows).min(1.0),
+            folds: FOLDS,
+            models: FOLDS,
+            row_share: (most_rows / self.rows).min(1.0),
             patience: 12,
             tolerance: 1e-4,
-        };
-        let mut boosters = Vec::new();
-        if propensities == PropensitySource::Estimated {
-            // With two arms, one's chance gives the other's.
-            boosters.extend((u8::from(arms == 2)..arms).map(|arm| nuisance(Target::Propensity(ArmId(arm)), 1e6)));
         }
-        if propensities == PropensitySource::Estimated && (learner.boosts() || learner.criterion.takes_baseline()) {
+    }
+
+    fn baseline(&self, propensities: PropensitySource) -> Option<Booster> {
+        if !self.learner.boosts() && !self.learner.criterion.takes_baseline() {
+            return None;
+        }
+        Some(if propensities == PropensitySource::Estimated {
             // Here the baseline removes bias and not only noise, so it gets more care.
-            boosters.push(Booster {
+            Booster {
                 tolerance: 2e-5,
-                ..nuisance(Target::Baseline, 1e6)
-            });
-        } else if learner.boosts() {
-            boosters.push(nuisance(Target::Baseline, 2e5));
-        } else if learner.criterion.takes_baseline() {
-            let light = nuisance(Target::Baseline, 4e4);
-            let learner = settings(3, 24);
-            boosters.push(Booster {
-                learner,
+                ..self.nuisance(Target::Baseline, BIAS_SAMPLE_ROWS, NUISANCE_ROUNDS)
+            }
+        } else if self.learner.boosts() {
+            self.nuisance(Target::Baseline, NOISE_SAMPLE_ROWS, NUISANCE_ROUNDS)
+        } else {
+            let light = self.nuisance(Target::Baseline, LIGHT_SAMPLE_ROWS, LIGHT_ROUNDS);
+            Booster {
                 rate: 0.3,
                 folds: 2,
                 models: 2,
                 patience: 3,
                 tolerance: 1e-3,
                 ..light
-            });
-        }
-        let depths = match learner.kind {
-            LearnerKind::Auto => (1..learner.max_depth.min(3)).chain([learner.max_depth]).collect(),
-            LearnerKind::Boosted => vec![learner.max_depth],
-            _ => Vec::new(),
-        };
-        let effects = |max_depth: u32| {
-            // Small random draws smooth a sum of shallow trees, but blur the sharp edges that deep ones are there to find.
-            let sharp = learner.kind == LearnerKind::Auto && max_depth >= 3;
-            let [row_share, feature_share] =
-                [learner.row_share, learner.feature_share].map(|share| if sharp { (1.0 + share) / 2.0 } else { share });
-            Learner {
-                max_depth,
-                trees: settings(max_depth, learner.trees).trees,
-                row_share,
-                feature_share,
-                ..learner.clone()
             }
-        };
-        // More rows bear longer steps, and make one fold enough to tell when to stop.
-        let (folds, models) = if rows <= 3e5 { (4, 4) } else { (8, 1) };
-        boosters.extend(depths.into_iter().map(|max_depth| Booster {
+        })
+    }
+
+    fn effect_depths(&self) -> Vec<u32> {
+        let deepest = self.learner.max_depth;
+        match self.learner.kind {
+            LearnerKind::Auto => (1..deepest.min(SHARP_DEPTH)).chain([deepest]).collect(),
+            LearnerKind::Boosted => vec![deepest],
+            LearnerKind::Forest | LearnerKind::Tree | LearnerKind::OptimalTree => Vec::new(),
+        }
+    }
+
+    fn effects(&self, max_depth: u32) -> Booster {
+        // Small random draws smooth a sum of shallow trees, but blur the sharp edges that deep ones are there to find.
+        let sharp = self.learner.kind == LearnerKind::Auto && max_depth >= SHARP_DEPTH;
+        let drawn = |share: f64| if sharp { (1.0 + share) / 2.0 } else { share };
+        let cross_validated = self.rows <= ONE_MODEL_ROWS;
+        Booster {
             target: Target::Effects,
-            learner: effects(max_depth),
-            rate: (0.08 * (rows / 1e5).sqrt()).clamp(0.08, 0.25),
-            folds,
-            models,
+            learner: Learner {
+                max_depth,
+                trees: self.rounds(max_depth, self.learner.trees),
+                row_share: drawn(self.learner.row_share),
+                feature_share: drawn(self.learner.feature_share),
+                ..self.learner.clone()
+            },
+            rate: (LEAST_RATE * (self.rows / LEAST_RATE_ROWS).sqrt()).clamp(LEAST_RATE, MOST_RATE),
+            folds: if cross_validated { FOLDS } else { 2 * FOLDS },
+            models: if cross_validated { FOLDS } else { 1 },
             row_share: 1.0,
             patience: 40,
             tolerance: 1e-7,
-        }));
+        }
+    }
+}
+
+impl TrainingPlan {
+    /// A propensity for each arm, the baseline and three depths.
+    pub const MAX_BOOSTERS: u16 = limits::ARMS as u16 + 4;
+
+    /// `rows` counts those that are trained on, roughly. It holds for any values, which come from a worker.
+    pub fn new(learner: &Learner, propensities: PropensitySource, rows: f64, arms: u8) -> Self {
+        let inputs = PlanInputs { learner, rows, arms };
+        let mut boosters = Vec::new();
+        if propensities == PropensitySource::Estimated {
+            for arm in modelled_arms(arms) {
+                boosters.push(inputs.nuisance(Target::Propensity(ArmId(arm)), BIAS_SAMPLE_ROWS, NUISANCE_ROUNDS));
+            }
+        }
+        boosters.extend(inputs.baseline(propensities));
+        boosters.extend(inputs.effect_depths().into_iter().map(|depth| inputs.effects(depth)));
+
+        // Value is summed over the whole population, so a learner of value does not favour part of it.
+        let population = match learner.criterion {
+            Criterion::PolicyValue => Population::Everyone,
+            _ => Population::Overlap,
+        };
         Self {
             propensities,
             boosters,
-            favours_overlap: learner.criterion != Criterion::PolicyValue,
+            population,
         }
+    }
+
+    pub fn booster(&self, id: u16) -> &Booster {
+        &self.boosters[usize::from(id)]
     }
 
     /// The ids of the boosters whose target `wanted` accepts.
@@ -133,17 +188,16 @@ impl TrainingPlan {
         self.ids(|target| target == Target::Baseline).pop()
     }
 
-    /// The bases that differ from the one before, in order.
+    /// The stages that differ from the one before, in order.
     pub fn stages(&self) -> Vec<LabelStage> {
-        let balanced = (self.propensities != PropensitySource::Shares).then_some(LabelStage::Balanced);
-        [
-            Some(LabelStage::Given),
-            balanced,
-            self.baseline().map(|_| LabelStage::Residual),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
+        let mut stages = vec![LabelStage::Given];
+        if self.propensities != PropensitySource::Shares {
+            stages.push(LabelStage::Balanced);
+        }
+        if self.baseline().is_some() {
+            stages.push(LabelStage::Residual);
+        }
+        stages
     }
 
     /// The labels that a target is fitted on. A learner's own trees take those of the effects.

@@ -1,8 +1,19 @@
-//! Propensities.
+//! The propensity model: each row's probability of the arm that it got.
+//!
+//! It is the arm's share in a randomised experiment, a column in a logged one, and otherwise estimated by a booster for
+//! each arm against the rest.
 
 use serde::{Deserialize, Serialize};
 
-/// How a row's chance of its arm is known.
+use crate::boosting::Predictions;
+use crate::data::block::Block;
+use crate::data::table::ExtraColumn;
+
+/// An estimated propensity is held to at least this, or to a part of a rare arm's share if that is less.
+const FLOOR: f64 = 0.02;
+const SHARE_PER_FLOOR: f64 = 10.0;
+
+/// How a row's propensity is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PropensitySource {
     Shares,
@@ -10,17 +21,18 @@ pub enum PropensitySource {
     Estimated,
 }
 
-/// A row's chance of the arm that it got.
+/// A row's probability of the arm that it got.
 #[derive(Clone, Copy, Debug)]
 pub struct Propensity {
     pub own: f64,
-    /// 1 where the chances are the arms' shares, and near 0 where some arm is hardly ever given.
+    /// 1 where the propensities are the arms' shares, and near 0 where some arm is hardly ever given.
     pub overlap: f64,
+    /// Whether some arm's estimate was raised to its floor.
     pub clipped: bool,
 }
 
 impl Propensity {
-    pub fn known(own: f64) -> Self {
+    fn known(own: f64) -> Self {
         Self {
             own,
             overlap: 1.0,
@@ -28,23 +40,55 @@ impl Propensity {
         }
     }
 
-    /// From each arm's estimate, which is held to at least 0.02, or a tenth of a rare arm's share.
-    pub fn estimated(shares: &[f64], given: usize, estimate: impl Fn(usize) -> f64) -> Self {
-        let (mut own, mut total, mut spread, mut clipped) = (0.0, 0.0, 0.0, false);
+    /// From each arm's estimate, for a row that got the arm `given`.
+    fn estimated(shares: &[f64], given: usize, estimate: impl Fn(usize) -> f64) -> Self {
+        let mut own = 0.0;
+        let mut total = 0.0;
+        let mut imbalance = 0.0;
+        let mut clipped = false;
         for (arm, share) in shares.iter().enumerate() {
-            let (estimate, floor) = (estimate(arm), (share / 10.0).min(0.02));
+            let estimate = estimate(arm);
+            let floor = (share / SHARE_PER_FLOOR).min(FLOOR);
             let propensity = estimate.max(floor);
             clipped |= estimate < floor;
             total += propensity;
-            spread += share * share / propensity;
+            imbalance += share * share / propensity;
             if arm == given {
                 own = propensity;
             }
         }
         Self {
             own: own / total,
-            overlap: 1.0 / (spread * total),
+            overlap: 1.0 / (imbalance * total),
             clipped,
+        }
+    }
+}
+
+/// The arms whose propensities have a model. With two arms, the second's gives the first's.
+pub fn modelled_arms(arms: u8) -> std::ops::Range<u8> {
+    u8::from(arms == 2)..arms
+}
+
+impl PropensitySource {
+    /// Each row's propensity. `estimates` are those of the [`modelled_arms`], if they are estimated.
+    pub fn propensities(self, block: &Block, shares: &[f64], estimates: &[Predictions]) -> Vec<Propensity> {
+        let arms = block.arms().iter().map(|&arm| usize::from(arm));
+        let estimate = |row: usize, arm: usize| match estimates {
+            [second] if arm == 0 => 1.0 - second.of(row),
+            [second] => second.of(row),
+            each => each[arm].of(row),
+        };
+        match self {
+            Self::Shares => arms.map(|arm| Propensity::known(shares[arm])).collect(),
+            Self::Logged => block
+                .extra(ExtraColumn::Propensity)
+                .map(|logged| Propensity::known(logged.into()))
+                .collect(),
+            Self::Estimated => arms
+                .enumerate()
+                .map(|(row, given)| Propensity::estimated(shares, given, |arm| estimate(row, arm)))
+                .collect(),
         }
     }
 }

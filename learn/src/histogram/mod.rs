@@ -1,8 +1,11 @@
 //! Histograms: for one node and feature, the rows, weight and label sum of each bin and arm, in exact integers.
 //!
-//! A block's rows are counted, and travel, in [`packed`] cells. Blocks are merged, and siblings subtracted, in [`BinStats`]s.
+//! A block's rows are counted in packed cells by the [`builder`], and travel in that [`encoding`]. Blocks are merged,
+//! and siblings subtracted, in [`BinStats`].
 
-pub mod packed;
+pub(crate) mod builder;
+pub mod encoding;
+mod packed;
 pub mod quantizer;
 
 use std::ops::{Add, AddAssign, Sub};
@@ -16,6 +19,7 @@ use crate::data::contract::Contract;
 pub struct BinStats {
     pub rows: u64,
     pub weight: u64,
+    /// Of the weighted labels.
     pub sum: i128,
 }
 
@@ -28,7 +32,11 @@ impl BinStats {
         fn wide(sum: i128) -> f64 {
             sum as f64
         }
-        i64::try_from(self.sum).map_or_else(|_| wide(self.sum), |sum| sum as f64)
+
+        match i64::try_from(self.sum) {
+            Ok(sum) => sum as f64,
+            Err(_) => wide(self.sum),
+        }
     }
 
     #[inline]
@@ -73,7 +81,9 @@ impl Sub for BinStats {
 /// Adds `cells` to `totals`, place by place.
 #[inline]
 pub fn add(totals: &mut [BinStats], cells: &[BinStats]) {
-    totals.iter_mut().zip(cells).for_each(|(total, &cell)| *total += cell);
+    for (total, &cell) in totals.iter_mut().zip(cells) {
+        *total += cell;
+    }
 }
 
 /// One feature's cells at one node.
@@ -90,9 +100,11 @@ impl Histogram {
         Self { arms, cells }
     }
 
-    /// Empties the histogram and gives it the shape of a feature.
-    pub fn reset(&mut self, contract: &Contract, feature: usize) {
-        self.reshape(contract.arms.len(), contract.features[feature].bins());
+    /// A histogram of no rows, in the shape of a feature.
+    pub fn empty(contract: &Contract, feature: usize) -> Self {
+        let mut histogram = Self::default();
+        histogram.reshape(contract.arms.len(), contract.features[feature].bins());
+        histogram
     }
 
     /// Empties the histogram and gives it a shape.
@@ -112,10 +124,15 @@ impl Histogram {
         &self.cells[usize::from(bin) * self.arms..][..self.arms]
     }
 
+    pub fn last_bin(&self) -> u8 {
+        (self.bins().len() - 1) as u8
+    }
+
     /// The bins of present values that hold rows.
     pub fn filled(&self) -> Vec<u8> {
-        let bins = (0..=u8::MAX).zip(self.bins()).skip(1);
-        bins.filter(|(_, cells)| cells.iter().any(|cell| cell.rows > 0))
+        let present = (0..=u8::MAX).zip(self.bins()).skip(1);
+        present
+            .filter(|(_, cells)| cells.iter().any(|cell| cell.rows > 0))
             .map(|(bin, _)| bin)
             .collect()
     }
@@ -123,10 +140,11 @@ impl Histogram {
     /// Each arm's cell over the bins that `counts` accepts.
     pub fn totals(&self, counts: impl Fn(u8) -> bool) -> Vec<BinStats> {
         let mut totals = vec![BinStats::default(); self.arms];
-        (0..=u8::MAX)
-            .zip(self.bins())
-            .filter(|&(bin, _)| counts(bin))
-            .for_each(|(_, cells)| add(&mut totals, cells));
+        for (bin, cells) in (0..=u8::MAX).zip(self.bins()) {
+            if counts(bin) {
+                add(&mut totals, cells);
+            }
+        }
         totals
     }
 
@@ -136,9 +154,8 @@ impl Histogram {
 
     /// Turns a parent's histogram into that of `child`'s sibling.
     pub fn subtract(&mut self, child: &Self) {
-        self.cells
-            .iter_mut()
-            .zip(&child.cells)
-            .for_each(|(cell, &child)| *cell = *cell - child);
+        for (cell, &child) in self.cells.iter_mut().zip(&child.cells) {
+            *cell = *cell - child;
+        }
     }
 }

@@ -1,11 +1,10 @@
-//! The units in which histograms count weights and labels.
+//! How a histogram's integers stand for weights and weighted labels.
 
 use serde::{Deserialize, Serialize};
 
 use super::BinStats;
 use crate::numeric::fixed_point::FixedPoint;
 
-/// How a histogram's integers stand for weights and weighted labels.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quantizer {
     pub value: FixedPoint,
@@ -22,6 +21,7 @@ impl Quantizer {
             .collect()
     }
 
+    /// A row's weight as histograms count it. There are no `quantized` weights if every row weighs 1.
     #[inline]
     pub fn weight_of(&self, quantized: &[u32], row: usize) -> f64 {
         quantized
@@ -36,6 +36,7 @@ impl Quantizer {
         cell.weight as i64 as f64 * (self.weight.step * self.per_mean_weight)
     }
 
+    /// The cell's sum of weighted labels.
     #[inline]
     pub fn total(&self, cell: BinStats) -> f64 {
         cell.total() * (self.value.step * self.per_mean_weight)

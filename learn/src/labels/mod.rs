@@ -1,15 +1,11 @@
 //! What a learner fits on one block: each row's weight, and its outcome less a baseline.
-//!
-//! Where chances vary, rows are weighted so that every arm stands for the same population. Learning can then go on
-//! as in a randomised experiment.
 
 pub mod stats;
 
-use crate::causal::propensity::Propensity;
-use crate::data::table::ExtraColumn;
 use serde::{Deserialize, Serialize};
 
 use crate::data::block::Block;
+use crate::data::table::ExtraColumn;
 use crate::histogram::quantizer::Quantizer;
 
 /// How far the rows have been adjusted.
@@ -17,7 +13,7 @@ use crate::histogram::quantizer::Quantizer;
 pub enum LabelStage {
     /// Outcomes and weights as in the data.
     Given,
-    /// With weights that undo unequal chances.
+    /// With weights that undo unequal propensities.
     Balanced,
     /// With those weights, and less the baseline.
     Residual,
@@ -30,13 +26,14 @@ pub struct Labels {
     /// The baseline is this plus each row's own part, of which there are none without a baseline.
     pub intercept: f64,
     pub baseline: Vec<f32>,
-    /// Rows for which some arm's estimated chance was raised to its floor.
+    /// Rows for which some arm's estimated propensity was raised to its floor.
     pub clipped: u64,
 }
 
 /// Labels as a tree's histograms take them.
 #[derive(Clone, Debug)]
 pub struct QuantizedLabels {
+    /// The weighted labels.
     pub values: Vec<i64>,
     pub weights: Vec<u32>,
     pub(crate) bits: u32,
@@ -50,18 +47,9 @@ impl Labels {
         }
     }
 
-    /// `favours_overlap` gives less weight where an arm is rare, since those rows say little about effects.
-    pub fn balanced(block: &Block, shares: &[f64], propensities: &[Propensity], favours_overlap: bool) -> Self {
-        let given = Self::given(block);
-        let weight = |(row, (propensity, &arm)): (usize, (&Propensity, &u8))| {
-            let tilt = if favours_overlap { propensity.overlap } else { 1.0 };
-            (given.weight(row) * tilt * shares[usize::from(arm)] / propensity.own) as f32
-        };
-        Self {
-            weights: propensities.iter().zip(block.arms()).enumerate().map(weight).collect(),
-            clipped: propensities.iter().filter(|propensity| propensity.clipped).count() as u64,
-            ..Self::default()
-        }
+    /// The memory that they take.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.weights[..]) + size_of_val(&self.baseline[..])
     }
 
     #[inline]
@@ -80,17 +68,33 @@ impl Labels {
         outcome - self.intercept - self.baseline(row)
     }
 
-    pub fn quantize(&self, block: &Block, units: &Quantizer) -> QuantizedLabels {
-        let weights = units.quantize_weights(self.weights.iter().copied());
-        let value = |(row, outcome)| {
-            units
-                .value
-                .quantize(units.weight_of(&weights, row) * self.label(row, outcome))
-        };
+    pub fn quantize(&self, block: &Block, quantizer: &Quantizer) -> QuantizedLabels {
+        let weights = quantizer.quantize_weights(self.weights.iter().copied());
+        let values = block
+            .outcomes()
+            .enumerate()
+            .map(|(row, outcome)| {
+                quantizer
+                    .value
+                    .quantize(quantizer.weight_of(&weights, row) * self.label(row, outcome))
+            })
+            .collect();
         QuantizedLabels {
-            values: block.outcomes().enumerate().map(value).collect(),
+            values,
             weights,
-            bits: units.value.bits,
+            bits: quantizer.value.bits,
         }
+    }
+}
+
+impl QuantizedLabels {
+    /// The memory that they take.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.values[..]) + size_of_val(&self.weights[..])
+    }
+
+    #[inline]
+    pub(crate) fn weight(&self, row: usize) -> u32 {
+        self.weights.get(row).copied().unwrap_or(1)
     }
 }

@@ -1,4 +1,4 @@
-//! What a learner must know of all its labels before it starts: their scales, and each arm's share and mean.
+//! What a learner must know of all its labels before it starts: their sizes, and each arm's share and mean.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +7,9 @@ use crate::data::block::Block;
 use crate::histogram::quantizer::Quantizer;
 use crate::numeric::exact_sum::ExactSum;
 use crate::numeric::fixed_point::{FixedPoint, Magnitudes};
+
+/// An arm with no rows is given the share of this many, so that nothing divides by zero.
+const ROWS_OF_AN_EMPTY_ARM: f64 = 0.5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LabelStats {
@@ -25,8 +28,9 @@ pub struct LabelStats {
     pub arm_spread: f64,
     /// A power of two above every weight.
     pub weight_bound: f64,
-    pub units: Quantizer,
-    pub baseline_scale: FixedPoint,
+    pub quantizer: Quantizer,
+    /// For the rows' weighted parts of the baseline.
+    pub baseline_fixed_point: FixedPoint,
     pub intercept: f64,
     pub clipped: u64,
 }
@@ -42,28 +46,63 @@ impl LabelStats {
     }
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct LabelRange {
+    low: f64,
+    high: f64,
+}
+
+impl Default for LabelRange {
+    fn default() -> Self {
+        Self {
+            low: f64::MAX,
+            high: f64::MIN,
+        }
+    }
+}
+
+impl LabelRange {
+    fn join(self, other: Self) -> Self {
+        Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+        }
+    }
+
+    fn width(self) -> f64 {
+        self.high - self.low
+    }
+}
+
+/// Weighted sums over one arm's rows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct ArmSums {
     rows: u64,
-    /// Of the weights, and of the weighted labels, capped labels and their squares.
-    sums: [ExactSum; 4],
+    weight: ExactSum,
+    label: ExactSum,
+    capped_label: ExactSum,
+    capped_square: ExactSum,
+    capped_range: LabelRange,
 }
 
-type Range = (f64, f64);
-const NO_RANGE: Range = (f64::MAX, f64::MIN);
-
-fn join(a: Range, b: &Range) -> Range {
-    (a.0.min(b.0), a.1.max(b.1))
+impl ArmSums {
+    fn merge(&mut self, other: &Self) {
+        self.rows += other.rows;
+        self.weight.merge(&other.weight);
+        self.label.merge(&other.label);
+        self.capped_label.merge(&other.capped_label);
+        self.capped_square.merge(&other.capped_square);
+        self.capped_range = self.capped_range.join(other.capped_range);
+    }
 }
 
 /// Sums over some training rows. They merge in any order.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LabelStatsAccumulator {
     arms: Vec<ArmSums>,
-    /// Of the weights, and of the weighted labels and baselines.
-    sizes: [Magnitudes; 3],
-    /// For each arm, its lowest and its highest capped label.
-    ranges: Vec<Range>,
+    weights: Magnitudes,
+    weighted_labels: Magnitudes,
+    weighted_baselines: Magnitudes,
     intercept: f64,
     clipped: u64,
 }
@@ -72,105 +111,115 @@ impl LabelStatsAccumulator {
     pub fn new(arms: usize) -> Self {
         Self {
             arms: vec![ArmSums::default(); arms],
-            sizes: Default::default(),
-            ranges: vec![NO_RANGE; arms],
-            intercept: 0.0,
-            clipped: 0,
+            ..Self::default()
         }
     }
 
+    /// Of one block. Outcomes past ±`cap` are outliers.
     pub fn of(block: &Block, labels: &Labels, arms: usize, cap: f64) -> Self {
-        let mut survey = Self {
+        let mut sums = Self {
             intercept: labels.intercept,
             clipped: labels.clipped,
             ..Self::new(arms)
         };
         for (row, (outcome, &arm)) in block.outcomes().zip(block.arms()).enumerate() {
-            let (weight, label) = (labels.weight(row), labels.label(row, outcome));
+            let weight = labels.weight(row);
+            let label = labels.label(row, outcome);
             let capped = labels.label(row, outcome.clamp(-cap, cap));
-            let (range, arm) = (&mut survey.ranges[usize::from(arm)], &mut survey.arms[usize::from(arm)]);
-            *range = join(*range, &(capped, capped));
+
+            let arm = &mut sums.arms[usize::from(arm)];
             arm.rows += 1;
-            let terms = [weight, weight * label, weight * capped, weight * capped * capped];
-            arm.sums.iter_mut().zip(terms).for_each(|(sum, term)| sum.add(term));
-            let values = [weight, weight * label, weight * labels.baseline(row)];
-            survey
-                .sizes
-                .iter_mut()
-                .zip(values)
-                .for_each(|(sizes, value)| sizes.add(value));
+            arm.weight.add(weight);
+            arm.label.add(weight * label);
+            arm.capped_label.add(weight * capped);
+            arm.capped_square.add(weight * capped * capped);
+            arm.capped_range = arm.capped_range.join(LabelRange {
+                low: capped,
+                high: capped,
+            });
+
+            sums.weights.add(weight);
+            sums.weighted_labels.add(weight * label);
+            sums.weighted_baselines.add(weight * labels.baseline(row));
         }
-        survey
+        sums
     }
 
     pub fn merge(&mut self, other: &Self) {
         for (mine, theirs) in self.arms.iter_mut().zip(&other.arms) {
-            mine.rows += theirs.rows;
-            mine.sums
-                .iter_mut()
-                .zip(&theirs.sums)
-                .for_each(|(mine, theirs)| mine.merge(theirs));
+            mine.merge(theirs);
         }
-        self.sizes
-            .iter_mut()
-            .zip(&other.sizes)
-            .for_each(|(mine, theirs)| mine.merge(theirs));
-        self.ranges
-            .iter_mut()
-            .zip(&other.ranges)
-            .for_each(|(mine, theirs)| *mine = join(*mine, theirs));
-        (self.intercept, self.clipped) = (other.intercept, self.clipped + other.clipped);
+        self.weights.merge(&other.weights);
+        self.weighted_labels.merge(&other.weighted_labels);
+        self.weighted_baselines.merge(&other.weighted_baselines);
+        self.intercept = other.intercept;
+        self.clipped += other.clipped;
     }
 
-    /// The footing, if there is any row.
+    fn total(&self, sum: impl Fn(&ArmSums) -> &ExactSum) -> f64 {
+        self.arms.iter().map(|arm| sum(arm).value()).sum()
+    }
+
+    /// Each arm's weighted mean of something, or the mean of all for an arm with no rows.
+    fn means(&self, sum: impl Fn(&ArmSums) -> &ExactSum) -> Vec<f64> {
+        let overall = self.total(&sum) / self.total(|arm| &arm.weight);
+        let mean = |arm: &ArmSums| {
+            let weight = arm.weight.value();
+            if weight > 0.0 {
+                sum(arm).value() / weight
+            } else {
+                overall
+            }
+        };
+        self.arms.iter().map(mean).collect()
+    }
+
+    /// The statistics, if there is any row.
     pub fn conclude(&self, stage: LabelStage) -> Option<LabelStats> {
         let arm_rows: Vec<u64> = self.arms.iter().map(|arm| arm.rows).collect();
-        let rows = Some(arm_rows.iter().sum::<u64>() as f64).filter(|&rows| rows > 0.0)?;
-        let sums: Vec<[f64; 4]> = self
+        let rows = arm_rows.iter().sum::<u64>() as f64;
+        if rows == 0.0 {
+            return None;
+        }
+
+        let total_weight = self.total(|arm| &arm.weight);
+        let share = |arm: &ArmSums| {
+            let weight = arm.weight.value();
+            if weight > 0.0 {
+                weight / total_weight
+            } else {
+                ROWS_OF_AN_EMPTY_ARM / rows
+            }
+        };
+        let capped_means = self.means(|arm| &arm.capped_label);
+        let explained: f64 = self
             .arms
             .iter()
-            .map(|arm| arm.sums.each_ref().map(ExactSum::value))
-            .collect();
-        let all: [f64; 4] = std::array::from_fn(|term| sums.iter().map(|sums| sums[term]).sum());
-        let means = |term: usize| -> Vec<f64> {
-            sums.iter()
-                .map(|sums| {
-                    if sums[0] > 0.0 {
-                        sums[term] / sums[0]
-                    } else {
-                        all[term] / all[0]
-                    }
-                })
-                .collect()
+            .zip(&capped_means)
+            .map(|(arm, mean)| arm.capped_label.value() * mean)
+            .sum();
+        let ranges = || self.arms.iter().map(|arm| arm.capped_range);
+        // What is left after a baseline is centred, so it needs fewer digits.
+        let value = match stage {
+            LabelStage::Residual => self.weighted_labels.coarse(),
+            LabelStage::Given | LabelStage::Balanced => self.weighted_labels.precise(),
         };
-        let explained: f64 = sums.iter().zip(means(2)).map(|(sums, mean)| sums[2] * mean).sum();
-        let ([weights, values, baselines], (low, high)) = (&self.sizes, self.ranges.iter().fold(NO_RANGE, join));
+
         Some(LabelStats {
             arm_rows,
-            shares: sums
-                .iter()
-                .map(|sums| if sums[0] > 0.0 { sums[0] / all[0] } else { 0.5 / rows })
-                .collect(),
-            means: means(1),
-            capped_means: means(2),
-            variance: ((all[3] - explained) / all[0]).max(0.0),
-            spread: high - low,
-            arm_spread: self
-                .ranges
-                .iter()
-                .fold(0.0, |widest, (low, high)| (high - low).max(widest)),
-            weight_bound: weights.bound(),
-            units: Quantizer {
-                // What is left after a baseline is centred, so it needs fewer digits.
-                value: if stage == LabelStage::Residual {
-                    values.coarse()
-                } else {
-                    values.precise()
-                },
-                weight: weights.packed(),
-                per_mean_weight: rows / all[0],
+            shares: self.arms.iter().map(share).collect(),
+            means: self.means(|arm| &arm.label),
+            capped_means,
+            variance: ((self.total(|arm| &arm.capped_square) - explained) / total_weight).max(0.0),
+            spread: ranges().fold(LabelRange::default(), LabelRange::join).width(),
+            arm_spread: ranges().map(LabelRange::width).fold(0.0, f64::max),
+            weight_bound: self.weights.bound(),
+            quantizer: Quantizer {
+                value,
+                weight: self.weights.packed(),
+                per_mean_weight: rows / total_weight,
             },
-            baseline_scale: baselines.coarse(),
+            baseline_fixed_point: self.weighted_baselines.coarse(),
             intercept: self.intercept,
             clipped: self.clipped,
         })

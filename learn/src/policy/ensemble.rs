@@ -4,54 +4,60 @@ use std::collections::HashMap;
 
 use crate::boosting::Model;
 use crate::data::contract::Contract;
+use crate::tree::split::Split;
 use crate::tree::{Node, Tree};
 
 /// Depths whose gain is at least this share of the best are averaged, since cross-validation cannot tell them apart.
 const CLOSE: f64 = 0.96;
 
-fn scores_mut(tree: &mut Tree) -> impl Iterator<Item = &mut f32> {
-    tree.0.iter_mut().flat_map(|node| {
-        if let Node::Leaf(scores) = node {
-            &mut scores[..]
-        } else {
-            &mut []
-        }
-    })
-}
+/// Covers what rounding adds to the largest sum of leaves.
+const REACH_MARGIN: f64 = 1.02;
+/// Keeps the grid's step above zero where every leaf is.
+const LEAST_REACH: f64 = 1e-30;
+/// Leaves are rounded only if a difference that matters spans this many steps of the grid.
+const STEPS_PER_RESOLUTION: f64 = 16384.0;
 
 /// Trees whose sum is the mean of `trees`.
 pub fn averaged(mut trees: Vec<Tree>) -> Vec<Tree> {
     let count = trees.len() as f32;
-    trees.iter_mut().flat_map(scores_mut).for_each(|score| *score /= count);
+    for score in trees.iter_mut().flat_map(Tree::scores_mut) {
+        *score /= count;
+    }
     trees
+}
+
+fn splits(tree: &Tree) -> Vec<Option<Split>> {
+    let split = |node: &Node| match node {
+        Node::Branch(branch) => Some(branch.split),
+        Node::Leaf(_) => None,
+    };
+    tree.0.iter().map(split).collect()
+}
+
+/// Adds `tree` to `sum`, which has the same splits.
+fn add_tree(sum: &mut Tree, tree: Tree) {
+    for nodes in sum.0.iter_mut().zip(tree.0) {
+        match nodes {
+            (Node::Branch(sum), Node::Branch(branch)) => sum.score += branch.score,
+            (Node::Leaf(sums), Node::Leaf(scores)) => {
+                for (sum, score) in sums.iter_mut().zip(scores) {
+                    *sum += score;
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Adds up the trees that have the same splits, which boosting makes many of.
 fn merged(trees: impl Iterator<Item = Tree>) -> Vec<Tree> {
-    let (mut merged, mut places) = (Vec::<Tree>::new(), HashMap::new());
+    let mut merged: Vec<Tree> = Vec::new();
+    let mut places = HashMap::new();
     for tree in trees {
-        let split = |node: &Node| {
-            if let Node::Branch(branch) = node {
-                Some(branch.split)
-            } else {
-                None
-            }
-        };
-        let place = *places
-            .entry(tree.0.iter().map(split).collect::<Vec<_>>())
-            .or_insert(merged.len());
-        let Some(same) = merged.get_mut(place) else {
-            merged.push(tree);
-            continue;
-        };
-        for pair in same.0.iter_mut().zip(tree.0) {
-            match pair {
-                (Node::Branch(sum), Node::Branch(branch)) => sum.score += branch.score,
-                (Node::Leaf(sums), Node::Leaf(scores)) => {
-                    sums.iter_mut().zip(scores).for_each(|(sum, score)| *sum += score)
-                }
-                _ => {}
-            }
+        let place = *places.entry(splits(&tree)).or_insert(merged.len());
+        match merged.get_mut(place) {
+            Some(same) => add_tree(same, tree),
+            None => merged.push(tree),
         }
     }
     merged
@@ -83,29 +89,30 @@ pub fn boosted(effects: &[Model], baseline: &Model, shares: &[f64], constant: &[
 
 /// Rounds the leaves to a power of two at which no sum of them is rounded again, so that SQL can add them in any order.
 ///
-/// It is left undone if that unit is not far finer than `resolution`, the size of differences that matter.
+/// It is left undone if that step is not far finer than `resolution`, the size of differences that matter.
 pub fn round_to_grid(trees: &mut [Tree], resolution: f64) {
     let reach = trees.iter().map(Tree::reach).sum::<f64>();
-    // The margin covers what rounding adds to the reach.
-    let unit = libm::scalbn(1.0, libm::ilogb(reach.max(1e-30) * 1.02) - 23);
-    if trees.len() > 1 && unit <= resolution / 16384.0 {
-        let round = |score: &mut f32| *score = (libm::round(f64::from(*score) / unit) * unit) as f32 + 0.0;
-        trees.iter_mut().flat_map(scores_mut).for_each(round);
+    let exponent = libm::ilogb(reach.max(LEAST_REACH) * REACH_MARGIN) + 1 - f32::MANTISSA_DIGITS as i32;
+    let step = libm::scalbn(1.0, exponent);
+    if trees.len() > 1 && step <= resolution / STEPS_PER_RESOLUTION {
+        for score in trees.iter_mut().flat_map(Tree::scores_mut) {
+            // Adding zero turns -0 into 0.
+            *score = (libm::round(f64::from(*score) / step) * step) as f32 + 0.0;
+        }
     }
 }
 
 /// Each feature's share of all splits' scores, highest first. Features that no split uses are left out.
 pub fn importance(contract: &Contract, trees: &[Tree]) -> Vec<(String, f64)> {
     let mut scores = vec![0.0; contract.features.len()];
-    trees
-        .iter()
-        .flat_map(Tree::branches)
-        .for_each(|branch| scores[usize::from(branch.split.feature)] += branch.score);
+    for branch in trees.iter().flat_map(Tree::branches) {
+        scores[usize::from(branch.split.feature)] += branch.score;
+    }
     let total: f64 = scores.iter().sum();
     let used = contract.features.iter().zip(scores).filter(|&(_, score)| score > 0.0);
     let mut shares: Vec<_> = used
         .map(|(feature, score)| (feature.name.clone(), score / total))
         .collect();
-    shares.sort_by(|a, b| b.1.total_cmp(&a.1));
+    shares.sort_by(|(_, a), (_, b)| b.total_cmp(a));
     shares
 }

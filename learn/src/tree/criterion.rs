@@ -16,67 +16,85 @@ pub enum Criterion {
     ChiSquared,
 }
 
+/// Divergences take rates at least this far from 0 and 1, where they would be infinite.
+const LEAST_RATE: f64 = 1e-6;
+
 /// One arm's rows on one side.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Arm {
+pub(crate) struct ArmMean {
     pub rows: f64,
     pub inverse_rows: f64,
     pub mean: f64,
 }
 
 /// Some rows of a node. The control comes first; arms too small to split are left out.
-pub(crate) type Arms<'a> = &'a [Arm];
+type ArmMeans<'a> = &'a [ArmMean];
 
 /// A score from the parent, the left side and the right side.
-pub(crate) type ContrastScore = fn(Arms, Arms, Arms) -> f64;
+pub(crate) type ContrastScore = fn(ArmMeans, ArmMeans, ArmMeans) -> f64;
 
-fn effects(side: Arms<'_>) -> impl Iterator<Item = f64> {
-    side[1..].iter().map(|arm| arm.mean - side[0].mean)
+#[inline]
+fn control_and_treatments(side: ArmMeans<'_>) -> (&ArmMean, ArmMeans<'_>) {
+    (&side[0], &side[1..])
 }
 
 /// Each treatment's squared difference in effect over its variance.
 #[inline]
-fn effect(left: Arms, right: Arms) -> f64 {
-    let term = |(l, r): (&Arm, &Arm)| {
-        let difference = (l.mean - left[0].mean) - (r.mean - right[0].mean);
-        difference * difference / ((l.inverse_rows + left[0].inverse_rows) + (r.inverse_rows + right[0].inverse_rows))
+fn effect(left: ArmMeans, right: ArmMeans) -> f64 {
+    let (left_control, left_treatments) = control_and_treatments(left);
+    let (right_control, right_treatments) = control_and_treatments(right);
+    let term = |(left, right): (&ArmMean, &ArmMean)| {
+        let difference = (left.mean - left_control.mean) - (right.mean - right_control.mean);
+        let variance =
+            (left.inverse_rows + left_control.inverse_rows) + (right.inverse_rows + right_control.inverse_rows);
+        difference * difference / variance
     };
-    left[1..].iter().zip(&right[1..]).map(term).sum()
+    left_treatments.iter().zip(right_treatments).map(term).sum()
+}
+
+fn effects(side: ArmMeans<'_>) -> impl Iterator<Item = f64> {
+    let (control, treatments) = control_and_treatments(side);
+    treatments.iter().map(|treatment| treatment.mean - control.mean)
 }
 
 /// The widest gap between an effect on one side and one on the other (Bai, arXiv 2604.25061).
-fn envelope(left: Arms, right: Arms) -> f64 {
-    let range = |side| {
-        effects(side).fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), u| {
-            (low.min(u), high.max(u))
-        })
-    };
-    let ((left_low, left_high), (right_low, right_high)) = (range(left), range(right));
-    (right_high - left_low).max(left_high - right_low)
+fn envelope(left: ArmMeans, right: ArmMeans) -> f64 {
+    let lowest = |side| effects(side).fold(f64::INFINITY, f64::min);
+    let highest = |side| effects(side).fold(f64::NEG_INFINITY, f64::max);
+    (highest(right) - lowest(left)).max(highest(left) - lowest(right))
 }
 
 /// The row-weighted mean of the sides' divergence from control, less the parent's.
-fn divergence_gain(parent: Arms, left: Arms, right: Arms, divergence: impl Fn(f64, f64) -> f64) -> f64 {
-    let of = |side: Arms| {
-        side[1..]
+fn divergence_gain(parent: ArmMeans, left: ArmMeans, right: ArmMeans, divergence: impl Fn(f64, f64) -> f64) -> f64 {
+    let from_control = |side: ArmMeans| {
+        let (control, treatments) = control_and_treatments(side);
+        treatments
             .iter()
-            .map(|arm| divergence(arm.mean, side[0].mean))
+            .map(|treatment| divergence(treatment.mean, control.mean))
             .sum::<f64>()
     };
-    let rows = |side: Arms| side.iter().map(|arm| arm.rows).sum::<f64>();
-    let before = of(parent);
-    (rows(left) * (of(left) - before) + rows(right) * (of(right) - before)) / rows(parent)
+    let rows = |side: ArmMeans| side.iter().map(|arm| arm.rows).sum::<f64>();
+    let before = from_control(parent);
+    (rows(left) * (from_control(left) - before) + rows(right) * (from_control(right) - before)) / rows(parent)
 }
 
-fn clamped(divergence: impl Fn(f64, f64) -> f64) -> impl Fn(f64, f64) -> f64 {
-    move |p, q| divergence(p.clamp(1e-6, 1.0 - 1e-6), q.clamp(1e-6, 1.0 - 1e-6))
+fn clamped(rate: f64) -> f64 {
+    rate.clamp(LEAST_RATE, 1.0 - LEAST_RATE)
 }
 
-fn kl(p: f64, q: f64) -> f64 {
+fn kullback_leibler(treated: f64, control: f64) -> f64 {
+    let p = clamped(treated);
+    let q = clamped(control);
     p * libm::log(p / q) + (1.0 - p) * libm::log((1.0 - p) / (1.0 - q))
 }
 
-fn chi_squared(p: f64, q: f64) -> f64 {
+fn euclidean(treated: f64, control: f64) -> f64 {
+    2.0 * (treated - control) * (treated - control)
+}
+
+fn chi_squared(treated: f64, control: f64) -> f64 {
+    let p = clamped(treated);
+    let q = clamped(control);
     (p - q) * (p - q) * (1.0 / q + 1.0 / (1.0 - q))
 }
 
@@ -92,15 +110,13 @@ impl Criterion {
 
     /// The score, for the criteria that compare the arms' means.
     pub(crate) fn contrast(self) -> Option<ContrastScore> {
-        Some(match self {
-            Self::PolicyValue => return None,
-            Self::Effect => |_, left, right| effect(left, right),
-            Self::DdpEnvelope => |_, left, right| envelope(left, right),
-            Self::KL => |parent, left, right| divergence_gain(parent, left, right, clamped(kl)),
-            Self::Euclidean => {
-                |parent, left, right| divergence_gain(parent, left, right, |p, q| 2.0 * (p - q) * (p - q))
-            }
-            Self::ChiSquared => |parent, left, right| divergence_gain(parent, left, right, clamped(chi_squared)),
-        })
+        match self {
+            Self::PolicyValue => None,
+            Self::Effect => Some(|_, left, right| effect(left, right)),
+            Self::DdpEnvelope => Some(|_, left, right| envelope(left, right)),
+            Self::KL => Some(|parent, left, right| divergence_gain(parent, left, right, kullback_leibler)),
+            Self::Euclidean => Some(|parent, left, right| divergence_gain(parent, left, right, euclidean)),
+            Self::ChiSquared => Some(|parent, left, right| divergence_gain(parent, left, right, chi_squared)),
+        }
     }
 }

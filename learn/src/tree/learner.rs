@@ -12,6 +12,9 @@ use crate::numeric::hash::{Draw, Purpose};
 use crate::phrase::count;
 use crate::{Invalid, limits, refuse};
 
+/// An arm with this many times `minArmRows` is not shrunk at all.
+const SHRINKAGE_FADES_AT: f64 = 10.0;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum LearnerKind {
     #[default]
@@ -92,21 +95,22 @@ impl Learner {
         self.kind == LearnerKind::OptimalTree && self.max_depth > 1
     }
 
-    /// How many rows of a parent's estimate join an arm's own `rows`: `minArmRows`, fading to none at ten times that.
-    pub fn pull(&self, rows: u64) -> f64 {
-        (self.min_arm_rows as f64 - rows as f64 / 10.0).max(0.0)
+    /// How many rows of a parent's estimate join an arm's own `rows`: `minArmRows`, fading as it has more.
+    pub fn shrinkage(&self, rows: u64) -> f64 {
+        (self.min_arm_rows as f64 - rows as f64 / SHRINKAGE_FADES_AT).max(0.0)
     }
 
     /// Whether `tree` uses the row with a given key in `role`.
     fn uses(&self, tree: u32, role: Role) -> impl Fn(u64) -> bool + use<> {
         let draw = Draw::new(self.seed, Purpose::Subsample).within(tree.into());
         let drawn = Draw::cutoff(self.row_share);
-        let (start, length) = match (self.honest, role) {
-            (false, _) => (0, drawn),
-            (true, Role::ChoosesSplits) => (0, drawn / 2),
-            (true, Role::FillsLeaves) => (drawn / 2, drawn - drawn / 2),
+        let draws = match (self.honest, role) {
+            (false, _) => 0..drawn,
+            (true, Role::ChoosesSplits) => 0..drawn / 2,
+            (true, Role::FillsLeaves) => drawn / 2..drawn,
         };
-        move |key| draw.of(key).wrapping_sub(start) < length
+        // One comparison, so that there is no branch.
+        move |key| draw.of(key).wrapping_sub(draws.start) < draws.end - draws.start
     }
 
     /// The rows of a block that `tree` uses in `role`.
@@ -129,6 +133,11 @@ impl Learner {
         within.filter(|&feature| rank(feature) < first_unwanted).collect()
     }
 
+    /// How many of `rows` choose one tree's splits.
+    pub fn choosing_rows(&self, rows: f64) -> f64 {
+        rows * self.row_share / if self.honest { 2.0 } else { 1.0 }
+    }
+
     /// Whether an arm with this many rows at a node is large enough to appear on both sides of a split.
     pub fn can_split_arm(&self, rows: u64) -> bool {
         rows >= 2 * self.min_arm_rows
@@ -136,7 +145,8 @@ impl Learner {
 
     /// Refuses, before any tree is grown, settings that do not fit the data or could outgrow a policy's limits.
     pub fn check(&self, contract: &Contract, rows: u64, binary_outcome: bool) -> Result<(), Invalid> {
-        let (arms, bins) = (contract.arms.len(), || contract.features.iter().map(Feature::bins));
+        let arms = contract.arms.len();
+        let bins = || contract.features.iter().map(Feature::bins);
         let pair_cells = bins().sum::<usize>() * bins().max().unwrap_or(0) * arms;
         if self.pairs() && (contract.features.len() > limits::PAIRED_FEATURES || pair_cells > limits::PAIRED_CELLS) {
             refuse!(
@@ -154,8 +164,9 @@ impl Learner {
                 self.criterion
             );
         }
-        let choosing = rows as f64 * self.row_share / if self.honest { 2.0 } else { 1.0 };
-        let leaves = u64::from(self.trees) * (choosing as u64 / self.min_leaf_rows).clamp(1, 1 << self.max_depth);
+        let leaves_per_tree =
+            (self.choosing_rows(rows as f64) as u64 / self.min_leaf_rows).clamp(1, 1 << self.max_depth);
+        let leaves = u64::from(self.trees) * leaves_per_tree;
         let limit = limits::leaves(arms);
         // Boosting stops at the limit by itself.
         if leaves > limit && !self.boosts() {

@@ -1,17 +1,67 @@
 //! Filling a tree's leaves with each arm's expected outcome.
 //!
-//! An arm's estimate is its rows' mean label plus the node's mean baseline. A small arm is pulled toward the parent's
+//! An arm's estimate is its rows' mean label plus the node's mean baseline. A small arm is shrunk toward the parent's
 //! estimate, so that a few lucky rows never win a population. One too small to be split at a node keeps that node's.
+
+use serde::{Deserialize, Serialize};
 
 use super::learner::{Learner, LearnerKind, Role};
 use super::predict::Scorer;
-use super::splitting::policy_value::robust_sum;
+use super::splitting::policy_value::doubly_robust_sum;
 use super::{Tree, TreeStructure};
 use crate::data::block::Block;
-use crate::histogram::BinStats;
+use crate::histogram::{self, BinStats};
 use crate::labels::stats::LabelStats;
 use crate::labels::{Labels, QuantizedLabels};
 use crate::numeric::kernel::Kernel;
+
+/// Sums over the leaf-filling rows of each node of a tree. They merge in any order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LeafSums {
+    /// By node, then arm.
+    labels: Vec<BinStats>,
+    /// By node, over all arms.
+    baselines: Vec<BinStats>,
+}
+
+impl LeafSums {
+    pub fn new(structure: &TreeStructure, arms: usize) -> Self {
+        let nodes = structure.nodes().len();
+        Self {
+            labels: vec![BinStats::default(); nodes * arms],
+            baselines: vec![BinStats::default(); nodes],
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        histogram::add(&mut self.labels, &other.labels);
+        histogram::add(&mut self.baselines, &other.baselines);
+    }
+
+    fn arms(&self) -> usize {
+        self.labels.len() / self.baselines.len()
+    }
+
+    fn by_arm(&self, node: usize) -> &[BinStats] {
+        &self.labels[node * self.arms()..][..self.arms()]
+    }
+
+    /// Gives a branch the sums of its children, of which `left` is the first.
+    fn join_children(&mut self, node: usize, left: usize) {
+        let arms = self.arms();
+        for arm in 0..arms {
+            self.labels[node * arms + arm] = self.by_arm(left)[arm] + self.by_arm(left + 1)[arm];
+        }
+        self.baselines[node] = self.baselines[left] + self.baselines[left + 1];
+    }
+}
+
+/// What a node's rows say, and what its children fall back on.
+struct NodeEstimate {
+    labels: Vec<f64>,
+    baseline: f64,
+    arm_rows: Vec<u64>,
+}
 
 pub struct LeafEstimator<'a> {
     pub learner: &'a Learner,
@@ -20,115 +70,111 @@ pub struct LeafEstimator<'a> {
 }
 
 impl LeafEstimator<'_> {
-    /// The cells of one block's leaf-filling rows: for each node, each arm's and then the baseline's.
-    pub fn totals(
+    /// Sums one block's leaf-filling rows by leaf.
+    pub fn sum(
         &self,
         tree: u32,
-        shape: &TreeStructure,
+        structure: &TreeStructure,
         block: &Block,
         labels: &Labels,
         quantized: &QuantizedLabels,
-    ) -> Vec<BinStats> {
-        let (
-            LabelStats {
-                units, baseline_scale, ..
-            },
-            width,
-        ) = (self.label_stats, self.label_stats.shares.len() + 1);
+    ) -> LeafSums {
+        let stats = self.label_stats;
+        let arm_count = stats.shares.len();
         // A tree whose one score is the leaf's own number, which a float holds exactly.
-        let leaves = Scorer::new(&[shape.tree(|node| vec![node as f32])], 1)
-            .score(self.kernel, block.columns())
-            .swap_remove(0);
-        let (mut cells, arms) = (vec![BinStats::default(); shape.nodes().len() * width], block.arms());
-        for row in self
-            .learner
-            .rows(tree, Role::FillsLeaves, block)
-            .into_iter()
-            .map(|row| row as usize)
-        {
-            let (cells, weight) = (
-                &mut cells[leaves[row] as usize * width..],
-                quantized.weights.get(row).map_or(1, |&weight| weight.into()),
-            );
-            cells[usize::from(arms[row])] += BinStats {
+        let numbering = Scorer::new(&[structure.tree(|node| vec![node as f32])], 1);
+        let leaves = numbering.score(self.kernel, block.columns()).swap_remove(0);
+
+        let arms = block.arms();
+        let mut sums = LeafSums::new(structure, arm_count);
+        for row in self.learner.rows(tree, Role::FillsLeaves, block) {
+            let row = row as usize;
+            let leaf = leaves[row] as usize;
+            let weight = quantized.weight(row).into();
+            let label = quantized.values[row].into();
+            sums.labels[leaf * arm_count + usize::from(arms[row])] += BinStats {
                 rows: 1,
                 weight,
-                sum: quantized.values[row].into(),
+                sum: label,
             };
-            let baseline = units.weight_of(&quantized.weights, row) * labels.baseline(row);
-            cells[width - 1] += BinStats {
+
+            let baseline = stats.quantizer.weight_of(&quantized.weights, row) * labels.baseline(row);
+            let baseline = stats.baseline_fixed_point.quantize(baseline).into();
+            sums.baselines[leaf] += BinStats {
                 rows: 1,
                 weight,
-                sum: baseline_scale.quantize(baseline).into(),
+                sum: baseline,
             };
         }
-        cells
+        sums
     }
 
-    /// An arm's mean label at a node with these cells, given its mean at the parent and the parent's rows of it.
-    fn estimate(&self, arm: usize, cells: &[BinStats], parent: f64, parent_rows: u64) -> f64 {
-        let (units, own) = (&self.label_stats.units, cells[arm]);
+    /// An arm's mean label at a node, from its `own` rows and `all` rows there.
+    fn mean_label(&self, arm: usize, own: BinStats, all: BinStats, parent: &NodeEstimate) -> f64 {
+        let quantizer = &self.label_stats.quantizer;
         if own.rows == 0 {
-            return parent;
+            return parent.labels[arm];
         }
         if self.learner.kind == LearnerKind::OptimalTree && self.learner.can_split_arm(self.label_stats.arm_rows[arm]) {
             // So that each leaf's best arm is the one that the search valued.
-            let mass = units.mass(cells[cells.len() - 1]);
-            return robust_sum(self.label_stats, arm, own, mass) / mass;
+            let mass = quantizer.mass(all);
+            return doubly_robust_sum(self.label_stats, arm, own, mass) / mass;
         }
-        if !self.learner.can_split_arm(parent_rows) {
-            return parent;
+        if !self.learner.can_split_arm(parent.arm_rows[arm]) {
+            return parent.labels[arm];
         }
-        let (mean, pull) = (units.total(own) / units.mass(own), self.learner.pull(own.rows));
-        mean + (parent - mean) * (pull / (own.rows as f64 + pull))
+        let mean = quantizer.total(own) / quantizer.mass(own);
+        let shrinkage = self.learner.shrinkage(own.rows);
+        mean + (parent.labels[arm] - mean) * (shrinkage / (own.rows as f64 + shrinkage))
     }
 
-    /// The finished tree, from the [`Self::totals`] of all blocks.
-    pub fn fill(&self, shape: &TreeStructure, mut cells: Vec<BinStats>) -> Tree {
-        let (
-            LabelStats {
-                units,
-                baseline_scale,
-                intercept,
-                means,
-                ..
-            },
-            arms,
-        ) = (self.label_stats, self.label_stats.shares.len());
-        let width = arms + 1;
-        let lefts = shape
-            .nodes()
-            .iter()
-            .map(|branch| branch.map(|branch| branch.left as usize));
-        let branches: Vec<(usize, usize)> = lefts
-            .enumerate()
-            .filter_map(|(node, left)| Some((node, left?)))
-            .collect();
-        for &(node, left) in branches.iter().rev() {
-            for place in 0..width {
-                cells[node * width + place] = cells[left * width + place] + cells[(left + 1) * width + place];
-            }
-        }
-        let cells: Vec<&[BinStats]> = cells.chunks(width).collect();
-        let estimates_at = |node: usize, parent: &[f64], parent_rows: &dyn Fn(usize) -> u64| -> Vec<f64> {
-            let baseline = match cells[node][arms] {
-                BinStats { rows: 0, .. } => parent[arms],
-                all => all.total() * baseline_scale.step / (all.weight as f64 * units.weight.step),
-            };
-            (0..arms)
-                .map(|arm| self.estimate(arm, cells[node], parent[arm], parent_rows(arm)))
-                .chain([baseline])
-                .collect()
+    fn estimate(&self, sums: &LeafSums, node: usize, parent: &NodeEstimate) -> NodeEstimate {
+        let stats = self.label_stats;
+        let all = sums.baselines[node];
+        let baseline = if all.rows == 0 {
+            parent.baseline
+        } else {
+            all.total() * stats.baseline_fixed_point.step / (all.weight as f64 * stats.quantizer.weight.step)
         };
-        let mut estimates = vec![estimates_at(0, &[&means[..], &[0.0]].concat(), &|_| u64::MAX)];
-        for (node, left) in branches {
-            let children =
-                [left, left + 1].map(|child| estimates_at(child, &estimates[node], &|arm| cells[node][arm].rows));
+        let by_arm = sums.by_arm(node);
+        NodeEstimate {
+            labels: by_arm
+                .iter()
+                .enumerate()
+                .map(|(arm, &own)| self.mean_label(arm, own, all, parent))
+                .collect(),
+            baseline,
+            arm_rows: by_arm.iter().map(|own| own.rows).collect(),
+        }
+    }
+
+    /// The finished tree, from the sums of all blocks.
+    pub fn fill(&self, structure: &TreeStructure, mut sums: LeafSums) -> Tree {
+        let stats = self.label_stats;
+        let branches = || {
+            let nodes = structure.nodes().iter().enumerate();
+            nodes.filter_map(|(node, branch)| Some((node, branch.as_ref()?.left as usize)))
+        };
+        for (node, left) in branches().rev() {
+            sums.join_children(node, left);
+        }
+
+        let everyone = NodeEstimate {
+            labels: stats.means.clone(),
+            baseline: 0.0,
+            arm_rows: vec![u64::MAX; stats.means.len()],
+        };
+        let mut estimates = vec![self.estimate(&sums, 0, &everyone)];
+        for (node, left) in branches() {
+            let children = [left, left + 1].map(|child| self.estimate(&sums, child, &estimates[node]));
             estimates.extend(children);
         }
-        shape.tree(|node| {
-            let baseline = intercept + estimates[node][arms];
-            estimates[node][..arms]
+
+        structure.tree(|node| {
+            let baseline = stats.intercept + estimates[node].baseline;
+            // Adding zero turns -0 into 0.
+            estimates[node]
+                .labels
                 .iter()
                 .map(|label| (baseline + label) as f32 + 0.0)
                 .collect()
@@ -146,8 +192,8 @@ mod tests {
 
     #[test]
     fn small_leaves_shrink_to_their_parent_and_a_tiny_arm_keeps_its_estimate() {
-        let mut shape = TreeStructure::default();
-        shape.split(
+        let mut structure = TreeStructure::default();
+        structure.split(
             0,
             Split {
                 feature: 0,
@@ -166,31 +212,38 @@ mod tests {
             spread: 1.0,
             arm_spread: 1.0,
             weight_bound: 2.0,
-            units: Quantizer {
+            quantizer: Quantizer {
                 value: whole,
                 weight: whole,
                 per_mean_weight: 1.0,
             },
-            baseline_scale: whole,
+            baseline_fixed_point: whole,
             intercept: 0.0,
             clipped: 0,
         };
-        let cells = [[(0, 0); 3], [(50, 0), (3, 3), (53, 0)], [(150, 150), (9, 0), (159, 0)]];
-        let cells = cells
-            .as_flattened()
-            .iter()
-            .map(|&(rows, sum)| BinStats {
-                rows,
-                weight: rows,
-                sum,
-            })
-            .collect();
-        let tree = LeafEstimator {
+        let cell = |rows, sum| BinStats {
+            rows,
+            weight: rows,
+            sum,
+        };
+        let sums = LeafSums {
+            labels: vec![
+                cell(0, 0),
+                cell(0, 0),
+                cell(50, 0),
+                cell(3, 3),
+                cell(150, 150),
+                cell(9, 0),
+            ],
+            baselines: vec![cell(0, 0), cell(53, 0), cell(159, 0)],
+        };
+        let estimator = LeafEstimator {
             learner: &Learner::new(LearnerKind::Tree),
             label_stats: &label_stats,
             kernel: Kernel::Scalar,
-        }
-        .fill(&shape, cells);
+        };
+
+        let tree = estimator.fill(&structure, sums);
         assert_eq!(
             tree.0[1..],
             [Node::Leaf(vec![0.75 * 5.0 / 55.0, 0.25]), Node::Leaf(vec![1.0, 0.25])]

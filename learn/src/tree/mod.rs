@@ -1,6 +1,7 @@
 //! Trees. Node 0 is the root, and children are numbered level by level, so a child always follows its parent.
 
 pub mod criterion;
+pub mod growth;
 pub mod learner;
 pub mod leaves;
 pub mod optimal;
@@ -42,6 +43,14 @@ impl TreeStructure {
         &self.0
     }
 
+    /// The nodes that were split after the tree had `known_nodes`, in order, each with its split.
+    pub(crate) fn splits_from(&self, known_nodes: usize) -> impl Iterator<Item = (usize, Split)> {
+        self.0.iter().enumerate().filter_map(move |(node, branch)| {
+            let branch = branch.as_ref()?;
+            (branch.left as usize >= known_nodes).then_some((node, branch.split))
+        })
+    }
+
     /// The tree whose leaves have the given scores.
     pub fn tree(&self, mut scores: impl FnMut(usize) -> Vec<f32>) -> Tree {
         let node =
@@ -71,22 +80,23 @@ pub struct Tree(pub Vec<Node>);
 
 impl Tree {
     pub fn branches(&self) -> impl Iterator<Item = &Branch> {
-        self.0.iter().filter_map(|node| {
-            if let Node::Branch(branch) = node {
-                Some(branch)
-            } else {
-                None
-            }
+        self.0.iter().filter_map(|node| match node {
+            Node::Branch(branch) => Some(branch),
+            Node::Leaf(_) => None,
         })
     }
 
     pub fn leaves(&self) -> impl Iterator<Item = &[f32]> {
-        self.0.iter().filter_map(|node| {
-            if let Node::Leaf(scores) = node {
-                Some(&scores[..])
-            } else {
-                None
-            }
+        self.0.iter().filter_map(|node| match node {
+            Node::Leaf(scores) => Some(&scores[..]),
+            Node::Branch(_) => None,
+        })
+    }
+
+    pub(crate) fn scores_mut(&mut self) -> impl Iterator<Item = &mut f32> {
+        self.0.iter_mut().flat_map(|node| match node {
+            Node::Leaf(scores) => &mut scores[..],
+            Node::Branch(_) => &mut [],
         })
     }
 
@@ -94,7 +104,8 @@ impl Tree {
     pub fn reach(&self) -> f64 {
         self.leaves()
             .flatten()
-            .fold(0.0f32, |reach, score| reach.max(score.abs()))
+            .map(|score| score.abs())
+            .fold(0.0, f32::max)
             .into()
     }
 
@@ -102,11 +113,12 @@ impl Tree {
     pub fn check(&self, contract: &Contract) -> Result<(), Invalid> {
         let mut next_child = 1;
         for (index, node) in self.0.iter().enumerate() {
+            if index >= next_child {
+                refuse!("node {index} has no parent");
+            }
             match node {
-                _ if index >= next_child => refuse!("node {index} has no parent"),
                 Node::Leaf(scores) => {
-                    let in_range = |score: &f32| score.is_finite();
-                    if scores.len() != contract.arms.len() || !scores.iter().all(in_range) {
+                    if scores.len() != contract.arms.len() || !scores.iter().all(|score| score.is_finite()) {
                         refuse!("node {index} does not have one finite score for each arm");
                     }
                 }
@@ -114,13 +126,7 @@ impl Tree {
                     let Some(feature) = contract.features.get(usize::from(split.feature)) else {
                         refuse!("node {index} splits on a feature that is not in the contract");
                     };
-                    let fits = match split.cut {
-                        Cut::UpTo(last) => !feature.is_category() && (1..feature.bins()).contains(&last.into()),
-                        Cut::Among(bins) => {
-                            feature.is_category() && bins.iter().all(|bin| (1..feature.bins()).contains(&bin.into()))
-                        }
-                    };
-                    if !fits {
+                    if !split.cut.fits(feature) {
                         refuse!("node {index} splits on bins that its feature does not have");
                     }
                     if *left as usize != next_child {
@@ -137,9 +143,14 @@ impl Tree {
     }
 
     pub(crate) fn sign<'a>(&self, signer: &'a mut Signer) -> &'a mut Signer {
+        /// No branch has the root as its left child, so this cannot be taken for one.
+        const LEAF: u64 = 0;
+        const UP_TO: u64 = 0;
+        const AMONG: u64 = 1;
+
         signer.each(&self.0, |signer, node| match node {
             Node::Leaf(scores) => signer
-                .integer(0)
+                .integer(LEAF)
                 .each(scores, |signer, &score| signer.number(score.into())),
             Node::Branch(Branch { split, score, left }) => {
                 signer
@@ -148,9 +159,9 @@ impl Tree {
                     .number(*score);
                 signer.integer((split.missing == Side::Left).into());
                 match split.cut {
-                    Cut::UpTo(last) => signer.integer(0).integer(last.into()),
+                    Cut::UpTo(last) => signer.integer(UP_TO).integer(last.into()),
                     Cut::Among(bins) => signer
-                        .integer(1)
+                        .integer(AMONG)
                         .each(&bins.0, |signer, &byte| signer.integer(byte.into())),
                 }
             }

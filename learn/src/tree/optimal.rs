@@ -3,7 +3,11 @@
 //! For one root feature, each of its bins has a histogram of every feature. Moving a bin across the root's cut
 //! updates both children's histograms, so every root split is tried with every pair of child splits, without rows.
 
-use super::split::{BinSet, Candidate, Cut, Side, Split};
+use serde::{Deserialize, Serialize};
+
+use super::TreeStructure;
+use super::growth::ROOT;
+use super::split::{BinSet, Candidate, Cut, Side, Sides, Split};
 use super::splitting::policy_value::PolicyValueEvaluator;
 use super::splitting::{SplitEvaluator, SplitFinder, ranked, rows};
 use crate::data::contract::MISSING;
@@ -11,40 +15,104 @@ use crate::histogram::Histogram;
 
 /// A root tries every subset of up to this many categories. Past it, each alone and the prefixes of each order.
 const SUBSET_CATEGORIES: usize = 8;
+/// The share of its gain that a tree loses for each child's split. Of trees that differ only by rounding, the smaller wins.
+const SPLIT_PENALTY: f64 = 1e-12;
 
-/// A root, whose score is the whole tree's gain, and the splits of its left and right child.
-pub type Choice = [Option<Candidate>; 3];
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DepthTwoTree {
+    pub root: Candidate,
+    pub children: Sides<Option<Candidate>>,
+}
+
+impl DepthTwoTree {
+    /// The tree with its whole gain as its root's score, if it has any.
+    fn scored(self) -> Option<Self> {
+        let children = || self.children.left.iter().chain(&self.children.right);
+        let gain = self.root.score + children().map(|child| child.score).sum::<f64>();
+        let score = gain * (1.0 - SPLIT_PENALTY * children().count() as f64);
+        (score > 0.0).then_some(Self {
+            root: Candidate { score, ..self.root },
+            ..self
+        })
+    }
+
+    /// The one whose root is preferred.
+    pub fn preferred(trees: impl IntoIterator<Item = Self>) -> Option<Self> {
+        trees.into_iter().min_by(|a, b| a.root.preference(&b.root))
+    }
+
+    pub fn structure(&self) -> TreeStructure {
+        let mut structure = TreeStructure::default();
+        let left = structure.split(ROOT, self.root.split, self.root.score);
+        for (node, child) in (left..).zip([self.children.left, self.children.right]) {
+            if let Some(child) = child {
+                structure.split(node, child.split, child.score);
+            }
+        }
+        structure
+    }
+}
+
+fn category_cuts(evaluator: &PolicyValueEvaluator, histogram: &Histogram) -> Vec<Cut> {
+    let filled = histogram.filled();
+    if filled.len() <= SUBSET_CATEGORIES {
+        // The last category stays on the right, since a subset and its complement are the same split.
+        let masks = 1u32..1 << filled.len().saturating_sub(1);
+        let subset = |mask: u32| {
+            (0..)
+                .zip(&filled)
+                .filter(|(place, _)| mask >> place & 1 == 1)
+                .map(|(_, &bin)| bin)
+                .collect()
+        };
+        return masks.map(|mask| Cut::Among(subset(mask))).collect();
+    }
+    let mut cuts: Vec<Cut> = filled.chunks(1).map(Cut::among).collect();
+    for order in 0..evaluator.orders() {
+        let order = ranked(evaluator, order, histogram, &filled);
+        cuts.extend((2..order.len() - 1).map(|length| Cut::among(&order[..length])));
+    }
+    cuts
+}
+
+/// Every split of a root on a feature, in an order in which neighbours differ by few bins.
+fn root_splits(
+    finder: &SplitFinder,
+    evaluator: &PolicyValueEvaluator,
+    feature: usize,
+    histogram: &Histogram,
+) -> Vec<Split> {
+    let is_category = finder.contract.features[feature].is_category();
+    let cuts = if is_category {
+        category_cuts(evaluator, histogram)
+    } else {
+        let mut bins = histogram.filled();
+        bins.pop();
+        bins.into_iter().map(Cut::UpTo).collect()
+    };
+
+    let split = |cut: Cut, missing: Side| Split {
+        feature: feature as u16,
+        cut,
+        missing,
+    };
+    let mut splits: Vec<Split> = cuts.iter().map(|&cut| split(cut, Side::Right)).collect();
+    if rows(histogram.bin(MISSING)) > 0 {
+        splits.push(split(Cut::all_present(is_category, histogram.last_bin()), Side::Right));
+        splits.extend(cuts.iter().rev().map(|&cut| split(cut, Side::Left)));
+    }
+    splits
+}
 
 /// The search among trees with one feature at the root.
-pub struct Rooted<'a> {
+pub struct RootSearch<'a> {
     finder: SplitFinder<'a>,
     active: Vec<usize>,
-    choices: Vec<(Candidate, [Option<Candidate>; 2])>,
+    /// For each valid root split, the best children so far.
+    trees: Vec<DepthTwoTree>,
 }
 
-fn cuts(evaluator: &PolicyValueEvaluator, histogram: &Histogram, category: bool) -> Vec<Cut> {
-    let filled = histogram.filled();
-    let among = |bins: &[u8]| Cut::Among(bins.iter().copied().collect());
-    if !category {
-        return filled
-            .iter()
-            .take(filled.len().saturating_sub(1))
-            .map(|&bin| Cut::UpTo(bin))
-            .collect();
-    }
-    if filled.len() <= SUBSET_CATEGORIES {
-        let subset = |mask: u32| (0..).zip(&filled).filter(move |(place, _)| mask >> place & 1 == 1);
-        let masks = 1..(1 << filled.len().saturating_sub(1));
-        return masks
-            .map(|mask| Cut::Among(subset(mask).map(|(_, &bin)| bin).collect()))
-            .collect();
-    }
-    let orders = (0..evaluator.orders()).map(|order| ranked(evaluator, order, histogram, &filled));
-    let prefixes = orders.flat_map(|order| (2..order.len() - 1).map(move |length| among(&order[..length])));
-    filled.chunks(1).map(among).chain(prefixes).collect()
-}
-
-impl<'a> Rooted<'a> {
+impl<'a> RootSearch<'a> {
     /// Lists the valid root splits, given the histogram of `feature` over all rows.
     pub fn new(finder: SplitFinder<'a>, feature: usize, histogram: &Histogram) -> Self {
         let totals = histogram.totals(|_| true);
@@ -52,102 +120,73 @@ impl<'a> Rooted<'a> {
             return Self {
                 finder,
                 active: Vec::new(),
-                choices: Vec::new(),
+                trees: Vec::new(),
             };
         };
-        let (all, mut evaluator) = (rows(&totals), PolicyValueEvaluator::new(&finder, totals, &active));
-        let (category, last) = (
-            finder.contract.features[feature].is_category(),
-            (histogram.bins().len() - 1) as u8,
-        );
-        let cuts = cuts(&evaluator, histogram, category);
-        let mut splits: Vec<(Cut, Side)> = cuts.iter().map(|&cut| (cut, Side::Right)).collect();
-        if rows(histogram.bin(MISSING)) > 0 {
-            splits.push((
-                if category {
-                    Cut::Among((1..=last).collect())
-                } else {
-                    Cut::UpTo(last)
-                },
-                Side::Right,
-            ));
-            splits.extend(cuts.iter().rev().map(|&cut| (cut, Side::Left)));
-        }
-        let choice = |(cut, missing)| {
-            let split = Split {
-                feature: feature as u16,
-                cut,
-                missing,
-            };
+        let all_rows = rows(&totals);
+        let mut evaluator = PolicyValueEvaluator::new(&finder, totals, &active);
+
+        let mut trees = Vec::new();
+        for split in root_splits(&finder, &evaluator, feature, histogram) {
             let left = histogram.totals(|bin| split.goes_left(bin));
-            let sides = [rows(&left), all - rows(&left)];
-            let score = evaluator
-                .score(&left)
-                .filter(|_| sides[0].min(sides[1]) >= finder.learner.min_leaf_rows)?;
-            Some((finder.candidate(split, score, sides), [None, None]))
-        };
-        let choices = splits.into_iter().filter_map(choice).collect();
-        Self {
-            finder,
-            active,
-            choices,
+            let sides = Sides {
+                left: rows(&left),
+                right: all_rows - rows(&left),
+            };
+            if sides.left.min(sides.right) >= finder.learner.min_leaf_rows
+                && let Some(score) = evaluator.score(&left)
+            {
+                trees.push(DepthTwoTree {
+                    root: finder.candidate(split, score, sides),
+                    children: Sides::default(),
+                });
+            }
         }
+        Self { finder, active, trees }
     }
 
     /// Tries `feature` in both children of every root split. `by_bin` has its histogram in each bin of the root's.
     pub fn try_children(&mut self, feature: usize, by_bin: &[Histogram]) {
-        let mut left = Histogram::default();
-        left.reset(self.finder.contract, feature);
-        let (mut right, mut on_left) = (left.clone(), BinSet::default());
-        by_bin.iter().for_each(|histogram| right.add(histogram));
-        for (root, children) in &mut self.choices {
+        let Self { finder, active, trees } = self;
+        let search_child = |histogram: &Histogram, best: &mut Option<Candidate>| {
+            let totals = histogram.totals(|_| true);
+            if active.iter().all(|&arm| finder.learner.can_split_arm(totals[arm].rows)) {
+                finder.scan(
+                    &mut PolicyValueEvaluator::new(finder, totals, active),
+                    feature,
+                    histogram,
+                    best,
+                );
+            }
+        };
+
+        let mut left = Histogram::empty(finder.contract, feature);
+        let mut right = left.clone();
+        for histogram in by_bin {
+            right.add(histogram);
+        }
+        let mut on_left = BinSet::default();
+        for tree in trees {
             let wanted: BinSet = (0..by_bin.len())
                 .map(|bin| bin as u8)
-                .filter(|&bin| root.split.goes_left(bin))
+                .filter(|&bin| tree.root.split.goes_left(bin))
                 .collect();
-            for (bin, histogram) in (0..=u8::MAX)
-                .zip(by_bin)
-                .filter(|&(bin, _)| wanted.contains(bin) != on_left.contains(bin))
-            {
-                let (from, to) = if wanted.contains(bin) {
-                    (&mut right, &mut left)
-                } else {
-                    (&mut left, &mut right)
-                };
-                from.subtract(histogram);
-                to.add(histogram);
-            }
-            on_left = wanted;
-            for (histogram, best) in [&left, &right].into_iter().zip(children) {
-                let totals = histogram.totals(|_| true);
-                if self
-                    .active
-                    .iter()
-                    .all(|&arm| self.finder.learner.can_split_arm(totals[arm].rows))
-                {
-                    let mut evaluator = PolicyValueEvaluator::new(&self.finder, totals, &self.active);
-                    self.finder.scan(&mut evaluator, feature, histogram, best);
+            for (bin, histogram) in (0..=u8::MAX).zip(by_bin) {
+                if wanted.contains(bin) && !on_left.contains(bin) {
+                    right.subtract(histogram);
+                    left.add(histogram);
+                } else if on_left.contains(bin) && !wanted.contains(bin) {
+                    left.subtract(histogram);
+                    right.add(histogram);
                 }
             }
+            on_left = wanted;
+            search_child(&left, &mut tree.children.left);
+            search_child(&right, &mut tree.children.right);
         }
     }
 
-    pub fn best(&self) -> Choice {
-        let whole = |&(root, [left, right]): &(Candidate, [Option<Candidate>; 2])| {
-            let children = || left.iter().chain(&right);
-            let gain = root.score + children().map(|child| child.score).sum::<f64>();
-            // Of trees that differ only by rounding, the smaller is preferred.
-            let score = gain * (1.0 - 1e-12 * children().count() as f64);
-            [(score > 0.0).then_some(Candidate { score, ..root }), left, right]
-        };
-        preferred(self.choices.iter().map(whole))
+    pub fn best(&self) -> Option<DepthTwoTree> {
+        DepthTwoTree::preferred(self.trees.iter().filter_map(|tree| tree.scored()))
     }
-}
-
-/// The choice whose root is preferred.
-pub fn preferred(choices: impl IntoIterator<Item = Choice>) -> Choice {
-    let rooted = choices.into_iter().filter_map(|choice| Some((choice[0]?, choice)));
-    rooted
-        .min_by(|a, b| a.0.preference(&b.0))
-        .map_or([None; 3], |(_, choice)| choice)
 }

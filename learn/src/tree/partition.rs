@@ -13,39 +13,38 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(order: Vec<u32>) -> Self {
+    /// With all of `rows` in the root.
+    pub fn new(rows: Vec<u32>) -> Self {
+        let root = 0..rows.len();
         Self {
-            nodes: std::iter::once(0..order.len()).collect(),
-            order,
+            order: rows,
+            nodes: vec![root],
         }
     }
 
     /// Applies the splits that have not been applied yet.
-    pub fn advance(&mut self, block: &Block, shape: &TreeStructure) {
-        let mut right = Vec::new();
-        for (node, branch) in shape.nodes().iter().enumerate() {
-            let Some(branch) = branch.filter(|branch| branch.left as usize == self.nodes.len()) else {
-                continue;
-            };
-            let goes_left: [bool; 256] = std::array::from_fn(|bin| branch.split.goes_left(bin as u8));
-            let (range, bins) = (
-                self.nodes[node].clone(),
-                block.columns().column(branch.split.feature.into()),
-            );
+    pub fn advance(&mut self, block: &Block, structure: &TreeStructure) {
+        let mut right_rows = Vec::new();
+        for (node, split) in structure.splits_from(self.nodes.len()) {
+            let goes_left = split.left_bins();
+            let bins = block.columns().column(split.feature.into());
+            let range = self.nodes[node].clone();
             let rows = &mut self.order[range.clone()];
-            right.resize(rows.len(), 0);
+            right_rows.resize(rows.len(), 0);
+
             // Writing each row to both sides avoids a branch that the processor could not predict.
-            let mut left = 0;
+            let mut on_left = 0;
             for index in 0..rows.len() {
                 let row = rows[index];
-                rows[left] = row;
-                right[index - left] = row;
-                left += usize::from(goes_left[usize::from(bins[row as usize])]);
+                rows[on_left] = row;
+                right_rows[index - on_left] = row;
+                on_left += usize::from(goes_left[usize::from(bins[row as usize])]);
             }
-            let right_rows = rows.len() - left;
-            rows[left..].copy_from_slice(&right[..right_rows]);
-            self.nodes
-                .extend([range.start..range.start + left, range.start + left..range.end]);
+            let on_right = rows.len() - on_left;
+            rows[on_left..].copy_from_slice(&right_rows[..on_right]);
+
+            let middle = range.start + on_left;
+            self.nodes.extend([range.start..middle, middle..range.end]);
         }
     }
 

@@ -15,6 +15,31 @@ pub enum Side {
     Left,
 }
 
+/// Something of each side of a split.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sides<T> {
+    pub left: T,
+    pub right: T,
+}
+
+impl<T> Sides<T> {
+    pub fn on(self, side: Side) -> T {
+        match side {
+            Side::Left => self.left,
+            Side::Right => self.right,
+        }
+    }
+}
+
+impl Side {
+    pub fn other(self) -> Self {
+        match self {
+            Self::Left => Self::Right,
+            Self::Right => Self::Left,
+        }
+    }
+}
+
 /// A set of bins: bit `b % 8` of byte `b / 8` stands for bin `b`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BinSet(pub [u8; 32]);
@@ -37,7 +62,9 @@ impl BinSet {
 impl FromIterator<u8> for BinSet {
     fn from_iter<I: IntoIterator<Item = u8>>(bins: I) -> Self {
         let mut set = Self::default();
-        bins.into_iter().for_each(|bin| set.insert(bin));
+        for bin in bins {
+            set.insert(bin);
+        }
         set
     }
 }
@@ -49,6 +76,30 @@ pub enum Cut {
     /// The bins from 1 to this one.
     UpTo(u8),
     Among(BinSet),
+}
+
+impl Cut {
+    pub(crate) fn among(bins: &[u8]) -> Self {
+        Self::Among(bins.iter().copied().collect())
+    }
+
+    /// Sends every present value left, which sets them against the missing ones.
+    pub(crate) fn all_present(is_category: bool, last_bin: u8) -> Self {
+        if is_category {
+            Self::Among((1..=last_bin).collect())
+        } else {
+            Self::UpTo(last_bin)
+        }
+    }
+
+    /// Whether it is of the feature's kind, and names only bins of its present values.
+    pub(crate) fn fits(self, feature: &Feature) -> bool {
+        let is_present = |bin: u8| (1..feature.bins()).contains(&bin.into());
+        match self {
+            Self::UpTo(last) => !feature.is_category() && is_present(last),
+            Self::Among(bins) => feature.is_category() && bins.iter().all(is_present),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,6 +120,11 @@ impl Split {
         }
     }
 
+    /// [`Self::goes_left`] of every bin, for loops over rows.
+    pub(crate) fn left_bins(&self) -> [bool; 256] {
+        std::array::from_fn(|bin| self.goes_left(bin as u8))
+    }
+
     /// The largest value that goes left. There is none for categories, nor when all present values go left.
     pub fn threshold(&self, feature: &Feature) -> Option<f32> {
         match (&feature.binning, self.cut) {
@@ -84,12 +140,12 @@ impl Split {
         let Binning::Category { categories, rare } = &feature.binning else {
             return Vec::new();
         };
-        let bins = (1..=u8::MAX)
+        let frequent = (1..=u8::MAX)
             .zip(categories)
-            .chain(rare.iter().map(|name| (categories.len() as u8 + 1, name)));
-        bins.filter(|&(bin, _)| self.goes_left(bin))
-            .map(|(_, name)| name)
-            .collect()
+            .filter(|&(bin, _)| self.goes_left(bin))
+            .map(|(_, name)| name);
+        let rare = rare.iter().filter(|_| self.goes_left(categories.len() as u8 + 1));
+        frequent.chain(rare).collect()
     }
 }
 
@@ -102,8 +158,8 @@ pub struct Candidate {
     pub threshold: f32,
     /// The side with fewer rows.
     pub smaller: Side,
-    /// Whether the left and the right side have enough rows to be split again.
-    pub divisible: [bool; 2],
+    /// Whether each side has enough rows to be split again.
+    pub divisible: Sides<bool>,
     /// In boosting, what the two sides add to the model.
     pub update: Option<Update>,
 }
@@ -111,16 +167,16 @@ pub struct Candidate {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Update {
     /// The arm that is moved against the others; none if all move together.
-    pub arm: Option<ArmId>,
-    /// For the left and the right side.
-    pub values: [f32; 2],
+    pub moved: Option<ArmId>,
+    pub steps: Sides<f32>,
 }
 
 impl Candidate {
     /// `Less` if `self` is preferred: by higher score; then numbers by lower threshold, missing to the right and
     /// feature name; then categories by feature name, subset and missing to the right.
     pub fn preference(&self, other: &Self) -> Ordering {
-        let (a, b) = (self.split, other.split);
+        let a = self.split;
+        let b = other.split;
         other.score.total_cmp(&self.score).then_with(|| match (a.cut, b.cut) {
             (Cut::UpTo(_), Cut::UpTo(_)) => self
                 .threshold
@@ -134,6 +190,13 @@ impl Candidate {
                 .then_with(|| mine.iter().cmp(theirs.iter()))
                 .then(a.missing.cmp(&b.missing)),
         })
+    }
+
+    /// Those of its `children` that can be split again.
+    pub fn divisible_among(&self, children: Sides<u32>) -> impl Iterator<Item = u32> + use<> {
+        let left = self.divisible.left.then_some(children.left);
+        let right = self.divisible.right.then_some(children.right);
+        left.into_iter().chain(right)
     }
 
     /// Keeps the preferred one in `best`.

@@ -15,9 +15,9 @@ pub struct Forest {
     pub features: usize,
     pub arms: usize,
     pub bins: usize,
-    /// The chance that a feature is a category.
+    /// The probability that a feature is a category.
     pub categories: f64,
-    /// The chance that a node above the last level is split.
+    /// The probability that a node above the last level is split.
     pub fullness: f64,
 }
 
@@ -53,7 +53,7 @@ impl Forest {
     }
 
     fn tree(&self, contract: &Contract, rng: &mut impl Rng) -> Tree {
-        let mut shape = TreeStructure::default();
+        let mut structure = TreeStructure::default();
         let mut level = 0..1;
         for _ in 0..self.depth {
             for node in level.clone() {
@@ -65,7 +65,7 @@ impl Forest {
                 };
                 let missing = if rng.random() { Side::Left } else { Side::Right };
                 if rng.random_bool(self.fullness) {
-                    shape.split(
+                    structure.split(
                         node,
                         Split {
                             feature: feature as u16,
@@ -76,9 +76,9 @@ impl Forest {
                     );
                 }
             }
-            level = level.end..shape.nodes().len() as u32;
+            level = level.end..structure.nodes().len() as u32;
         }
-        shape.tree(|_| (0..self.arms).map(|_| rng.random_range(-9.0..9.0)).collect())
+        structure.tree(|_| (0..self.arms).map(|_| rng.random_range(-9.0..9.0)).collect())
     }
 
     /// Rows with a tenth of their values missing.

@@ -1,3 +1,5 @@
+//! A policy's file, whole and damaged.
+
 use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_learn::policy::Policy;
 use proptest::prelude::*;
@@ -80,7 +82,8 @@ proptest! {
         if let Ok((contract, decision, trees)) = serde_json::from_value(parts)
             && let Ok(policy) = Policy::new(contract, decision, policy().bin_rows().into(), trees)
         {
-            let (scorer, rows) = (policy.scorer(), FOREST.rows(70, &mut ChaCha8Rng::seed_from_u64(0)));
+            let scorer = policy.scorer();
+            let rows = FOREST.rows(70, &mut ChaCha8Rng::seed_from_u64(0));
             prop_assert_eq!(scorer.score(Kernel::Vector, &rows), scorer.score(Kernel::Scalar, &rows));
         }
     }

@@ -1,11 +1,12 @@
 //! Seeded property tests that hold the fast code to plain restatements of the method.
 
+mod boosting;
 mod budgets;
+mod experiment;
 mod forests;
 mod kernels;
 mod loader;
 mod optimal_tree;
-mod raw;
 mod split_search;
 
 use proptest::test_runner::{Config, RngSeed};

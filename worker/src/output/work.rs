@@ -51,7 +51,7 @@ impl std::fmt::Display for WorkFile {
         match self {
             Self::Manifest => write!(formatter, "manifest"),
             Self::Experiment => write!(formatter, "experiment"),
-            Self::LabelStats(stage) => write!(formatter, "footing-{}", *stage as u8),
+            Self::LabelStats(stage) => write!(formatter, "label-stats-{}", *stage as u8),
             Self::Segment(booster, segment) => write!(formatter, "rounds-{booster}-{segment}"),
             Self::Model(booster) => write!(formatter, "model-{booster}"),
             Self::HeldOut => write!(formatter, "held-out"),
@@ -176,11 +176,11 @@ impl WorkFolder<'_> {
     /// A file's content. One that is damaged casts doubt on the rest, so all are cleared.
     pub fn load_bytes(&self, name: WorkFile) -> Result<Bytes> {
         let address = format!("{}/{name}", self.address());
-        let sealed = self
+        let stored = self
             .storage
             .read(&address)?
             .ok_or_else(|| Failure::StartOver(format!("the work file {address} is gone")))?;
-        match checksum::verify(&sealed) {
+        match checksum::verify(&stored) {
             Some(content) => Ok(content),
             None => self
                 .clear()

@@ -40,7 +40,7 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// The part of the cache that holds blocks. The rest is for boosters' samples.
+    /// Three quarters of the cache hold blocks. The rest is for boosters' samples.
     pub fn block_bytes(&self) -> usize {
         self.cache_bytes / 4 * 3
     }
@@ -53,21 +53,23 @@ pub struct Executor {
     shuffle: Arc<dyn Shuffle>,
     kernel: Kernel,
     abandoned: AtomicBool,
-    kept: BlockCache,
+    cache: BlockCache,
     pub meter: Arc<Meter>,
 }
 
 /// What a task made.
 struct TaskResult {
     output: TaskOutput,
-    blocks: Vec<Vec<u8>>,
+    /// For the shuffle service.
+    shards: Vec<Vec<u8>>,
+    /// Read from the input.
     rows: u64,
 }
 
 impl TaskResult {
-    fn shards(blocks: Vec<Vec<u8>>) -> Self {
+    fn shards(shards: Vec<Vec<u8>>) -> Self {
         Self {
-            blocks,
+            shards,
             ..TaskOutput::Done.into()
         }
     }
@@ -77,7 +79,7 @@ impl From<TaskOutput> for TaskResult {
     fn from(output: TaskOutput) -> Self {
         Self {
             output,
-            blocks: Vec::new(),
+            shards: Vec::new(),
             rows: 0,
         }
     }
@@ -91,7 +93,7 @@ impl Executor {
             shuffle,
             kernel: resources.kernel,
             abandoned: AtomicBool::new(false),
-            kept: BlockCache::new(resources),
+            cache: BlockCache::new(resources),
             meter: Arc::default(),
         }
     }
@@ -111,80 +113,28 @@ impl Executor {
 
     pub fn run(&self, assignment: &Assignment) -> Result<Finished> {
         self.check_wanted()?;
-        let (context, began) = (
-            &TaskContext {
-                executor: self,
-                assignment,
-                rows: OnceLock::new(),
-            },
-            Instant::now(),
-        );
-        let made = match &*assignment.task {
-            Task::Inspect => inspect::inspect(self),
-            Task::Profile {
-                input_split: split,
-                categories,
-            } => profile::profile(context, *split, categories),
-            Task::Contract { categories } => profile::contract(context, categories),
-            Task::Scatter {
-                input_split: split,
-                blocks,
-            } => blocks::scatter(context, *split, *blocks),
-            Task::Gather { block } => blocks::gather(context, *block),
-            Task::SumLabels { stage } => labels::survey(context, *stage),
-            Task::MergeLabelStats { stage } => labels::settle(context, *stage),
-            Task::BuildHistograms {
-                node_batch,
-                trees,
-                history,
-            } => grow::count(context, node_batch, trees, history),
-            Task::FindSplits {
-                node_batch,
-                reducer,
-                blocks,
-            } => grow::search(context, node_batch, *reducer, *blocks),
-            Task::SaveRounds {
-                booster,
-                history,
-                losses,
-            } => boost::save(context, *booster, history, losses),
-            Task::SaveModel {
-                booster,
-                history,
-                rounds,
-                gain,
-            } => boost::keep(context, *booster, history, *rounds, *gain),
-            Task::BuildPairHistograms { root } => optimal::count(context, (*root).into()),
-            Task::FindOptimalTree { root } => optimal::search(context, (*root).into()),
-            Task::SumLeaves { trees } => leaves::fill(context, trees),
-            Task::SaveTrees { trees } => leaves::finish(context, trees),
-            Task::Diagnose => assemble::diagnose(context),
-            Task::Assemble => assemble::assemble(context),
-            Task::ListIncrements { input_split: split } => allocate::price(context, *split),
-            Task::SumCosts { window } => allocate::bid(context, window),
-            Task::NarrowWindow { window } => allocate::narrow(context, window),
-            Task::Evaluate => evaluate::evaluate(context),
-            Task::ConcludeEvaluation => evaluate::conclude(context),
-            Task::Score { input_split: split } => score::score(context, *split),
-            Task::Commit { timings } => commit::commit(context, timings),
-        }?;
-        let shuffled_bytes = made.blocks.iter().map(|block| block.len() as u64).sum();
-        let service = context.put(made.blocks)?;
-        self.meter.add(
-            assignment.task.kind(),
-            None,
-            OperatorUsage {
-                runs: 1,
-                rows: made.rows,
-                bytes: shuffled_bytes,
-                time: began.elapsed(),
-            },
-        );
+        let began = Instant::now();
+        let context = TaskContext {
+            executor: self,
+            assignment,
+            rows: OnceLock::new(),
+        };
+        let TaskResult { output, shards, rows } = dispatch(&context)?;
+
+        let shuffled_bytes = shards.iter().map(|shard| shard.len() as u64).sum();
+        let service = context.put(shards)?;
+        let usage = OperatorUsage {
+            runs: 1,
+            rows,
+            bytes: shuffled_bytes,
+            time: began.elapsed(),
+        };
+        self.meter.add(assignment.task.kind(), None, usage);
         Ok(Finished {
-            output: made.output,
+            output,
             service,
             shuffled_bytes,
-            rows: made.rows,
+            rows,
         })
     }
 
@@ -202,6 +152,55 @@ impl Executor {
             output: &self.job.output,
             run,
         }
+    }
+}
+
+fn dispatch(context: &TaskContext) -> Result<TaskResult> {
+    match &*context.assignment.task {
+        Task::Inspect => inspect::inspect(context.executor),
+        Task::Profile {
+            input_split,
+            categories,
+        } => profile::profile(context, *input_split, categories),
+        Task::Contract { categories } => profile::contract(context, categories),
+        Task::Scatter { input_split, blocks } => blocks::scatter(context, *input_split, *blocks),
+        Task::Gather { block } => blocks::gather(context, *block),
+        Task::SumLabels { stage } => labels::sum_labels(context, *stage),
+        Task::MergeLabelStats { stage } => labels::merge_label_stats(context, *stage),
+        Task::BuildHistograms {
+            node_batch,
+            trees,
+            history,
+        } => grow::build_histograms(context, node_batch, trees, history),
+        Task::FindSplits {
+            node_batch,
+            reducer,
+            blocks,
+        } => grow::find_splits(context, node_batch, *reducer, *blocks),
+        Task::SaveRounds {
+            booster,
+            history,
+            losses,
+        } => boost::save_rounds(context, *booster, history, losses),
+        Task::SaveModel {
+            booster,
+            history,
+            rounds,
+            gain,
+        } => boost::save_model(context, *booster, history, *rounds, *gain),
+        Task::BuildPairHistograms { root } => optimal::build_pair_histograms(context, (*root).into()),
+        Task::FindOptimalTree { root } => optimal::find_optimal_tree(context, (*root).into()),
+        Task::SumLeaves { trees } => leaves::sum_leaves(context, trees),
+        Task::SaveTrees { trees } => leaves::save_trees(context, trees),
+        Task::Diagnose => assemble::diagnose(context),
+        Task::Assemble => assemble::assemble(context),
+        Task::ListIncrements { input_split } => allocate::price(context, *input_split),
+        Task::SumCosts { window } => allocate::bid(context, window),
+        Task::NarrowWindow { window } => allocate::narrow(context, window),
+        Task::Evaluate => evaluate::evaluate(context),
+        Task::ConcludeEvaluation => evaluate::conclude(context),
+        Task::Score { input_split } => score::score(context, *input_split),
+        Task::Commit { timings } => commit::commit(context, timings),
     }
 }
 
@@ -224,13 +223,12 @@ impl TaskContext<'_> {
         expected(&self.executor.job.train)
     }
 
-    /// Hands `take` each batch of a split, and returns how many rows those had.
-    fn read(&self, source: &Source, split: u32, take: impl FnMut(&Batch) -> Result<()>) -> Result<u64> {
-        let usage = source.read(&self.executor.storage, split, take)?;
-        usage
-            .iter()
-            .enumerate()
-            .for_each(|(step, &usage)| self.executor.meter.add(self.assignment.task.kind(), Some(step), usage));
+    /// Hands `take` each batch of an input split, and returns how many rows those had.
+    fn read(&self, source: &Source, input_split: u32, take: impl FnMut(&Batch) -> Result<()>) -> Result<u64> {
+        let usage = source.read(&self.executor.storage, input_split, take)?;
+        for (step, &usage) in usage.iter().enumerate() {
+            self.executor.meter.add(self.assignment.task.kind(), Some(step), usage);
+        }
         Ok(usage.last().map_or(0, |usage| usage.rows))
     }
 

@@ -1,26 +1,33 @@
 //! The learner's own trees: grown or searched for, filled, and saved.
 //!
-//! Lanes of trees grow independently, so workers never wait at a barrier and finished trees are saved as they come.
+//! Batches of trees grow independently, so workers never wait at a barrier and finished trees are saved as they come.
 
 use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use policyjob_learn::tree::TreeStructure;
 use policyjob_learn::tree::learner::Learner;
-use policyjob_learn::tree::optimal::{self, Choice};
+use policyjob_learn::tree::optimal::DepthTwoTree;
 use policyjob_protocol::job::Dimensions;
-use policyjob_protocol::task::{Growing, History, Task, TaskOutput};
+use policyjob_protocol::task::{GrowingTree, History, Task, TaskOutput};
 
 use super::grow::DistributedGrower;
 use crate::driver::handle::{Result, unexpected};
 use crate::driver::scheduler::graph::TaskRequest;
+
+/// Root features are tried side by side until about this many tasks count their pairs, whose shards are large.
+const PAIR_TASKS_AT_ONCE: usize = 64;
+
+/// One step of progress for each level, and one for the leaves.
+fn steps_per_tree(learner: &Learner) -> u64 {
+    u64::from(learner.max_depth) + 1
+}
 
 /// The steps of progress that a learner's trees count for.
 pub fn steps(learner: &Learner, dimensions: Dimensions) -> u64 {
     if learner.pairs() {
         u64::from(dimensions.features) + 1
     } else {
-        u64::from(learner.trees) * u64::from(learner.max_depth + 1)
+        u64::from(learner.trees) * steps_per_tree(learner)
     }
 }
 
@@ -32,56 +39,58 @@ pub async fn grow(grower: &DistributedGrower<'_>, saved: &[u32]) -> Result<()> {
         layout,
         ..
     } = grower;
-    let trees: Vec<u32> = (0..learner.trees)
+    let missing: Vec<u32> = (0..learner.trees)
         .filter(|tree| saved.binary_search(tree).is_err())
         .collect();
-    handle.advance((u64::from(learner.trees) - trees.len() as u64) * u64::from(learner.max_depth + 1));
-    let tree_batches: Vec<_> = trees
-        .chunks(layout.trees_per_tree_batch)
-        .map(|trees| tree_batch(grower, trees).boxed())
+    handle.advance((u64::from(learner.trees) - missing.len() as u64) * steps_per_tree(learner));
+
+    let batches: Vec<_> = missing
+        .chunks(layout.trees_per_batch)
+        .map(|numbers| grow_batch(grower, numbers).boxed())
         .collect();
-    stream::iter(tree_batches)
+    stream::iter(batches)
         .buffer_unordered(layout.tree_batches)
         .try_collect()
         .await
 }
 
-async fn tree_batch(grower: &DistributedGrower<'_>, trees: &[u32]) -> Result<()> {
-    let (grown, _) = grower
-        .grow(trees[0], trees, &History::default(), trees.len() as u64)
+/// A batch goes by the number of its first tree.
+async fn grow_batch(grower: &DistributedGrower<'_>, numbers: &[u32]) -> Result<()> {
+    let tree_batch = numbers[0];
+    let grown = grower
+        .grow(tree_batch, numbers, &History::default(), numbers.len() as u64)
         .await?;
-    finish(
-        grower,
-        trees
-            .iter()
-            .copied()
-            .zip(grown.into_iter().map(|step| Arc::new(step.shape)))
-            .collect(),
-    )
-    .await
+    let trees = numbers.iter().zip(grown.trees).map(|(&number, tree)| GrowingTree {
+        number,
+        structure: Arc::new(tree.structure),
+    });
+    fill_and_save(grower, tree_batch, trees.collect()).await
 }
 
-async fn finish(DistributedGrower { handle, gathers, .. }: &DistributedGrower<'_>, trees: Vec<Growing>) -> Result<()> {
-    let (tree_batch, count) = (trees.first().map_or(0, |(tree, _)| *tree), trees.len() as u64);
-    let fills = TaskRequest::new(Task::SumLeaves { trees: trees.clone() })
-        .in_tree_batch(tree_batch)
-        .on_each(gathers);
-    handle.reduce(fills, 0, Task::SaveTrees { trees }).await?;
+async fn fill_and_save(grower: &DistributedGrower<'_>, tree_batch: u32, trees: Vec<GrowingTree>) -> Result<()> {
+    let handle = grower.handle;
+    let steps = trees.len() as u64;
+    let sums = TaskRequest::new(Task::SumLeaves { trees: trees.clone() }).in_tree_batch(tree_batch);
+    handle
+        .reduce(sums.on_each(grower.gathers), 0, Task::SaveTrees { trees })
+        .await?;
     handle.lock().scheduler.caches.forget_tree_batch(tree_batch);
-    handle.advance(count);
+    handle.advance(steps);
     Ok(())
 }
 
-async fn with_root(DistributedGrower { handle, gathers, .. }: &DistributedGrower<'_>, root: u16) -> Result<Choice> {
-    let counts = TaskRequest::new(Task::BuildPairHistograms { root })
-        .in_tree_batch(root.into())
-        .on_each(gathers);
-    let TaskOutput::Splits(choice) = handle.reduce(counts, 0, Task::FindOptimalTree { root }).await? else {
+async fn best_with_root(grower: &DistributedGrower<'_>, root: u16) -> Result<Option<DepthTwoTree>> {
+    let handle = grower.handle;
+    let counts = TaskRequest::new(Task::BuildPairHistograms { root }).in_tree_batch(root.into());
+    let output = handle
+        .reduce(counts.on_each(grower.gathers), 0, Task::FindOptimalTree { root })
+        .await?;
+    let TaskOutput::OptimalTree(best) = output else {
         return Err(unexpected());
     };
     handle.lock().scheduler.caches.forget_tree_batch(root.into());
     handle.advance(1);
-    choice.try_into().map_err(|_| unexpected())
+    Ok(best.map(|tree| *tree))
 }
 
 /// Finds and saves the best tree of depth 2, unless it is among `saved`.
@@ -90,16 +99,12 @@ pub async fn optimal(grower: &DistributedGrower<'_>, dimensions: Dimensions, sav
         return Ok(());
     }
     let roots: Vec<_> = (0..dimensions.features)
-        .map(|root| with_root(grower, root).boxed())
+        .map(|root| best_with_root(grower, root).boxed())
         .collect();
-    let at_once = (64 / grower.gathers.len()).max(1);
-    let choices: Vec<Choice> = stream::iter(roots).buffer_unordered(at_once).try_collect().await?;
-    let mut shape = TreeStructure::default();
-    for (node, candidate) in (0..)
-        .zip(optimal::preferred(choices))
-        .filter_map(|(node, found)| Some((node, found?)))
-    {
-        shape.split(node, candidate.split, candidate.score);
-    }
-    finish(grower, vec![(0, Arc::new(shape))]).await
+    let at_once = (PAIR_TASKS_AT_ONCE / grower.gathers.len()).max(1);
+    let by_root: Vec<Option<DepthTwoTree>> = stream::iter(roots).buffer_unordered(at_once).try_collect().await?;
+
+    let best = DepthTwoTree::preferred(by_root.into_iter().flatten());
+    let structure = Arc::new(best.map(|tree| tree.structure()).unwrap_or_default());
+    fill_and_save(grower, 0, vec![GrowingTree { number: 0, structure }]).await
 }

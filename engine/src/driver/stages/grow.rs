@@ -1,42 +1,71 @@
-//! Growing trees: for each level, count histograms, search them, and apply the best splits.
+//! Growing trees on workers: for each level, build histograms, search them, and apply the best splits.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use policyjob_learn::boosting::{BoostedTree, Loss};
+use policyjob_learn::boosting::Loss;
+use policyjob_learn::tree::growth::{GrownTree, ROOT};
 use policyjob_learn::tree::learner::Learner;
-use policyjob_learn::tree::split::{Candidate, Side};
-use policyjob_protocol::task::{Counted, Derived, Growing, History, NodeBatch, Task, TaskOutput};
+use policyjob_learn::tree::split::Candidate;
+use policyjob_protocol::task::{CountedNode, DerivedNode, GrowingTree, History, NodeBatch, NodeId, Task, TaskOutput};
 
-use crate::driver::handle::{Done, Result, SchedulerHandle, unexpected};
+use crate::driver::handle::{Result, SchedulerHandle, unexpected};
 use crate::driver::scheduler::graph::{TaskId, TaskRequest};
 use crate::plan::layout::TaskLayout;
 
-/// A tree, and a node of it.
-type NodeId = (u32, u32);
+/// Node batches run side by side until there are about this many tasks, which keeps workers busy where blocks are few.
+const TASKS_AT_ONCE: usize = 256;
+const MAX_NODE_BATCHES_AT_ONCE: usize = 16;
 
-/// A node whose rows will be counted.
-struct Open {
-    place: NodeId,
-    /// Its sibling, if that is derived, and where their parent's histograms are.
-    sibling: Option<(u32, ParentHistograms)>,
-}
-
-/// Where a node's histograms are kept: in one block of each reducer's search.
+/// Where a node's histograms are kept: in one shard of each reducer's search.
 #[derive(Clone)]
 struct ParentHistograms {
     searches: Arc<[TaskId]>,
-    block: u32,
+    shard: u32,
 }
 
-/// What one wave found.
-struct Searched {
+/// A node whose histograms will be its parent's less its sibling's.
+struct OpenSibling {
+    node: u32,
+    parent: ParentHistograms,
+}
+
+/// A node whose rows will be counted.
+struct OpenNode {
+    id: NodeId,
+    sibling: Option<OpenSibling>,
+}
+
+struct BestSplit {
+    candidate: Candidate,
+    histograms: ParentHistograms,
+}
+
+/// What the search of one node batch found, and the tasks that it took.
+struct SearchedBatch {
     counts: Arc<[TaskId]>,
     searches: Arc<[TaskId]>,
-    best: Vec<(NodeId, Candidate, ParentHistograms)>,
+    best: Vec<(NodeId, BestSplit)>,
     loss: Loss,
+}
+
+/// One level of a batch of trees.
+#[derive(Clone, Copy)]
+struct Level<'a> {
+    tree_batch: u32,
+    trees: &'a BTreeMap<u32, GrownTree>,
+    history: &'a History,
+    /// Whether the next level subtracts from this one's histograms.
+    keeps: bool,
+}
+
+pub struct GrownBatch {
+    /// In the order of their numbers.
+    pub trees: Vec<GrownTree>,
+    /// A booster's loss before these trees.
+    pub loss: Loss,
 }
 
 pub struct DistributedGrower<'a> {
@@ -48,182 +77,207 @@ pub struct DistributedGrower<'a> {
     pub booster: Option<u16>,
 }
 
+/// Each node's best split among those that the reducers found.
+fn best_of_reducers(outputs: Vec<TaskOutput>, nodes: usize) -> Result<Vec<Option<Candidate>>> {
+    let mut best = vec![None; nodes];
+    for output in outputs {
+        let found = match output {
+            TaskOutput::Splits(found) if found.len() == nodes => found,
+            _ => return Err(unexpected()),
+        };
+        for (best, found) in best.iter_mut().zip(found) {
+            if let Some(found) = found {
+                found.offer(best);
+            }
+        }
+    }
+    Ok(best)
+}
+
 impl DistributedGrower<'_> {
-    /// Grows some trees together, and returns them in order with a booster's loss before them.
-    /// Each level adds `steps` to the progress.
-    pub async fn grow(
-        &self,
-        tree_batch: u32,
-        trees: &[u32],
-        history: &History,
-        steps: u64,
-    ) -> Result<(Vec<BoostedTree>, Loss)> {
-        let mut grown: BTreeMap<u32, BoostedTree> = trees.iter().map(|&tree| (tree, BoostedTree::default())).collect();
-        let mut loss = Loss::default();
-        let mut open: Vec<Open> = trees
+    /// Grows the trees with these numbers together. Each level adds `steps` to the progress.
+    pub async fn grow(&self, tree_batch: u32, numbers: &[u32], history: &History, steps: u64) -> Result<GrownBatch> {
+        let mut trees: BTreeMap<u32, GrownTree> = numbers.iter().map(|&tree| (tree, GrownTree::default())).collect();
+        let mut open: Vec<OpenNode> = numbers
             .iter()
-            .map(|&tree| Open {
-                place: (tree, 0),
+            .map(|&tree| OpenNode {
+                id: NodeId { tree, node: ROOT },
                 sibling: None,
             })
             .collect();
+        let mut loss = Loss::default();
         // With subtraction each level is made from the one before, so all of them stay known until the last is done.
-        let (mut lineage, mut parents) = (Vec::new(), Vec::new());
-        for level in 1..=self.learner.max_depth {
-            let keeps = self.layout.subtracts && level < self.learner.max_depth;
-            let mut best: BTreeMap<NodeId, (Candidate, ParentHistograms)> = BTreeMap::new();
-            let mut searches = Vec::new();
-            let feature_groups = self.layout.feature_groups.len();
-            let node_batch = |index: usize| {
-                let nodes = open
-                    .chunks(self.layout.nodes_per_node_batch)
-                    .nth(index / feature_groups)
-                    .unwrap_or_default();
-                self.node_batch(
-                    tree_batch,
-                    (&grown, history),
-                    nodes,
-                    &self.layout.feature_groups[index % feature_groups],
-                    keeps,
-                )
+        let mut lineage = Vec::new();
+        let mut parents: Vec<Arc<[TaskId]>> = Vec::new();
+
+        for depth in 1..=self.learner.max_depth {
+            let keeps = self.layout.subtracts && depth < self.learner.max_depth;
+            let level = Level {
+                tree_batch,
+                trees: &trees,
+                history,
+                keeps,
             };
-            let node_batches = 0..open.len().div_ceil(self.layout.nodes_per_node_batch) * feature_groups;
-            let mut node_batches = stream::iter(node_batches)
-                .map(node_batch)
-                .buffer_unordered(self.node_batches_at_once())
-                .boxed();
-            while let Some(searched) = node_batches.try_next().await? {
+            let mut best: BTreeMap<NodeId, BestSplit> = BTreeMap::new();
+            let mut kept_searches = Vec::new();
+
+            let mut batches = self.search_level(level, &open);
+            while let Some(searched) = batches.try_next().await? {
                 loss = searched.loss;
                 if keeps {
                     lineage.extend([searched.counts, searched.searches.clone()]);
-                    searches.push(searched.searches);
+                    kept_searches.push(searched.searches);
                 }
-                for (place, candidate, kept) in searched.best {
+                for (id, found) in searched.best {
                     if best
-                        .get(&place)
-                        .is_none_or(|(best, _)| candidate.preference(best).is_lt())
+                        .get(&id)
+                        .is_none_or(|best| found.candidate.preference(&best.candidate).is_lt())
                     {
-                        best.insert(place, (candidate, kept));
+                        best.insert(id, found);
                     }
                 }
             }
-            drop(node_batches);
-            std::mem::replace(&mut parents, searches)
-                .iter()
-                .for_each(|searches| self.handle.release(searches));
-            open = self.apply(&mut grown, best);
+            drop(batches);
+
+            for searches in std::mem::replace(&mut parents, kept_searches) {
+                self.handle.release(&searches);
+            }
+            open = self.apply(&mut trees, best);
             self.handle.advance(steps);
         }
-        lineage.iter().for_each(|ids| self.handle.forget(ids));
-        Ok((grown.into_values().collect(), loss))
+
+        for tasks in &lineage {
+            self.handle.forget(tasks);
+        }
+        Ok(GrownBatch {
+            trees: trees.into_values().collect(),
+            loss,
+        })
     }
 
-    /// Enough to keep workers busy when there are few lanes and blocks, and no more.
-    fn node_batches_at_once(&self) -> usize {
-        (256 / (self.gathers.len() * self.layout.tree_batches.min(self.learner.trees as usize))).clamp(1, 16)
+    /// Searches each batch of the open nodes in each group of features, a few at a time.
+    fn search_level<'a>(
+        &'a self,
+        level: Level<'a>,
+        open: &'a [OpenNode],
+    ) -> stream::BoxStream<'a, Result<SearchedBatch>> {
+        let TaskLayout {
+            feature_groups,
+            nodes_per_batch,
+            tree_batches,
+            ..
+        } = self.layout;
+        let search = move |index: usize| {
+            let nodes = open
+                .chunks(*nodes_per_batch)
+                .nth(index / feature_groups.len())
+                .unwrap_or_default();
+            self.search_batch(level, nodes, &feature_groups[index % feature_groups.len()])
+        };
+        let batches = open.len().div_ceil(*nodes_per_batch) * feature_groups.len();
+        let tasks_per_batch = self.gathers.len() * (*tree_batches).min(self.learner.trees as usize);
+        let at_once = (TASKS_AT_ONCE / tasks_per_batch).clamp(1, MAX_NODE_BATCHES_AT_ONCE);
+        stream::iter(0..batches).map(search).buffer_unordered(at_once).boxed()
     }
 
-    /// Splits the nodes in order, so that children are numbered the same however the waves were cut.
-    fn apply(
-        &self,
-        grown: &mut BTreeMap<u32, BoostedTree>,
-        best: BTreeMap<NodeId, (Candidate, ParentHistograms)>,
-    ) -> Vec<Open> {
+    /// Splits the nodes in order, and returns those of the next level.
+    fn apply(&self, trees: &mut BTreeMap<u32, GrownTree>, best: BTreeMap<NodeId, BestSplit>) -> Vec<OpenNode> {
         let mut open = Vec::new();
-        for ((tree, node), (candidate, kept)) in best {
-            let step = grown.entry(tree).or_default();
-            let left = step.shape.split(node, candidate.split, candidate.score);
-            if let Some(update) = candidate.update {
-                step.arm = update.arm;
-                step.values.extend(update.values);
-            }
-            let divisible = |child: u32| candidate.divisible[(child - left) as usize];
-            let (smaller, larger) = if candidate.smaller == Side::Left {
-                (left, left + 1)
-            } else {
-                (left + 1, left)
-            };
-            if self.layout.subtracts {
-                open.extend(divisible(larger).then_some(Open {
-                    place: (tree, smaller),
-                    sibling: Some((larger, kept)),
+        for (NodeId { tree, node }, BestSplit { candidate, histograms }) in best {
+            let children = trees.entry(tree).or_default().split(node, &candidate);
+            let larger = candidate.smaller.other();
+            if !self.layout.subtracts {
+                open.extend(candidate.divisible_among(children).map(|node| OpenNode {
+                    id: NodeId { tree, node },
+                    sibling: None,
                 }));
-            } else {
-                open.extend(
-                    [left, left + 1]
-                        .into_iter()
-                        .filter(|&child| divisible(child))
-                        .map(|child| Open {
-                            place: (tree, child),
-                            sibling: None,
-                        }),
-                );
+            } else if candidate.divisible.on(larger) {
+                open.push(OpenNode {
+                    id: NodeId {
+                        tree,
+                        node: children.on(candidate.smaller),
+                    },
+                    sibling: Some(OpenSibling {
+                        node: children.on(larger),
+                        parent: histograms,
+                    }),
+                });
             }
         }
         open
     }
 
-    async fn node_batch(
+    /// The batch that workers are told of, and the earlier searches that kept its parents' histograms.
+    fn describe<'a>(
         &self,
-        tree_batch: u32,
-        (grown, history): (&BTreeMap<u32, BoostedTree>, &History),
-        nodes: &[Open],
+        level: Level,
+        nodes: &'a [OpenNode],
         reducers: &[Range<usize>],
-        keeps: bool,
-    ) -> Result<Searched> {
-        let mut parents: Vec<&Arc<[TaskId]>> = Vec::new();
+    ) -> (NodeBatch, Vec<&'a Arc<[TaskId]>>) {
+        let mut parents = Vec::new();
         let mut counted = Vec::new();
-        for Open {
-            place: (tree, node),
-            sibling,
-        } in nodes
-        {
-            let sibling = sibling.as_ref().map(|(node, kept)| {
-                if parents.last() != Some(&&kept.searches) {
-                    parents.push(&kept.searches);
+        for OpenNode { id, sibling } in nodes {
+            let sibling = sibling.as_ref().map(|OpenSibling { node, parent }| {
+                if parents.last() != Some(&&parent.searches) {
+                    parents.push(&parent.searches);
                 }
-                Derived {
+                DerivedNode {
                     node: *node,
                     parent_input: parents.len() as u32 - 1,
-                    parent_block: kept.block,
+                    parent_shard: parent.shard,
                 }
             });
-            counted.push(Counted {
-                tree: *tree,
-                node: *node,
-                moved: grown.get(tree).and_then(|step| step.arm),
+            let moved = level.trees.get(&id.tree).and_then(|tree| tree.moved);
+            counted.push(CountedNode {
+                tree: id.tree,
+                node: id.node,
+                moved,
                 sibling,
             });
         }
-        let in_node_batch = |(tree, _): &(&u32, _)| counted.iter().any(|counted| counted.tree == **tree);
-        let trees: Vec<Growing> = grown
-            .iter()
-            .filter(in_node_batch)
-            .map(|(&tree, step)| (tree, Arc::new(step.shape.clone())))
-            .collect();
-        let node_batch = Arc::new(NodeBatch {
+        let batch = NodeBatch {
             booster: self.booster,
             nodes: counted,
             reducers: reducers.into(),
             subtracts: self.layout.subtracts,
-            keeps,
-        });
-
-        let count = TaskRequest::new(Task::BuildHistograms {
-            node_batch: node_batch.clone(),
-            trees,
-            history: history.clone(),
-        })
-        .in_tree_batch(tree_batch);
-        let Done { ids: counts, outputs } = self.handle.run(count.on_each(self.gathers), 0).await?;
-        let loss = |all, output| {
-            if let TaskOutput::Loss(loss) = output {
-                all + loss
-            } else {
-                all
-            }
+            keeps: level.keeps,
         };
-        let loss = outputs.into_iter().fold(Loss::default(), loss);
+        (batch, parents)
+    }
+
+    async fn search_batch(
+        &self,
+        level: Level<'_>,
+        nodes: &[OpenNode],
+        reducers: &[Range<usize>],
+    ) -> Result<SearchedBatch> {
+        let (batch, parents) = self.describe(level, nodes, reducers);
+        let batch = Arc::new(batch);
+        let trees = level
+            .trees
+            .iter()
+            .filter(|&(&number, _)| nodes.iter().any(|open| open.id.tree == number))
+            .map(|(&number, tree)| GrowingTree {
+                number,
+                structure: Arc::new(tree.structure.clone()),
+            })
+            .collect();
+
+        let count = Task::BuildHistograms {
+            node_batch: batch.clone(),
+            trees,
+            history: level.history.clone(),
+        };
+        let count = TaskRequest::new(count).in_tree_batch(level.tree_batch);
+        let counts = self.handle.run(count.on_each(self.gathers), 0).await?;
+        let mut loss = Loss::default();
+        for output in counts.outputs {
+            if let TaskOutput::Loss(of_block) = output {
+                loss += of_block;
+            }
+        }
+        let counts = counts.ids;
+
         let search = |reducer: usize| {
             let needs = if parents.is_empty() {
                 counts.clone()
@@ -234,43 +288,33 @@ impl DistributedGrower<'_> {
                     .chain(parents.iter().map(|searches| searches[reducer]))
                     .collect()
             };
-            TaskRequest::new(Task::FindSplits {
-                node_batch: node_batch.clone(),
+            let task = Task::FindSplits {
+                node_batch: batch.clone(),
                 reducer: reducer as u32,
                 blocks: counts.len() as u32,
-            })
-            .needs(needs)
-            .in_tree_batch(tree_batch)
+            };
+            TaskRequest::new(task).needs(needs).in_tree_batch(level.tree_batch)
         };
         let searches = self.handle.run((0..reducers.len()).map(search).collect(), 0).await?;
-        if keeps {
+        if level.keeps {
             self.handle.release(&counts);
         } else {
             self.handle.forget(&searches.ids);
             self.handle.forget(&counts);
         }
 
-        let mut best = vec![None; node_batch.searched().count()];
-        for output in searches.outputs {
-            let found = match output {
-                TaskOutput::Splits(found) if found.len() == best.len() => found,
-                _ => return Err(unexpected()),
-            };
-            best.iter_mut()
-                .zip(found)
-                .filter_map(|(best, found)| Some((best, found?)))
-                .for_each(|(best, found)| found.offer(best));
+        let candidates = best_of_reducers(searches.outputs, batch.searched().count())?;
+        let mut best = Vec::new();
+        for (shard, (id, candidate)) in (0..).zip(batch.searched().zip(candidates)) {
+            if let Some(candidate) = candidate {
+                let histograms = ParentHistograms {
+                    searches: searches.ids.clone(),
+                    shard,
+                };
+                best.push((id, BestSplit { candidate, histograms }));
+            }
         }
-        let kept = |block| ParentHistograms {
-            searches: searches.ids.clone(),
-            block,
-        };
-        let best = (0..)
-            .zip(node_batch.searched())
-            .zip(best)
-            .filter_map(|((block, place), best)| Some((place, best?, kept(block))))
-            .collect();
-        Ok(Searched {
+        Ok(SearchedBatch {
             counts,
             searches: searches.ids,
             best,

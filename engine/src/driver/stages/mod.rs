@@ -1,9 +1,9 @@
 //! A job's stages, in order. Each skips what the checkpoint already holds.
 
-pub mod boost;
-pub mod forest;
-pub mod grow;
-pub mod train;
+mod boost;
+mod forest;
+mod grow;
+mod train;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,6 +21,16 @@ use super::progress::Stage;
 use super::scheduler::graph::{TaskId, TaskRequest};
 use crate::plan::layout::{TaskLayout, Tuning};
 
+/// A second profile knows every feature's type, so there is never a third.
+const MAX_PROFILES: usize = 2;
+
+/// The tasks that made the blocks. They stay known while blocks may have to be made again.
+#[derive(Default)]
+struct BlockTasks {
+    scatters: Arc<[TaskId]>,
+    gathers: Arc<[TaskId]>,
+}
+
 pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Result<Published> {
     handle.begin(Stage::Inspect, 1);
     let found = match handle.run_one(TaskRequest::new(Task::Inspect)).await? {
@@ -28,56 +38,33 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
         other => return published(other),
     };
     handle.lock().scheduler.run = found.run;
+
     let evaluates = job
         .train
         .as_ref()
         .is_some_and(|train| train.holdout > 0.0 && !found.evaluated);
-    let (scatters, gathers) = match &job.train {
-        Some(train) if evaluates || !found.assembled || found.dimensions.is_none() => {
-            learn(&handle, train, &found, &tuning).await?
-        }
-        _ => Default::default(),
+    let needs_blocks = evaluates || !found.assembled || found.dimensions.is_none();
+    let blocks = match &job.train {
+        Some(train) if needs_blocks => learn(&handle, train, &found, &tuning).await?,
+        _ => BlockTasks::default(),
     };
     if job.prices.budget.is_some() && !found.allocated {
         allocate(&handle, found.score_splits).await?;
     }
     if evaluates {
-        handle.begin(Stage::Evaluate, gathers.len() as u64);
-        handle
-            .reduce(
-                TaskRequest::new(Task::Evaluate).on_each(&gathers),
-                1,
-                Task::ConcludeEvaluation,
-            )
-            .await?;
+        evaluate(&handle, &blocks.gathers).await?;
     }
-    handle.forget(&gathers);
-    handle.forget(&scatters);
+    handle.forget(&blocks.gathers);
+    handle.forget(&blocks.scatters);
     if job.score.is_some() {
-        let scored: BTreeSet<u32> = found.scored_splits.iter().copied().collect();
-        handle.begin(Stage::Score, found.score_splits.into());
-        handle.advance(scored.len() as u64);
-        let splits = (0..found.score_splits).filter(|split| !scored.contains(split));
-        handle.forget(
-            &handle
-                .run(
-                    splits
-                        .map(|split| TaskRequest::new(Task::Score { input_split: split }))
-                        .collect(),
-                    1,
-                )
-                .await?
-                .ids,
-        );
+        score(&handle, &found).await?;
     }
+
     handle.begin(Stage::Commit, 1);
-    published(
-        handle
-            .run_one(TaskRequest::new(Task::Commit {
-                timings: handle.timings(),
-            }))
-            .await?,
-    )
+    let commit = Task::Commit {
+        timings: handle.timings(),
+    };
+    published(handle.run_one(TaskRequest::new(commit)).await?)
 }
 
 fn published(output: TaskOutput) -> Result<Published> {
@@ -87,87 +74,41 @@ fn published(output: TaskOutput) -> Result<Published> {
     serde_json::from_str(&json).map_err(|_| unexpected())
 }
 
-/// Locks the rows and trains on them. Returns the tasks that scattered and gathered them, which are still known.
-async fn learn(
-    handle: &SchedulerHandle,
-    train: &Train,
-    found: &Inspection,
-    tuning: &Tuning,
-) -> Result<(Arc<[TaskId]>, Arc<[TaskId]>)> {
+/// Makes the blocks, and trains on them.
+async fn learn(handle: &SchedulerHandle, train: &Train, found: &Inspection, tuning: &Tuning) -> Result<BlockTasks> {
     let dimensions = match found.dimensions {
         Some(dimensions) => dimensions,
         None => profile(handle, found.train_splits).await?,
     };
     let layout = TaskLayout::new(dimensions, &train.learner, tuning);
-
-    handle.begin(Stage::Lock, (found.train_splits + layout.blocks).into());
-    let scatter = |split| {
-        TaskRequest::new(Task::Scatter {
-            input_split: split,
-            blocks: layout.blocks,
-        })
-    };
-    let scatters = handle.run((0..found.train_splits).map(scatter).collect(), 1).await?.ids;
-    let gather = |block| TaskRequest::new(Task::Gather { block }).needs(scatters.clone());
-    let gathers = handle.run((0..layout.blocks).map(gather).collect(), 1).await?.ids;
-    handle.release(&scatters);
-
+    let blocks = make_blocks(handle, found.train_splits, layout.blocks).await?;
     if !found.assembled {
-        Trainer {
+        let trainer = Trainer {
             handle,
             train,
             dimensions,
             layout: &layout,
-            gathers: &gathers,
+            gathers: &blocks.gathers,
             found,
-        }
-        .train()
-        .await?;
+        };
+        trainer.train().await?;
     }
-    Ok((scatters, gathers))
-}
-
-/// Prices every scored row's upgrades once, and narrows down to the first that the budget does not reach.
-async fn allocate(handle: &SchedulerHandle, splits: u32) -> Result<()> {
-    handle.begin(Stage::Allocate, splits.into());
-    let prices = handle
-        .run(
-            (0..splits)
-                .map(|split| TaskRequest::new(Task::ListIncrements { input_split: split }))
-                .collect(),
-            1,
-        )
-        .await?
-        .ids;
-    let mut window = Window::default();
-    for _ in 0..Window::PASSES {
-        let bid = TaskRequest::new(Task::SumCosts { window: window.clone() });
-        let bids = prices.iter().map(|&price| bid.clone().needs([price].into())).collect();
-        match handle.reduce(bids, 0, Task::NarrowWindow { window }).await? {
-            TaskOutput::Window(narrower) => window = narrower,
-            _ => {
-                handle.forget(&prices);
-                return Ok(());
-            }
-        }
-    }
-    Err(unexpected())
+    Ok(blocks)
 }
 
 /// Takes the profile, and takes it again if some features turn out to be categories that look like numbers.
-async fn profile(handle: &SchedulerHandle, splits: u32) -> Result<Dimensions> {
+async fn profile(handle: &SchedulerHandle, input_splits: u32) -> Result<Dimensions> {
     let mut categories: Arc<[u16]> = Arc::default();
-    for _ in 0..2 {
-        handle.begin(Stage::Profile, splits.into());
-        let profile = |split| {
+    for _ in 0..MAX_PROFILES {
+        handle.begin(Stage::Profile, input_splits.into());
+        let profile = |input_split| {
             TaskRequest::new(Task::Profile {
-                input_split: split,
+                input_split,
                 categories: categories.clone(),
             })
         };
-        let profiles = (0..splits).map(profile).collect();
-        let output = handle.reduce(profiles, 1, Task::Contract { categories }).await?;
-        match output {
+        let profiles = (0..input_splits).map(profile).collect();
+        match handle.reduce(profiles, 1, Task::Contract { categories }).await? {
             TaskOutput::Contract(dimensions) if usize::from(dimensions.features) <= limits::FEATURES => {
                 return Ok(dimensions);
             }
@@ -176,4 +117,54 @@ async fn profile(handle: &SchedulerHandle, splits: u32) -> Result<Dimensions> {
         }
     }
     Err(unexpected())
+}
+
+async fn make_blocks(handle: &SchedulerHandle, input_splits: u32, blocks: u32) -> Result<BlockTasks> {
+    handle.begin(Stage::Lock, (input_splits + blocks).into());
+    let scatter = |input_split| TaskRequest::new(Task::Scatter { input_split, blocks });
+    let scatters = handle.run((0..input_splits).map(scatter).collect(), 1).await?.ids;
+    let gather = |block| TaskRequest::new(Task::Gather { block }).needs(scatters.clone());
+    let gathers = handle.run((0..blocks).map(gather).collect(), 1).await?.ids;
+    handle.release(&scatters);
+    Ok(BlockTasks { scatters, gathers })
+}
+
+/// Lists every scored row's increments once, and narrows down to the first that the budget does not reach.
+async fn allocate(handle: &SchedulerHandle, input_splits: u32) -> Result<()> {
+    handle.begin(Stage::Allocate, input_splits.into());
+    let list = |input_split| TaskRequest::new(Task::ListIncrements { input_split });
+    let lists = handle.run((0..input_splits).map(list).collect(), 1).await?.ids;
+
+    let mut window = Window::default();
+    for _ in 0..Window::PASSES {
+        let sum = TaskRequest::new(Task::SumCosts { window: window.clone() });
+        let sums = lists.iter().map(|&list| sum.clone().needs([list].into())).collect();
+        let TaskOutput::Window(narrower) = handle.reduce(sums, 0, Task::NarrowWindow { window }).await? else {
+            handle.forget(&lists);
+            return Ok(());
+        };
+        window = narrower;
+    }
+    Err(unexpected())
+}
+
+async fn evaluate(handle: &SchedulerHandle, gathers: &[TaskId]) -> Result<()> {
+    handle.begin(Stage::Evaluate, gathers.len() as u64);
+    let sums = TaskRequest::new(Task::Evaluate).on_each(gathers);
+    handle.reduce(sums, 1, Task::ConcludeEvaluation).await?;
+    Ok(())
+}
+
+async fn score(handle: &SchedulerHandle, found: &Inspection) -> Result<()> {
+    let scored: BTreeSet<u32> = found.scored_splits.iter().copied().collect();
+    handle.begin(Stage::Score, found.score_splits.into());
+    handle.advance(scored.len() as u64);
+
+    let missing = (0..found.score_splits).filter(|input_split| !scored.contains(input_split));
+    let requests = missing
+        .map(|input_split| TaskRequest::new(Task::Score { input_split }))
+        .collect();
+    let done = handle.run(requests, 1).await?;
+    handle.forget(&done.ids);
+    Ok(())
 }

@@ -1,7 +1,7 @@
-//! The Grow stage: the models that a job's method needs, in order, and then the policy.
+//! The Grow stage: the models that a job's plan needs, in order, and then the policy.
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use policyjob_learn::boosting::Target;
+use policyjob_learn::boosting::Booster;
 use policyjob_learn::causal::plan::TrainingPlan;
 use policyjob_learn::labels::LabelStage;
 use policyjob_protocol::job::{Dimensions, Train};
@@ -29,37 +29,29 @@ pub struct Trainer<'a> {
 impl Trainer<'_> {
     /// Fits and saves all that the checkpoint does not hold.
     pub async fn train(&self) -> Result<()> {
-        let (
-            &Self {
-                handle,
-                layout,
-                gathers,
-                ..
-            },
-            learner,
-        ) = (self, &self.train.learner);
-        let method = self.train.method(self.dimensions);
+        let &Self {
+            handle,
+            layout,
+            gathers,
+            dimensions,
+            ..
+        } = self;
+        let learner = &self.train.learner;
+        let plan = self.train.plan(dimensions);
         let own_steps = if learner.boosts() {
             0
         } else {
-            forest::steps(learner, self.dimensions)
+            forest::steps(learner, dimensions)
         };
-        handle.begin(Stage::Grow, own_steps + boost::STEPS * method.boosters.len() as u64);
-        handle
-            .lock()
-            .scheduler
-            .caches
-            .expect(cached_bytes(self.dimensions, self.train.holdout));
-        for stage in method.stages() {
-            handle
-                .reduce(
-                    TaskRequest::new(Task::SumLabels { stage }).on_each(gathers),
-                    0,
-                    Task::MergeLabelStats { stage },
-                )
-                .await?;
-            self.boost(&method, stage).await?;
+        handle.begin(Stage::Grow, own_steps + boost::STEPS * plan.boosters.len() as u64);
+        self.expect_cached(cached_bytes(dimensions, self.train.holdout));
+
+        for stage in plan.stages() {
+            let sums = TaskRequest::new(Task::SumLabels { stage }).on_each(gathers);
+            handle.reduce(sums, 0, Task::MergeLabelStats { stage }).await?;
+            self.fit_boosters(&plan, stage).await?;
         }
+
         let grower = DistributedGrower {
             handle,
             learner,
@@ -68,46 +60,47 @@ impl Trainer<'_> {
             booster: None,
         };
         if learner.pairs() {
-            forest::optimal(&grower, self.dimensions, &self.found.saved_trees).await?;
+            forest::optimal(&grower, dimensions, &self.found.saved_trees).await?;
         } else if !learner.boosts() {
             forest::grow(&grower, &self.found.saved_trees).await?;
         }
-        handle
-            .reduce(TaskRequest::new(Task::Diagnose).on_each(gathers), 0, Task::Assemble)
-            .await?;
-        handle.lock().scheduler.caches.expect(0);
+
+        let diagnoses = TaskRequest::new(Task::Diagnose).on_each(gathers);
+        handle.reduce(diagnoses, 0, Task::Assemble).await?;
+        self.expect_cached(0);
         Ok(())
     }
 
-    /// Runs the boosters that are fitted on a basis.
-    async fn boost(&self, method: &TrainingPlan, stage: LabelStage) -> Result<()> {
-        let one = async |id: u16| {
-            if self.found.saved_boosters.contains(&id) {
-                self.handle.advance(boost::STEPS);
-                return Ok(());
-            }
-            let booster = &method.boosters[usize::from(id)];
-            let layout = &self.layout.for_booster(self.dimensions, booster);
-            let grower = DistributedGrower {
-                handle: self.handle,
-                learner: &booster.learner,
-                layout,
-                gathers: self.gathers,
-                booster: Some(id),
-            };
-            boost::fit(
-                &grower,
-                id,
-                booster,
-                self.found.begun_boosters.get(&id).map_or(&[], Vec::as_slice),
-            )
-            .await
-        };
-        let ids = method.ids(|target: Target| method.stage(target) == stage);
-        let boosters: Vec<_> = ids.into_iter().map(|id| one(id).boxed()).collect();
-        stream::iter(boosters)
+    fn expect_cached(&self, bytes: u64) {
+        self.handle.lock().scheduler.caches.expect(bytes);
+    }
+
+    /// Fits the boosters that take the labels of a stage.
+    async fn fit_boosters(&self, plan: &TrainingPlan, stage: LabelStage) -> Result<()> {
+        let ids = plan.ids(|target| plan.stage(target) == stage);
+        let fits: Vec<_> = ids
+            .into_iter()
+            .map(|id| self.fit_booster(id, plan.booster(id)).boxed())
+            .collect();
+        stream::iter(fits)
             .buffer_unordered(BOOSTERS_AT_ONCE)
             .try_collect()
             .await
+    }
+
+    async fn fit_booster(&self, id: u16, booster: &Booster) -> Result<()> {
+        if self.found.saved_boosters.contains(&id) {
+            self.handle.advance(boost::STEPS);
+            return Ok(());
+        }
+        let grower = DistributedGrower {
+            handle: self.handle,
+            learner: &booster.learner,
+            layout: &self.layout.for_booster(self.dimensions, booster),
+            gathers: self.gathers,
+            booster: Some(id),
+        };
+        let saved_losses = self.found.begun_boosters.get(&id).map_or(&[][..], Vec::as_slice);
+        boost::fit(&grower, id, booster, saved_losses).await
     }
 }

@@ -1,44 +1,52 @@
-//! Judging a node's splits by the arms' means on each side, with a criterion's score.
+//! Scoring a node's splits by the arms' means on each side, with a criterion's formula.
 
 use super::{SplitEvaluator, SplitFinder};
 use crate::histogram::BinStats;
 use crate::histogram::quantizer::Quantizer;
-use crate::tree::criterion::{Arm, ContrastScore};
+use crate::tree::criterion::{ArmMean, ContrastScore};
 
 /// Several cells at once, so that their divisions share instructions.
 #[inline]
-fn summarise<const N: usize>(units: &Quantizer, cells: [BinStats; N]) -> [Arm; N] {
-    let (rows, totals) = (cells.map(|cell| units.mass(cell)), cells.map(|cell| units.total(cell)));
-    let (inverse_rows, means): (_, [f64; N]) = (
-        rows.map(|rows| 1.0 / rows),
-        std::array::from_fn(|side| totals[side] / rows[side]),
-    );
-    std::array::from_fn(|side| Arm {
-        rows: rows[side],
-        inverse_rows: inverse_rows[side],
-        mean: means[side],
+fn summarise<const N: usize>(quantizer: &Quantizer, cells: [BinStats; N]) -> [ArmMean; N] {
+    let rows = cells.map(|cell| quantizer.mass(cell));
+    let totals = cells.map(|cell| quantizer.total(cell));
+    let inverse_rows = rows.map(|rows| 1.0 / rows);
+    let means: [f64; N] = std::array::from_fn(|cell| totals[cell] / rows[cell]);
+    std::array::from_fn(|cell| ArmMean {
+        rows: rows[cell],
+        inverse_rows: inverse_rows[cell],
+        mean: means[cell],
     })
+}
+
+fn summarise_one(quantizer: &Quantizer, cell: BinStats) -> ArmMean {
+    let [summary] = summarise(quantizer, [cell]);
+    summary
 }
 
 pub(crate) struct ContrastEvaluator {
     score: ContrastScore,
-    units: Quantizer,
+    quantizer: Quantizer,
     min_arm_rows: u64,
     totals: Vec<BinStats>,
     active: Vec<usize>,
-    parent: Vec<Arm>,
-    left: Vec<Arm>,
-    right: Vec<Arm>,
+    /// For each active arm. The two sides are kept from split to split, which saves allocating them.
+    parent: Vec<ArmMean>,
+    left: Vec<ArmMean>,
+    right: Vec<ArmMean>,
 }
 
 impl ContrastEvaluator {
     pub fn new(finder: &SplitFinder, score: ContrastScore, totals: Vec<BinStats>, active: Vec<usize>) -> Self {
-        let (units, min_arm_rows) = (finder.label_stats.units, finder.learner.min_arm_rows);
-        let parent: Vec<Arm> = active.iter().map(|&arm| summarise(&units, [totals[arm]])[0]).collect();
+        let quantizer = finder.label_stats.quantizer;
+        let parent: Vec<ArmMean> = active
+            .iter()
+            .map(|&arm| summarise_one(&quantizer, totals[arm]))
+            .collect();
         Self {
             score,
-            units,
-            min_arm_rows,
+            quantizer,
+            min_arm_rows: finder.learner.min_arm_rows,
             totals,
             active,
             left: parent.clone(),
@@ -51,12 +59,13 @@ impl ContrastEvaluator {
 impl SplitEvaluator for ContrastEvaluator {
     #[inline]
     fn score(&mut self, left: &[BinStats]) -> Option<f64> {
-        for ((&arm, left_arm), right_arm) in self.active.iter().zip(&mut self.left).zip(&mut self.right) {
-            let (left, right) = (left[arm], self.totals[arm] - left[arm]);
-            if left.rows.min(right.rows) < self.min_arm_rows {
+        for ((&arm, left_mean), right_mean) in self.active.iter().zip(&mut self.left).zip(&mut self.right) {
+            let on_left = left[arm];
+            let on_right = self.totals[arm] - on_left;
+            if on_left.rows.min(on_right.rows) < self.min_arm_rows {
                 return None;
             }
-            [*left_arm, *right_arm] = summarise(&self.units, [left, right]);
+            [*left_mean, *right_mean] = summarise(&self.quantizer, [on_left, on_right]);
         }
         Some((self.score)(&self.parent, &self.left, &self.right))
     }
@@ -69,7 +78,7 @@ impl SplitEvaluator for ContrastEvaluator {
     fn rank(&self, order: usize, cells: &[BinStats]) -> f64 {
         let mean = |place: usize| match cells[self.active[place]] {
             BinStats { rows: 0, .. } => self.parent[place].mean,
-            cell => summarise(&self.units, [cell])[0].mean,
+            cell => summarise_one(&self.quantizer, cell).mean,
         };
         mean(order + 1) - mean(0)
     }

@@ -8,8 +8,10 @@ pub mod policy_value;
 
 use self::contrast::ContrastEvaluator;
 use self::policy_value::PolicyValueEvaluator;
+use super::growth::SplitSearch;
 use super::learner::Learner;
-use super::split::{BinSet, Candidate, Cut, Side, Split};
+use super::split::{Candidate, Cut, Side, Sides, Split};
+use crate::data::arms::ArmId;
 use crate::data::contract::{Contract, MISSING};
 use crate::decision::Decision;
 use crate::histogram::{BinStats, Histogram, add};
@@ -27,7 +29,7 @@ pub(crate) trait SplitEvaluator {
     fn rank(&self, order: usize, cells: &[BinStats]) -> f64;
 }
 
-/// All that a search needs beside histograms.
+/// All that a search needs beside histograms. By itself it searches by the learner's criterion.
 #[derive(Clone, Copy)]
 pub struct SplitFinder<'a> {
     pub contract: &'a Contract,
@@ -36,9 +38,20 @@ pub struct SplitFinder<'a> {
     pub decision: &'a Decision,
 }
 
-impl SplitFinder<'_> {
-    /// Offers each valid split of `feature` to `best`, by the learner's criterion.
-    pub fn search(&self, feature: usize, histogram: &Histogram, best: &mut Option<Candidate>) {
+impl SplitSearch for SplitFinder<'_> {
+    fn contract(&self) -> &Contract {
+        self.contract
+    }
+
+    fn learner(&self) -> &Learner {
+        self.learner
+    }
+
+    fn columns(&self, _: Option<ArmId>) -> usize {
+        self.contract.arms.len()
+    }
+
+    fn search(&self, _: Option<ArmId>, feature: usize, histogram: &Histogram, best: &mut Option<Candidate>) {
         let totals = histogram.totals(|_| true);
         let Some(active) = self.active(|arm| totals[arm].rows) else {
             return;
@@ -58,15 +71,19 @@ impl SplitFinder<'_> {
             ),
         }
     }
+}
 
+impl SplitFinder<'_> {
     /// The arms large enough to split, if there are two. The first is the control, or stands in for it.
     pub(crate) fn active(&self, rows: impl Fn(usize) -> u64) -> Option<Vec<usize>> {
         let control = self.contract.control.index();
-        let arms = std::iter::once(control).chain((0..self.contract.arms.len()).filter(|&arm| arm != control));
+        let treatments = (0..self.contract.arms.len()).filter(|&arm| arm != control);
+        let arms = std::iter::once(control).chain(treatments);
         let active: Vec<usize> = arms.filter(|&arm| self.learner.can_split_arm(rows(arm))).collect();
         (active.len() >= 2).then_some(active)
     }
 
+    /// Offers each valid split of `feature` to `best`, by the scores of `evaluator`.
     pub(crate) fn scan(
         &self,
         evaluator: &mut impl SplitEvaluator,
@@ -75,50 +92,61 @@ impl SplitFinder<'_> {
         best: &mut Option<Candidate>,
     ) {
         let present = histogram.totals(|bin| bin != MISSING);
-        let rows = rows(&present) + rows(histogram.bin(MISSING));
-        let (filled, last_bin) = (histogram.filled(), (histogram.bins().len() - 1) as u8);
-        let mut scan = Scan {
+        let node_rows = rows(&present) + rows(histogram.bin(MISSING));
+        let filled = histogram.filled();
+        let is_category = self.contract.features[feature].is_category();
+
+        let mut scan = FeatureScan {
             finder: self,
             evaluator,
             feature,
             histogram,
-            rows,
+            node_rows,
             best,
         };
-        if self.contract.features[feature].is_category() {
+        if is_category {
             for order in 0..scan.evaluator.orders() {
                 let order = ranked(scan.evaluator, order, histogram, &filled);
-                scan.prefixes(&order, |prefix| Cut::Among(prefix.iter().copied().collect()));
+                scan.prefixes(&order, Cut::among);
             }
-            scan.consider(&present, Side::Right, || Cut::Among((1..=last_bin).collect::<BinSet>()));
         } else {
             scan.prefixes(&filled, |prefix| Cut::UpTo(prefix[prefix.len() - 1]));
-            scan.consider(&present, Side::Right, || Cut::UpTo(last_bin));
         }
+        scan.consider(&present, Side::Right, || {
+            Cut::all_present(is_category, histogram.last_bin())
+        });
     }
 
-    /// A split whose left and right side have these rows.
-    pub(crate) fn candidate(&self, split: Split, score: f64, rows: [u64; 2]) -> Candidate {
+    /// A split whose sides have these rows.
+    pub(crate) fn candidate(&self, split: Split, score: f64, rows: Sides<u64>) -> Candidate {
+        let feature = &self.contract.features[usize::from(split.feature)];
+        let divisible = |rows: u64| rows >= 2 * self.learner.min_leaf_rows;
         Candidate {
             split,
             score,
-            threshold: split
-                .threshold(&self.contract.features[usize::from(split.feature)])
-                .unwrap_or(f32::INFINITY),
-            smaller: if rows[0] <= rows[1] { Side::Left } else { Side::Right },
-            divisible: rows.map(|rows| rows >= 2 * self.learner.min_leaf_rows),
+            threshold: split.threshold(feature).unwrap_or(f32::INFINITY),
+            smaller: if rows.left <= rows.right {
+                Side::Left
+            } else {
+                Side::Right
+            },
+            divisible: Sides {
+                left: divisible(rows.left),
+                right: divisible(rows.right),
+            },
             update: None,
         }
     }
 }
 
-/// `bins` in one of a judge's orders, ties by name.
+/// `bins` in one of an evaluator's orders, ties by name.
 pub(crate) fn ranked(evaluator: &impl SplitEvaluator, order: usize, histogram: &Histogram, bins: &[u8]) -> Vec<u8> {
-    let mut ranks: Vec<_> = bins
+    // Adding zero makes -0 tie with 0.
+    let mut ranks: Vec<(f64, u8)> = bins
         .iter()
         .map(|&bin| (evaluator.rank(order, histogram.bin(bin)) + 0.0, bin))
         .collect();
-    ranks.sort_by(|a, b| a.0.total_cmp(&b.0));
+    ranks.sort_by(|(a, _), (b, _)| a.total_cmp(b));
     ranks.into_iter().map(|(_, bin)| bin).collect()
 }
 
@@ -127,16 +155,16 @@ pub(crate) fn rows(cells: &[BinStats]) -> u64 {
     cells.iter().map(|cell| cell.rows).sum()
 }
 
-struct Scan<'a, J> {
+struct FeatureScan<'a, E> {
     finder: &'a SplitFinder<'a>,
-    evaluator: &'a mut J,
+    evaluator: &'a mut E,
     feature: usize,
     histogram: &'a Histogram,
-    rows: u64,
+    node_rows: u64,
     best: &'a mut Option<Candidate>,
 }
 
-impl<J: SplitEvaluator> Scan<'_, J> {
+impl<E: SplitEvaluator> FeatureScan<'_, E> {
     /// Tries each proper prefix of `order` as the left side.
     fn prefixes(&mut self, order: &[u8], cut: impl Fn(&[u8]) -> Cut) {
         let mut with_missing = self.histogram.bin(MISSING).to_vec();
@@ -155,8 +183,11 @@ impl<J: SplitEvaluator> Scan<'_, J> {
 
     #[inline(always)]
     fn consider(&mut self, left: &[BinStats], missing: Side, cut: impl FnOnce() -> Cut) {
-        let sides = [rows(left), self.rows - rows(left)];
-        if sides[0].min(sides[1]) >= self.finder.learner.min_leaf_rows
+        let sides = Sides {
+            left: rows(left),
+            right: self.node_rows - rows(left),
+        };
+        if sides.left.min(sides.right) >= self.finder.learner.min_leaf_rows
             && let Some(score) = self.evaluator.score(left)
             && score > 0.0
             && self.best.as_ref().is_none_or(|best| score >= best.score)

@@ -9,114 +9,121 @@ use crate::labels::stats::LabelStats;
 
 /// Every pair of arms orders the categories up to this many arms; past it, each treatment against control does.
 const PAIRED_ARMS: usize = 8;
+/// Where both sides keep the node's arm, rounding can leave a gain of this share of the values' size.
+const ROUNDING: f64 = 1e-14;
 
 /// The sum of Γ(`arm`), less the baseline, over rows that weigh `mass` and whose cell for that arm is `own`.
 #[inline]
-pub fn robust_sum(label_stats: &LabelStats, arm: usize, own: BinStats, mass: f64) -> f64 {
-    let mean = label_stats.means[arm];
-    mass * mean + (label_stats.units.total(own) - label_stats.units.mass(own) * mean) / label_stats.shares[arm]
+pub fn doubly_robust_sum(stats: &LabelStats, arm: usize, own: BinStats, mass: f64) -> f64 {
+    let mean = stats.means[arm];
+    mass * mean + (stats.quantizer.total(own) - stats.quantizer.mass(own) * mean) / stats.shares[arm]
+}
+
+#[inline]
+fn weight(cells: &[BinStats]) -> f64 {
+    // A signed conversion is the faster one.
+    cells.iter().map(|cell| cell.weight).sum::<u64>() as i64 as f64
 }
 
 /// An arm's net value per training row, as a linear function of some rows' cells.
 #[derive(Clone, Copy)]
-struct Worth {
+struct ArmValue {
     arm: usize,
     per_weight: f64,
     per_own_sum: f64,
     per_own_weight: f64,
+    /// Its value over the whole node.
+    at_node: f64,
 }
 
-impl Worth {
-    fn new(
-        SplitFinder {
-            label_stats, decision, ..
-        }: &SplitFinder,
-        arm: usize,
-    ) -> Self {
-        let (rows, one) = (
-            label_stats.rows() as f64,
-            BinStats {
-                rows: 1,
-                weight: 1,
-                sum: 1,
-            },
-        );
-        let (mass, total, mean) = (
-            label_stats.units.mass(one),
-            label_stats.units.total(one),
-            label_stats.means[arm],
-        );
-        let value = decision.signed_value() / label_stats.shares[arm] / rows;
-        Self {
+impl ArmValue {
+    fn new(finder: &SplitFinder, arm: usize, node: &[BinStats]) -> Self {
+        let stats = finder.label_stats;
+        let rows = stats.rows() as f64;
+        let one_step = BinStats {
+            rows: 1,
+            weight: 1,
+            sum: 1,
+        };
+        let mass = stats.quantizer.mass(one_step);
+        let mean = stats.means[arm];
+        let per_label = finder.decision.signed_value() / stats.shares[arm] / rows;
+        let value = Self {
             arm,
-            per_weight: mass * decision.net(arm, mean) / rows,
-            per_own_sum: total * value,
-            per_own_weight: -mass * mean * value,
+            per_weight: mass * finder.decision.net(arm, mean) / rows,
+            per_own_sum: stats.quantizer.total(one_step) * per_label,
+            per_own_weight: -mass * mean * per_label,
+            at_node: 0.0,
+        };
+        Self {
+            at_node: value.of(node[arm], weight(node)),
+            ..value
         }
     }
 
+    /// Over rows of this `weight`, of which `own` got the arm.
     #[inline]
     fn of(&self, own: BinStats, weight: f64) -> f64 {
         self.per_weight * weight + self.per_own_sum * own.total() + self.per_own_weight * own.weight as i64 as f64
     }
 }
 
-#[inline]
-fn weight(cells: &[BinStats]) -> f64 {
-    cells.iter().map(|cell| cell.weight).sum::<u64>() as i64 as f64
-}
-
 pub(crate) struct PolicyValueEvaluator {
     min_arm_rows: u64,
     totals: Vec<BinStats>,
-    /// Each arm that may be given, and its net value over the whole node.
-    arms: Vec<(Worth, f64)>,
-    best: f64,
+    /// The arms that may be given.
+    arms: Vec<ArmValue>,
+    best_at_node: f64,
 }
 
 impl PolicyValueEvaluator {
     pub fn new(finder: &SplitFinder, totals: Vec<BinStats>, active: &[usize]) -> Self {
-        let worths = active.iter().map(|&arm| Worth::new(finder, arm));
-        let arms: Vec<_> = worths
-            .map(|worth| (worth, worth.of(totals[worth.arm], weight(&totals))))
-            .collect();
-        let best = arms.iter().fold(f64::MIN, |best, &(_, value)| best.max(value));
+        let arms: Vec<ArmValue> = active.iter().map(|&arm| ArmValue::new(finder, arm, &totals)).collect();
+        let best_at_node = arms.iter().map(|arm| arm.at_node).fold(f64::MIN, f64::max);
         Self {
             min_arm_rows: finder.learner.min_arm_rows,
             totals,
             arms,
-            best,
+            best_at_node,
         }
     }
 
-    fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
-        let arms = self.arms.len();
-        let firsts = if arms <= PAIRED_ARMS { arms } else { 1 };
-        (0..firsts).flat_map(move |first| (first + 1..arms).map(move |second| (first, second)))
+    /// The pairs of arms by whose difference in value the categories are ordered.
+    fn pairs(&self) -> impl Iterator<Item = (&ArmValue, &ArmValue)> {
+        let firsts = if self.arms.len() <= PAIRED_ARMS {
+            self.arms.len()
+        } else {
+            1
+        };
+        (0..firsts).flat_map(move |first| {
+            self.arms[first + 1..]
+                .iter()
+                .map(move |second| (&self.arms[first], second))
+        })
     }
 }
 
 impl SplitEvaluator for PolicyValueEvaluator {
     #[inline]
     fn score(&mut self, left: &[BinStats]) -> Option<f64> {
-        let (weight, mut best_left, mut best_right, mut size) = (weight(left), f64::MIN, f64::MIN, 0.0);
-        for (worth, whole) in &self.arms {
-            let own = left[worth.arm];
-            if own.rows.min(self.totals[worth.arm].rows - own.rows) < self.min_arm_rows {
+        let left_weight = weight(left);
+        let mut best_left = f64::MIN;
+        let mut best_right = f64::MIN;
+        let mut size = 0.0;
+        for value in &self.arms {
+            let own = left[value.arm];
+            if own.rows.min(self.totals[value.arm].rows - own.rows) < self.min_arm_rows {
                 return None;
             }
-            let value = worth.of(own, weight);
-            best_left = if value > best_left { value } else { best_left };
-            best_right = if whole - value > best_right {
-                whole - value
-            } else {
-                best_right
-            };
-            size += value.abs();
+            let on_left = value.of(own, left_weight);
+            let on_right = value.at_node - on_left;
+            // Not `max`, whose care for NaN costs time here.
+            best_left = if on_left > best_left { on_left } else { best_left };
+            best_right = if on_right > best_right { on_right } else { best_right };
+            size += on_left.abs();
         }
-        let gain = best_left + best_right - self.best;
-        // Where both sides keep the node's arm, rounding can leave a trace of gain.
-        Some(if gain > 1e-14 * (size + self.best.abs()) {
+        let gain = best_left + best_right - self.best_at_node;
+        Some(if gain > ROUNDING * (size + self.best_at_node.abs()) {
             gain
         } else {
             0.0
@@ -128,7 +135,7 @@ impl SplitEvaluator for PolicyValueEvaluator {
     }
 
     fn rank(&self, order: usize, cells: &[BinStats]) -> f64 {
-        let value = |place: usize| self.arms[place].0.of(cells[self.arms[place].0.arm], weight(cells));
+        let value = |value: &ArmValue| value.of(cells[value.arm], weight(cells));
         self.pairs()
             .nth(order)
             .map_or(0.0, |(first, second)| (value(second) - value(first)) / weight(cells))

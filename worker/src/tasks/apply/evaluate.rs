@@ -19,7 +19,7 @@ fn with_evaluator<T>(context: &TaskContext, apply: impl FnOnce(&DoublyRobust) ->
     );
     apply(&DoublyRobust {
         // The holdout's own shares keep a heavy row on one side from tilting the estimates on the other.
-        shares: if context.method()?.propensities == PropensitySource::Shares {
+        shares: if context.plan()?.propensities == PropensitySource::Shares {
             &held_out.shares
         } else {
             &given.shares

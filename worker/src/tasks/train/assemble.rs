@@ -15,62 +15,73 @@ use crate::output::work::{Training, WorkFile};
 use crate::tasks::{TaskContext, TaskResult, expected, warnings};
 use crate::threads::overlapped;
 
+/// The shards of a `Diagnose`.
+const DIAGNOSTICS: u32 = 0;
+const SAMPLE: u32 = 1;
+
 pub fn diagnose(context: &TaskContext) -> Result<TaskResult> {
-    let (experiment, block, rows) = (
-        context.experiment()?,
-        context.training_rows()?,
-        context.learner_label_stats()?.rows(),
-    );
+    let experiment = context.experiment()?;
     let contract = &experiment.contract;
-    let sample = diagnostics::sample(&block, surrogate::sample_rows(contract.features.len()), rows);
-    let sample = block.store(&sample.into_iter().map(|(row, _)| row).collect::<Vec<_>>());
-    Ok(TaskResult::shards(vec![
-        encode(&Diagnostics::of(contract, &block, rows, experiment.cap()))?,
-        sample,
-    ]))
+    let block = context.training_rows()?;
+    let all_rows = context.learner_label_stats()?.rows();
+
+    let diagnostics = Diagnostics::of(contract, &block, all_rows, experiment.cap());
+    let sample = diagnostics::sample(&block, surrogate::sample_rows(contract.features.len()), all_rows);
+    let sample: Vec<u32> = sample.into_iter().map(|(row, _)| row).collect();
+    Ok(TaskResult::shards(vec![encode(&diagnostics)?, block.store(&sample)]))
 }
 
-fn trees(context: &TaskContext) -> Result<Vec<Tree>> {
-    let (learner, method, work) = (&context.train()?.learner, context.method()?, context.work());
-    if !learner.boosts() {
-        let trees = overlapped(&(0..learner.trees).collect::<Vec<_>>(), |&tree| {
-            work.load(WorkFile::Tree(tree))
-        })?;
-        return Ok(ensemble::averaged(trees));
-    }
-    let (ids, label_stats) = (
-        method.ids(|target| target == Target::Effects),
-        context.learner_label_stats()?,
-    );
-    let effects: Vec<Model> = ids
-        .iter()
-        .map(|&id| work.load(WorkFile::Model(id)))
+fn forest_trees(context: &TaskContext) -> Result<Vec<Tree>> {
+    let work = context.work();
+    let numbers: Vec<u32> = (0..context.train()?.learner.trees).collect();
+    Ok(ensemble::averaged(overlapped(&numbers, |&tree| {
+        work.load(WorkFile::Tree(tree))
+    })?))
+}
+
+fn boosted_trees(context: &TaskContext) -> Result<Vec<Tree>> {
+    let plan = context.plan()?;
+    let stats = context.learner_label_stats()?;
+    let load = |id: u16| context.work().load::<Model>(WorkFile::Model(id));
+    let effects: Vec<Model> = plan
+        .ids(|target| target == Target::Effects)
+        .into_iter()
+        .map(load)
         .collect::<Result<_>>()?;
-    let offsets = expected(&method.boosters.last())?.offsets(&label_stats);
-    let constant: Vec<f64> = offsets.iter().map(|offset| label_stats.intercept + offset).collect();
-    let baseline = work.load(WorkFile::Model(*expected(&method.baseline())?))?;
-    Ok(ensemble::boosted(&effects, &baseline, &label_stats.shares, &constant))
+    let baseline = load(*expected(&plan.baseline())?)?;
+    let first_scores = expected(&plan.boosters.last())?.first_scores(&stats);
+    let constant: Vec<f64> = first_scores.iter().map(|score| stats.intercept + score).collect();
+    Ok(ensemble::boosted(&effects, &baseline, &stats.shares, &constant))
 }
 
 /// The rows that every `Diagnose` drew.
 fn sample(context: &TaskContext) -> Result<Block> {
-    let (format, mut blocks) = (context.format()?, Vec::new());
-    context.each(&context.assignment.inputs, 1, |block| {
-        blocks.push(block);
+    let mut shards = Vec::new();
+    context.each(&context.assignment.inputs, SAMPLE, |shard| {
+        shards.push(shard);
         Ok(())
     })?;
-    Ok(Block::join(&blocks, format))
+    Ok(Block::join(&shards, context.format()?))
 }
 
 pub fn assemble(context: &TaskContext) -> Result<TaskResult> {
-    let (experiment, train, label_stats) = (context.experiment()?, context.train()?, context.learner_label_stats()?);
+    let experiment = context.experiment()?;
     let contract = &experiment.contract;
+    let train = context.train()?;
+    let label_stats = context.learner_label_stats()?;
+
     let mut diagnostics = Diagnostics::new(contract);
-    context.merge(0, |part| diagnostics.merge(&part))?;
+    context.merge(DIAGNOSTICS, |part| diagnostics.merge(&part))?;
+
     let mut decision = context.decision()?;
     let too_small = |arm: &ArmId| !train.learner.can_split_arm(label_stats.arm_rows[arm.index()]);
     decision.never_chosen = decision.treatments(contract.control).filter(too_small).collect();
-    let mut trees = trees(context)?;
+
+    let mut trees = if train.learner.boosts() {
+        boosted_trees(context)?
+    } else {
+        forest_trees(context)?
+    };
     ensemble::round_to_grid(&mut trees, experiment.typical.min(label_stats.spread));
     let policy = Policy::new(contract.clone(), decision, diagnostics.bin_rows(), trees).map_err(Failure::bug)?;
     let training = Training {

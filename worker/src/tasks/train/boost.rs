@@ -10,44 +10,61 @@ use crate::tasks::cache::BlockPart;
 use crate::tasks::{TaskContext, TaskResult};
 use crate::threads::overlapped;
 
+fn recent_rounds(history: &History) -> impl Iterator<Item = Round> {
+    history.recent.iter().map(|round| Round::clone(round))
+}
+
 /// A booster's rounds from `first` on.
 fn rounds_from(context: &TaskContext, booster: u16, history: &History, first: u32) -> Result<Vec<Round>> {
-    let (work, start) = (context.work(), (first / History::SEGMENT).min(history.segments));
-    let segments: Vec<u32> = (start..history.segments).collect();
-    let saved = overlapped(&segments, |&segment| {
-        work.load::<Segment>(WorkFile::Segment(booster, segment))
+    let work = context.work();
+    let first_segment = (first / History::SEGMENT).min(history.segments);
+    let numbers: Vec<u32> = (first_segment..history.segments).collect();
+    let segments = overlapped(&numbers, |&number| {
+        work.load::<Segment>(WorkFile::Segment(booster, number))
     })?;
-    let (saved, skip) = (
-        saved.into_iter().flat_map(|segment| segment.rounds),
-        (first - start * History::SEGMENT) as usize,
-    );
+
+    let saved = segments.into_iter().flat_map(|segment| segment.rounds);
+    let before_first = (first - first_segment * History::SEGMENT) as usize;
+    let recent_before_first = first.saturating_sub(history.segments * History::SEGMENT) as usize;
     let recent = history
         .recent
         .iter()
-        .skip(first.saturating_sub(history.segments * History::SEGMENT) as usize);
-    Ok(saved
-        .skip(skip)
-        .chain(recent.map(|round| Round::clone(round)))
-        .collect())
+        .skip(recent_before_first)
+        .map(|round| Round::clone(round));
+    Ok(saved.skip(before_first).chain(recent).collect())
 }
 
-pub fn save(context: &TaskContext, booster: u16, history: &History, losses: &[Loss]) -> Result<TaskResult> {
-    let rounds = history.recent.iter().map(|round| Round::clone(round)).collect();
-    context.work().save(
-        WorkFile::Segment(booster, history.segments),
-        &Segment {
-            rounds,
-            losses: losses.into(),
-        },
-    )?;
+pub fn save_rounds(context: &TaskContext, booster: u16, history: &History, losses: &[Loss]) -> Result<TaskResult> {
+    let segment = Segment {
+        rounds: recent_rounds(history).collect(),
+        losses: losses.into(),
+    };
+    context
+        .work()
+        .save(WorkFile::Segment(booster, history.segments), &segment)?;
     Ok(TaskOutput::Done.into())
 }
 
-pub fn keep(context: &TaskContext, booster: u16, history: &History, kept: u32, gain: f64) -> Result<TaskResult> {
+pub fn save_model(context: &TaskContext, booster: u16, history: &History, kept: u32, gain: f64) -> Result<TaskResult> {
     let mut rounds = rounds_from(context, booster, history, 0)?;
     rounds.truncate(kept as usize);
     context.work().save(WorkFile::Model(booster), &Model { rounds, gain })?;
     Ok(TaskOutput::Done.into())
+}
+
+fn first_state(context: &TaskContext, id: u16) -> Result<BoosterState> {
+    let plan = context.plan()?;
+    let booster = plan.booster(id);
+    let stage = plan.stage(booster.target);
+    let stats = context.label_stats(stage)?;
+    let labels = context.labels(stage)?;
+    Ok(BoosterState::new(
+        booster,
+        &stats,
+        context.training_rows()?,
+        &labels,
+        context.experiment()?.cap(),
+    ))
 }
 
 /// Hands `take` the block's residuals after the rounds of `history`.
@@ -57,42 +74,28 @@ pub fn with_state<T>(
     history: &History,
     take: impl FnOnce(&mut BoosterState) -> T,
 ) -> Result<T> {
-    let method = context.method()?;
-    let booster = &method.boosters[usize::from(id)];
-    let fresh = || -> Result<BoosterState> {
-        let stage = method.stage(booster.target);
-        let (label_stats, labels) = (context.label_stats(stage)?, context.labels(stage)?);
-        Ok(BoosterState::new(
-            booster,
-            &label_stats,
-            context.training_rows()?,
-            &labels,
-            context.experiment()?.cap(),
-        ))
+    let sampled = context.plan()?.booster(id).row_share < 1.0;
+    let part = if sampled {
+        BlockPart::SampledResiduals(id)
+    } else {
+        BlockPart::Residuals(id)
     };
-    let sampled = booster.row_share < 1.0;
-    let kept = context.part(
-        if sampled {
-            BlockPart::SampledResiduals(id)
-        } else {
-            BlockPart::Residuals(id)
-        },
-        || {
-            let state = fresh()?;
-            let bytes = state.bytes();
-            Ok((Mutex::new(state), bytes))
-        },
-    )?;
+    let cached = context.part(part, || {
+        let state = first_state(context, id)?;
+        let bytes = state.bytes();
+        Ok((Mutex::new(state), bytes))
+    })?;
     if !sampled {
         // The residuals hold on to the rows, so the rows must count as in use for as long as they do.
         context.training_rows()?;
     }
-    let (mut kept, mut own) = (kept.lock(), None);
+
+    let mut cached = cached.lock();
     // A late attempt at an earlier round must not set back what later rounds use.
-    let state = if kept.rounds() > history.rounds() {
-        own.insert(fresh()?)
+    let state = if cached.rounds() > history.rounds() {
+        &mut first_state(context, id)?
     } else {
-        &mut *kept
+        &mut *cached
     };
     state.apply(
         context.executor.kernel,

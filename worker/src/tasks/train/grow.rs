@@ -1,248 +1,270 @@
-//! Grow: count each block's rows into histograms, shuffle them by feature, and search them where they meet.
+//! Growing trees: count each block's rows into histograms, shuffle them by feature, and search them where they meet.
 
-use parking_lot::Mutex;
 use std::ops::Range;
 
 use bytes::Bytes;
-use policyjob_learn::boosting::{Booster, Target};
+use parking_lot::Mutex;
+use policyjob_learn::boosting::{GradientSearch, Target};
 use policyjob_learn::data::arms::ArmId;
-use policyjob_learn::data::contract::Contract;
 use policyjob_learn::histogram::Histogram;
-use policyjob_learn::histogram::packed::HistogramReader;
+use policyjob_learn::histogram::encoding::HistogramReader;
+use policyjob_learn::tree::growth::{GrowingNode, HistogramSource, SplitSearch};
 use policyjob_learn::tree::learner::Role;
 use policyjob_learn::tree::row_sample::RowSample;
 use policyjob_learn::tree::split::Candidate;
-use policyjob_learn::tree::splitting::SplitFinder;
 use policyjob_protocol::failure::Result;
-use policyjob_protocol::task::{Counted, Growing, History, NodeBatch, TaskOutput};
+use policyjob_protocol::task::{CountedNode, GrowingTree, History, NodeBatch, Stored, TaskOutput};
 
 use super::boost;
 use crate::tasks::cache::BlockPart;
 use crate::tasks::{TaskContext, TaskResult};
 
-/// A search folds the histograms that it has fetched into one when they take more than this.
+/// A search merges the histograms that it has fetched into one when they take more than this.
 const HELD_BYTES: usize = 32 << 20;
 
+/// A batch of nodes, and the search for their splits.
 struct NodeBatchWork<'a> {
-    finder: SplitFinder<'a>,
-    booster: Option<&'a Booster>,
-    node_batch: &'a NodeBatch,
-}
-
-fn with_grower<T>(
-    context: &TaskContext,
-    node_batch: &NodeBatch,
-    work: impl FnOnce(&NodeBatchWork) -> Result<T>,
-) -> Result<T> {
-    let method = context.method()?;
-    let booster = node_batch.booster.map(|id| &method.boosters[usize::from(id)]);
-    let target = booster.map_or(Target::Effects, |booster| booster.target);
-    context.with_finder(target, |finder| {
-        work(&NodeBatchWork {
-            finder,
-            booster,
-            node_batch,
-        })
-    })
-}
-
-impl NodeBatchWork<'_> {
-    fn searched(&self, tree: u32, node: u32, within: &Range<usize>) -> Vec<usize> {
-        let learner = self.booster.map_or(self.finder.learner, |booster| &booster.learner);
-        learner.searched(tree, node, self.finder.contract.features.len(), within.clone())
-    }
-
-    /// Each node of the wave in one tree, with the features to count there for each reducer.
-    fn nodes(&self, tree: u32) -> impl Iterator<Item = (&Counted, Vec<Vec<usize>>)> {
-        let groups = |counted| {
-            self.node_batch
-                .reducers
-                .iter()
-                .map(|features| self.counted(counted, features))
-                .collect()
-        };
-        self.node_batch
-            .nodes
-            .iter()
-            .filter(move |counted| counted.tree == tree)
-            .map(move |counted| (counted, groups(counted)))
-    }
-
-    /// The features among `within` that have histograms at a node.
-    fn counted(&self, counted: &Counted, within: &Range<usize>) -> Vec<usize> {
-        if self.node_batch.subtracts {
-            within.clone().collect()
-        } else {
-            self.searched(counted.tree, counted.node, within)
-        }
-    }
-
-    /// Merges the next feature of every reader.
-    fn merge(
-        &self,
-        readers: &mut [HistogramReader],
-        counted: &Counted,
-        feature: usize,
-        histogram: &mut Histogram,
-    ) -> Result<()> {
-        let Contract { arms, features, .. } = self.finder.contract;
-        let columns = self
-            .booster
-            .map_or(arms.len(), |booster| booster.columns(counted.moved, arms.len()));
-        histogram.reshape(columns, features[feature].bins());
-        Ok(readers.iter_mut().try_for_each(|reader| reader.add_to(histogram))?)
-    }
-
-    fn fold(&self, parts: &[Bytes], features: &Range<usize>) -> Result<Bytes> {
-        let mut readers: Vec<HistogramReader> = parts.iter().map(|part| HistogramReader::new(part)).collect();
-        let (mut folded, mut histogram) = (Vec::new(), Histogram::default());
-        for counted in &self.node_batch.nodes {
-            readers.iter_mut().try_for_each(HistogramReader::next_node)?;
-            Histogram::write_header(&mut folded);
-            for feature in self.counted(counted, features) {
-                self.merge(&mut readers, counted, feature, &mut histogram)?;
-                histogram.write(&mut folded);
-            }
-        }
-        Ok(folded.into())
-    }
-
-    fn start(&self, Counted { tree, moved, .. }: Counted, node: u32, features: &Range<usize>) -> NodeSearch {
-        let mut kept = Vec::new();
-        Histogram::write_header(&mut kept);
-        NodeSearch {
-            searched: self.searched(tree, node, features),
-            moved,
-            best: None,
-            kept,
-        }
-    }
-
-    fn visit(&self, node: &mut NodeSearch, feature: usize, histogram: &Histogram) {
-        if node.searched.binary_search(&feature).is_ok() {
-            match self.booster {
-                Some(booster) => booster.search(self.finder, node.moved, feature, histogram, &mut node.best),
-                None => self.finder.search(feature, histogram, &mut node.best),
-            }
-        }
-        if self.node_batch.keeps {
-            histogram.write(&mut node.kept);
-        }
-    }
+    search: &'a dyn SplitSearch,
+    batch: &'a NodeBatch,
 }
 
 /// One node's search, feature by feature.
 struct NodeSearch {
-    searched: Vec<usize>,
+    features: Vec<usize>,
     moved: Option<ArmId>,
     best: Option<Candidate>,
     /// The histograms from which the next level subtracts.
     kept: Vec<u8>,
 }
 
-pub fn count(
+/// The search of a node whose histograms are its parent's less its sibling's.
+struct DerivedSearch<'a> {
+    node: NodeSearch,
+    parent: HistogramReader<'a>,
+}
+
+fn with_work<T>(context: &TaskContext, batch: &NodeBatch, take: impl FnOnce(&NodeBatchWork) -> Result<T>) -> Result<T> {
+    let Some(id) = batch.booster else {
+        return context.with_finder(Target::Effects, |finder| {
+            take(&NodeBatchWork { search: &finder, batch })
+        });
+    };
+    let plan = context.plan()?;
+    let booster = plan.booster(id);
+    context.with_finder(booster.target, |finder| {
+        take(&NodeBatchWork {
+            search: &GradientSearch::new(booster, finder),
+            batch,
+        })
+    })
+}
+
+fn next_nodes(readers: &mut [HistogramReader]) -> Result<()> {
+    Ok(readers.iter_mut().try_for_each(HistogramReader::next_node)?)
+}
+
+impl NodeBatchWork<'_> {
+    /// The features among `within` that a node may split on.
+    fn searched_features(&self, tree: u32, node: u32, within: &Range<usize>) -> Vec<usize> {
+        self.search
+            .learner()
+            .searched(tree, node, self.search.contract().features.len(), within.clone())
+    }
+
+    /// The features among `within` that have histograms at a node.
+    fn counted_features(&self, counted: &CountedNode, within: &Range<usize>) -> Vec<usize> {
+        if self.batch.subtracts {
+            within.clone().collect()
+        } else {
+            self.searched_features(counted.tree, counted.node, within)
+        }
+    }
+
+    /// Appends the histograms of one tree's nodes in the batch to each reducer's shard.
+    fn build(&self, tree: &GrowingTree, source: &mut impl HistogramSource, shards: &mut [Vec<u8>]) {
+        for counted in self.batch.nodes.iter().filter(|counted| counted.tree == tree.number) {
+            let groups: Vec<_> = self
+                .batch
+                .reducers
+                .iter()
+                .map(|features| self.counted_features(counted, features))
+                .collect();
+            let node = GrowingNode {
+                tree: tree.number,
+                structure: &tree.structure,
+                node: counted.node,
+                moved: counted.moved,
+            };
+            source.build(self.search.contract(), node, &groups, shards);
+        }
+    }
+
+    /// Makes `histogram` the sum of every reader's next feature.
+    fn merge_feature(
+        &self,
+        readers: &mut [HistogramReader],
+        counted: &CountedNode,
+        feature: usize,
+        histogram: &mut Histogram,
+    ) -> Result<()> {
+        histogram.reshape(
+            self.search.columns(counted.moved),
+            self.search.contract().features[feature].bins(),
+        );
+        for reader in readers {
+            reader.add_to(histogram)?;
+        }
+        Ok(())
+    }
+
+    fn merge_shards(&self, shards: &[Bytes], features: &Range<usize>) -> Result<Bytes> {
+        let mut readers: Vec<_> = shards.iter().map(|shard| HistogramReader::new(shard)).collect();
+        let mut merged = Vec::new();
+        let mut histogram = Histogram::default();
+        for counted in &self.batch.nodes {
+            next_nodes(&mut readers)?;
+            Histogram::write_header(&mut merged);
+            for feature in self.counted_features(counted, features) {
+                self.merge_feature(&mut readers, counted, feature, &mut histogram)?;
+                histogram.write(&mut merged);
+            }
+        }
+        Ok(merged.into())
+    }
+
+    /// One reducer's shard from each block, or fewer shards with the same sum.
+    fn fetch(&self, context: &TaskContext, blocks: &[Stored], reducer: u32) -> Result<Vec<Bytes>> {
+        let mut shards = Vec::new();
+        let mut held_bytes = 0;
+        context.each(blocks, reducer, |shard| {
+            if held_bytes > HELD_BYTES {
+                shards = vec![self.merge_shards(&shards, &self.batch.reducers[reducer as usize])?];
+                held_bytes = 0;
+            }
+            held_bytes += shard.len();
+            shards.push(shard);
+            Ok(())
+        })?;
+        Ok(shards)
+    }
+
+    /// Starts the search of `node`, which is the one that was `counted` or its sibling.
+    fn start(&self, counted: &CountedNode, node: u32, features: &Range<usize>) -> NodeSearch {
+        let mut kept = Vec::new();
+        Histogram::write_header(&mut kept);
+        NodeSearch {
+            features: self.searched_features(counted.tree, node, features),
+            moved: counted.moved,
+            best: None,
+            kept,
+        }
+    }
+
+    fn visit(&self, node: &mut NodeSearch, feature: usize, histogram: &Histogram) {
+        if node.features.binary_search(&feature).is_ok() {
+            self.search.search(node.moved, feature, histogram, &mut node.best);
+        }
+        if self.batch.keeps {
+            histogram.write(&mut node.kept);
+        }
+    }
+
+    /// Searches every node of the batch. `parents` are the histograms of each derived node's parent.
+    fn search_nodes(&self, shards: &[Bytes], parents: &[Bytes], features: &Range<usize>) -> Result<Vec<NodeSearch>> {
+        let mut readers: Vec<_> = shards.iter().map(|shard| HistogramReader::new(shard)).collect();
+        let mut parents = parents.iter();
+        let mut histogram = Histogram::default();
+        let mut derived = Histogram::default();
+        let mut nodes = Vec::new();
+        for counted in &self.batch.nodes {
+            next_nodes(&mut readers)?;
+            let mut node = self.start(counted, counted.node, features);
+            let mut sibling = None;
+            if let Some(derived_node) = counted.sibling
+                && let Some(parent) = parents.next()
+            {
+                let mut parent = HistogramReader::new(parent);
+                parent.next_node()?;
+                sibling = Some(DerivedSearch {
+                    node: self.start(counted, derived_node.node, features),
+                    parent,
+                });
+            }
+
+            for feature in self.counted_features(counted, features) {
+                self.merge_feature(&mut readers, counted, feature, &mut histogram)?;
+                self.visit(&mut node, feature, &histogram);
+                if let Some(sibling) = &mut sibling {
+                    self.merge_feature(
+                        std::slice::from_mut(&mut sibling.parent),
+                        counted,
+                        feature,
+                        &mut derived,
+                    )?;
+                    derived.subtract(&histogram);
+                    self.visit(&mut sibling.node, feature, &derived);
+                }
+            }
+            nodes.push(node);
+            nodes.extend(sibling.map(|sibling| sibling.node));
+        }
+        Ok(nodes)
+    }
+}
+
+fn draw_sample(context: &TaskContext, tree: u32) -> Result<(Mutex<RowSample>, usize)> {
+    let block = context.training_rows()?;
+    let rows = context.train()?.learner.rows(tree, Role::ChoosesSplits, &block);
+    let sample = RowSample::new(&block, &*context.quantized()?, &rows);
+    let bytes = sample.bytes();
+    Ok((Mutex::new(sample), bytes))
+}
+
+pub fn build_histograms(
     context: &TaskContext,
-    node_batch: &NodeBatch,
-    trees: &[Growing],
+    batch: &NodeBatch,
+    trees: &[GrowingTree],
     history: &History,
 ) -> Result<TaskResult> {
-    let mut parts = vec![Vec::new(); node_batch.reducers.len()];
-    let output = with_grower(context, node_batch, |grower| match node_batch.booster {
-        None => count_trees(context, grower, trees, &mut parts).map(|()| TaskOutput::Done),
+    let mut shards = vec![Vec::new(); batch.reducers.len()];
+    let output = with_work(context, batch, |work| match batch.booster {
+        None => {
+            for tree in trees {
+                let sample = context.part(BlockPart::RowSample(tree.number), || draw_sample(context, tree.number))?;
+                work.build(tree, &mut *sample.lock(), &mut shards);
+            }
+            Ok(TaskOutput::Done)
+        }
         Some(id) => boost::with_state(context, id, history, |state| {
-            for (tree, shape) in trees {
-                for (counted, groups) in grower.nodes(*tree) {
-                    state.count(
-                        grower.finder.contract,
-                        (*tree, shape, counted.node),
-                        counted.moved,
-                        &groups,
-                        &mut parts,
-                    );
-                }
+            for tree in trees {
+                work.build(tree, state, &mut shards);
             }
             TaskOutput::Loss(state.loss())
         }),
     })?;
     Ok(TaskResult {
         output,
-        ..TaskResult::shards(parts)
+        ..TaskResult::shards(shards)
     })
 }
 
-fn count_trees(context: &TaskContext, grower: &NodeBatchWork, trees: &[Growing], parts: &mut [Vec<u8>]) -> Result<()> {
-    let SplitFinder { contract, learner, .. } = grower.finder;
-    for (tree, shape) in trees {
-        let drawn = context.part(BlockPart::RowSample(*tree), || {
-            let block = context.training_rows()?;
-            let drawn = RowSample::new(
-                &block,
-                &*context.quantized()?,
-                &learner.rows(*tree, Role::ChoosesSplits, &block),
-            );
-            let bytes = drawn.bytes();
-            Ok((Mutex::new(drawn), bytes))
-        })?;
-        let mut drawn = drawn.lock();
-        drawn.advance(shape);
-        grower
-            .nodes(*tree)
-            .for_each(|(counted, groups)| drawn.count(contract, counted.node, &groups, parts));
-    }
-    Ok(())
-}
-
-pub fn search(context: &TaskContext, node_batch: &NodeBatch, reducer: u32, blocks: u32) -> Result<TaskResult> {
-    with_grower(context, node_batch, |grower| {
-        search_features(context, grower, reducer, blocks)
-    })
-}
-
-fn search_features(context: &TaskContext, grower: &NodeBatchWork, reducer: u32, blocks: u32) -> Result<TaskResult> {
-    let node_batch = grower.node_batch;
-    let features = &node_batch.reducers[reducer as usize];
-    let (counts, searches) = context.assignment.inputs.split_at(blocks as usize);
-    let (mut parts, mut held) = (Vec::new(), 0);
-    context.each(counts, reducer, |part| {
-        if held > HELD_BYTES {
-            (parts, held) = (vec![grower.fold(&parts, features)?], 0);
-        }
-        held += part.len();
-        parts.push(part);
-        Ok(())
+pub fn find_splits(context: &TaskContext, batch: &NodeBatch, reducer: u32, blocks: u32) -> Result<TaskResult> {
+    let (counts, earlier_searches) = context.assignment.inputs.split_at(blocks as usize);
+    let nodes = with_work(context, batch, |work| {
+        let shards = work.fetch(context, counts, reducer)?;
+        let derived = batch.nodes.iter().filter_map(|counted| counted.sibling);
+        let parents =
+            context.get(derived.map(|node| (&earlier_searches[node.parent_input as usize], node.parent_shard)))?;
+        work.search_nodes(&shards, &parents, &batch.reducers[reducer as usize])
     })?;
-    let siblings = node_batch.nodes.iter().filter_map(|counted| counted.sibling);
-    let parents =
-        context.get(siblings.map(|sibling| (&searches[sibling.parent_input as usize], sibling.parent_block)))?;
-    let mut parents = parents.iter().map(|parent| [HistogramReader::new(parent)]);
-
-    let mut readers: Vec<HistogramReader> = parts.iter().map(|part| HistogramReader::new(part)).collect();
-    let (mut histogram, mut derived) = (Histogram::default(), Histogram::default());
-    let mut nodes = Vec::new();
-    for counted in &node_batch.nodes {
-        let mut node = grower.start(*counted, counted.node, features);
-        let mut sibling = counted
-            .sibling
-            .and_then(|sibling| Some((grower.start(*counted, sibling.node, features), parents.next()?)));
-        readers
-            .iter_mut()
-            .chain(sibling.iter_mut().flat_map(|(_, parent)| parent))
-            .try_for_each(HistogramReader::next_node)?;
-        for feature in grower.counted(counted, features) {
-            grower.merge(&mut readers, counted, feature, &mut histogram)?;
-            grower.visit(&mut node, feature, &histogram);
-            if let Some((sibling, parent)) = &mut sibling {
-                grower.merge(parent, counted, feature, &mut derived)?;
-                derived.subtract(&histogram);
-                grower.visit(sibling, feature, &derived);
-            }
-        }
-        nodes.push(node);
-        nodes.extend(sibling.map(|(sibling, _)| sibling));
-    }
-    let (best, kept): (Vec<_>, Vec<_>) = nodes.into_iter().map(|node| (node.best, node.kept)).unzip();
+    let output = TaskOutput::Splits(nodes.iter().map(|node| node.best).collect());
+    let kept = nodes
+        .into_iter()
+        .filter(|_| batch.keeps)
+        .map(|node| node.kept)
+        .collect();
     Ok(TaskResult {
-        blocks: if node_batch.keeps { kept } else { Vec::new() },
-        ..TaskOutput::Splits(best).into()
+        output,
+        ..TaskResult::shards(kept)
     })
 }

@@ -1,11 +1,11 @@
-//! A block's labels, from the models saved so far, and the survey of all labels that a learner starts from.
+//! A block's labels, from the models saved so far, and the statistics of all labels that a learner starts from.
 
-use policyjob_learn::data::table::ExtraColumn;
 use std::sync::Arc;
 
-use policyjob_learn::boosting::{NuisanceModel, Target};
+use policyjob_learn::boosting::{NuisanceModel, Predictions, Target};
 use policyjob_learn::causal::plan::TrainingPlan;
-use policyjob_learn::causal::propensity::{Propensity, PropensitySource};
+use policyjob_learn::causal::propensity::Propensity;
+use policyjob_learn::causal::residuals;
 use policyjob_learn::data::block::Block;
 use policyjob_learn::decision::Decision;
 use policyjob_learn::labels::stats::{LabelStats, LabelStatsAccumulator};
@@ -21,12 +21,16 @@ use crate::output::work::{HeldOut, WorkFile};
 use crate::tasks::cache::BlockPart;
 use crate::tasks::{TaskContext, TaskResult};
 
-/// How a model is applied: to training rows or to the holdout.
-type Predict = fn(&NuisanceModel, Kernel, &Block) -> Vec<f32>;
+/// The shards of a `SumLabels`. Only that of the given labels has the second.
+const TRAINING_SUMS: u32 = 0;
+const HOLDOUT_SUMS: u32 = 1;
 
-pub fn survey(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
-    let (experiment, block, labels) = (context.experiment()?, context.training_rows()?, context.labels(stage)?);
-    let of = |block: &Block, labels: &Labels| {
+/// How a model is applied: to training rows or to the holdout.
+type Predict = fn(&NuisanceModel, Kernel, &Block) -> Predictions;
+
+pub fn sum_labels(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
+    let experiment = context.experiment()?;
+    let sum = |block: &Block, labels: &Labels| {
         encode(&LabelStatsAccumulator::of(
             block,
             labels,
@@ -34,50 +38,49 @@ pub fn survey(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
             experiment.cap(),
         ))
     };
-    let mut surveys = vec![of(&block, &labels)?];
+    let mut shards = vec![sum(&*context.training_rows()?, &*context.labels(stage)?)?];
     if stage == LabelStage::Given {
         let holdout = context.holdout()?;
-        surveys.push(of(&holdout, &Labels::given(&holdout))?);
+        shards.push(sum(&holdout, &Labels::given(&holdout))?);
     }
-    Ok(TaskResult::shards(surveys))
+    Ok(TaskResult::shards(shards))
 }
 
-pub fn settle(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
+pub fn merge_label_stats(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
     let arms = context.experiment()?.contract.arms.len();
-    let merged = |index: u32| {
-        let mut survey = LabelStatsAccumulator::new(arms);
-        context
-            .merge(index, |part| survey.merge(&part))
-            .map(|()| survey.conclude(stage))
+    let merged = |shard: u32| -> Result<Option<LabelStats>> {
+        let mut sums = LabelStatsAccumulator::new(arms);
+        context.merge(shard, |part| sums.merge(&part))?;
+        Ok(sums.conclude(stage))
     };
     if stage == LabelStage::Given {
-        let own = merged(1)?.map(|label_stats| HeldOut {
-            rows: label_stats.arm_rows,
-            shares: label_stats.shares,
-        });
-        context.work().save(
-            WorkFile::HeldOut,
-            &own.unwrap_or(HeldOut {
+        let held_out = match merged(HOLDOUT_SUMS)? {
+            Some(stats) => HeldOut {
+                rows: stats.arm_rows,
+                shares: stats.shares,
+            },
+            None => HeldOut {
                 rows: vec![0; arms],
                 shares: vec![1.0; arms],
-            }),
-        )?;
+            },
+        };
+        context.work().save(WorkFile::HeldOut, &held_out)?;
     }
-    let Some(label_stats) = merged(0)? else {
+    let Some(stats) = merged(TRAINING_SUMS)? else {
         refuse!("train.holdout: every row was held out, so none is left to learn from");
     };
-    context.work().save(WorkFile::LabelStats(stage), &label_stats)?;
+    context.work().save(WorkFile::LabelStats(stage), &stats)?;
     Ok(TaskOutput::Done.into())
 }
 
 impl TaskContext<'_> {
-    pub(crate) fn method(&self) -> Result<TrainingPlan> {
-        Ok(self.train()?.method(self.experiment()?.dimensions()))
+    pub(crate) fn plan(&self) -> Result<TrainingPlan> {
+        Ok(self.train()?.plan(self.experiment()?.dimensions()))
     }
 
-    /// The footing of the labels that the learner's own trees take.
+    /// Of the labels that the learner's own trees take.
     pub(crate) fn learner_label_stats(&self) -> Result<Arc<LabelStats>> {
-        self.label_stats(self.method()?.stage(Target::Effects))
+        self.label_stats(self.plan()?.stage(Target::Effects))
     }
 
     pub(crate) fn decision(&self) -> Result<Decision> {
@@ -85,99 +88,78 @@ impl TaskContext<'_> {
         Ok(Decision::new(self.train()?.goal, arms.len()).priced(&self.executor.job.prices, arms)?)
     }
 
-    /// Hands `search` a searcher for a target's labels.
-    pub(crate) fn with_finder<T>(&self, target: Target, search: impl FnOnce(SplitFinder) -> Result<T>) -> Result<T> {
-        let (contract, label_stats) = (
-            &self.experiment()?.contract,
-            &*self.label_stats(self.method()?.stage(target))?,
-        );
-        search(SplitFinder {
-            contract,
+    /// Hands `take` a split finder for a target's labels.
+    pub(crate) fn with_finder<T>(&self, target: Target, take: impl FnOnce(SplitFinder) -> Result<T>) -> Result<T> {
+        take(SplitFinder {
+            contract: &self.experiment()?.contract,
             learner: &self.train()?.learner,
-            label_stats,
+            label_stats: &*self.label_stats(self.plan()?.stage(target))?,
             decision: &self.decision()?,
         })
     }
 
-    fn predictor(&self, method: &TrainingPlan, id: u16) -> Result<Arc<NuisanceModel>> {
-        let booster = &method.boosters[usize::from(id)];
-        let label_stats = self.label_stats(method.stage(booster.target))?;
-        self.made_from(WorkFile::Model(id), |model| {
-            Ok(NuisanceModel::new(booster, &label_stats, &decode(model)?))
-        })
+    fn predictions(&self, plan: &TrainingPlan, id: u16, block: &Block, predict: Predict) -> Result<Predictions> {
+        let booster = plan.booster(id);
+        let stats = self.label_stats(plan.stage(booster.target))?;
+        let model = self.made_from(WorkFile::Model(id), |model| {
+            Ok(NuisanceModel::new(booster, &stats, &decode(model)?))
+        })?;
+        Ok(predict(&model, self.executor.kernel, block))
     }
 
     pub(crate) fn propensities(&self, block: &Block, shares: &[f64], predict: Predict) -> Result<Vec<Propensity>> {
-        let method = self.method()?;
-        let arms = block.arms().iter().map(|&arm| usize::from(arm));
+        let plan = self.plan()?;
         let mut estimates = Vec::new();
-        for id in method.ids(|target| matches!(target, Target::Propensity(_))) {
-            let predictor = self.predictor(&method, id)?;
-            estimates.push((predictor.intercept, predict(&predictor, self.executor.kernel, block)));
+        for id in plan.ids(|target| matches!(target, Target::Propensity(_))) {
+            estimates.push(self.predictions(&plan, id, block, predict)?);
         }
-        let estimate = |model: usize, row: usize| estimates[model].0 + f64::from(estimates[model].1[row]);
-        let estimated = |(row, given)| match shares.len() {
-            2 => Propensity::estimated(shares, given, |arm| {
-                if arm == 1 {
-                    estimate(0, row)
-                } else {
-                    1.0 - estimate(0, row)
-                }
-            }),
-            _ => Propensity::estimated(shares, given, |arm| estimate(arm, row)),
-        };
-        Ok(match method.propensities {
-            PropensitySource::Shares => arms.map(|arm| Propensity::known(shares[arm])).collect(),
-            PropensitySource::Logged => block
-                .extra(ExtraColumn::Propensity)
-                .map(|propensity| Propensity::known(propensity.into()))
-                .collect(),
-            PropensitySource::Estimated => arms.enumerate().map(estimated).collect(),
+        Ok(plan.propensities.propensities(block, shares, &estimates))
+    }
+
+    /// `labels` with the baseline, if the plan has one.
+    pub(crate) fn with_baseline(&self, labels: Labels, block: &Block, predict: Predict) -> Result<Labels> {
+        let plan = self.plan()?;
+        Ok(match plan.baseline() {
+            Some(id) => residuals::less_baseline(labels, self.predictions(&plan, id, block, predict)?),
+            None => labels,
         })
     }
 
-    /// `labels` with the baseline, if the method has one.
-    pub(crate) fn with_baseline(&self, labels: Labels, block: &Block, predict: Predict) -> Result<Labels> {
-        let method = self.method()?;
-        let Some(id) = method.baseline() else { return Ok(labels) };
-        let predictor = self.predictor(&method, id)?;
-        Ok(Labels {
-            intercept: predictor.intercept,
-            baseline: predict(&predictor, self.executor.kernel, block),
-            ..labels
-        })
+    fn make_labels(&self, stage: LabelStage) -> Result<Labels> {
+        let block = self.training_rows()?;
+        let plan = self.plan()?;
+        match stage {
+            LabelStage::Given => Ok(Labels::given(&block)),
+            LabelStage::Balanced => {
+                let shares = &self.label_stats(LabelStage::Given)?.shares;
+                let propensities = self.propensities(&block, shares, NuisanceModel::cross_fitted)?;
+                Ok(residuals::balanced(&block, shares, &propensities, plan.population))
+            }
+            LabelStage::Residual => {
+                let before = self.labels(plan.stage(Target::Baseline))?;
+                self.with_baseline(Labels::clone(&before), &block, NuisanceModel::cross_fitted)
+            }
+        }
     }
 
     pub(crate) fn labels(&self, stage: LabelStage) -> Result<Arc<Labels>> {
         self.part(BlockPart::Labels(stage), || {
-            let (block, method) = (self.training_rows()?, self.method()?);
-            let labels = match stage {
-                LabelStage::Given => Labels::given(&block),
-                LabelStage::Balanced => {
-                    let shares = &self.label_stats(LabelStage::Given)?.shares;
-                    let propensities = self.propensities(&block, shares, NuisanceModel::cross_fitted)?;
-                    Labels::balanced(&block, shares, &propensities, method.favours_overlap)
-                }
-                LabelStage::Residual => {
-                    let before = self.labels(method.stage(Target::Baseline))?;
-                    self.with_baseline(Labels::clone(&before), &block, NuisanceModel::cross_fitted)?
-                }
-            };
-            let bytes = size_of::<f32>() * (labels.weights.len() + labels.baseline.len());
+            let labels = self.make_labels(stage)?;
+            let bytes = labels.bytes();
             Ok((labels, bytes))
         })
     }
 
     pub(crate) fn learner_labels(&self) -> Result<Arc<Labels>> {
-        self.labels(self.method()?.stage(Target::Effects))
+        self.labels(self.plan()?.stage(Target::Effects))
     }
 
     pub(crate) fn quantized(&self) -> Result<Arc<QuantizedLabels>> {
         self.part(BlockPart::Quantized, || {
             let quantized = self
                 .learner_labels()?
-                .quantize(&*self.training_rows()?, &self.learner_label_stats()?.units);
-            let bytes = size_of_val(&quantized.values[..]) + size_of_val(&quantized.weights[..]);
+                .quantize(&*self.training_rows()?, &self.learner_label_stats()?.quantizer);
+            let bytes = quantized.bytes();
             Ok((quantized, bytes))
         })
     }

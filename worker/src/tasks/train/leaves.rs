@@ -1,17 +1,16 @@
 //! Filling trees' leaves, and saving the finished trees.
 
-use policyjob_learn::histogram::{self, BinStats};
 use policyjob_learn::labels::stats::LabelStats;
-use policyjob_learn::tree::leaves::LeafEstimator;
+use policyjob_learn::tree::leaves::{LeafEstimator, LeafSums};
 use policyjob_protocol::failure::Result;
-use policyjob_protocol::task::{Growing, TaskOutput};
+use policyjob_protocol::task::{GrowingTree, TaskOutput};
 use policyjob_protocol::wire::encode;
 
 use crate::output::work::WorkFile;
 use crate::tasks::cache::BlockPart;
 use crate::tasks::{TaskContext, TaskResult};
 
-fn filler<'a>(context: &'a TaskContext, label_stats: &'a LabelStats) -> Result<LeafEstimator<'a>> {
+fn estimator<'a>(context: &'a TaskContext, label_stats: &'a LabelStats) -> Result<LeafEstimator<'a>> {
     Ok(LeafEstimator {
         learner: &context.train()?.learner,
         label_stats,
@@ -19,33 +18,37 @@ fn filler<'a>(context: &'a TaskContext, label_stats: &'a LabelStats) -> Result<L
     })
 }
 
-pub fn fill(context: &TaskContext, trees: &[Growing]) -> Result<TaskResult> {
+/// Makes one shard for each tree.
+pub fn sum_leaves(context: &TaskContext, trees: &[GrowingTree]) -> Result<TaskResult> {
     let label_stats = context.learner_label_stats()?;
-    let filler = filler(context, &label_stats)?;
-    let (block, labels, quantized) = (
-        context.training_rows()?,
-        context.learner_labels()?,
-        context.quantized()?,
-    );
-    let totals = |(tree, shape): &Growing| {
-        context.drop_part(BlockPart::RowSample(*tree))?;
-        encode(&filler.totals(*tree, shape, &block, &labels, &quantized))
-    };
-    Ok(TaskResult::shards(trees.iter().map(totals).collect::<Result<_>>()?))
+    let estimator = estimator(context, &label_stats)?;
+    let block = context.training_rows()?;
+    let labels = context.learner_labels()?;
+    let quantized = context.quantized()?;
+
+    let mut shards = Vec::new();
+    for tree in trees {
+        context.drop_part(BlockPart::RowSample(tree.number))?;
+        shards.push(encode(&estimator.sum(
+            tree.number,
+            &tree.structure,
+            &block,
+            &labels,
+            &quantized,
+        ))?);
+    }
+    Ok(TaskResult::shards(shards))
 }
 
-pub fn finish(context: &TaskContext, trees: &[Growing]) -> Result<TaskResult> {
+pub fn save_trees(context: &TaskContext, trees: &[GrowingTree]) -> Result<TaskResult> {
     let label_stats = context.learner_label_stats()?;
-    let filler = filler(context, &label_stats)?;
-    for (index, (tree, shape)) in (0..).zip(trees) {
-        let mut totals = Vec::new();
-        context.merge(index, |cells: Vec<BinStats>| {
-            totals.resize(cells.len(), BinStats::default());
-            histogram::add(&mut totals, &cells);
-        })?;
+    let estimator = estimator(context, &label_stats)?;
+    for (shard, tree) in (0..).zip(trees) {
+        let mut sums = LeafSums::new(&tree.structure, label_stats.shares.len());
+        context.merge(shard, |part| sums.merge(&part))?;
         context
             .work()
-            .save(WorkFile::Tree(*tree), &filler.fill(shape, totals))?;
+            .save(WorkFile::Tree(tree.number), &estimator.fill(&tree.structure, sums))?;
     }
     Ok(TaskOutput::Done.into())
 }

@@ -1,13 +1,13 @@
 //! Small random experiments, as raw rows and as the blocks and histograms that learning makes of them.
 
 use policyjob_learn::data::block::{self, Block, HoldoutDraw, RowLayout};
-use policyjob_learn::data::contract::Contract;
 use policyjob_learn::data::contract::request::{ContractRequest, FeatureRequest};
+use policyjob_learn::data::contract::{Binning, Contract};
 use policyjob_learn::data::profile::{Conclusion, Profile};
 use policyjob_learn::data::table::{Column, ExtraColumn, ExtraValues, Rows};
 use policyjob_learn::decision::{Decision, Goal};
 use policyjob_learn::histogram::Histogram;
-use policyjob_learn::histogram::packed::HistogramReader;
+use policyjob_learn::histogram::encoding::HistogramReader;
 use policyjob_learn::labels::stats::{LabelStats, LabelStatsAccumulator};
 use policyjob_learn::labels::{LabelStage, Labels};
 use policyjob_learn::numeric::kernel::Kernel;
@@ -24,7 +24,7 @@ pub const CATEGORIES: [&str; 5] = ["p", "q", "r", "s", "t"];
 pub const COSTS: [f64; 4] = [0.05, 0.125, 0.0, 0.0];
 
 #[derive(Clone, Copy, Debug)]
-pub struct Raw {
+pub struct RawRow {
     pub category: Option<&'static str>,
     pub numbers: [f32; 2],
     pub arm: usize,
@@ -33,10 +33,11 @@ pub struct Raw {
 }
 
 /// Whole-numbered values, so that many lie on a boundary. `size` picks the width of the packed cells.
-pub fn raw_rows(seed: u64, size: Option<f64>) -> Vec<Raw> {
+pub fn raw_rows(seed: u64, size: Option<f64>) -> Vec<RawRow> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let (missing, heaviest) = ([0.0, 0.1, 0.5][rng.random_range(0..3)], [1, 5][rng.random_range(0..2)]);
-    let row = |index: usize| Raw {
+    let missing = [0.0, 0.1, 0.5][rng.random_range(0..3)];
+    let heaviest = [1, 5][rng.random_range(0..2)];
+    let row = |index: usize| RawRow {
         category: (index < 4 || !rng.random_bool(missing)).then(|| CATEGORIES[rng.random_range(0..5)]),
         numbers: [(); 2].map(|()| {
             if rng.random_bool(missing) {
@@ -60,15 +61,15 @@ pub fn raw_rows(seed: u64, size: Option<f64>) -> Vec<Raw> {
     (0..160).map(row).collect()
 }
 
-pub struct Locked {
+pub struct Binned {
     pub contract: Contract,
-    label_stats: LabelStats,
+    pub label_stats: LabelStats,
     decision: Decision,
-    blocks: Vec<Block>,
+    pub blocks: Vec<Block>,
 }
 
-impl Locked {
-    pub fn new(raw: &[Raw], blocks: usize) -> Self {
+impl Binned {
+    pub fn new(raw: &[RawRow], blocks: usize) -> Self {
         let numbers = |index: usize| Column::Numbers(raw.iter().map(|row| row.numbers[index]).collect());
         let weighted = raw.iter().any(|row| row.weight != 1.0);
         let extras = if weighted {
@@ -117,15 +118,13 @@ impl Locked {
         let Ok(Conclusion::Contract(contract)) = profile.conclude(&request) else {
             panic!("no contract")
         };
-        let (mut pieces, mut survey) = (
-            vec![Vec::new(); blocks],
-            LabelStatsAccumulator::new(contract.arms.len()),
-        );
-        block::scatter(Kernel::Vector, &contract, &rows, &mut pieces).unwrap();
-        let gather = |piece: &Vec<u8>| {
+        let mut scattered = vec![Vec::new(); blocks];
+        let mut sums = LabelStatsAccumulator::new(contract.arms.len());
+        block::scatter(Kernel::Vector, &contract, &rows, &mut scattered).unwrap();
+        let gather = |records: &Vec<u8>| {
             let gathered = block::gather(
                 &layout,
-                &[piece],
+                &[records],
                 HoldoutDraw {
                     has_id: false,
                     seed: 0,
@@ -133,7 +132,7 @@ impl Locked {
                 },
             );
             let block = Block::new(gathered.training.into(), layout.clone());
-            survey.merge(&LabelStatsAccumulator::of(
+            sums.merge(&LabelStatsAccumulator::of(
                 &block,
                 &Labels::given(&block),
                 contract.arms.len(),
@@ -141,13 +140,13 @@ impl Locked {
             ));
             block
         };
-        let blocks = pieces.iter().map(gather).collect();
+        let blocks = scattered.iter().map(gather).collect();
         let decision = Decision {
             costs: COSTS.into(),
             ..Decision::new(Goal::Maximize, 4)
         };
         Self {
-            label_stats: survey.conclude(LabelStage::Given).unwrap(),
+            label_stats: sums.conclude(LabelStage::Given).unwrap(),
             contract,
             decision,
             blocks,
@@ -165,20 +164,17 @@ impl Locked {
 
     /// The merged histogram of the rows whose bins `pick` accepts.
     pub fn histogram(&self, feature: usize, pick: impl Fn(&[u8]) -> bool) -> Histogram {
-        let mut histogram = Histogram::default();
-        histogram.reset(&self.contract, feature);
+        let mut histogram = Histogram::empty(&self.contract, feature);
         for block in &self.blocks {
             let rows: Vec<u32> = (0..)
                 .zip(block.bins().chunks(3))
                 .filter(|(_, bins)| pick(bins))
                 .map(|(row, _)| row)
                 .collect();
-            let (labels, mut parts) = (
-                Labels::given(block).quantize(block, &self.label_stats.units),
-                [Vec::new()],
-            );
-            RowSample::new(block, &labels, &rows).count(&self.contract, 0, &[vec![feature]], &mut parts);
-            let mut reader = HistogramReader::new(&parts[0]);
+            let labels = Labels::given(block).quantize(block, &self.label_stats.quantizer);
+            let mut shards = [Vec::new()];
+            RowSample::new(block, &labels, &rows).build_node(&self.contract, 0, &[vec![feature]], &mut shards);
+            let mut reader = HistogramReader::new(&shards[0]);
             reader.next_node().unwrap();
             reader.add_to(&mut histogram).unwrap();
         }
@@ -187,11 +183,13 @@ impl Locked {
 
     /// A split as a test of raw values.
     pub fn test(&self, split: Split) -> RawTest {
-        let (index, missing_left) = (usize::from(split.feature), split.missing == Side::Left);
+        let index = usize::from(split.feature);
+        let missing_left = split.missing == Side::Left;
         let feature = &self.contract.features[index];
-        match feature.is_category() {
-            true => by_category(split.categories(feature).into_iter().cloned().collect(), missing_left),
-            false => by_number(index, split.threshold(feature).unwrap_or(f32::INFINITY), missing_left),
+        if feature.is_category() {
+            by_category(split.categories(feature).into_iter().cloned().collect(), missing_left)
+        } else {
+            by_number(index, split.threshold(feature).unwrap_or(f32::INFINITY), missing_left)
         }
     }
 
@@ -199,7 +197,7 @@ impl Locked {
     pub fn tests(&self, feature: usize) -> Vec<RawTest> {
         let with_missing = |left: bool| -> Vec<RawTest> {
             match &self.contract.features[feature].binning {
-                policyjob_learn::data::contract::Binning::Number { boundaries, .. } => boundaries
+                Binning::Number { boundaries, .. } => boundaries
                     .iter()
                     .chain([&f32::INFINITY])
                     .map(|&limit| by_number(feature, limit, left))
@@ -220,7 +218,7 @@ impl Locked {
 }
 
 /// Whether a row goes left.
-pub type RawTest = Box<dyn Fn(&Raw) -> bool>;
+pub type RawTest = Box<dyn Fn(&RawRow) -> bool>;
 
 fn by_number(feature: usize, threshold: f32, missing_left: bool) -> RawTest {
     Box::new(move |row| {
@@ -239,15 +237,15 @@ pub fn by_category(left: Vec<String>, missing_left: bool) -> RawTest {
     })
 }
 
-pub fn count(rows: &[Raw], arm: usize) -> u64 {
+pub fn count(rows: &[RawRow], arm: usize) -> u64 {
     rows.iter().filter(|row| row.arm == arm).count() as u64
 }
 
-pub fn weight(rows: &[Raw], arm: usize) -> f64 {
+pub fn weight(rows: &[RawRow], arm: usize) -> f64 {
     rows.iter().filter(|row| row.arm == arm).map(|row| row.weight).sum()
 }
 
-pub fn mean(rows: &[Raw], arm: usize) -> f64 {
+pub fn mean(rows: &[RawRow], arm: usize) -> f64 {
     rows.iter()
         .filter(|row| row.arm == arm)
         .map(|row| row.weight * row.outcome)
@@ -256,35 +254,35 @@ pub fn mean(rows: &[Raw], arm: usize) -> f64 {
 }
 
 /// The arms with enough rows to be split.
-pub fn active(learner: &Learner, rows: &[Raw]) -> Vec<usize> {
+pub fn active(learner: &Learner, rows: &[RawRow]) -> Vec<usize> {
     (0..4)
         .filter(|&arm| count(rows, arm) >= 2 * learner.min_arm_rows)
         .collect()
 }
 
 /// The two sides of a test, if each has enough rows, and enough of each of `arms`.
-pub fn divide(learner: &Learner, arms: &[usize], rows: &[Raw], test: &RawTest) -> Option<[Vec<Raw>; 2]> {
-    let sides: [Vec<Raw>; 2] = rows.iter().partition::<Vec<Raw>, _>(|row| test(row)).into();
-    let valid = |side: &Vec<Raw>| {
+pub fn divide(learner: &Learner, arms: &[usize], rows: &[RawRow], test: &RawTest) -> Option<[Vec<RawRow>; 2]> {
+    let sides: [Vec<RawRow>; 2] = rows.iter().partition::<Vec<RawRow>, _>(|row| test(row)).into();
+    let valid = |side: &Vec<RawRow>| {
         side.len() as u64 >= learner.min_leaf_rows && arms.iter().all(|&arm| count(side, arm) >= learner.min_arm_rows)
     };
     sides.iter().all(valid).then_some(sides)
 }
 
 /// A function from some of `all` rows to their doubly robust net value under the best of `arms`, row by row.
-pub fn best_value(all: &[Raw], arms: &[usize]) -> impl Fn(&[Raw]) -> f64 {
+pub fn best_value(all: &[RawRow], arms: &[usize]) -> impl Fn(&[RawRow]) -> f64 {
     let total: f64 = all.iter().map(|row| row.weight).sum();
-    let arms: Vec<_> = arms
-        .iter()
-        .map(|&arm| (arm, mean(all, arm), weight(all, arm) / total))
-        .collect();
+    let means: Vec<f64> = (0..ARMS.len()).map(|arm| mean(all, arm)).collect();
+    let shares: Vec<f64> = (0..ARMS.len()).map(|arm| weight(all, arm) / total).collect();
+    let arms = arms.to_vec();
     move |rows| {
-        let value = |&(arm, mean, share): &(usize, f64, f64)| {
-            let robust = |row: &Raw| {
-                mean + if row.arm == arm {
-                    (row.outcome - mean) / share
+        let value = |&arm: &usize| {
+            let mean = means[arm];
+            let robust = |row: &RawRow| {
+                if row.arm == arm {
+                    mean + (row.outcome - mean) / shares[arm]
                 } else {
-                    0.0
+                    mean
                 }
             };
             rows.iter()

@@ -1,0 +1,63 @@
+//! Fitting a booster with no driver and no workers.
+
+use std::sync::Arc;
+
+use policyjob_learn::boosting::{self, Booster, BoosterState, GradientSearch, Model, Target};
+use policyjob_learn::causal::plan::TrainingPlan;
+use policyjob_learn::causal::propensity::PropensitySource;
+use policyjob_learn::data::arms::ArmId;
+use policyjob_learn::data::block::Block;
+use policyjob_learn::labels::Labels;
+use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_learn::tree::learner::{Learner, LearnerKind};
+
+use crate::experiment::{Binned, RawRow, raw_rows};
+
+const RESPONDING_ARM: usize = 1;
+
+/// One arm adds 4 to the outcome where the first feature is above 2.
+fn planted_rows() -> Vec<RawRow> {
+    let plant = |row: RawRow| {
+        let responds = row.arm == RESPONDING_ARM && row.numbers[0] > 2.0;
+        RawRow {
+            outcome: row.outcome + 4.0 * f64::from(responds),
+            ..row
+        }
+    };
+    (0..20).flat_map(|seed| raw_rows(seed, None)).map(plant).collect()
+}
+
+fn fit(booster: &Booster, binned: &Binned) -> Model {
+    let state = |block: &Block| {
+        BoosterState::new(
+            booster,
+            &binned.label_stats,
+            Arc::new(block.clone()),
+            &Labels::given(block),
+            f64::MAX,
+        )
+    };
+    let mut states: Vec<_> = binned.blocks.iter().map(state).collect();
+    let search = GradientSearch::new(booster, binned.finder(&booster.learner));
+    boosting::fit(&search, Kernel::Vector, &mut states).unwrap()
+}
+
+#[test]
+fn a_booster_finds_a_planted_effect_and_the_same_model_in_any_number_of_blocks() {
+    let rows = planted_rows();
+    let learner = Learner {
+        feature_share: 1.0,
+        trees: 30,
+        ..Learner::new(LearnerKind::Boosted)
+    };
+    let plan = TrainingPlan::new(&learner, PropensitySource::Shares, rows.len() as f64, 4);
+    let booster = plan.booster(plan.ids(|target| target == Target::Effects)[0]);
+
+    let binned = Binned::new(&rows, 1);
+    let model = fit(booster, &binned);
+    for tree in &model.rounds[0] {
+        assert_eq!(tree.moved, Some(ArmId(RESPONDING_ARM as u8)));
+        assert_eq!(tree.structure.nodes()[0].unwrap().split.feature, 0);
+    }
+    assert_eq!(fit(booster, &Binned::new(&rows, 5)), model);
+}
