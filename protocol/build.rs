@@ -2,6 +2,7 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    tonic_prost_build::configure().compile_fds(protox::compile(["driver.proto"], ["proto"])?)?;
+    let descriptors = protox::compile(["driver.proto"], ["proto"])?;
+    tonic_prost_build::configure().compile_fds(descriptors)?;
     Ok(())
 }

@@ -14,13 +14,13 @@ pub enum Failure {
     /// It may pass on another try, and counts toward `backoffLimit`.
     #[error("{0}")]
     Fault(String),
-    /// A block that the task needs is gone or corrupt, and must be rebuilt.
+    /// A shard that the task needs is gone or corrupt, and must be rebuilt.
     #[error("the blocks of attempt {} are lost", .0.0)]
     ShardsLost(AttemptId),
-    /// A shuffle service that holds some of the task's blocks does not answer.
+    /// A shuffle service that holds some of the task's shards does not answer.
     #[error("the shuffle service at {0} does not answer")]
     ServiceLost(String),
-    /// No shuffle service would take the task's blocks, which is not the job's fault.
+    /// No shuffle service would take the task's shards, which is not the job's fault.
     #[error("{0}")]
     NoShuffle(String),
     /// The run's work files are gone or damaged, so the driver must look at the output path again.

@@ -3,7 +3,7 @@
 use aws_lc_rs::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
 
-/// One try at a task. It also names the blocks which that try made.
+/// One try at a task. It also names the shards which that try made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AttemptId(pub u64);
 
@@ -19,9 +19,6 @@ impl std::fmt::Display for RunId {
 
 /// 128 random bits, as text.
 pub fn random_name() -> String {
-    hex::encode(
-        aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new())
-            .expect("the system gives random bytes")
-            .expose(),
-    )
+    let random = aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new()).expect("the system gives random bytes");
+    hex::encode(random.expose())
 }

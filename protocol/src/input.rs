@@ -1,9 +1,10 @@
 //! What a job says of one input: its files, how they are written, and the steps that follow the read.
 
+use std::collections::BTreeMap;
+
 use policyjob_learn::data::contract::request::ColumnType;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 
 /// Settings that overrule what is detected in text files.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,10 +1,10 @@
-//! Shuffle tokens: `SCOPE.EXPIRY.MAC`. One opens a single scope's blocks until it expires.
+//! Shuffle tokens: `SCOPE.EXPIRY.MAC`. One opens a single scope's shards until it expires.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::hmac;
 
-/// The scope of the controller's own token, which gives orders and opens no blocks.
+/// The scope of the controller's own token, which gives orders and opens no shards.
 pub const CONTROLLER: &str = "controller";
 
 pub const LIFETIME: Duration = Duration::from_secs(3600);
@@ -13,7 +13,14 @@ pub const LIFETIME: Duration = Duration::from_secs(3600);
 #[derive(Clone)]
 pub struct TokenKey(hmac::Key);
 
-fn seconds(time: SystemTime) -> u64 {
+/// What a genuine token says.
+struct TokenClaim<'a> {
+    scope: &'a str,
+    /// In seconds of Unix time.
+    expiry: u64,
+}
+
+fn unix_seconds(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 
@@ -23,23 +30,34 @@ impl TokenKey {
     }
 
     pub fn issue(&self, scope: &str, now: SystemTime) -> String {
-        let claim = format!("{scope}.{}", seconds(now + LIFETIME));
-        format!("{claim}.{}", hex::encode(hmac::sign(&self.0, claim.as_bytes())))
+        let expiry = unix_seconds(now + LIFETIME);
+        let claim = format!("{scope}.{expiry}");
+        let mac = hex::encode(hmac::sign(&self.0, claim.as_bytes()));
+        format!("{claim}.{mac}")
     }
 
     /// Checks that `token` is genuine, current, and for `scope`.
     pub fn check(&self, token: &str, scope: &str, now: SystemTime) -> Result<(), &'static str> {
-        let genuine = || {
-            let (claim, mac) = token.rsplit_once('.')?;
-            hmac::verify(&self.0, claim.as_bytes(), &hex::decode(mac).ok()?).ok()?;
-            let (scope, expiry) = claim.rsplit_once('.')?;
-            Some((scope, expiry.parse::<u64>().ok()?))
+        let Some(claim) = self.verify(token) else {
+            return Err("the token is not genuine");
         };
-        match genuine() {
-            None => Err("the token is not genuine"),
-            Some((_, expiry)) if expiry <= seconds(now) => Err("the token has expired"),
-            Some((held, _)) if held != scope => Err("the token is for another job"),
-            Some(_) => Ok(()),
+        if claim.expiry <= unix_seconds(now) {
+            return Err("the token has expired");
         }
+        if claim.scope != scope {
+            return Err("the token is for another job");
+        }
+        Ok(())
+    }
+
+    /// The token's claim, if this key signed it.
+    fn verify<'a>(&self, token: &'a str) -> Option<TokenClaim<'a>> {
+        let (claim, mac) = token.rsplit_once('.')?;
+        let mac = hex::decode(mac).ok()?;
+        hmac::verify(&self.0, claim.as_bytes(), &mac).ok()?;
+
+        let (scope, expiry) = claim.rsplit_once('.')?;
+        let expiry = expiry.parse().ok()?;
+        Some(TokenClaim { scope, expiry })
     }
 }

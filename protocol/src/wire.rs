@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tonic::metadata::{AsciiMetadataValue, MetadataMap};
+use tonic::{Request, Status};
 
 use crate::failure::{Failure, Result};
 
 tonic::include_proto!("policyjob");
 
-/// Workers and driver must agree on this. Raise the first number with any change to tasks, blocks or work files.
+/// Workers and driver must agree on this. Raise the first number with any change to tasks, shards or work files.
 pub const VERSION: &str = concat!("2/", env!("CARGO_PKG_VERSION"));
 
 /// How often a worker shows that it is alive.
@@ -21,6 +23,9 @@ pub const MAX_REPORT_BYTES: usize = 1 << 20;
 /// The largest message that a worker takes from the driver.
 pub const MAX_ASSIGNMENT_BYTES: usize = 64 << 20;
 
+const AUTHORIZATION_HEADER: &str = "authorization";
+const BEARER_PREFIX: &str = "Bearer ";
+
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
     postcard::to_stdvec(value).map_err(Failure::bug)
 }
@@ -30,22 +35,26 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 }
 
 /// A request that carries a bearer token.
-pub fn authorised<T>(message: T, token: &str) -> Result<tonic::Request<T>, tonic::Status> {
-    let mut value: tonic::metadata::AsciiMetadataValue = format!("Bearer {}", token.trim())
+pub fn authorised<T>(message: T, token: &str) -> Result<Request<T>, Status> {
+    let mut value: AsciiMetadataValue = format!("{BEARER_PREFIX}{}", token.trim())
         .parse()
-        .map_err(|_| tonic::Status::unauthenticated("the token is not text"))?;
+        .map_err(|_| Status::unauthenticated("the token is not text"))?;
     value.set_sensitive(true);
-    let mut request = tonic::Request::new(message);
-    request.metadata_mut().insert("authorization", value);
+
+    let mut request = Request::new(message);
+    request.metadata_mut().insert(AUTHORIZATION_HEADER, value);
     Ok(request)
 }
 
 /// The bearer token of a request.
-pub fn bearer(metadata: &tonic::metadata::MetadataMap) -> Result<&str, tonic::Status> {
-    let token = metadata
-        .get("authorization")
-        .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    token
-        .filter(|token| !token.is_empty())
-        .ok_or_else(|| tonic::Status::unauthenticated("the call has no token"))
+pub fn bearer(metadata: &MetadataMap) -> Result<&str, Status> {
+    if let Some(value) = metadata.get(AUTHORIZATION_HEADER)
+        && let Ok(value) = value.to_str()
+        && let Some(token) = value.strip_prefix(BEARER_PREFIX)
+        && !token.is_empty()
+    {
+        Ok(token)
+    } else {
+        Err(Status::unauthenticated("the call has no token"))
+    }
 }

@@ -1,6 +1,5 @@
 //! The Arrow Flight client of the shuffle services.
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::{Action, FlightDescriptor, Ticket};
 use bytes::Bytes;
 use futures::StreamExt;
+use parking_lot::Mutex;
 use policyjob_protocol::id::AttemptId;
 use policyjob_protocol::tls;
 use policyjob_protocol::wire::{self, authorised};
@@ -15,12 +15,12 @@ use serde::Serialize;
 use tokio::runtime::Handle;
 use tonic::transport::Channel;
 
-use crate::frames::{self, Get, Put};
+use crate::frames::{self, GetTicket, PutDescriptor};
 use crate::store::StoreUsage;
 use crate::{Order, ShardId, Shuffle, ShuffleError};
 
 /// Connections find a dead service by pinging it. This only ends a call to one that answers pings and nothing else.
-const CALL_LIMIT: Duration = Duration::from_secs(300);
+const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// More services than a cluster has at one time; past it, the connections to those that have gone are dropped.
 const MAX_CONNECTIONS: usize = 5_000;
@@ -35,6 +35,7 @@ fn encode(value: &impl Serialize) -> Result<Vec<u8>, ShuffleError> {
 
 /// Connections to shuffle services, made when first used.
 pub struct Client {
+    /// The certificate, in PEM, of the authority that signed the services'.
     authority: String,
     channels: Mutex<HashMap<String, Channel>>,
 }
@@ -47,20 +48,19 @@ impl Client {
         }
     }
 
-    fn service(&self, address: &str) -> Result<FlightServiceClient<Channel>, ShuffleError> {
+    fn connect(&self, service: &str) -> Result<FlightServiceClient<Channel>, ShuffleError> {
         let mut channels = self.channels.lock();
-        if !channels.contains_key(address) {
-            if channels.len() >= MAX_CONNECTIONS {
-                channels.clear();
-            }
-            channels.insert(
-                address.into(),
-                tls::endpoint(address, &self.authority)
-                    .map_err(unavailable)?
-                    .connect_lazy(),
-            );
+        if let Some(channel) = channels.get(service) {
+            return Ok(FlightServiceClient::new(channel.clone()));
         }
-        Ok(FlightServiceClient::new(channels[address].clone()))
+
+        if channels.len() >= MAX_CONNECTIONS {
+            channels.clear();
+        }
+        let endpoint = tls::endpoint(service, &self.authority).map_err(unavailable)?;
+        let channel = endpoint.connect_lazy();
+        channels.insert(service.into(), channel.clone());
+        Ok(FlightServiceClient::new(channel))
     }
 
     pub async fn put(
@@ -69,30 +69,26 @@ impl Client {
         token: &str,
         scope: &str,
         attempt: AttemptId,
-        blocks: Vec<Bytes>,
+        shards: Vec<Bytes>,
     ) -> Result<(), ShuffleError> {
-        let put = Put {
+        let put = PutDescriptor {
             scope: scope.into(),
             attempt,
-            bytes: blocks.iter().map(|block| block.len() as u64).sum(),
+            bytes: shards.iter().map(|shard| shard.len() as u64).sum(),
         };
-        let chunks = (0..)
-            .zip(blocks)
-            .flat_map(|(index, block)| frames::cut(index, block))
-            .map(Ok);
+        let descriptor = FlightDescriptor::new_cmd(encode(&put)?);
+        let frames = (0..).zip(shards).flat_map(|(index, shard)| frames::cut(index, shard));
         // A batch that cannot be encoded shortens the upload, which the service then refuses.
-        let messages = frames::encode(Some(FlightDescriptor::new_cmd(encode(&put)?)), chunks)
-            .filter_map(|message| std::future::ready(message.ok()));
-        let mut answers = self
-            .service(service)?
-            .do_put(authorised(messages.boxed(), token)?)
-            .await?
-            .into_inner();
-        answers
-            .message()
-            .await?
-            .map(drop)
-            .ok_or_else(|| unavailable("the put was not confirmed"))
+        let messages =
+            frames::encode(Some(descriptor), frames.map(Ok)).filter_map(|message| std::future::ready(message.ok()));
+
+        let mut connection = self.connect(service)?;
+        let request = authorised(messages.boxed(), token)?;
+        let mut answers = connection.do_put(request).await?.into_inner();
+        match answers.message().await? {
+            Some(_) => Ok(()),
+            None => Err(unavailable("the put was not confirmed")),
+        }
     }
 
     pub async fn get(
@@ -100,36 +96,36 @@ impl Client {
         service: &str,
         token: &str,
         scope: &str,
-        blocks: &[ShardId],
+        shards: &[ShardId],
     ) -> Result<Vec<Bytes>, ShuffleError> {
-        let ticket = Ticket::new(encode(&Get {
+        let get = GetTicket {
             scope: scope.into(),
-            blocks: blocks.into(),
-        })?);
-        let messages = self
-            .service(service)?
-            .do_get(authorised(ticket, token)?)
-            .await?
-            .into_inner();
-        let mut chunks = vec![Vec::new(); blocks.len()];
-        frames::decode(messages, |(place, chunk)| {
-            chunks
-                .get_mut(place as usize)
-                .ok_or_else(|| unavailable("a block came that was not asked for"))?
-                .push(chunk);
+            shards: shards.into(),
+        };
+        let ticket = Ticket::new(encode(&get)?);
+
+        let mut connection = self.connect(service)?;
+        let request = authorised(ticket, token)?;
+        let messages = connection.do_get(request).await?.into_inner();
+
+        let mut chunks_by_shard = vec![Vec::new(); shards.len()];
+        frames::decode(messages, |frame| {
+            let Some(chunks) = chunks_by_shard.get_mut(frame.shard as usize) else {
+                return Err(unavailable("a block came that was not asked for"));
+            };
+            chunks.push(frame.chunk);
             Ok(())
         })
         .await?;
-        Ok(chunks.into_iter().map(frames::join).collect())
+        Ok(chunks_by_shard.into_iter().map(frames::join).collect())
     }
 
     pub async fn order(&self, service: &str, token: &str, order: &Order) -> Result<StoreUsage, ShuffleError> {
-        let mut answers = self
-            .service(service)?
-            .do_action(authorised(Action::new("order", encode(order)?), token)?)
-            .await?
-            .into_inner();
-        wire::decode(&answers.message().await?.unwrap_or_default().body).map_err(unavailable)
+        let mut connection = self.connect(service)?;
+        let request = authorised(Action::new("order", encode(order)?), token)?;
+        let mut answers = connection.do_action(request).await?.into_inner();
+        let answer = answers.message().await?.unwrap_or_default();
+        wire::decode(&answer.body).map_err(unavailable)
     }
 }
 
@@ -138,24 +134,25 @@ pub struct Remote {
     pub client: Client,
     pub runtime: Handle,
     pub scope: String,
+    /// The driver replaces it before it expires.
     pub token: Mutex<String>,
 }
 
 impl Remote {
     fn wait<T>(&self, call: impl Future<Output = Result<T, ShuffleError>>) -> Result<T, ShuffleError> {
         self.runtime
-            .block_on(async { tokio::time::timeout(CALL_LIMIT, call).await.map_err(unavailable)? })
+            .block_on(async { tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(unavailable)? })
     }
 }
 
 impl Shuffle for Remote {
-    fn put(&self, service: &str, attempt: AttemptId, blocks: &[Bytes]) -> Result<(), ShuffleError> {
+    fn put(&self, service: &str, attempt: AttemptId, shards: &[Bytes]) -> Result<(), ShuffleError> {
         let token = self.token.lock().clone();
-        self.wait(self.client.put(service, &token, &self.scope, attempt, blocks.to_vec()))
+        self.wait(self.client.put(service, &token, &self.scope, attempt, shards.to_vec()))
     }
 
-    fn get(&self, service: &str, blocks: &[ShardId]) -> Result<Vec<Bytes>, ShuffleError> {
+    fn get(&self, service: &str, shards: &[ShardId]) -> Result<Vec<Bytes>, ShuffleError> {
         let token = self.token.lock().clone();
-        self.wait(self.client.get(service, &token, &self.scope, blocks))
+        self.wait(self.client.get(service, &token, &self.scope, shards))
     }
 }

@@ -1,7 +1,8 @@
-//! The shuffle service, which holds tasks' blocks so that they outlive the workers that made them.
+//! The shuffle service, which holds tasks' shards so that they outlive the workers that made them.
 //!
-//! A [`store::Store`] holds the blocks. On a cluster a [`server`] on each node offers one over Arrow Flight, and
-//! workers reach it through a [`client`]. In one process, tasks use the store directly.
+//! A *shard* is one of the byte strings that a task puts. A [`store::Store`] holds them. On a cluster a [`server`] on each
+//! node offers one over Arrow Flight, and workers reach it through a [`client`]. In one process, tasks use the store
+//! directly.
 //!
 //! These items serve the `policyjob` command and its tests. They are not a stable interface; the command is.
 
@@ -9,6 +10,7 @@
 
 pub mod client;
 mod frames;
+mod quota;
 pub mod server;
 pub mod store;
 
@@ -16,7 +18,7 @@ use bytes::Bytes;
 use policyjob_protocol::id::AttemptId;
 use serde::{Deserialize, Serialize};
 
-/// One of the blocks that an attempt made.
+/// One of the shards that an attempt made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ShardId {
     pub attempt: AttemptId,
@@ -39,11 +41,11 @@ pub enum ShuffleError {
 
 /// One job's way to the shuffle services. Calls block.
 pub trait Shuffle: Send + Sync {
-    fn put(&self, service: &str, attempt: AttemptId, blocks: &[Bytes]) -> Result<(), ShuffleError>;
-    fn get(&self, service: &str, blocks: &[ShardId]) -> Result<Vec<Bytes>, ShuffleError>;
+    fn put(&self, service: &str, attempt: AttemptId, shards: &[Bytes]) -> Result<(), ShuffleError>;
+    fn get(&self, service: &str, shards: &[ShardId]) -> Result<Vec<Bytes>, ShuffleError>;
 }
 
-/// What only the controller may ask of a service. Each is answered with the [`store::Usage`] that follows.
+/// What only the controller may ask of a service. Each is answered with the [`store::StoreUsage`] that follows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Order {
     /// Drop what these attempts made.

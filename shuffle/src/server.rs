@@ -18,12 +18,15 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::frames::{self, Get, Put};
+use crate::frames::{self, Frame, GetTicket, PutDescriptor};
 use crate::store::Store;
 use crate::{Order, ShuffleError};
 
-/// How long a job's blocks stay once no worker uses them and no controller vouches for them.
-const LIFETIME: Duration = Duration::from_secs(600);
+/// How long a job's shards stay once no worker uses them and no controller vouches for them.
+const SCOPE_LIFETIME: Duration = Duration::from_secs(600);
+
+/// How often the service looks for scopes that have expired.
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Serves `store` until the listener fails.
 pub async fn serve(
@@ -37,8 +40,8 @@ pub async fn serve(
     });
     let expiry = async {
         loop {
-            tokio::time::sleep(LIFETIME / 10).await;
-            store.expire(Instant::now(), LIFETIME);
+            tokio::time::sleep(EXPIRY_INTERVAL).await;
+            store.expire(Instant::now(), SCOPE_LIFETIME);
         }
     };
     tokio::select! {
@@ -63,96 +66,100 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Status> {
     wire::decode(bytes).map_err(|_| Status::invalid_argument("the request is not one of this protocol version"))
 }
 
-type Answer<T> = Result<Response<T>, Status>;
-type Answers<T> = BoxStream<'static, Result<T, Status>>;
+type FlightResponse<T> = Result<Response<T>, Status>;
+type FlightStream<T> = BoxStream<'static, Result<T, Status>>;
 
-fn not_offered<T>() -> Answer<T> {
+/// A response that is a stream of one message.
+fn respond_once<T: Send + 'static>(message: T) -> FlightResponse<FlightStream<T>> {
+    Ok(Response::new(stream::iter([Ok(message)]).boxed()))
+}
+
+fn not_offered<T>() -> FlightResponse<T> {
     Err(Status::unimplemented("the shuffle service only puts and gets blocks"))
 }
 
 #[tonic::async_trait]
 impl FlightService for FlightServer {
-    type DoGetStream = Answers<FlightData>;
-    type DoPutStream = Answers<PutResult>;
-    type DoActionStream = Answers<arrow_flight::Result>;
-    type HandshakeStream = Answers<HandshakeResponse>;
-    type ListFlightsStream = Answers<FlightInfo>;
-    type DoExchangeStream = Answers<FlightData>;
-    type ListActionsStream = Answers<ActionType>;
+    type DoGetStream = FlightStream<FlightData>;
+    type DoPutStream = FlightStream<PutResult>;
+    type DoActionStream = FlightStream<arrow_flight::Result>;
+    type HandshakeStream = FlightStream<HandshakeResponse>;
+    type ListFlightsStream = FlightStream<FlightInfo>;
+    type DoExchangeStream = FlightStream<FlightData>;
+    type ListActionsStream = FlightStream<ActionType>;
 
-    async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Answer<Self::DoPutStream> {
+    async fn do_put(&self, request: Request<Streaming<FlightData>>) -> FlightResponse<Self::DoPutStream> {
         let token = bearer(request.metadata())?.to_owned();
         let mut messages = request.into_inner();
         let first = messages.message().await?.unwrap_or_default();
-        let put: Put = parse(
-            first
-                .flight_descriptor
-                .as_ref()
-                .map_or(&[], |descriptor| &descriptor.cmd),
-        )?;
+        let descriptor = first.flight_descriptor.clone().unwrap_or_default();
+        let put: PutDescriptor = parse(&descriptor.cmd)?;
         self.authorise(&token, &put.scope)?;
-        let (mut upload, mut bytes) = (self.store.upload(&put.scope), 0);
-        frames::decode(stream::iter([Ok(first)]).chain(messages), |(block, chunk)| {
-            bytes += chunk.len() as u64;
-            upload.append(block, chunk)
+
+        let mut upload = self.store.upload(&put.scope);
+        let mut received_bytes = 0;
+        let messages = stream::iter([Ok(first)]).chain(messages);
+        frames::decode(messages, |frame| {
+            received_bytes += frame.chunk.len() as u64;
+            upload.append(frame.shard, frame.chunk)
         })
         .await?;
-        if bytes != put.bytes {
+        if received_bytes != put.bytes {
             return Err(Status::aborted("the upload was cut off"));
         }
+
         upload.finish(put.attempt);
-        Ok(Response::new(stream::iter([Ok(PutResult::default())]).boxed()))
+        respond_once(PutResult::default())
     }
 
-    async fn do_get(&self, request: Request<Ticket>) -> Answer<Self::DoGetStream> {
+    async fn do_get(&self, request: Request<Ticket>) -> FlightResponse<Self::DoGetStream> {
         let token = bearer(request.metadata())?;
-        let get: Get = parse(&request.get_ref().ticket)?;
+        let get: GetTicket = parse(&request.get_ref().ticket)?;
         self.authorise(token, &get.scope)?;
-        let found = get
-            .blocks
-            .into_iter()
-            .map(|id| Ok((id, self.store.find(&get.scope, id.attempt)?)))
-            .collect::<Result<Vec<_>, Status>>()?;
-        let chunks = (0..)
-            .zip(found)
-            .flat_map(|(place, (id, blocks))| blocks.read(id).map(move |chunk| Ok((place, chunk?))));
-        Ok(Response::new(frames::encode(None, chunks).boxed()))
+
+        let mut readers = Vec::new();
+        for (shard, id) in (0..).zip(get.shards) {
+            let chunks = self.store.find(&get.scope, id.attempt)?.read(id);
+            readers.push(chunks.map(move |chunk| Ok(Frame { shard, chunk: chunk? })));
+        }
+        let messages = frames::encode(None, readers.into_iter().flatten());
+        Ok(Response::new(messages.boxed()))
     }
 
-    async fn do_action(&self, request: Request<Action>) -> Answer<Self::DoActionStream> {
+    async fn do_action(&self, request: Request<Action>) -> FlightResponse<Self::DoActionStream> {
         self.authorise(bearer(request.metadata())?, token::CONTROLLER)?;
-        self.store.obey(&parse::<Order>(&request.get_ref().body)?);
+        let order: Order = parse(&request.get_ref().body)?;
+        self.store.obey(&order);
+
         let usage = wire::encode(&self.store.usage()).map_err(|error| Status::internal(error.to_string()))?;
-        Ok(Response::new(
-            stream::iter([Ok(arrow_flight::Result::new(usage))]).boxed(),
-        ))
+        respond_once(arrow_flight::Result::new(usage))
     }
 
-    async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> Answer<Self::HandshakeStream> {
+    async fn handshake(&self, _: Request<Streaming<HandshakeRequest>>) -> FlightResponse<Self::HandshakeStream> {
         not_offered()
     }
 
-    async fn list_flights(&self, _: Request<Criteria>) -> Answer<Self::ListFlightsStream> {
+    async fn list_flights(&self, _: Request<Criteria>) -> FlightResponse<Self::ListFlightsStream> {
         not_offered()
     }
 
-    async fn get_flight_info(&self, _: Request<FlightDescriptor>) -> Answer<FlightInfo> {
+    async fn get_flight_info(&self, _: Request<FlightDescriptor>) -> FlightResponse<FlightInfo> {
         not_offered()
     }
 
-    async fn poll_flight_info(&self, _: Request<FlightDescriptor>) -> Answer<PollInfo> {
+    async fn poll_flight_info(&self, _: Request<FlightDescriptor>) -> FlightResponse<PollInfo> {
         not_offered()
     }
 
-    async fn get_schema(&self, _: Request<FlightDescriptor>) -> Answer<SchemaResult> {
+    async fn get_schema(&self, _: Request<FlightDescriptor>) -> FlightResponse<SchemaResult> {
         not_offered()
     }
 
-    async fn do_exchange(&self, _: Request<Streaming<FlightData>>) -> Answer<Self::DoExchangeStream> {
+    async fn do_exchange(&self, _: Request<Streaming<FlightData>>) -> FlightResponse<Self::DoExchangeStream> {
         not_offered()
     }
 
-    async fn list_actions(&self, _: Request<Empty>) -> Answer<Self::ListActionsStream> {
+    async fn list_actions(&self, _: Request<Empty>) -> FlightResponse<Self::ListActionsStream> {
         not_offered()
     }
 }
