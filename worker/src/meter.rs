@@ -1,8 +1,10 @@
 //! The rows, bytes and time of each operator, for `policyjob explain --analyze`.
 
-use parking_lot::Mutex;
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OperatorUsage {
@@ -14,33 +16,33 @@ pub struct OperatorUsage {
     pub time: Duration,
 }
 
-impl std::ops::AddAssign for OperatorUsage {
+impl AddAssign for OperatorUsage {
     fn add_assign(&mut self, other: Self) {
-        let Self {
-            runs,
-            rows,
-            bytes,
-            time,
-        } = *self;
-        *self = Self {
-            runs: runs + other.runs,
-            rows: rows + other.rows,
-            bytes: bytes + other.bytes,
-            time: time + other.time,
-        };
+        self.runs += other.runs;
+        self.rows += other.rows;
+        self.bytes += other.bytes;
+        self.time += other.time;
     }
 }
 
-/// Usage by the kind of task, and by the operator's place within it; a whole task has none.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct MeterKey {
+    /// The kind of task.
+    task: &'static str,
+    /// The operator's place within the task; a whole task has none.
+    operator: Option<usize>,
+}
+
+/// Usage by the kind of task, and by the operator within it.
 #[derive(Debug, Default)]
-pub struct Meter(Mutex<BTreeMap<(&'static str, Option<usize>), OperatorUsage>>);
+pub struct Meter(Mutex<BTreeMap<MeterKey, OperatorUsage>>);
 
 impl Meter {
     pub(crate) fn add(&self, task: &'static str, operator: Option<usize>, usage: OperatorUsage) {
-        *self.0.lock().entry((task, operator)).or_default() += usage;
+        *self.0.lock().entry(MeterKey { task, operator }).or_default() += usage;
     }
 
     pub fn get(&self, task: &'static str, operator: Option<usize>) -> Option<OperatorUsage> {
-        self.0.lock().get(&(task, operator)).copied()
+        self.0.lock().get(&MeterKey { task, operator }).copied()
     }
 }

@@ -1,6 +1,7 @@
 //! Threads that may block, recurse deeply and panic.
 
 use std::any::Any;
+use std::sync::Once;
 
 use policyjob_protocol::failure::{Failure, Result};
 
@@ -9,22 +10,30 @@ const THREAD_NAME: &str = "task";
 /// Planning SQL recurses deeply. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;
 
+/// How many calls of [`overlapped`] wait at one time. Waiting takes no core, so it does not follow their number.
+const OVERLAPPED_CALLS: usize = 8;
+
+/// Up to this many items are not worth starting threads for.
+const MAX_SERIAL_ITEMS: usize = 16;
+
 pub(crate) fn panic_message(panic: &Box<dyn Any + Send>) -> String {
-    let text = panic
-        .downcast_ref::<&str>()
-        .copied()
-        .or_else(|| panic.downcast_ref::<String>().map(String::as_str));
-    text.unwrap_or("a panic").to_owned()
+    if let Some(&text) = panic.downcast_ref::<&str>() {
+        text.into()
+    } else if let Some(text) = panic.downcast_ref::<String>() {
+        text.clone()
+    } else {
+        "a panic".into()
+    }
 }
 
 /// A panic in a task becomes that task's failure, so it should not also be printed as a crash.
 fn quieten_task_panics() {
-    static ONCE: std::sync::Once = std::sync::Once::new();
+    static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        let default = std::panic::take_hook();
+        let default_hook = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| match std::thread::current().name() {
             Some(THREAD_NAME) => tracing::debug!(%panic),
-            _ => default(panic),
+            _ => default_hook(panic),
         }));
     });
 }
@@ -38,20 +47,27 @@ pub fn thread() -> std::thread::Builder {
 }
 
 /// Applies a call that mostly waits on storage to each item, several at a time, and keeps the order.
+///
+/// Not through rayon: a task's thread that waited for it would run other tasks meanwhile, perhaps holding a mutex.
 pub fn overlapped<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
-    let each = |chunk: &[T]| chunk.iter().map(&call).collect::<Result<Vec<U>>>();
-    if items.len() <= 16 {
-        return each(items);
+    let call_each = |chunk: &[T]| chunk.iter().map(&call).collect::<Result<Vec<U>>>();
+    if items.len() <= MAX_SERIAL_ITEMS {
+        return call_each(items);
     }
+
     std::thread::scope(|scope| {
-        let spawn = |chunk| thread().spawn_scoped(scope, move || each(chunk)).map_err(Failure::bug);
-        let threads: Vec<_> = items
-            .chunks(items.len().div_ceil(8))
-            .map(spawn)
-            .collect::<Result<_>>()?;
+        let mut threads = Vec::new();
+        for chunk in items.chunks(items.len().div_ceil(OVERLAPPED_CALLS)) {
+            let spawned = thread().spawn_scoped(scope, move || call_each(chunk));
+            threads.push(spawned.map_err(Failure::bug)?);
+        }
+
         let mut results = Vec::new();
         for thread in threads {
-            results.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+            match thread.join() {
+                Ok(chunk_results) => results.extend(chunk_results?),
+                Err(panic) => std::panic::resume_unwind(panic),
+            }
         }
         Ok(results)
     })

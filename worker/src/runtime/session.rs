@@ -1,39 +1,54 @@
 //! A worker process: it dials the driver, runs what it is given, and dials again if the driver goes away.
 
-use parking_lot::Mutex;
 use std::collections::BTreeSet;
+use std::error::Error;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use policyjob_protocol::failure::Failure;
 use policyjob_protocol::task::{Assignment, Report};
 use policyjob_protocol::tls;
 use policyjob_protocol::wire::driver_client::DriverClient;
-use policyjob_protocol::wire::from_worker::Message as Said;
-use policyjob_protocol::wire::to_worker::Message as Heard;
-use policyjob_protocol::wire::{self, FromWorker, Heartbeat, Hello, Leaving, ToWorker, Welcome};
+use policyjob_protocol::wire::from_worker::Message as WorkerMessage;
+use policyjob_protocol::wire::to_worker::Message as DriverMessage;
+use policyjob_protocol::wire::{self, FromWorker, Heartbeat, Hello, Leaving, ToWorker};
 use policyjob_shuffle::client::{Client, Remote};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status, Streaming};
 
 use super::pool::Pool;
+use crate::storage::local_call_older_than;
 use crate::tasks::{Executor, Resources};
 
 /// How long a worker that is told to stop goes on with the tasks that it has. Its pod's grace period is longer.
-pub const LAST_TASKS: Duration = Duration::from_secs(5);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How long a worker that has ended its stream waits for the driver to end its own.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long a worker tries to reach a driver. It outlasts a controller's restart, and then frees the quota.
-const GIVE_UP: Duration = Duration::from_secs(600);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The pause between two tries to reach a driver doubles from the one to the other.
+const MIN_RECONNECT_PAUSE: Duration = Duration::from_millis(50);
+const MAX_RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 /// How long one call to a disk may take. Calls to object stores and the shuffle service have timeouts of their own.
-const HUNG: Duration = Duration::from_secs(300);
+const DISK_CALL_TIMEOUT: Duration = Duration::from_secs(300);
+const DISK_CALL_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Room for what gRPC's message adds to a report.
+const REPORT_ENVELOPE_BYTES: usize = 16;
 
 pub struct WorkerSettings {
+    /// The driver's address.
     pub driver: String,
+    /// The UID of the job that the worker was started for.
     pub job: String,
     /// The certificate, in PEM, of the authority that signed the servers'.
     pub authority: String,
@@ -44,7 +59,7 @@ pub struct WorkerSettings {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum WorkerError {
     #[error("cannot start the worker's threads: {0}")]
     Threads(#[from] std::io::Error),
     #[error("the controller does not take this worker: {0}")]
@@ -54,34 +69,38 @@ pub enum Error {
 }
 
 /// Works until `stop` is cancelled.
-pub async fn work(settings: &WorkerSettings, stop: &CancellationToken) -> Result<(), Error> {
+pub async fn work(settings: &WorkerSettings, stop: &CancellationToken) -> Result<(), WorkerError> {
     let pool = Pool::new(settings.threads)?;
-    let (mut last_contact, mut pause) = (Instant::now(), Duration::ZERO);
-    while let Some(joined) = stop
-        .run_until_cancelled(async {
+    let mut last_contact = Instant::now();
+    let mut pause = Duration::ZERO;
+    loop {
+        let join = async {
             sleep(pause).await;
             WorkerSession::join(settings).await
-        })
-        .await
-    {
-        pause = (pause * 2).clamp(Duration::from_millis(50), Duration::from_secs(1));
+        };
+        let Some(joined) = stop.run_until_cancelled(join).await else {
+            return Ok(());
+        };
+        pause = (pause * 2).clamp(MIN_RECONNECT_PAUSE, MAX_RECONNECT_PAUSE);
+
         match joined {
-            Ok(stay) => {
-                let executor = stay.executor.clone();
+            Ok(session) => {
+                let executor = session.executor.clone();
                 let served = tokio::select! {
-                    served = stay.serve(&pool, stop) => served,
-                    address = hung_call() => return Err(Error::Hung(address)),
+                    served = session.serve(&pool, stop) => served,
+                    address = hung_disk_call() => return Err(WorkerError::Hung(address)),
                 };
                 executor.abandon();
                 if let Err(status) = served {
                     tracing::warn!(cause = status.message(), "lost the controller");
                 }
-                (last_contact, pause) = (Instant::now(), Duration::from_millis(50));
+                last_contact = Instant::now();
+                pause = MIN_RECONNECT_PAUSE;
             }
             Err(status) if status.code() == Code::FailedPrecondition => {
-                return Err(Error::Refused(status.message().into()));
+                return Err(WorkerError::Refused(status.message().into()));
             }
-            Err(status) if last_contact.elapsed() > GIVE_UP => {
+            Err(status) if last_contact.elapsed() > RECONNECT_TIMEOUT => {
                 // Ending well keeps a controller that comes back from counting this as the job's crash.
                 tracing::error!(cause = status.message(), "giving up on the controller");
                 return Ok(());
@@ -89,22 +108,47 @@ pub async fn work(settings: &WorkerSettings, stop: &CancellationToken) -> Result
             Err(status) => tracing::info!(cause = status.message(), "waiting for the controller"),
         }
     }
-    Ok(())
 }
 
 /// Returns the path of a call to a disk that has hung. Only ending the process frees the task's thread.
-async fn hung_call() -> String {
+async fn hung_disk_call() -> String {
     loop {
-        sleep(HUNG / 10).await;
-        if let Some(address) = crate::storage::local_call_older_than(HUNG) {
+        sleep(DISK_CALL_CHECK_INTERVAL).await;
+        if let Some(address) = local_call_older_than(DISK_CALL_TIMEOUT) {
             return address;
         }
     }
 }
 
-fn broken(error: impl std::error::Error) -> Status {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Status::unavailable(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+/// An error and all its causes, as a status after which the worker dials again.
+fn unavailable(error: impl Error) -> Status {
+    let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    let messages: Vec<String> = chain.map(ToString::to_string).collect();
+    Status::unavailable(messages.join(": "))
+}
+
+fn send(outgoing: &UnboundedSender<FromWorker>, message: WorkerMessage) -> Result<(), Status> {
+    let message = Some(message);
+    outgoing.send(FromWorker { message }).map_err(unavailable)
+}
+
+/// A report in the wire's encoding, or a failure in its place if the driver would not take one so large.
+fn encode_report(report: &Report) -> Result<Vec<u8>, Status> {
+    let bytes = wire::encode(report).map_err(unavailable)?;
+    if bytes.len() + REPORT_ENVELOPE_BYTES <= wire::MAX_REPORT_BYTES {
+        return Ok(bytes);
+    }
+
+    let cause = format!(
+        "a task's report takes {} bytes, past the limit of {}",
+        bytes.len(),
+        wire::MAX_REPORT_BYTES
+    );
+    let failure = Report {
+        attempt: report.attempt,
+        outcome: Err(Failure::Invalid(cause)),
+    };
+    wire::encode(&failure).map_err(unavailable)
 }
 
 /// One connection to one driver.
@@ -116,14 +160,13 @@ struct WorkerSession {
 }
 
 impl WorkerSession {
+    /// Dials the driver, says hello, and waits for its welcome.
     async fn join(settings: &WorkerSettings) -> Result<Self, Status> {
-        let token = std::fs::read_to_string(&settings.token_file).map_err(broken)?;
-        let channel = tls::endpoint(&settings.driver, &settings.authority)
-            .map_err(broken)?
-            .connect()
-            .await
-            .map_err(broken)?;
-        let mut client = DriverClient::new(channel).max_decoding_message_size(wire::MAX_ASSIGNMENT_BYTES);
+        let token = std::fs::read_to_string(&settings.token_file).map_err(unavailable)?;
+        let endpoint = tls::endpoint(&settings.driver, &settings.authority).map_err(unavailable)?;
+        let channel = endpoint.connect().await.map_err(unavailable)?;
+        let mut driver = DriverClient::new(channel).max_decoding_message_size(wire::MAX_ASSIGNMENT_BYTES);
+
         let (outgoing, queue) = unbounded_channel();
         let hello = Hello {
             protocol: wire::VERSION.into(),
@@ -131,39 +174,24 @@ impl WorkerSession {
             slots: settings.threads as u32,
             cache_bytes: settings.resources.block_bytes() as u64,
         };
-        outgoing
-            .send(FromWorker {
-                message: Some(Said::Hello(hello)),
-            })
-            .map_err(broken)?;
-        let mut incoming = client
-            .work(wire::authorised(UnboundedReceiverStream::new(queue), &token)?)
-            .await?
-            .into_inner();
-        let Some(Heard::Welcome(Welcome {
-            job,
-            scope,
-            shuffle_token,
-        })) = incoming.message().await?.and_then(|first| first.message)
-        else {
+        send(&outgoing, WorkerMessage::Hello(hello))?;
+
+        let request = wire::authorised(UnboundedReceiverStream::new(queue), &token)?;
+        let mut incoming = driver.work(request).await?.into_inner();
+        let first = incoming.message().await?.and_then(|first| first.message);
+        let Some(DriverMessage::Welcome(welcome)) = first else {
             return Err(Status::unavailable("the controller sent no welcome"));
         };
         tracing::info!(threads = settings.threads, "joined the job");
-        let (client, runtime) = (
-            Client::new(settings.authority.clone()),
-            tokio::runtime::Handle::current(),
-        );
+
         let shuffle = Arc::new(Remote {
-            client,
-            runtime,
-            scope,
-            token: Mutex::new(shuffle_token),
+            client: Client::new(settings.authority.clone()),
+            runtime: tokio::runtime::Handle::current(),
+            scope: welcome.scope,
+            token: Mutex::new(welcome.shuffle_token),
         });
-        let executor = Arc::new(Executor::new(
-            wire::decode(&job).map_err(broken)?,
-            shuffle.clone(),
-            settings.resources,
-        ));
+        let job = wire::decode(&welcome.job).map_err(unavailable)?;
+        let executor = Arc::new(Executor::new(job, shuffle.clone(), settings.resources));
         Ok(Self {
             outgoing,
             incoming,
@@ -172,63 +200,55 @@ impl WorkerSession {
         })
     }
 
-    fn say(&self, message: Said) -> Result<(), Status> {
-        self.outgoing
-            .send(FromWorker { message: Some(message) })
-            .map_err(broken)
-    }
-
-    fn report(&self, report: &Report) -> Result<(), Status> {
-        let mut bytes = wire::encode(report).map_err(broken)?;
-        if bytes.len() + 16 > wire::MAX_REPORT_BYTES {
-            let cause = format!(
-                "a task's report takes {} bytes, past the limit of {}",
-                bytes.len(),
-                wire::MAX_REPORT_BYTES
-            );
-            bytes = wire::encode(&Report {
-                attempt: report.attempt,
-                outcome: Err(Failure::Invalid(cause)),
-            })
-            .map_err(broken)?;
-        }
-        self.say(Said::Report(bytes))
-    }
-
+    /// Runs the driver's tasks until it ends the session, or until `stop` is cancelled and the last tasks are done.
     async fn serve(mut self, pool: &Pool, stop: &CancellationToken) -> Result<(), Status> {
-        let (done, mut reports) = unbounded_channel();
+        let (report_sender, mut reports) = unbounded_channel();
         let mut heartbeat = tokio::time::interval(wire::HEARTBEAT);
-        let (mut attempts, mut deadline) = (BTreeSet::new(), None);
-        while deadline.is_none() || !attempts.is_empty() {
+        let mut running = BTreeSet::new();
+        let mut drain_deadline = None;
+
+        while drain_deadline.is_none() || !running.is_empty() {
             tokio::select! {
-                heard = self.incoming.message() => match heard?.and_then(|heard| heard.message) {
-                    Some(Heard::Assignment(bytes)) => {
-                        let (assignment, done): (Assignment, _) = (wire::decode(&bytes).map_err(broken)?, done.clone());
-                        if attempts.insert(assignment.attempt.0) {
-                            pool.run(self.executor.clone(), assignment, move |report| drop(done.send(report)));
+                received = self.incoming.message() => match received?.and_then(|received| received.message) {
+                    Some(DriverMessage::Assignment(bytes)) => {
+                        let assignment: Assignment = wire::decode(&bytes).map_err(unavailable)?;
+                        if running.insert(assignment.attempt) {
+                            self.start(pool, assignment, report_sender.clone());
                         }
                     }
-                    Some(Heard::ShuffleToken(token)) => *self.shuffle.token.lock() = token,
-                    Some(Heard::Welcome(_)) | None => return Ok(()),
+                    Some(DriverMessage::ShuffleToken(token)) => *self.shuffle.token.lock() = token,
+                    Some(DriverMessage::Welcome(_)) | None => return Ok(()),
                 },
                 Some(report) = reports.recv() => {
-                    attempts.remove(&report.attempt.0);
-                    self.report(&report)?;
+                    running.remove(&report.attempt);
+                    send(&self.outgoing, WorkerMessage::Report(encode_report(&report)?))?;
                 }
-                _ = heartbeat.tick() => self.say(Said::Heartbeat(Heartbeat { attempts: attempts.iter().copied().collect() }))?,
-                () = stop.cancelled(), if deadline.is_none() => {
-                    deadline = Some(Instant::now() + LAST_TASKS);
-                    self.say(Said::Leaving(Leaving {}))?;
+                _ = heartbeat.tick() => {
+                    let attempts = running.iter().map(|attempt| attempt.0).collect();
+                    send(&self.outgoing, WorkerMessage::Heartbeat(Heartbeat { attempts }))?;
                 }
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => break,
+                () = stop.cancelled(), if drain_deadline.is_none() => {
+                    drain_deadline = Some(Instant::now() + DRAIN_TIMEOUT);
+                    send(&self.outgoing, WorkerMessage::Leaving(Leaving {}))?;
+                }
+                () = sleep_until(drain_deadline.unwrap_or_else(Instant::now)), if drain_deadline.is_some() => break,
             }
         }
-        // Ending the stream hands back what is unfinished. The driver ends its side once it has read the last report.
-        drop(self.outgoing);
-        let _ = tokio::time::timeout(Duration::from_secs(1), async {
-            while let Ok(Some(_)) = self.incoming.message().await {}
-        })
-        .await;
+        self.close().await;
         Ok(())
+    }
+
+    fn start(&self, pool: &Pool, assignment: Assignment, reports: UnboundedSender<Report>) {
+        pool.run(self.executor.clone(), assignment, move |report| {
+            // A session that has ended no longer listens.
+            let _ = reports.send(report);
+        });
+    }
+
+    /// Ending the stream hands back what is unfinished. The driver ends its side once it has read the last report.
+    async fn close(mut self) {
+        drop(self.outgoing);
+        let driver_ended = async { while let Ok(Some(_)) = self.incoming.message().await {} };
+        let _ = timeout(CLOSE_TIMEOUT, driver_ended).await;
     }
 }

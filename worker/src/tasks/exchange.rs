@@ -1,4 +1,4 @@
-//! How a task gets and puts blocks: sealed on the way out, checked on the way in.
+//! How a task gets and puts shards. Each gets a checksum on the way out, which is verified on the way in.
 
 use std::collections::BTreeMap;
 
@@ -12,78 +12,95 @@ use serde::de::DeserializeOwned;
 
 use super::TaskContext;
 
-/// How many blocks a task that merges many holds at once.
+/// How many shards a task that merges many holds at once.
 const FAN_IN: usize = 8;
 
+/// The shards to get from one service.
+#[derive(Default)]
+struct ServiceFetch {
+    ids: Vec<ShardId>,
+    /// Each one's place among all that are wanted.
+    places: Vec<usize>,
+}
+
 impl TaskContext<'_> {
-    /// Stores the task's blocks with the first service that takes them.
-    pub(crate) fn put(&self, blocks: Vec<Vec<u8>>) -> Result<Option<ServiceAddress>> {
-        if blocks.is_empty() {
+    /// Stores the task's shards with the first service that takes them.
+    pub(crate) fn put(&self, shards: Vec<Vec<u8>>) -> Result<Option<ServiceAddress>> {
+        if shards.is_empty() {
             return Ok(None);
         }
-        let blocks: Vec<Bytes> = blocks.into_iter().map(checksum::append).collect();
+        let shards: Vec<Bytes> = shards.into_iter().map(checksum::append).collect();
+
         let mut failure = Failure::NoShuffle("no shuffle service is ready".into());
         for service in &self.assignment.put_to {
-            match self.executor.shuffle.put(service, self.assignment.attempt, &blocks) {
+            match self.executor.shuffle.put(service, self.assignment.attempt, &shards) {
                 Ok(()) => return Ok(Some(service.clone())),
                 Err(error @ ShuffleError::JobFull(_)) => failure = Failure::Fault(error.to_string()),
+                // A job that has met its own limit is told so, whatever the other services say.
                 Err(_) if matches!(failure, Failure::Fault(_)) => {}
                 Err(error) => {
-                    failure = Failure::NoShuffle(format!("the shuffle service at {service} took no blocks: {error}"))
+                    failure = Failure::NoShuffle(format!("the shuffle service at {service} took no blocks: {error}"));
                 }
             }
         }
         Err(failure)
     }
 
-    /// The wanted blocks in order, with one call to each service.
+    /// The wanted shards in order, with one call to each service. Each is named by an input and its index in that.
     pub(crate) fn get<'a>(&self, wanted: impl IntoIterator<Item = (&'a Stored, u32)>) -> Result<Vec<Bytes>> {
-        let mut by_service: BTreeMap<&ServiceAddress, (Vec<usize>, Vec<ShardId>)> = BTreeMap::new();
-        let mut blocks = Vec::new();
-        for (stored, index) in wanted {
-            let (places, ids) = by_service.entry(&stored.service).or_default();
-            places.push(blocks.len());
-            ids.push(ShardId {
-                attempt: stored.attempt,
+        let mut fetches: BTreeMap<&ServiceAddress, ServiceFetch> = BTreeMap::new();
+        let mut shards = Vec::new();
+        for (input, index) in wanted {
+            let fetch = fetches.entry(&input.service).or_default();
+            fetch.ids.push(ShardId {
+                attempt: input.attempt,
                 index,
             });
-            blocks.push(Bytes::new());
+            fetch.places.push(shards.len());
+            shards.push(Bytes::new());
         }
-        for (service, (places, ids)) in by_service {
-            let sealed = self.executor.shuffle.get(service, &ids).map_err(|error| match error {
-                ShuffleError::Missing(attempt) => Failure::ShardsLost(attempt),
-                ShuffleError::Refused(_) => Failure::NoShuffle(error.to_string()),
-                _ => Failure::ServiceLost(service.to_string()),
-            })?;
-            for (index, (place, id)) in places.into_iter().zip(ids).enumerate() {
-                blocks[place] = sealed
-                    .get(index)
-                    .and_then(checksum::verify)
-                    .ok_or(Failure::ShardsLost(id.attempt))?;
+
+        for (service, fetch) in fetches {
+            let mut fetched = self.fetch_from(service, &fetch.ids)?.into_iter();
+            for (id, place) in fetch.ids.iter().zip(fetch.places) {
+                let verified = fetched.next().and_then(|shard| checksum::verify(&shard));
+                shards[place] = verified.ok_or(Failure::ShardsLost(id.attempt))?;
             }
         }
-        Ok(blocks)
+        Ok(shards)
     }
 
-    /// One block of the task's only input.
-    pub(crate) fn get_one(&self, index: u32) -> Result<Bytes> {
-        let block = self
-            .get(self.assignment.inputs.first().map(|input| (input, index)))?
-            .pop();
-        block.ok_or_else(|| Failure::bug("a task has no input"))
-    }
-
-    /// Hands `take` one block of each input, in order. Only a few are held at a time.
-    pub(crate) fn each(&self, inputs: &[Stored], index: u32, mut take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
-        inputs.chunks(FAN_IN).try_for_each(|inputs| {
-            self.get(inputs.iter().map(|input| (input, index)))?
-                .into_iter()
-                .try_for_each(&mut take)
+    /// Shards as one service holds them, with their checksums.
+    fn fetch_from(&self, service: &str, ids: &[ShardId]) -> Result<Vec<Bytes>> {
+        self.executor.shuffle.get(service, ids).map_err(|error| match error {
+            ShuffleError::Missing(attempt) => Failure::ShardsLost(attempt),
+            ShuffleError::Refused(_) => Failure::NoShuffle(error.to_string()),
+            _ => Failure::ServiceLost(service.into()),
         })
     }
 
-    /// Hands `take` the value in one block of each of the task's inputs, in order.
+    /// One shard of the task's only input.
+    pub(crate) fn get_one(&self, index: u32) -> Result<Bytes> {
+        let wanted = self.assignment.inputs.first().map(|input| (input, index));
+        let shard = self.get(wanted)?.pop();
+        shard.ok_or_else(|| Failure::bug("a task has no input"))
+    }
+
+    /// Hands `take` one shard of each input, in order. Only a few are held at a time.
+    pub(crate) fn each(&self, inputs: &[Stored], index: u32, mut take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
+        for inputs in inputs.chunks(FAN_IN) {
+            for shard in self.get(inputs.iter().map(|input| (input, index)))? {
+                take(shard)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands `take` the value in one shard of each of the task's inputs, in order.
     pub(crate) fn merge<T: DeserializeOwned>(&self, index: u32, mut take: impl FnMut(T)) -> Result<()> {
-        self.each(&self.assignment.inputs, index, |block| decode(&block).map(&mut take))
+        self.each(&self.assignment.inputs, index, |shard| {
+            take(decode(&shard)?);
+            Ok(())
+        })
     }
 }
