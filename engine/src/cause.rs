@@ -2,7 +2,8 @@
 
 use policyjob_learn::phrase::shorten;
 
-const MAX_MESSAGE: usize = 4_000;
+/// A message may quote a worker or the data, and goes into a job's status, so it is cut to this length.
+const MAX_MESSAGE_LENGTH: usize = 4_000;
 
 /// Why something is so: a word for programs and a sentence for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +16,7 @@ impl Cause {
     pub fn new(reason: &'static str, message: impl AsRef<str>) -> Self {
         Self {
             reason,
-            message: shorten(message.as_ref(), MAX_MESSAGE),
+            message: shorten(message.as_ref(), MAX_MESSAGE_LENGTH),
         }
     }
 }

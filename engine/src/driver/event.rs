@@ -8,6 +8,8 @@ use super::progress::Stage;
 use crate::Time;
 use crate::cause::Cause;
 
+const MIB: u64 = 1 << 20;
+
 /// What a user may change while the job runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RetryPolicy {
@@ -22,6 +24,10 @@ pub struct ShuffleService {
     pub address: ServiceAddress,
 }
 
+/// One connection of one worker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkerId(pub u64);
+
 /// A worker that has connected.
 #[derive(Clone, Debug)]
 pub struct Arrival {
@@ -34,6 +40,7 @@ pub struct Arrival {
     pub remote: bool,
 }
 
+/// What a driver is told.
 #[derive(Clone, Debug)]
 pub enum Event {
     Joined {
@@ -60,18 +67,20 @@ pub enum Event {
         name: String,
         cause: String,
     },
+    /// All the shuffle services that are ready now.
     Services(Vec<ShuffleService>),
     RetryPolicy(RetryPolicy),
     /// Time has passed.
     Tick,
 }
 
+/// What a driver asks for.
 #[derive(Clone, Debug)]
 pub enum Action {
     Assign(WorkerId, Assignment),
     /// Close the connection of a worker that has gone silent or has been replaced.
     Expel(WorkerId),
-    /// The blocks of these attempts are no longer needed.
+    /// The shards of these attempts are no longer needed.
     Release(ServiceAddress, Vec<AttemptId>),
     /// A task was done, for the metrics.
     Record(TaskRecord),
@@ -97,13 +106,16 @@ pub struct WorkerView {
 /// The workers' caches are too small for the training rows, which makes trees grow slowly and boosting very slowly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shortage {
+    /// The bytes that the blocks take.
     pub needed: u64,
+    /// The bytes that all the caches have.
     pub held: u64,
 }
 
 impl std::fmt::Display for Shortage {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (needed, held) = (self.needed.div_ceil(1 << 20), self.held >> 20);
+        let needed = self.needed.div_ceil(MIB);
+        let held = self.held / MIB;
         write!(
             formatter,
             "training is slow, since its rows need about {needed} MiB of cache and have {held} MiB"
@@ -117,8 +129,9 @@ pub struct View {
     pub stage: Stage,
     /// From 0 to 1.
     pub progress: f64,
-    /// The most tasks that were waiting, and that were waiting or running, since the last view.
+    /// The most tasks that were waiting since the last view.
     pub waiting: u32,
+    /// The most tasks that were waiting or running since the last view.
     pub unfinished: u32,
     pub workers: Vec<WorkerView>,
     /// Why tasks cannot run although workers are there.
@@ -126,7 +139,3 @@ pub struct View {
     pub shortage: Option<Shortage>,
     pub outcome: Option<Result<Published, Cause>>,
 }
-
-/// One connection of one worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct WorkerId(pub u64);

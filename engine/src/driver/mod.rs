@@ -1,16 +1,18 @@
 //! The driver: it turns one job into tasks and gives them to workers. It is a state machine, with time passed in.
 //!
-//! The job's stages are written as straight-line code in [`flow`], which submits tasks to the [`graph`] and awaits
-//! them. The [`scheduler`] hands ready tasks to workers, and deals with lost workers and blocks, so that the flow
-//! never sees a fault. For a tree's level over two blocks and two reducers:
+//! The job's [`stages`] are written as straight-line code, which submits tasks through a [`handle`] and awaits them. The
+//! scheduler hands ready tasks to workers, and deals with lost workers and shards, so that the stages never see a fault.
+//! For a tree's level over two blocks and two reducers:
 //!
 //! ```text
-//! Gather 0 ── Count 0 ──┬── Search (features 0-15)  ──┐
-//!                       ╳                             ├── best splits ── flow ── next level
-//! Gather 1 ── Count 1 ──┴── Search (features 16-31) ──┘
+//! Gather 0 ── BuildHistograms 0 ──┬── FindSplits (features 0-15)  ──┐
+//!                                 ╳                                 ├── best splits ── stages ── next level
+//! Gather 1 ── BuildHistograms 1 ──┴── FindSplits (features 16-31) ──┘
 //! ```
 //!
-//! If Search finds Count 1's blocks gone, Count 1 runs again, and Gather 1 before it if that is gone too.
+//! If FindSplits finds the shards of BuildHistograms 1 gone, that runs again, and Gather 1 before it if that is gone too.
+//!
+//! A [`runtime`] gives a driver a clock and its workers, and the [`server`] lets other processes join as workers.
 
 mod event;
 pub mod handle;
@@ -21,7 +23,8 @@ pub mod server;
 pub mod stages;
 
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -31,7 +34,7 @@ use policyjob_worker::output::record::Published;
 pub use self::event::{
     Action, Arrival, Event, RetryPolicy, Shortage, ShuffleService, TaskRecord, View, WorkerId, WorkerView,
 };
-use self::handle::SchedulerHandle;
+use self::handle::{DriverState, SchedulerHandle};
 pub use self::progress::Stage;
 use self::scheduler::Halt;
 use crate::Time;
@@ -45,7 +48,7 @@ pub struct Driver {
     job: Arc<Job>,
     tuning: Tuning,
     handle: SchedulerHandle,
-    flow: BoxFuture<'static, Result<Published, Cause>>,
+    stages: BoxFuture<'static, Result<Published, Cause>>,
     restarts: u32,
     outcome: Option<Result<Published, Cause>>,
 }
@@ -53,12 +56,12 @@ pub struct Driver {
 impl Driver {
     pub fn new(job: Arc<Job>, tuning: Tuning, retry_policy: RetryPolicy) -> Self {
         let handle = SchedulerHandle::new(&job, retry_policy);
-        let flow = stages::run(handle.clone(), job.clone(), tuning).boxed();
+        let stages = stages::run(handle.clone(), job.clone(), tuning).boxed();
         Self {
             job,
             tuning,
             handle,
-            flow,
+            stages,
             restarts: 0,
             outcome: None,
         }
@@ -69,37 +72,23 @@ impl Driver {
         if self.outcome.is_some() {
             return Vec::new();
         }
+
         let handled = self.handle.lock().scheduler.handle(event, now);
         match handled {
             Ok(()) => {}
-            Err(Halt::StartOver(cause)) if self.restarts < MAX_RESTARTS => {
-                tracing::warn!(cause, "starting over from the checkpoint");
-                self.restarts += 1;
-                self.handle.lock().scheduler.graph.clear();
-                self.flow = stages::run(self.handle.clone(), self.job.clone(), self.tuning).boxed();
-            }
+            Err(Halt::StartOver(cause)) if self.restarts < MAX_RESTARTS => self.start_over(&cause),
             Err(Halt::StartOver(cause)) => self.outcome = Some(Err(Cause::new("WorkFilesLost", cause))),
             Err(Halt::Fail(cause)) => self.outcome = Some(Err(cause)),
         }
         if self.outcome.is_none() {
-            self.advance();
+            self.outcome = self.poll_stages();
         }
-        self.handle.lock().scheduler.actions(self.outcome.is_none())
-    }
 
-    /// Runs the flow until it waits for a task. It waits for nothing else, so no runtime is needed.
-    fn advance(&mut self) {
-        loop {
-            let woken = Arc::new(handle::Woken::default());
-            match self
-                .flow
-                .poll_unpin(&mut Context::from_waker(&Waker::from(woken.clone())))
-            {
-                Poll::Ready(outcome) => return self.outcome = Some(outcome),
-                Poll::Pending if woken.happened() => {}
-                Poll::Pending => return,
-            }
+        let scheduler = &mut self.handle.lock().scheduler;
+        if self.outcome.is_none() {
+            scheduler.dispatch();
         }
+        scheduler.take_actions()
     }
 
     pub fn is_finished(&self) -> bool {
@@ -107,17 +96,53 @@ impl Driver {
     }
 
     pub fn view(&mut self) -> View {
-        let shared = &mut *self.handle.lock();
-        let (waiting, unfinished) = shared.scheduler.take_load();
+        let DriverState { scheduler, progress } = &mut *self.handle.lock();
+        let load = scheduler.take_peak_load();
         View {
-            stage: shared.progress.stage(),
-            progress: shared.progress.fraction(),
-            waiting,
-            unfinished,
-            workers: shared.scheduler.workers.views(shared.scheduler.now),
-            obstacle: shared.scheduler.obstacle(),
-            shortage: shared.scheduler.shortage(),
+            stage: progress.stage(),
+            progress: progress.fraction(),
+            waiting: load.waiting as u32,
+            unfinished: load.unfinished as u32,
+            workers: scheduler.workers.views(scheduler.now),
+            obstacle: scheduler.obstacle(),
+            shortage: scheduler.shortage(),
             outcome: self.outcome.clone(),
         }
+    }
+
+    fn start_over(&mut self, cause: &str) {
+        tracing::warn!(cause, "starting over from the checkpoint");
+        self.restarts += 1;
+        self.handle.lock().scheduler.graph.clear();
+        self.stages = stages::run(self.handle.clone(), self.job.clone(), self.tuning).boxed();
+    }
+
+    /// Runs the stages until they end or wait for a task. They wait for nothing else, so no runtime is needed.
+    fn poll_stages(&mut self) -> Option<Result<Published, Cause>> {
+        loop {
+            let flag = Arc::new(WakeFlag::default());
+            let waker = Waker::from(flag.clone());
+            match self.stages.poll_unpin(&mut Context::from_waker(&waker)) {
+                Poll::Ready(outcome) => return Some(outcome),
+                Poll::Pending if flag.is_set() => {}
+                Poll::Pending => return None,
+            }
+        }
+    }
+}
+
+/// Notes whether a future asked to be polled again.
+#[derive(Default)]
+struct WakeFlag(AtomicBool);
+
+impl WakeFlag {
+    fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+impl Wake for WakeFlag {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Ordering::Relaxed);
     }
 }

@@ -1,5 +1,7 @@
 //! A job's stages, how far it has come, and how long each took.
 
+use std::collections::BTreeMap;
+
 use policyjob_protocol::job::Job;
 use policyjob_protocol::timings::StageTime;
 
@@ -24,66 +26,83 @@ impl std::fmt::Display for Stage {
     }
 }
 
+/// The stages that a job has, each with its usual part of the whole.
+fn stage_weights(job: &Job) -> BTreeMap<Stage, f64> {
+    let mut weights = BTreeMap::from([(Stage::Inspect, 0.5), (Stage::Commit, 0.5)]);
+    if job.train.is_some() {
+        weights.insert(Stage::Profile, 6.0);
+        weights.insert(Stage::Lock, 8.0);
+        weights.insert(Stage::Grow, 70.0);
+        weights.insert(Stage::Evaluate, 2.0);
+    }
+    if job.prices.budget.is_some() {
+        weights.insert(Stage::Allocate, 13.0);
+    }
+    if job.score.is_some() {
+        weights.insert(Stage::Score, 13.0);
+    }
+    weights
+}
+
 #[derive(Clone, Debug)]
 pub struct Progress {
-    /// Each stage's usual part of the whole, in the order of [`Stage`].
-    weights: [f64; 8],
+    weights: BTreeMap<Stage, f64>,
     stage: Stage,
-    /// The stage's steps: those done, and all.
-    steps: (u64, u64),
-    /// When the stage began, and how many tasks had been done by then.
-    began: (Time, u64),
+    steps_done: u64,
+    /// All the steps of the current stage; at least one.
+    steps: u64,
+    stage_began: Time,
+    /// How many tasks had been done when the current stage began.
+    tasks_before_stage: u64,
     past: Vec<StageTime>,
 }
 
 impl Progress {
     pub fn new(job: &Job) -> Self {
-        let (train, score) = (f64::from(job.train.is_some()), f64::from(job.score.is_some()));
-        let weights = [
-            0.5,
-            6.0 * train,
-            8.0 * train,
-            70.0 * train,
-            13.0 * f64::from(job.prices.budget.is_some()),
-            2.0 * train,
-            13.0 * score,
-            0.5,
-        ];
         Self {
-            weights,
+            weights: stage_weights(job),
             stage: Stage::Inspect,
-            steps: (0, 1),
-            began: (Time::ZERO, 0),
+            steps_done: 0,
+            steps: 1,
+            stage_began: Time::ZERO,
+            tasks_before_stage: 0,
             past: Vec::new(),
         }
     }
 
+    /// Starts a stage. Starting the current one again resets its steps, but not its time.
     pub fn begin(&mut self, stage: Stage, steps: u64, now: Time, tasks_done: u64) {
         if stage != self.stage {
-            let (then, tasks_then) = std::mem::replace(&mut self.began, (now, tasks_done));
             self.past.push(StageTime {
                 stage: self.stage.to_string(),
-                seconds: now.saturating_sub(then).as_secs_f64(),
-                tasks: tasks_done - tasks_then,
+                seconds: now.saturating_sub(self.stage_began).as_secs_f64(),
+                tasks: tasks_done - self.tasks_before_stage,
             });
+            self.stage = stage;
+            self.stage_began = now;
+            self.tasks_before_stage = tasks_done;
         }
-        (self.stage, self.steps) = (stage, (0, steps.max(1)));
+        self.steps_done = 0;
+        self.steps = steps.max(1);
     }
 
     pub fn advance(&mut self, steps: u64) {
-        self.steps.0 = self.steps.1.min(self.steps.0 + steps);
+        self.steps_done = self.steps.min(self.steps_done + steps);
     }
 
     pub fn stage(&self) -> Stage {
         self.stage
     }
 
+    /// How much of the job is done, from 0 to 1.
     pub fn fraction(&self) -> f64 {
-        let (before, current) = (&self.weights[..self.stage as usize], self.weights[self.stage as usize]);
-        (before.iter().sum::<f64>() + current * self.steps.0 as f64 / self.steps.1 as f64)
-            / self.weights.iter().sum::<f64>()
+        let total: f64 = self.weights.values().sum();
+        let earlier: f64 = self.weights.range(..self.stage).map(|(_, weight)| weight).sum();
+        let current = self.weights.get(&self.stage).copied().unwrap_or(0.0);
+        (earlier + current * self.steps_done as f64 / self.steps as f64) / total
     }
 
+    /// The stages that have ended.
     pub fn past(&self) -> &[StageTime] {
         &self.past
     }

@@ -1,12 +1,12 @@
 //! A driver with a clock and with ways to reach its workers. Any thread may feed it events.
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use policyjob_protocol::id::AttemptId;
+use parking_lot::Mutex;
+use policyjob_protocol::id::{AttemptId, random_name};
 use policyjob_protocol::job::Job;
 use policyjob_protocol::task::{Assignment, ServiceAddress};
 use tokio_util::sync::CancellationToken;
@@ -14,101 +14,118 @@ use tokio_util::sync::CancellationToken;
 use super::{Action, Arrival, Driver, Event, RetryPolicy, TaskRecord, View, WorkerId};
 use crate::plan::layout::Tuning;
 
-/// What a driver needs from its surroundings. Calls must not block.
+/// How often a driver is told that time has passed.
+const TICK_INTERVAL: Duration = Duration::from_millis(250);
+
+/// What a driver needs from whoever runs it. Calls must not block.
 pub trait DriverHooks: Send + Sync {
+    /// The shards of these attempts are no longer needed.
     fn release(&self, scope: &str, service: ServiceAddress, attempts: Vec<AttemptId>);
+    /// A task was done.
     fn record(&self, _task: TaskRecord) {}
     /// A worker came or went, or the job ended.
     fn changed(&self) {}
 }
 
 /// Sends a task to one worker. Dropping it ends that worker's connection.
-type Outbox = Box<dyn Fn(WorkerId, Assignment) + Send>;
+pub type Outbox = Box<dyn Fn(WorkerId, Assignment) + Send>;
+
+/// One mutex guards both, so that workers get their tasks in the order in which the driver gave them.
+struct ConnectedDriver {
+    driver: Driver,
+    outboxes: HashMap<WorkerId, Outbox>,
+}
 
 pub struct DriverRuntime {
     pub job: Arc<Job>,
-    /// The name of this driver's blocks. It is random, so that no later driver of the job can mistake them for its own.
+    /// The name of this driver's shards. It is random, so that no later driver of the job can mistake them for its own.
     pub scope: String,
-    /// Cancelled when the job ends or the host is closed.
+    /// Cancelled when the job ends or this runtime is closed.
     pub ended: CancellationToken,
-    surroundings: Arc<dyn DriverHooks>,
+    hooks: Arc<dyn DriverHooks>,
     started: Instant,
     next_worker: AtomicU64,
-    state: Mutex<(Driver, HashMap<WorkerId, Outbox>)>,
+    state: Mutex<ConnectedDriver>,
 }
 
 impl DriverRuntime {
-    /// Starts a driver, and a task on the current runtime that tells it the time.
-    pub fn start(
-        job: Arc<Job>,
-        tuning: Tuning,
-        retry_policy: RetryPolicy,
-        surroundings: Arc<dyn DriverHooks>,
-    ) -> Arc<Self> {
-        let host = Arc::new(Self {
-            state: Mutex::new((Driver::new(job.clone(), tuning, retry_policy), HashMap::new())),
+    /// Starts a driver, and a tokio task that tells it the time.
+    pub fn start(job: Arc<Job>, tuning: Tuning, retry_policy: RetryPolicy, hooks: Arc<dyn DriverHooks>) -> Arc<Self> {
+        let state = ConnectedDriver {
+            driver: Driver::new(job.clone(), tuning, retry_policy),
+            outboxes: HashMap::new(),
+        };
+        let runtime = Arc::new(Self {
             job,
-            scope: policyjob_protocol::id::random_name(),
+            scope: random_name(),
             ended: CancellationToken::new(),
-            surroundings,
+            hooks,
             started: Instant::now(),
             next_worker: AtomicU64::new(0),
+            state: Mutex::new(state),
         });
-        host.handle(Event::Tick);
-        let clock = host.clone();
-        tokio::spawn(host.ended.clone().run_until_cancelled_owned(async move {
-            loop {
-                tokio::time::sleep(std::time::Duration::from_millis(250)).await;
-                clock.handle(Event::Tick);
-            }
-        }));
-        host
+
+        runtime.handle(Event::Tick);
+        let clock = runtime.clone().tick_forever();
+        tokio::spawn(runtime.ended.clone().run_until_cancelled_owned(clock));
+        runtime
+    }
+
+    async fn tick_forever(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(TICK_INTERVAL).await;
+            self.handle(Event::Tick);
+        }
     }
 
     pub fn join(&self, arrival: Arrival, outbox: Outbox) -> WorkerId {
         let worker = WorkerId(self.next_worker.fetch_add(1, Ordering::Relaxed));
-        self.state.lock().1.insert(worker, outbox);
+        self.state.lock().outboxes.insert(worker, outbox);
         self.handle(Event::Joined { worker, arrival });
-        self.surroundings.changed();
+        self.hooks.changed();
         worker
     }
 
     pub fn leave(&self, worker: WorkerId) {
-        self.state.lock().1.remove(&worker);
+        self.state.lock().outboxes.remove(&worker);
         self.handle(Event::Left { worker });
-        self.surroundings.changed();
+        self.hooks.changed();
     }
 
+    /// Tells the driver of an event, and does what it asks for.
     pub fn handle(&self, event: Event) {
         if self.ended.is_cancelled() {
             return;
         }
-        let (driver, outboxes) = &mut *self.state.lock();
+
+        let ConnectedDriver { driver, outboxes } = &mut *self.state.lock();
         for action in driver.handle(event, self.started.elapsed()) {
             match action {
-                Action::Assign(worker, assignment) => outboxes
-                    .get(&worker)
-                    .into_iter()
-                    .for_each(|send| send(worker, assignment.clone())),
+                Action::Assign(worker, assignment) => {
+                    if let Some(send) = outboxes.get(&worker) {
+                        send(worker, assignment);
+                    }
+                }
                 Action::Expel(worker) => drop(outboxes.remove(&worker)),
-                Action::Release(service, attempts) => self.surroundings.release(&self.scope, service, attempts),
-                Action::Record(task) => self.surroundings.record(task),
+                Action::Release(service, attempts) => self.hooks.release(&self.scope, service, attempts),
+                Action::Record(task) => self.hooks.record(task),
             }
         }
+
         if driver.is_finished() {
             outboxes.clear();
             self.ended.cancel();
-            self.surroundings.changed();
+            self.hooks.changed();
         }
     }
 
     pub fn view(&self) -> View {
-        self.state.lock().0.view()
+        self.state.lock().driver.view()
     }
 
     /// Stops the driver and ends its workers' connections.
     pub fn close(&self) {
         self.ended.cancel();
-        self.state.lock().1.clear();
+        self.state.lock().outboxes.clear();
     }
 }

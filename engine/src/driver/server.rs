@@ -1,15 +1,16 @@
 //! The gRPC server that workers dial. It checks who they are, and joins each to its job's driver.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
+use policyjob_learn::phrase::quote;
 use policyjob_protocol::id::AttemptId;
 use policyjob_protocol::task::Assignment;
 use policyjob_protocol::tls::{self, Identity};
 use policyjob_protocol::token;
 use policyjob_protocol::wire::driver_server::{Driver, DriverServer};
-use policyjob_protocol::wire::from_worker::Message as Said;
-use policyjob_protocol::wire::to_worker::Message as Told;
+use policyjob_protocol::wire::from_worker::Message as WorkerMessage;
+use policyjob_protocol::wire::to_worker::Message as DriverMessage;
 use policyjob_protocol::wire::{self, FromWorker, Hello, ToWorker, Welcome, bearer};
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
@@ -21,7 +22,19 @@ use super::runtime::DriverRuntime;
 use super::{Arrival, Event, WorkerId};
 
 /// More messages than a worker has slots. One that lets this many pile up is not reading, and is dropped.
-const OUTBOX: usize = 512;
+const OUTBOX_MESSAGES: usize = 512;
+
+/// More attempts than a worker has slots. Any that a heartbeat lists past these are ignored.
+const MAX_HEARTBEAT_ATTEMPTS: usize = 512;
+
+/// A worker needs one stream. With the size of a report, this bounds what a connection can make the server buffer.
+const MAX_STREAMS_PER_CONNECTION: u32 = 4;
+
+/// How long a caller has to say who it is.
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How often a worker gets a new shuffle token within the lifetime of one.
+const RENEWALS_PER_TOKEN_LIFETIME: u32 = 12;
 
 /// A worker that has proved who it is.
 pub struct Admitted {
@@ -36,35 +49,30 @@ pub trait Authenticator: Send + Sync + 'static {
     async fn admit(&self, token: &str, job: &str) -> Result<Admitted, Status>;
 }
 
+/// Serves workers until the listener fails.
 pub async fn serve(
     listener: TcpListener,
     identity: watch::Receiver<Identity>,
-    gate: Arc<dyn Authenticator>,
+    authenticator: Arc<dyn Authenticator>,
 ) -> Result<(), tonic::transport::Error> {
-    let service = DriverServer::new(DriverService {
-        gate,
+    let service = DriverService {
+        authenticator,
         identity: identity.clone(),
-    })
-    .max_decoding_message_size(wire::MAX_REPORT_BYTES);
-    let window = wire::MAX_REPORT_BYTES as u32;
-    let server = tls::server()
-        .max_concurrent_streams(4)
-        .initial_stream_window_size(window)
-        .initial_connection_window_size(window);
-    server
+    };
+    let service = DriverServer::new(service).max_decoding_message_size(wire::MAX_REPORT_BYTES);
+
+    let window_bytes = wire::MAX_REPORT_BYTES as u32;
+    tls::server()
+        .max_concurrent_streams(MAX_STREAMS_PER_CONNECTION)
+        .initial_stream_window_size(window_bytes)
+        .initial_connection_window_size(window_bytes)
         .serve_with_incoming(service, tls::incoming(listener, identity))
         .await
 }
 
 struct DriverService {
-    gate: Arc<dyn Authenticator>,
+    authenticator: Arc<dyn Authenticator>,
     identity: watch::Receiver<Identity>,
-}
-
-type Outgoing = mpsc::Sender<Result<ToWorker, Status>>;
-
-fn tell(outgoing: &Outgoing, message: Told) -> bool {
-    outgoing.try_send(Ok(ToWorker { message: Some(message) })).is_ok()
 }
 
 #[tonic::async_trait]
@@ -74,107 +82,139 @@ impl Driver for DriverService {
     async fn work(&self, request: Request<Streaming<FromWorker>>) -> Result<Response<Self::WorkStream>, Status> {
         let token = bearer(request.metadata())?.to_owned();
         let mut incoming = request.into_inner();
-        let first = tokio::time::timeout(Duration::from_secs(10), incoming.message())
-            .await
-            .unwrap_or(Ok(None))?;
-        let Some(Said::Hello(hello)) = first.and_then(|first| first.message) else {
-            return Err(Status::invalid_argument("a worker must start with Hello"));
-        };
-        let Admitted { host, name, node } = self.gate.admit(&token, &hello.job).await?;
-        if hello.protocol != wire::VERSION {
-            let theirs = policyjob_learn::phrase::quote(&hello.protocol);
-            return Err(Status::failed_precondition(format!(
-                "it speaks protocol {theirs}, and the controller {:?}",
-                wire::VERSION
-            )));
-        }
-        let (outgoing, stream) = mpsc::channel(OUTBOX);
-        let stay = DriverSession {
-            host,
-            name,
+        let hello = read_hello(&mut incoming).await?;
+        let admitted = self.authenticator.admit(&token, &hello.job).await?;
+        check_protocol(&hello)?;
+
+        let (outgoing, stream) = mpsc::channel(OUTBOX_MESSAGES);
+        let session = DriverSession {
+            runtime: admitted.host,
+            name: admitted.name.clone(),
             outgoing,
             identity: self.identity.clone(),
-            dismissed: CancellationToken::new(),
         };
-        let job = wire::encode(&*stay.host.job).map_err(|error| Status::internal(error.to_string()))?;
-        tell(
-            &stay.outgoing,
-            Told::Welcome(Welcome {
-                job,
-                scope: stay.host.scope.clone(),
-                shuffle_token: stay.shuffle_token(),
-            }),
-        );
-        tokio::spawn(async move {
-            let worker = stay.join(node, &hello);
-            stay.host
-                .ended
-                .run_until_cancelled(stay.dismissed.run_until_cancelled(stay.listen(worker, incoming)))
-                .await;
-            stay.host.leave(worker);
-        });
+        session.welcome()?;
+
+        let arrival = Arrival {
+            name: admitted.name,
+            node: admitted.node,
+            slots: hello.slots,
+            cache_bytes: hello.cache_bytes,
+            remote: true,
+        };
+        tokio::spawn(session.run(arrival, incoming));
         Ok(Response::new(ReceiverStream::new(stream)))
     }
 }
 
+async fn read_hello(incoming: &mut Streaming<FromWorker>) -> Result<Hello, Status> {
+    let first = tokio::time::timeout(HELLO_TIMEOUT, incoming.message())
+        .await
+        .unwrap_or(Ok(None))?;
+    match first.and_then(|first| first.message) {
+        Some(WorkerMessage::Hello(hello)) => Ok(hello),
+        _ => Err(Status::invalid_argument("a worker must start with Hello")),
+    }
+}
+
+fn check_protocol(hello: &Hello) -> Result<(), Status> {
+    if hello.protocol == wire::VERSION {
+        return Ok(());
+    }
+    Err(Status::failed_precondition(format!(
+        "it speaks protocol {}, and the controller {:?}",
+        quote(&hello.protocol),
+        wire::VERSION
+    )))
+}
+
+type Outgoing = mpsc::Sender<Result<ToWorker, Status>>;
+
+/// Queues a message for a worker. False if the worker has gone or is not reading.
+fn try_send(outgoing: &Outgoing, message: DriverMessage) -> bool {
+    outgoing.try_send(Ok(ToWorker { message: Some(message) })).is_ok()
+}
+
 /// One worker's connection.
 struct DriverSession {
-    host: Arc<DriverRuntime>,
+    runtime: Arc<DriverRuntime>,
     name: String,
     outgoing: Outgoing,
     identity: watch::Receiver<Identity>,
-    dismissed: CancellationToken,
 }
 
 impl DriverSession {
     fn shuffle_token(&self) -> String {
-        self.identity
-            .borrow()
-            .token_key
-            .issue(&self.host.scope, SystemTime::now())
+        let identity = self.identity.borrow();
+        identity.token_key.issue(&self.runtime.scope, SystemTime::now())
     }
 
-    fn join(&self, node: String, &Hello { slots, cache_bytes, .. }: &Hello) -> WorkerId {
-        let (outgoing, dismissed) = (self.outgoing.clone(), self.dismissed.clone().drop_guard());
-        let send = move |_, assignment: Assignment| {
-            if !wire::encode(&assignment).is_ok_and(|bytes| tell(&outgoing, Told::Assignment(bytes))) {
-                dismissed.token().cancel();
+    fn welcome(&self) -> Result<(), Status> {
+        let welcome = Welcome {
+            job: wire::encode(&*self.runtime.job).map_err(|error| Status::internal(error.to_string()))?,
+            scope: self.runtime.scope.clone(),
+            shuffle_token: self.shuffle_token(),
+        };
+        try_send(&self.outgoing, DriverMessage::Welcome(welcome));
+        Ok(())
+    }
+
+    /// Keeps the worker joined to its driver until it leaves, it is dismissed, or the job ends.
+    async fn run(self, arrival: Arrival, incoming: Streaming<FromWorker>) {
+        let dismissed = CancellationToken::new();
+        let worker = self.join(arrival, dismissed.clone());
+        let listening = dismissed.run_until_cancelled(self.listen(worker, incoming));
+        self.runtime.ended.run_until_cancelled(listening).await;
+        self.runtime.leave(worker);
+    }
+
+    /// `dismissed` is cancelled when a task cannot be sent, or when the driver drops the worker's outbox.
+    fn join(&self, arrival: Arrival, dismissed: CancellationToken) -> WorkerId {
+        let outgoing = self.outgoing.clone();
+        let dismiss_on_drop = dismissed.drop_guard();
+        let outbox = move |_, assignment: Assignment| {
+            let sent = match wire::encode(&assignment) {
+                Ok(bytes) => try_send(&outgoing, DriverMessage::Assignment(bytes)),
+                Err(_) => false,
+            };
+            if !sent {
+                dismiss_on_drop.token().cancel();
             }
         };
-        self.host.join(
-            Arrival {
-                name: self.name.clone(),
-                node,
-                slots,
-                cache_bytes,
-                remote: true,
-            },
-            Box::new(send),
-        )
+        self.runtime.join(arrival, Box::new(outbox))
     }
 
     /// Passes the worker's messages on, until its stream ends or holds one that makes no sense.
-    async fn listen(&self, worker: WorkerId, mut incoming: Streaming<FromWorker>) -> Option<()> {
-        let mut renewed = std::time::Instant::now();
-        loop {
-            self.host.handle(match incoming.message().await.ok()??.message? {
-                Said::Report(bytes) => Event::Reported {
-                    worker,
-                    report: wire::decode(&bytes).ok()?,
-                },
-                Said::Heartbeat(beat) => Event::Heartbeat {
-                    worker,
-                    attempts: beat.attempts.into_iter().take(OUTBOX).map(AttemptId).collect(),
-                },
-                Said::Leaving(_) => Event::Drain {
-                    name: self.name.clone(),
-                },
-                Said::Hello(_) => return None,
-            });
-            if renewed.elapsed() > token::LIFETIME / 12 {
-                renewed = std::time::Instant::now();
-                tell(&self.outgoing, Told::ShuffleToken(self.shuffle_token()));
+    async fn listen(&self, worker: WorkerId, mut incoming: Streaming<FromWorker>) {
+        let mut token_issued = Instant::now();
+        while let Ok(Some(received)) = incoming.message().await
+            && let Some(event) = self.event(worker, received)
+        {
+            self.runtime.handle(event);
+            if token_issued.elapsed() > token::LIFETIME / RENEWALS_PER_TOKEN_LIFETIME {
+                token_issued = Instant::now();
+                try_send(&self.outgoing, DriverMessage::ShuffleToken(self.shuffle_token()));
             }
+        }
+    }
+
+    /// What a message means to the driver; none if it makes no sense.
+    fn event(&self, worker: WorkerId, received: FromWorker) -> Option<Event> {
+        match received.message? {
+            WorkerMessage::Report(bytes) => {
+                let report = wire::decode(&bytes).ok()?;
+                Some(Event::Reported { worker, report })
+            }
+            WorkerMessage::Heartbeat(heartbeat) => {
+                let listed = heartbeat.attempts.into_iter().take(MAX_HEARTBEAT_ATTEMPTS);
+                let attempts = listed.map(AttemptId).collect();
+                Some(Event::Heartbeat { worker, attempts })
+            }
+            WorkerMessage::Leaving(_) => {
+                let name = self.name.clone();
+                Some(Event::Drain { name })
+            }
+            WorkerMessage::Hello(_) => None,
         }
     }
 }

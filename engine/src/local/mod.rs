@@ -3,27 +3,28 @@
 mod processes;
 mod threads;
 
-use policyjob_worker::output::record::Published;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+pub use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_protocol::job::Job;
-use policyjob_shuffle::store::Limits;
 use policyjob_worker::meter::Meter;
-use policyjob_worker::tasks::Resources;
+use policyjob_worker::output::record::Published;
+pub use policyjob_worker::tasks::Resources;
 
+use self::processes::ProcessWorkers;
+use self::threads::ThreadWorker;
 use crate::cause::Cause;
 use crate::driver::runtime::DriverRuntime;
 use crate::driver::{RetryPolicy, Stage, View};
 use crate::plan::layout::Tuning;
 
-/// A local run's blocks spill to disk past this much memory, and only the disk limits them.
-const LIMITS: Limits = Limits {
-    memory_bytes: 1 << 30,
-    node_bytes: u64::MAX,
-    job_bytes: u64::MAX,
-};
+/// How often a run is shown, and its workers are looked after.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The name of the only node, and of whatever else a local run has one of.
+const LOCAL: &str = "local";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -42,11 +43,11 @@ pub struct LocalRun {
     pub peak_workers: u32,
 }
 
-/// Whatever runs a host's tasks.
-trait Crew {
-    fn host(&self) -> &Arc<DriverRuntime>;
+/// A driver, and whatever runs its tasks.
+trait LocalWorkers {
+    fn runtime(&self) -> &Arc<DriverRuntime>;
     /// Called a few times a second, to keep the workers going.
-    fn tend(&mut self) -> anyhow::Result<()>;
+    fn supervise(&mut self) -> anyhow::Result<()>;
 }
 
 /// Runs a job to its end, or until `interrupted`, and shows each view of it to `watch`.
@@ -63,42 +64,39 @@ pub async fn run(
         .tempdir()
         .context("cannot make a temporary folder")?;
     let job = Arc::new(job);
-    let mut crew: Box<dyn Crew> = match options.workers {
-        None => Box::new(threads::Threads::start(
-            job,
-            retry_policy,
-            options,
-            meter,
-            folder.path(),
-        )?),
-        Some(workers) => {
-            Box::new(processes::Processes::start(job, retry_policy, options, workers, folder.path()).await?)
-        }
+    let mut workers: Box<dyn LocalWorkers> = match options.workers {
+        None => Box::new(ThreadWorker::start(job, retry_policy, options, meter, folder.path())?),
+        Some(count) => Box::new(ProcessWorkers::start(job, retry_policy, options, count, folder.path()).await?),
     };
-    let host = crew.host().clone();
+    let runtime = workers.runtime().clone();
+
     let mut interrupted = std::pin::pin!(interrupted);
     let mut peak_workers = 0;
     let outcome = loop {
-        let view = host.view();
+        let view = runtime.view();
         watch(&view);
         peak_workers = peak_workers.max(view.workers.len() as u32);
         if let Some(outcome) = view.outcome {
             break outcome;
         }
         // With one disk and no other job, nothing will make room.
-        if let Some(obstacle) = view.obstacle.filter(|_| view.stage != Stage::Inspect) {
-            break Err(Cause::new(
-                "ShuffleFailed",
-                format!("{obstacle}; TMPDIR chooses the folder for blocks"),
-            ));
+        if let Some(obstacle) = view.obstacle
+            && view.stage != Stage::Inspect
+        {
+            let message = format!("{obstacle}; TMPDIR chooses the folder for blocks");
+            break Err(Cause::new("ShuffleFailed", message));
         }
-        crew.tend()?;
+
+        workers.supervise()?;
         tokio::select! {
-            () = host.ended.cancelled() => {}
-            () = tokio::time::sleep(Duration::from_millis(100)) => {}
-            () = &mut interrupted => break Err(Cause::new("Interrupted", "interrupted; run the job again to go on from its checkpoint")),
+            () = runtime.ended.cancelled() => {}
+            () = tokio::time::sleep(POLL_INTERVAL) => {}
+            () = &mut interrupted => {
+                let message = "interrupted; run the job again to go on from its checkpoint";
+                break Err(Cause::new("Interrupted", message));
+            }
         }
     };
-    host.close();
+    runtime.close();
     Ok(LocalRun { outcome, peak_workers })
 }

@@ -1,14 +1,17 @@
 //! Worker and shuffle processes on loopback, which speak gRPC and Flight under TLS as pods do.
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
+use std::fs::Permissions;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use policyjob_protocol::certificates::Credentials;
 use policyjob_protocol::id::{AttemptId, random_name};
 use policyjob_protocol::job::Job;
@@ -17,21 +20,26 @@ use policyjob_protocol::token::{CONTROLLER, TokenKey};
 use policyjob_shuffle::Order;
 use policyjob_shuffle::client::Client;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tonic::Status;
 
-use super::{Crew, Options};
+use super::{LOCAL, LocalWorkers, Options};
 use crate::driver::runtime::{DriverHooks, DriverRuntime};
 use crate::driver::server::{self, Admitted, Authenticator};
 use crate::driver::{Event, RetryPolicy, ShuffleService};
 
-const NODE: &str = "local";
+/// Loopback, on a port that the system chooses.
+const LISTEN_ADDRESS: &str = "127.0.0.1:0";
+
+/// The mode of the run's folder, which holds keys and tokens.
+const OWNER_ONLY: u32 = 0o700;
 
 /// A child that is killed when dropped. It also watches its standard input, so it ends if this process is killed.
 struct ChildProcess(Child);
 
 impl ChildProcess {
-    fn spawn(subcommand: &str, configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
-        use std::os::unix::process::CommandExt;
+    /// Runs a subcommand of this program, with whatever `configure` adds.
+    fn spawn(subcommand: &str, configure: impl FnOnce(&mut Command)) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         // In a group of its own, Ctrl-C reaches this process alone, which then ends the others.
         command
@@ -39,11 +47,18 @@ impl ChildProcess {
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
-        Ok(Self(
-            configure(&mut command)
-                .spawn()
-                .with_context(|| format!("cannot start a {subcommand} process"))?,
-        ))
+        configure(&mut command);
+
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot start a {subcommand} process"))?;
+        Ok(Self(child))
+    }
+
+    /// Waits for the first line that the child prints.
+    fn first_line(&mut self) -> Option<String> {
+        let output = self.0.stdout.take()?;
+        BufReader::new(output).lines().next()?.ok()
     }
 }
 
@@ -54,161 +69,175 @@ impl Drop for ChildProcess {
     }
 }
 
-struct Orders {
+/// Passes the driver's orders on to the shuffle process.
+struct ShuffleProcessHooks {
     client: Arc<Client>,
-    key: TokenKey,
-    runtime: tokio::runtime::Handle,
+    token_key: TokenKey,
+    tokio: tokio::runtime::Handle,
 }
 
-impl DriverHooks for Orders {
+impl DriverHooks for ShuffleProcessHooks {
     fn release(&self, scope: &str, service: ServiceAddress, attempts: Vec<AttemptId>) {
-        let (client, token) = (self.client.clone(), self.key.issue(CONTROLLER, SystemTime::now()));
+        let client = self.client.clone();
+        let token = self.token_key.issue(CONTROLLER, SystemTime::now());
         let order = Order::Release {
             scope: scope.into(),
             attempts,
         };
-        self.runtime
+        self.tokio
             .spawn(async move { client.order(&service, &token, &order).await });
     }
 }
 
-/// Each worker's name, by the random token that it was given.
-struct Tokens {
-    host: Arc<DriverRuntime>,
-    names: Mutex<HashMap<String, String>>,
+/// Knows each worker by the random token that it was given.
+struct LocalAuthenticator {
+    runtime: Arc<DriverRuntime>,
+    names_by_token: Mutex<HashMap<String, String>>,
 }
 
 #[tonic::async_trait]
-impl Authenticator for Tokens {
-    async fn admit(&self, token: &str, _: &str) -> Result<Admitted, Status> {
-        let name = self
-            .names
-            .lock()
-            .get(token)
-            .cloned()
-            .ok_or_else(|| Status::unauthenticated("the token is not known"))?;
+impl Authenticator for LocalAuthenticator {
+    async fn admit(&self, token: &str, _job: &str) -> Result<Admitted, Status> {
+        let Some(name) = self.names_by_token.lock().get(token).cloned() else {
+            return Err(Status::unauthenticated("the token is not known"));
+        };
         Ok(Admitted {
-            host: self.host.clone(),
+            host: self.runtime.clone(),
             name,
-            node: NODE.into(),
+            node: LOCAL.into(),
         })
     }
 }
 
-pub struct Processes {
-    tokens: Arc<Tokens>,
-    workers: Vec<(String, ChildProcess)>,
+struct WorkerProcess {
+    name: String,
+    process: ChildProcess,
+}
+
+pub struct ProcessWorkers {
+    runtime: Arc<DriverRuntime>,
+    authenticator: Arc<LocalAuthenticator>,
+    workers: Vec<WorkerProcess>,
     shuffle: ChildProcess,
-    wanted: usize,
-    threads: usize,
-    driver: String,
+    wanted_workers: usize,
+    threads_per_worker: usize,
+    driver_address: String,
+    /// The authority's certificate, in PEM.
     authority: String,
     folder: PathBuf,
 }
 
-impl Processes {
+impl ProcessWorkers {
+    /// Starts the shuffle process, the driver and its server. The workers start when they are first supervised.
     pub async fn start(
         job: Arc<Job>,
         retry_policy: RetryPolicy,
         options: Options,
-        wanted: usize,
+        wanted_workers: usize,
         folder: &Path,
     ) -> Result<Self> {
-        std::fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-        let credentials = Credentials::default().renewed(jiff::Timestamp::now())?;
-        credentials
-            .0
-            .iter()
-            .try_for_each(|(name, part)| std::fs::write(folder.join(name), part))?;
+        let credentials = write_credentials(folder)?;
         let mut shuffle = ChildProcess::spawn("shuffle", |command| {
-            command.args(["--listen", "127.0.0.1:0"]);
-            command.arg("--credentials").arg(folder).arg("--folder").arg(folder)
+            command.args(["--listen", LISTEN_ADDRESS]);
+            command.arg("--credentials").arg(folder);
+            command.arg("--folder").arg(folder);
         })?;
-        let address = shuffle
-            .0
-            .stdout
-            .take()
-            .and_then(|output| BufReader::new(output).lines().next()?.ok());
-        let address = address.context("the shuffle process did not start")?;
+        let shuffle_address = shuffle.first_line().context("the shuffle process did not start")?;
 
-        let (identity, authority) = (credentials.identity()?, credentials.authority()?);
-        let orders = Orders {
+        let identity = credentials.identity()?;
+        let authority = credentials.authority()?;
+        let hooks = ShuffleProcessHooks {
             client: Arc::new(Client::new(authority.clone())),
-            key: identity.token_key.clone(),
-            runtime: tokio::runtime::Handle::current(),
+            token_key: identity.token_key.clone(),
+            tokio: tokio::runtime::Handle::current(),
         };
-        let host = DriverRuntime::start(job, options.tuning, retry_policy, Arc::new(orders));
-        host.handle(Event::Services(vec![ShuffleService {
-            node: NODE.into(),
-            address: address.into(),
-        }]));
-        let tokens = Arc::new(Tokens {
-            host,
-            names: Mutex::default(),
+        let runtime = DriverRuntime::start(job, options.tuning, retry_policy, Arc::new(hooks));
+        let service = ShuffleService {
+            node: LOCAL.into(),
+            address: shuffle_address.into(),
+        };
+        runtime.handle(Event::Services(vec![service]));
+
+        let authenticator = Arc::new(LocalAuthenticator {
+            runtime: runtime.clone(),
+            names_by_token: Mutex::default(),
         });
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let driver = listener.local_addr()?.to_string();
-        tokio::spawn(server::serve(
-            listener,
-            tokio::sync::watch::channel(identity).1,
-            tokens.clone(),
-        ));
+        let listener = TcpListener::bind(LISTEN_ADDRESS).await?;
+        let driver_address = listener.local_addr()?.to_string();
+        let (_, identity) = watch::channel(identity);
+        tokio::spawn(server::serve(listener, identity, authenticator.clone()));
+
         Ok(Self {
-            tokens,
+            runtime,
+            authenticator,
             workers: Vec::new(),
             shuffle,
-            wanted,
-            threads: options.threads,
-            driver,
+            wanted_workers,
+            threads_per_worker: options.threads,
+            driver_address,
             authority,
             folder: folder.into(),
         })
     }
 
     fn add_worker(&mut self) -> Result<()> {
-        let (mut names, token) = (self.tokens.names.lock(), random_name());
-        let name = format!("worker-{}", names.len() + 1);
-        std::fs::write(self.folder.join(&name), &token)?;
-        names.insert(token, name.clone());
+        let mut names_by_token = self.authenticator.names_by_token.lock();
+        let name = format!("worker-{}", names_by_token.len() + 1);
+        let token = random_name();
+        let token_file = self.folder.join(&name);
+        std::fs::write(&token_file, &token)?;
+        names_by_token.insert(token, name.clone());
+
         let process = ChildProcess::spawn("worker", |command| {
-            command.args([
-                "--driver",
-                &self.driver,
-                "--job",
-                NODE,
-                "--threads",
-                &self.threads.to_string(),
-            ]);
-            command
-                .arg("--token-file")
-                .arg(self.folder.join(&name))
-                .env("POLICYJOB_AUTHORITY", &self.authority)
+            command.args(["--driver", &self.driver_address]);
+            command.args(["--job", LOCAL]);
+            command.args(["--threads", &self.threads_per_worker.to_string()]);
+            command.arg("--token-file").arg(&token_file);
+            command.env("POLICYJOB_AUTHORITY", &self.authority);
         })?;
-        self.workers.push((name, process));
+        self.workers.push(WorkerProcess { name, process });
         Ok(())
+    }
+
+    /// Drops the workers that have ended, and tells the driver that they crashed.
+    fn reap_workers(&mut self) {
+        self.workers.retain_mut(|WorkerProcess { name, process }| {
+            let Ok(Some(exit)) = process.0.try_wait() else {
+                return true;
+            };
+            self.runtime.handle(Event::Crashed {
+                name: name.clone(),
+                cause: format!("{name} ended ({exit})"),
+            });
+            false
+        });
     }
 }
 
-impl Crew for Processes {
-    fn host(&self) -> &Arc<DriverRuntime> {
-        &self.tokens.host
+/// Makes credentials for one run, and leaves them in `folder` for the shuffle process.
+fn write_credentials(folder: &Path) -> Result<Credentials> {
+    std::fs::set_permissions(folder, Permissions::from_mode(OWNER_ONLY))?;
+    let credentials = Credentials::default().renewed(SystemTime::now())?;
+    for (name, part) in &credentials.0 {
+        std::fs::write(folder.join(name), part)?;
+    }
+    Ok(credentials)
+}
+
+impl LocalWorkers for ProcessWorkers {
+    fn runtime(&self) -> &Arc<DriverRuntime> {
+        &self.runtime
     }
 
-    fn tend(&mut self) -> Result<()> {
+    fn supervise(&mut self) -> Result<()> {
         ensure!(
             self.shuffle.0.try_wait()?.is_none(),
             "the shuffle process ended; run the job again to go on from its checkpoint"
         );
-        self.workers.retain_mut(|(name, process)| match process.0.try_wait() {
-            Ok(Some(exit)) => {
-                self.tokens.host.handle(Event::Crashed {
-                    name: name.clone(),
-                    cause: format!("{name} ended ({exit})"),
-                });
-                false
-            }
-            _ => true,
-        });
-        (self.workers.len()..self.wanted).try_for_each(|_| self.add_worker())
+        self.reap_workers();
+        while self.workers.len() < self.wanted_workers {
+            self.add_worker()?;
+        }
+        Ok(())
     }
 }

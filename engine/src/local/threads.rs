@@ -7,29 +7,34 @@ use policyjob_protocol::id::AttemptId;
 use policyjob_protocol::job::Job;
 use policyjob_protocol::task::ServiceAddress;
 use policyjob_shuffle::Order;
-use policyjob_shuffle::store::Store;
+use policyjob_shuffle::store::{LOCAL_SCOPE, Limits, Store};
 use policyjob_worker::meter::Meter;
 use policyjob_worker::runtime::pool::Pool;
 use policyjob_worker::tasks::Executor;
 
-use super::{Crew, LIMITS, Options};
-use crate::driver::runtime::{DriverHooks, DriverRuntime};
+use super::{LOCAL, LocalWorkers, Options};
+use crate::driver::runtime::{DriverHooks, DriverRuntime, Outbox};
 use crate::driver::{Arrival, Event, RetryPolicy, ShuffleService};
 
-const NAME: &str = "local";
+/// A local run's shards spill to disk past this much memory, and only the disk limits them.
+const STORE_LIMITS: Limits = Limits {
+    memory_bytes: 1 << 30,
+    node_bytes: u64::MAX,
+    job_bytes: u64::MAX,
+};
 
 impl DriverHooks for Store {
-    fn release(&self, _: &str, _: ServiceAddress, attempts: Vec<AttemptId>) {
-        self.obey(&Order::Release {
-            scope: String::new(),
-            attempts,
-        });
+    fn release(&self, _scope: &str, _service: ServiceAddress, attempts: Vec<AttemptId>) {
+        let scope = LOCAL_SCOPE.into();
+        self.obey(&Order::Release { scope, attempts });
     }
 }
 
-pub struct Threads(Arc<DriverRuntime>);
+pub struct ThreadWorker {
+    runtime: Arc<DriverRuntime>,
+}
 
-impl Threads {
+impl ThreadWorker {
     pub fn start(
         job: Arc<Job>,
         retry_policy: RetryPolicy,
@@ -37,45 +42,46 @@ impl Threads {
         meter: Arc<Meter>,
         folder: &Path,
     ) -> anyhow::Result<Self> {
-        let store = Arc::new(Store::open(folder.into(), LIMITS)?);
+        let store = Arc::new(Store::open(folder.into(), STORE_LIMITS)?);
         let mut executor = Executor::new(Job::clone(&job), store.clone(), options.resources);
         executor.meter = meter;
-        let executor = Arc::new(executor);
-        let (pool, host) = (
-            Pool::new(options.threads)?,
-            DriverRuntime::start(job, options.tuning, retry_policy, store),
-        );
-        host.handle(Event::Services(vec![ShuffleService {
-            node: NAME.into(),
-            address: NAME.into(),
-        }]));
-        let reports = host.clone();
-        let run = move |worker, assignment| {
-            let host = reports.clone();
-            pool.run(executor.clone(), assignment, move |report| {
-                host.handle(Event::Reported { worker, report })
-            });
+        let pool = Pool::new(options.threads)?;
+
+        let runtime = DriverRuntime::start(job, options.tuning, retry_policy, store);
+        let service = ShuffleService {
+            node: LOCAL.into(),
+            address: LOCAL.into(),
         };
-        host.join(
-            Arrival {
-                name: NAME.into(),
-                node: NAME.into(),
-                slots: options.threads as u32,
-                cache_bytes: options.resources.block_bytes() as u64,
-                remote: false,
-            },
-            Box::new(run),
-        );
-        Ok(Self(host))
+        runtime.handle(Event::Services(vec![service]));
+
+        let arrival = Arrival {
+            name: LOCAL.into(),
+            node: LOCAL.into(),
+            slots: options.threads as u32,
+            cache_bytes: options.resources.block_bytes() as u64,
+            remote: false,
+        };
+        runtime.join(arrival, pool_outbox(pool, Arc::new(executor), runtime.clone()));
+        Ok(Self { runtime })
     }
 }
 
-impl Crew for Threads {
-    fn host(&self) -> &Arc<DriverRuntime> {
-        &self.0
+/// Runs each task on the pool, and hands its report straight to the driver.
+fn pool_outbox(pool: Pool, executor: Arc<Executor>, runtime: Arc<DriverRuntime>) -> Outbox {
+    Box::new(move |worker, assignment| {
+        let runtime = runtime.clone();
+        pool.run(executor.clone(), assignment, move |report| {
+            runtime.handle(Event::Reported { worker, report });
+        });
+    })
+}
+
+impl LocalWorkers for ThreadWorker {
+    fn runtime(&self) -> &Arc<DriverRuntime> {
+        &self.runtime
     }
 
-    fn tend(&mut self) -> anyhow::Result<()> {
+    fn supervise(&mut self) -> anyhow::Result<()> {
         Ok(())
     }
 }

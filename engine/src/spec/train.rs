@@ -49,7 +49,8 @@ pub struct Boundaries(pub Vec<Boundary>);
 #[schemars(extend("minimum" = -9e18, "maximum" = 9e18))]
 pub struct Boundary(pub f64);
 
-fn untyped(_: &mut SchemaGenerator) -> Schema {
+/// The schema of a field that takes a value of any type.
+fn any_type_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
@@ -63,7 +64,7 @@ pub struct TreatmentSpec {
     /// The column that holds each row's arm.
     pub column: String,
     /// The arm that the others are compared with. It matches by exact text, else by boolean or numeric value.
-    #[schemars(schema_with = "untyped")]
+    #[schemars(schema_with = "any_type_schema")]
     pub control: serde_json::Value,
     /// How rows got their arms. Default: Randomized, in which an arm's chance is its share of the rows.
     /// Observational estimates each row's chances from its features.

@@ -6,18 +6,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::graph::{TaskId, TaskRequest};
-use crate::driver::WorkerId;
+use crate::driver::event::{Shortage, WorkerId};
 
 /// How well a worker's cache suits a task, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
-    /// It lacks the block, and another worker has the lane's rows in place.
+pub enum CacheFit {
+    /// It lacks the block, and another worker has the tree batch's rows in place.
     Stolen,
+    /// It lacks the block.
     Cold,
-    /// It has the block, but another worker has the lane's rows in place.
+    /// It has the block, but another worker has the tree batch's rows in place.
     Shared,
+    /// It has the block.
     Warm,
-    /// It has the lane's rows in place, or the task needs no cache.
+    /// It has the tree batch's rows in place, or the task needs no cache.
     Full,
 }
 
@@ -27,33 +29,37 @@ struct WorkerCache {
     blocks: BTreeSet<TaskId>,
 }
 
+/// One tree batch's work on one block.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ClaimKey {
+    tree_batch: u32,
+    block: TaskId,
+}
+
 #[derive(Default)]
 pub struct Locality {
     /// About what all the blocks take in a cache.
-    needed: u64,
+    needed_bytes: u64,
     caches: BTreeMap<WorkerId, WorkerCache>,
     /// Who last worked on each block.
     homes: BTreeMap<TaskId, WorkerId>,
-    /// Who last counted each lane's trees on each block, and so knows which rows lie in which node.
-    claims: BTreeMap<(u32, TaskId), WorkerId>,
+    /// Who last built a tree batch's histograms on a block, and so knows which rows lie in which node.
+    claims: BTreeMap<ClaimKey, WorkerId>,
 }
 
 impl Locality {
     /// Starts afresh, for blocks that take this many bytes.
-    pub fn expect(&mut self, needed: u64) {
-        self.needed = needed;
+    pub fn expect(&mut self, needed_bytes: u64) {
+        self.needed_bytes = needed_bytes;
         self.homes.clear();
-        self.caches.values_mut().for_each(|cache| cache.blocks.clear());
+        for cache in self.caches.values_mut() {
+            cache.blocks.clear();
+        }
     }
 
     pub fn join(&mut self, id: WorkerId, bytes: u64) {
-        self.caches.insert(
-            id,
-            WorkerCache {
-                bytes,
-                blocks: BTreeSet::new(),
-            },
-        );
+        let blocks = BTreeSet::new();
+        self.caches.insert(id, WorkerCache { bytes, blocks });
     }
 
     /// Stops tasks from waiting for a worker.
@@ -66,14 +72,15 @@ impl Locality {
         self.caches.remove(&id);
     }
 
-    /// The bytes that the blocks need, and those that all the caches have.
-    pub fn sizes(&self) -> (u64, u64) {
-        (
-            self.needed,
-            self.caches
-                .values()
-                .fold(0, |all, cache| all.saturating_add(cache.bytes)),
-        )
+    /// None if all the caches together can hold the blocks.
+    pub fn shortage(&self) -> Option<Shortage> {
+        let needed = self.needed_bytes;
+        let held = self
+            .caches
+            .values()
+            .map(|cache| cache.bytes)
+            .fold(0, u64::saturating_add);
+        (held < needed).then_some(Shortage { needed, held })
     }
 
     pub fn home(&self, request: &TaskRequest) -> Option<WorkerId> {
@@ -81,46 +88,55 @@ impl Locality {
     }
 
     /// None if the task should wait for its block's home. A block moves only to even out the workers' loads.
-    pub fn fit(&self, id: WorkerId, request: &TaskRequest) -> Option<Fit> {
+    pub fn fit(&self, id: WorkerId, request: &TaskRequest) -> Option<CacheFit> {
         let Some(block) = request.block else {
-            return Some(Fit::Full);
+            return Some(CacheFit::Full);
         };
         let cache = self.caches.get(&id)?;
-        let home = self
-            .home(request)
-            .filter(|&home| home != id)
-            .and_then(|home| self.caches.get(&home));
-        if cache.bytes < self.needed && home.is_some_and(|home| home.blocks.len() <= cache.blocks.len() + 1) {
+
+        if cache.bytes < self.needed_bytes
+            && let Some(home) = self.home(request)
+            && home != id
+            && let Some(home_cache) = self.caches.get(&home)
+            && home_cache.blocks.len() <= cache.blocks.len() + 1
+        {
             return None;
         }
-        Some(
-            match (
-                self.claims.get(&(request.tree_batch, block)),
-                cache.blocks.contains(&block),
-            ) {
-                (Some(&claimant), _) if claimant == id => Fit::Full,
-                (None, true) => Fit::Warm,
-                (Some(_), true) => Fit::Shared,
-                (None, false) => Fit::Cold,
-                (Some(_), false) => Fit::Stolen,
-            },
-        )
+
+        let tree_batch = request.tree_batch;
+        let has_block = cache.blocks.contains(&block);
+        let fit = match self.claims.get(&ClaimKey { tree_batch, block }) {
+            Some(&claimant) if claimant == id => CacheFit::Full,
+            Some(_) if has_block => CacheFit::Shared,
+            Some(_) => CacheFit::Stolen,
+            None if has_block => CacheFit::Warm,
+            None => CacheFit::Cold,
+        };
+        Some(fit)
     }
 
     /// Notes that a worker was given a task.
     pub fn assign(&mut self, id: WorkerId, request: &TaskRequest) {
-        let Some(block) = request.block else { return };
-        let before = self.homes.insert(block, id).and_then(|home| self.caches.get_mut(&home));
-        if let Some(before) = before.filter(|before| before.bytes < self.needed) {
-            before.blocks.remove(&block);
+        let Some(block) = request.block else {
+            return;
+        };
+
+        // A cache that cannot hold every block will soon evict one that has moved away.
+        if let Some(old_home) = self.homes.insert(block, id)
+            && let Some(old_cache) = self.caches.get_mut(&old_home)
+            && old_cache.bytes < self.needed_bytes
+        {
+            old_cache.blocks.remove(&block);
         }
         if let Some(cache) = self.caches.get_mut(&id) {
             cache.blocks.insert(block);
         }
-        self.claims.insert((request.tree_batch, block), id);
+
+        let tree_batch = request.tree_batch;
+        self.claims.insert(ClaimKey { tree_batch, block }, id);
     }
 
     pub fn forget_tree_batch(&mut self, tree_batch: u32) {
-        self.claims.retain(|(claimed, _), _| *claimed != tree_batch);
+        self.claims.retain(|claim, _| claim.tree_batch != tree_batch);
     }
 }

@@ -1,39 +1,55 @@
-//! Keeps track of workers and their attempts, and decides what each kind of failure leads to.
+//! The scheduler's state, and what each event does to it.
+//!
+//! It knows the tasks ([`graph`]), the [`workers`], and what their caches hold ([`locality`]). [`dispatch`] pairs ready
+//! tasks with free workers, and [`outcomes`] decides what each success and each kind of failure leads to.
 
 mod dispatch;
 pub mod graph;
 pub mod locality;
+mod outcomes;
 pub mod workers;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use policyjob_protocol::failure::Failure;
 use policyjob_protocol::id::{AttemptId, RunId};
-use policyjob_protocol::task::{Finished, Report, ServiceAddress, Stored};
+use policyjob_protocol::task::ServiceAddress;
 
-use self::graph::{Graph, TaskId};
+use self::graph::{Graph, TaskId, TaskLoad};
 use self::locality::Locality;
-use self::workers::{Attempt, ConnectedWorkers};
-use super::{Action, Event, RetryPolicy, Shortage, ShuffleService, TaskRecord, WorkerId};
+use self::workers::ConnectedWorkers;
+use super::event::{Action, Arrival, Event, RetryPolicy, Shortage, ShuffleService, WorkerId};
 use crate::Time;
 use crate::cause::Cause;
 
 /// A worker that is silent for this long is lost, and so is an attempt that its heartbeats leave out.
-const SILENCE: Time = Time::from_secs(15);
+const HEARTBEAT_TIMEOUT: Time = Time::from_secs(15);
+/// How long the same tasks may fill a worker's slots before tasks on its blocks stop waiting for it.
+const STUCK_TIMEOUT: Time = Time::from_secs(15);
 /// How long a shuffle service that did not answer is offered last.
-const SUSPICION: Time = Time::from_secs(60);
-/// How often one task's blocks may be lost before the job gives up.
-const MAX_LOSSES: u32 = 50;
-/// How long the services may refuse a job's blocks. Jobs that have filled them would otherwise wait for each other.
-const MAX_REFUSAL: Time = Time::from_secs(180);
-
+const SUSPECTED_FOR: Time = Time::from_secs(60);
+/// How long a refusal of shards is shown as the job's obstacle.
+const REFUSAL_SHOWN_FOR: Time = Time::from_secs(15);
 /// How long the caches may be too small, as they are while workers start, before that is shown.
 const RAMP_UP: Time = Time::from_secs(20);
+/// How many workers are remembered beside the last one that left.
+const MAX_DEPARTED: usize = 1_000;
 
-/// Why the flow cannot go on.
+/// Why the stages cannot go on.
 pub enum Halt {
     Fail(Cause),
     StartOver(String),
+}
+
+/// What a worker that left was running, in case it turns out that it crashed.
+struct DepartedWorker {
+    name: String,
+    tasks: Vec<TaskId>,
+}
+
+/// No shuffle service would take a task's shards.
+struct ShardRefusal {
+    at: Time,
+    cause: String,
 }
 
 pub struct Scheduler {
@@ -45,17 +61,17 @@ pub struct Scheduler {
     pub tasks_done: u64,
     retry_policy: RetryPolicy,
     services: Vec<ShuffleService>,
+    /// The services that did not answer, and when.
     suspected: BTreeMap<ServiceAddress, Time>,
     next_attempt: u64,
-    /// What workers that left were running, in case it turns out that they crashed.
-    departed: VecDeque<(String, Vec<TaskId>)>,
+    /// The latest first.
+    departed: VecDeque<DepartedWorker>,
     /// Crashes of workers that had no task, since a task was last done.
     idle_crashes: u32,
-    /// When a task's blocks were last refused, and why.
-    refusal: Option<(Time, String)>,
+    last_refusal: Option<ShardRefusal>,
     /// Since when the caches have been too small for the blocks.
     short_since: Option<Time>,
-    peak_load: (usize, usize),
+    peak_load: TaskLoad,
     last_speculation: Time,
     actions: Vec<Action>,
 }
@@ -75,9 +91,9 @@ impl Scheduler {
             next_attempt: 0,
             departed: VecDeque::new(),
             idle_crashes: 0,
-            refusal: None,
+            last_refusal: None,
             short_since: None,
-            peak_load: (0, 0),
+            peak_load: TaskLoad::default(),
             last_speculation: Time::ZERO,
             actions: Vec::new(),
         }
@@ -86,239 +102,150 @@ impl Scheduler {
     pub fn handle(&mut self, event: Event, now: Time) -> Result<(), Halt> {
         self.now = self.now.max(now);
         match event {
-            Event::Joined { worker, arrival } => {
-                self.workers
-                    .named(&arrival.name)
-                    .into_iter()
-                    .for_each(|earlier| self.expel(earlier));
-                self.caches.join(worker, arrival.cache_bytes);
-                self.workers.join(worker, arrival, now);
-            }
-            Event::Reported { worker, report } => return self.report(worker, report),
+            Event::Joined { worker, arrival } => self.join(worker, arrival, now),
+            Event::Reported { worker, report } => self.report(worker, report)?,
             Event::Heartbeat { worker, attempts } => self.heartbeat(worker, &attempts),
             Event::Left { worker } => self.remove(worker),
-            Event::Drain { name } => {
-                self.workers
-                    .named(&name)
-                    .into_iter()
-                    .for_each(|id| self.caches.leave(id));
-                self.workers.draining.insert(name);
-            }
-            Event::Crashed { name, cause } => return self.crashed(&name, &cause),
-            Event::Services(services) => {
-                if services != self.services {
-                    self.graph
-                        .lose(|stored| services.iter().all(|service| service.address != stored.service));
-                    self.services = services;
-                }
-            }
+            Event::Drain { name } => self.drain(name),
+            Event::Crashed { name, cause } => self.crashed(&name, &cause)?,
+            Event::Services(services) => self.set_services(services),
             Event::RetryPolicy(retry_policy) => self.retry_policy = retry_policy,
             Event::Tick => self.tick(),
         }
         Ok(())
     }
 
-    fn tick(&mut self) {
-        let (now, mut silent) = (self.now, Vec::new());
-        for (&id, worker) in &self.workers.connected {
-            if worker.remote && now - worker.heard > SILENCE {
-                silent.push(id);
-            } else if worker.full_since().is_some_and(|since| now - since > SILENCE) {
-                self.caches.vacate(id);
-            }
+    /// What should be done now.
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        let load = self.graph.load();
+        self.peak_load.waiting = self.peak_load.waiting.max(load.waiting);
+        self.peak_load.unfinished = self.peak_load.unfinished.max(load.unfinished);
+
+        let mut garbage: BTreeMap<ServiceAddress, Vec<AttemptId>> = BTreeMap::new();
+        for stored in self.graph.garbage.drain(..) {
+            garbage.entry(stored.service).or_default().push(stored.attempt);
         }
-        silent.into_iter().for_each(|id| self.expel(id));
-        self.suspected.retain(|_, since| now - *since < SUSPICION);
-        let (needed, held) = self.caches.sizes();
-        self.short_since = (1..needed).contains(&held).then(|| self.short_since.unwrap_or(now));
+        for (service, attempts) in garbage {
+            self.actions.push(Action::Release(service, attempts));
+        }
+        std::mem::take(&mut self.actions)
     }
 
-    fn expel(&mut self, id: WorkerId) {
-        self.remove(id);
-        self.actions.push(Action::Expel(id));
+    /// The highest load since the last call.
+    pub fn take_peak_load(&mut self) -> TaskLoad {
+        std::mem::replace(&mut self.peak_load, self.graph.load())
     }
 
-    fn remove(&mut self, id: WorkerId) {
-        let Some(worker) = self.workers.connected.remove(&id) else {
-            return;
-        };
-        self.caches.leave(id);
-        let tasks: Vec<TaskId> = worker.attempts.values().map(|attempt| attempt.task).collect();
-        tasks.iter().for_each(|&task| self.graph.retry(task, None));
-        self.departed.truncate(1_000);
-        self.departed.push_front((worker.name, tasks));
+    /// A shortage of cache that has outlasted the workers' start.
+    pub fn shortage(&self) -> Option<Shortage> {
+        if self.now - self.short_since? < RAMP_UP {
+            return None;
+        }
+        self.caches.shortage()
+    }
+
+    /// Why tasks cannot run although workers are there.
+    pub fn obstacle(&self) -> Option<String> {
+        if self.services.is_empty() {
+            return Some("no shuffle service is ready".into());
+        }
+        let refusal = self.last_refusal.as_ref()?;
+        (self.now - refusal.at < REFUSAL_SHOWN_FOR).then(|| refusal.cause.clone())
+    }
+
+    fn join(&mut self, id: WorkerId, arrival: Arrival, now: Time) {
+        if let Some(earlier) = self.workers.named(&arrival.name) {
+            self.expel(earlier);
+        }
+        self.caches.join(id, arrival.cache_bytes);
+        self.workers.join(id, arrival, now);
     }
 
     fn heartbeat(&mut self, id: WorkerId, held: &[AttemptId]) {
         let Some(worker) = self.workers.connected.get_mut(&id) else {
             return;
         };
-        worker.heard = self.now;
-        worker.attempts.retain(|id, attempt| {
-            if held.contains(id) {
+        worker.last_heard = self.now;
+
+        for attempt_id in held {
+            if let Some(attempt) = worker.attempts.get_mut(attempt_id) {
                 attempt.confirmed = self.now;
             }
-            let lost = self.now - attempt.confirmed > SILENCE;
-            if lost {
-                self.graph.retry(attempt.task, None);
-            }
-            !lost
-        });
-    }
-
-    fn crashed(&mut self, name: &str, cause: &str) -> Result<(), Halt> {
-        self.workers.named(name).into_iter().for_each(|id| self.expel(id));
-        let tasks = self
-            .departed
-            .iter_mut()
-            .find(|(departed, _)| departed == name)
-            .map(|(_, tasks)| std::mem::take(tasks))
-            .unwrap_or_default();
-        if tasks.is_empty() {
-            self.idle_crashes += 1;
-            if self.idle_crashes > self.retry_policy.backoff_limit {
-                return Err(Halt::Fail(Cause::new(
-                    "BackoffLimitExceeded",
-                    format!("workers crashed {} times; the last: {cause}", self.idle_crashes),
-                )));
-            }
         }
-        tasks.into_iter().try_for_each(|task| self.blame(task, cause).map(drop))
-    }
-
-    /// Counts a fault of the job's own against a task, and returns how many it has had.
-    fn blame(&mut self, id: TaskId, cause: &str) -> Result<u32, Halt> {
-        let Some(entry) = self.graph.get_mut(id) else {
-            return Ok(0);
-        };
-        entry.faults += 1;
-        if entry.faults > self.retry_policy.backoff_limit {
-            let message = format!(
-                "one {} task failed {} times; the last: {cause}",
-                entry.request.task.kind(),
-                entry.faults
-            );
-            return Err(Halt::Fail(Cause::new("BackoffLimitExceeded", message)));
+        let lost = worker
+            .attempts
+            .extract_if(.., |_, attempt| self.now - attempt.confirmed > HEARTBEAT_TIMEOUT);
+        for (_, attempt) in lost {
+            self.graph.retry(attempt.task, None);
         }
-        Ok(entry.faults)
     }
 
-    fn report(&mut self, worker: WorkerId, Report { attempt: id, outcome }: Report) -> Result<(), Halt> {
-        self.workers
-            .connected
-            .entry(worker)
-            .and_modify(|worker| worker.heard = self.now);
-        // A late or second report finds no attempt. Any blocks that it made go with the job.
-        let Some(attempt) = self.workers.end(worker, id, self.now) else {
-            return Ok(());
-        };
-        match outcome {
-            Ok(finished) => self.succeed(id, attempt, finished),
-            Err(failure) if self.graph.is_unfinished(attempt.task) => return self.fail(attempt.task, failure),
-            Err(_) => {}
+    fn drain(&mut self, name: String) {
+        if let Some(id) = self.workers.named(&name) {
+            self.caches.leave(id);
         }
-        Ok(())
+        self.workers.draining.insert(name);
     }
 
-    fn succeed(
-        &mut self,
-        id: AttemptId,
-        attempt: Attempt,
-        Finished {
-            output,
-            service,
-            shuffled_bytes,
-            rows,
-        }: Finished,
-    ) {
-        let time = self.now - attempt.started;
-        if let Some(entry) = self.graph.get(attempt.task) {
-            self.actions.push(Action::Record(TaskRecord {
-                kind: entry.request.task.kind(),
-                time,
-                shuffled_bytes,
-                rows,
-            }));
+    /// Takes a new list of shuffle services. The shards on any that is not in it are lost.
+    fn set_services(&mut self, services: Vec<ShuffleService>) {
+        if services == self.services {
+            return;
         }
-        // The controller calls this address and gives it to other workers, so it must be one of its own.
-        let known = service.as_ref().and_then(|service| self.known(service));
-        if service.is_some() && known.is_none() {
-            return self.graph.retry(attempt.task, None);
-        }
-        (self.tasks_done, self.idle_crashes) = (self.tasks_done + 1, 0);
-        self.graph.finish(
-            attempt.task,
-            output,
-            known.map(|service| Stored { service, attempt: id }),
-            time,
-        );
+        self.graph
+            .lose(|stored| services.iter().all(|service| service.address != stored.service));
+        self.services = services;
     }
 
-    fn known(&self, address: &str) -> Option<ServiceAddress> {
-        self.services
-            .iter()
-            .find(|service| *service.address == *address)
-            .map(|service| service.address.clone())
+    fn service_at(&self, address: &str) -> Option<&ShuffleService> {
+        self.services.iter().find(|service| *service.address == *address)
     }
 
-    fn fail(&mut self, task: TaskId, failure: Failure) -> Result<(), Halt> {
-        let (mut losses, mut pause) = (0, None);
-        match &failure {
-            Failure::Invalid(message) => return Err(Halt::Fail(Cause::new("InvalidInput", message))),
-            Failure::StartOver(cause) => return Err(Halt::StartOver(cause.clone())),
-            Failure::Fault(cause) => pause = Some(Time::from_millis(250) * (1 << self.blame(task, cause)?.min(7))),
-            Failure::ShardsLost(attempt) => losses = self.graph.lose(|stored| stored.attempt == *attempt),
-            Failure::ServiceLost(address) => {
-                losses = self.graph.lose(|stored| *stored.service == **address);
-                self.suspected
-                    .extend(self.known(address).map(|service| (service, self.now)));
-            }
-            Failure::NoShuffle(cause) => {
-                (self.refusal, pause) = (Some((self.now, cause.clone())), Some(Time::from_secs(1)));
-                if self
-                    .graph
-                    .get_mut(task)
-                    .is_some_and(|entry| self.now - *entry.first_refused.get_or_insert(self.now) > MAX_REFUSAL)
-                {
-                    let message =
-                        format!("{cause}; raise the chart's shuffle.size, or trigger the job when others have ended");
-                    return Err(Halt::Fail(Cause::new("ShuffleFailed", message)));
-                }
+    fn tick(&mut self) {
+        let now = self.now;
+
+        let mut silent = Vec::new();
+        for (&id, worker) in &self.workers.connected {
+            if worker.remote && now - worker.last_heard > HEARTBEAT_TIMEOUT {
+                silent.push(id);
+            } else if worker.full_since().is_some_and(|since| now - since > STUCK_TIMEOUT) {
+                self.caches.vacate(id);
             }
         }
-        tracing::debug!(%failure, "a task will run again");
-        if losses > MAX_LOSSES {
-            return Err(Halt::Fail(Cause::new(
-                "ShuffleFailed",
-                format!("one task's blocks were lost {losses} times; the last: {failure}"),
-            )));
+        for id in silent {
+            self.expel(id);
         }
-        self.graph.retry(task, pause.map(|pause| self.now + pause));
-        Ok(())
-    }
 
-    /// The most tasks that were waiting, and waiting or running, since the last call.
-    pub fn take_load(&mut self) -> (u32, u32) {
-        let (waiting, running) = self.graph.load();
-        let peak = std::mem::replace(&mut self.peak_load, (waiting, waiting + running));
-        (peak.0 as u32, peak.1 as u32)
-    }
+        self.suspected.retain(|_, since| now - *since < SUSPECTED_FOR);
 
-    pub fn shortage(&self) -> Option<Shortage> {
-        let (needed, held) = self.caches.sizes();
-        self.short_since
-            .filter(|&since| self.now - since >= RAMP_UP && held < needed)
-            .map(|_| Shortage { needed, held })
-    }
-
-    pub fn obstacle(&self) -> Option<String> {
-        if self.services.is_empty() {
-            Some("no shuffle service is ready".into())
+        if self.caches.shortage().is_some_and(|shortage| shortage.held > 0) {
+            self.short_since.get_or_insert(now);
         } else {
-            self.refusal
-                .clone()
-                .filter(|(at, _)| self.now - *at < SILENCE)
-                .map(|(_, cause)| cause)
+            self.short_since = None;
         }
+    }
+
+    /// Removes a worker, and has its connection closed.
+    fn expel(&mut self, id: WorkerId) {
+        self.remove(id);
+        self.actions.push(Action::Expel(id));
+    }
+
+    /// Removes a worker, and hands back its tasks.
+    fn remove(&mut self, id: WorkerId) {
+        let Some(worker) = self.workers.connected.remove(&id) else {
+            return;
+        };
+        self.caches.leave(id);
+
+        let tasks: Vec<TaskId> = worker.attempts.values().map(|attempt| attempt.task).collect();
+        for &task in &tasks {
+            self.graph.retry(task, None);
+        }
+        self.departed.truncate(MAX_DEPARTED);
+        self.departed.push_front(DepartedWorker {
+            name: worker.name,
+            tasks,
+        });
     }
 }

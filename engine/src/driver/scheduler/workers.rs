@@ -7,10 +7,13 @@ use policyjob_protocol::timings::WorkerTime;
 
 use super::graph::TaskId;
 use crate::Time;
-use crate::driver::{Arrival, WorkerId, WorkerView};
+use crate::driver::event::{Arrival, WorkerId, WorkerView};
 
 /// How many workers a result's timings list.
-const MAX_TIMES: usize = 2_000;
+const MAX_TIMED_WORKERS: usize = 2_000;
+
+/// The most tasks that one worker is given at a time, whatever it claims.
+const MAX_SLOTS: u32 = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Attempt {
@@ -26,7 +29,7 @@ pub struct ConnectedWorker {
     pub slots: u32,
     pub remote: bool,
     pub attempts: BTreeMap<AttemptId, Attempt>,
-    pub heard: Time,
+    pub last_heard: Time,
     /// When it joined, or last ended a task.
     pub last_busy: Time,
 }
@@ -34,41 +37,34 @@ pub struct ConnectedWorker {
 impl ConnectedWorker {
     /// Since when all its slots have been taken by the same tasks.
     pub fn full_since(&self) -> Option<Time> {
-        self.attempts
-            .values()
-            .map(|attempt| attempt.started)
-            .max()
-            .filter(|_| self.attempts.len() >= self.slots as usize)
+        if self.has_free_slot() {
+            return None;
+        }
+        self.attempts.values().map(|attempt| attempt.started).max()
+    }
+
+    fn has_free_slot(&self) -> bool {
+        self.attempts.len() < self.slots as usize
     }
 }
 
 #[derive(Default)]
 pub struct ConnectedWorkers {
     pub connected: BTreeMap<WorkerId, ConnectedWorker>,
+    /// The names of those that get no more tasks.
     pub draining: BTreeSet<String>,
     times: BTreeMap<String, WorkerTime>,
 }
 
 impl ConnectedWorkers {
-    pub fn join(
-        &mut self,
-        id: WorkerId,
-        Arrival {
-            name,
-            node,
-            slots,
-            remote,
-            ..
-        }: Arrival,
-        now: Time,
-    ) {
+    pub fn join(&mut self, id: WorkerId, arrival: Arrival, now: Time) {
         let worker = ConnectedWorker {
-            name,
-            node,
-            remote,
-            slots: slots.clamp(1, 256),
+            name: arrival.name,
+            node: arrival.node,
+            slots: arrival.slots.clamp(1, MAX_SLOTS),
+            remote: arrival.remote,
             attempts: BTreeMap::new(),
-            heard: now,
+            last_heard: now,
             last_busy: now,
         };
         self.connected.insert(id, worker);
@@ -90,21 +86,19 @@ impl ConnectedWorkers {
     }
 
     pub fn is_free(&self, worker: &ConnectedWorker) -> bool {
-        worker.attempts.len() < worker.slots as usize && !self.draining.contains(&worker.name)
+        worker.has_free_slot() && !self.draining.contains(&worker.name)
     }
 
     pub fn start(&mut self, id: WorkerId, attempt: AttemptId, task: TaskId, now: Time) {
         let Some(worker) = self.connected.get_mut(&id) else {
             return;
         };
-        worker.attempts.insert(
-            attempt,
-            Attempt {
-                task,
-                started: now,
-                confirmed: now,
-            },
-        );
+        let started = Attempt {
+            task,
+            started: now,
+            confirmed: now,
+        };
+        worker.attempts.insert(attempt, started);
     }
 
     /// Ends an attempt, if the worker has it.
@@ -112,22 +106,22 @@ impl ConnectedWorkers {
         let worker = self.connected.get_mut(&id)?;
         let attempt = worker.attempts.remove(&attempt)?;
         worker.last_busy = now;
-        if self.times.len() < MAX_TIMES && !self.times.contains_key(&worker.name) {
-            self.times.insert(
-                worker.name.clone(),
-                WorkerTime {
-                    name: worker.name.clone(),
-                    node: worker.node.clone(),
-                    tasks: 0,
-                    busy_seconds: 0.0,
-                    from_second: attempt.started.as_secs_f64(),
-                    to_second: 0.0,
-                },
-            );
+
+        if self.times.len() < MAX_TIMED_WORKERS && !self.times.contains_key(&worker.name) {
+            let time = WorkerTime {
+                name: worker.name.clone(),
+                node: worker.node.clone(),
+                tasks: 0,
+                busy_seconds: 0.0,
+                from_second: attempt.started.as_secs_f64(),
+                to_second: 0.0,
+            };
+            self.times.insert(worker.name.clone(), time);
         }
         if let Some(time) = self.times.get_mut(&worker.name) {
-            (time.tasks, time.to_second) = (time.tasks + 1, now.as_secs_f64());
+            time.tasks += 1;
             time.busy_seconds += now.saturating_sub(attempt.started).as_secs_f64();
+            time.to_second = now.as_secs_f64();
         }
         Some(attempt)
     }

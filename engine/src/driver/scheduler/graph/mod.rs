@@ -1,99 +1,71 @@
-//! The tasks that a driver knows, what each needs, and where each one's blocks are.
+//! The tasks that a driver knows, what each needs, and where each one's shards are.
 //!
-//! A task is submitted once its inputs are done. It waits for them again only when their blocks have been lost.
+//! A task is submitted once its inputs are done. It waits for them again only when their shards have been lost.
 
-use parking_lot::Mutex;
+mod cohort;
+mod request;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::channel::oneshot;
-use policyjob_protocol::task::{Stored, Task, TaskOutput};
+use policyjob_protocol::task::{Stored, TaskOutput};
 
+use self::cohort::Cohort;
+pub use self::request::{QueuePlace, TaskId, TaskRequest};
 use crate::Time;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TaskId(u64);
-
-#[derive(Clone, Debug)]
-pub struct TaskRequest {
-    pub task: Arc<Task>,
-    pub needs: Arc<[TaskId]>,
-    /// Lower lanes go first, so that a few trees finish before many begin.
-    pub tree_batch: u32,
-    /// The task whose rows a worker keeps in its cache for this one.
-    pub block: Option<TaskId>,
-}
-
-impl TaskRequest {
-    pub fn new(task: Task) -> Self {
-        Self {
-            task: Arc::new(task),
-            needs: Arc::default(),
-            tree_batch: 0,
-            block: None,
-        }
-    }
-
-    pub fn needs(self, needs: Arc<[TaskId]>) -> Self {
-        Self { needs, ..self }
-    }
-
-    pub fn in_tree_batch(self, tree_batch: u32) -> Self {
-        Self { tree_batch, ..self }
-    }
-
-    /// This request once for each of `blocks`.
-    pub fn on_each(self, blocks: &[TaskId]) -> Vec<Self> {
-        blocks
-            .iter()
-            .map(|&block| Self {
-                block: Some(block),
-                ..self.clone().needs([block].into())
-            })
-            .collect()
-    }
-}
-
-/// Tasks that were submitted together, and how long those that are done took.
-struct Cohort {
-    size: usize,
-    times: Mutex<Vec<Time>>,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum TaskState {
     Ready,
     /// Until a lost input is rebuilt, or until its next try is due.
     Parked,
-    /// With this many attempts.
-    Running(u32),
-    /// With its blocks, unless it made none or they are gone.
+    Running {
+        attempts: u32,
+    },
+    /// With its shards, unless it made none or they are gone.
     Done(Option<Stored>),
 }
 
-pub struct Entry {
+pub struct TaskEntry {
     pub request: TaskRequest,
     /// Failures that count toward `backoffLimit`.
     pub faults: u32,
-    /// Times that its blocks were lost.
+    /// Times that its shards were lost.
     pub losses: u32,
-    /// When no shuffle service would take its blocks, unless one has since.
+    /// When no shuffle service would take its shards, unless one has since.
     pub first_refused: Option<Time>,
     state: TaskState,
-    batch: Arc<Cohort>,
+    cohort: Arc<Cohort>,
+    /// Takes the output of its first success to the stage that submitted it.
     reply: Option<oneshot::Sender<TaskOutput>>,
+}
+
+/// A task that has joined the graph.
+pub struct SubmittedTask {
+    pub id: TaskId,
+    pub output: oneshot::Receiver<TaskOutput>,
+}
+
+/// How many tasks want a worker.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TaskLoad {
+    pub waiting: usize,
+    /// Waiting or running.
+    pub unfinished: usize,
 }
 
 #[derive(Default)]
 pub struct Graph {
-    next: u64,
-    entries: BTreeMap<TaskId, Entry>,
-    ready: BTreeSet<(u32, TaskId)>,
-    /// By an input that they wait for.
+    next_id: u64,
+    entries: BTreeMap<TaskId, TaskEntry>,
+    ready: BTreeSet<QueuePlace>,
+    /// Parked tasks, by an input that they wait for.
     blocked: BTreeMap<TaskId, Vec<TaskId>>,
+    /// Parked tasks, by when their next try is due.
     delayed: BTreeSet<(Time, TaskId)>,
     running: usize,
-    /// Blocks to tell the shuffle services to drop.
+    /// Shards to tell the shuffle services to drop.
     pub garbage: Vec<Stored>,
 }
 
@@ -102,196 +74,222 @@ impl Graph {
         self.entries.len()
     }
 
-    pub fn get(&self, id: TaskId) -> Option<&Entry> {
+    pub fn get(&self, id: TaskId) -> Option<&TaskEntry> {
         self.entries.get(&id)
     }
 
-    pub fn get_mut(&mut self, id: TaskId) -> Option<&mut Entry> {
+    pub fn get_mut(&mut self, id: TaskId) -> Option<&mut TaskEntry> {
         self.entries.get_mut(&id)
     }
 
-    /// How many tasks are ready, and how many are running.
-    pub fn load(&self) -> (usize, usize) {
-        (self.ready.len(), self.running)
+    pub fn load(&self) -> TaskLoad {
+        TaskLoad {
+            waiting: self.ready.len(),
+            unfinished: self.ready.len() + self.running,
+        }
     }
 
+    /// The ready tasks, in the order in which they should run.
     pub fn ready(&self) -> impl Iterator<Item = (TaskId, &TaskRequest)> {
-        self.ready.iter().map(|(_, id)| (*id, &self.entries[id].request))
+        self.ready
+            .iter()
+            .map(|place| (place.task, &self.entries[&place.task].request))
     }
 
+    /// Where a task's shards are, if it is done and they are still there.
     pub fn stored(&self, id: TaskId) -> Option<&Stored> {
-        match &self.get(id)?.state {
+        match self.state(id)? {
             TaskState::Done(stored) => stored.as_ref(),
             _ => None,
         }
     }
 
     pub fn is_unfinished(&self, id: TaskId) -> bool {
-        self.get(id)
-            .is_some_and(|entry| !matches!(entry.state, TaskState::Done(_)))
+        !matches!(self.state(id), None | Some(TaskState::Done(_)))
     }
 
-    pub fn submit(&mut self, requests: Vec<TaskRequest>) -> (Arc<[TaskId]>, Vec<oneshot::Receiver<TaskOutput>>) {
-        let batch = Arc::new(Cohort {
-            size: requests.len(),
-            times: Mutex::default(),
-        });
-        let add = |request: TaskRequest| {
-            let (id, (reply, receiver)) = (TaskId(self.next), oneshot::channel());
-            self.next += 1;
-            self.ready.insert((request.tree_batch, id));
-            self.entries.insert(
-                id,
-                Entry {
-                    request,
-                    faults: 0,
-                    losses: 0,
-                    first_refused: None,
-                    state: TaskState::Ready,
-                    batch: batch.clone(),
-                    reply: Some(reply),
-                },
-            );
-            (id, receiver)
+    /// Whether a task has a single attempt, and that has run far longer than the others of its cohort did.
+    pub fn is_straggler(&self, id: TaskId, running_for: Time) -> bool {
+        let Some(entry) = self.get(id) else {
+            return false;
         };
-        let (ids, receivers): (Vec<_>, _) = requests.into_iter().map(add).unzip();
-        (ids.into(), receivers)
+        entry.state == TaskState::Running { attempts: 1 } && entry.cohort.is_straggler(running_for)
     }
 
-    /// Every change of state passes here, which keeps the counts right and leaves no blocks behind.
-    fn set(&mut self, id: TaskId, state: TaskState) {
-        let Some(entry) = self.entries.get_mut(&id) else { return };
-        match std::mem::replace(&mut entry.state, state) {
-            TaskState::Ready => drop(self.ready.remove(&(entry.request.tree_batch, id))),
-            TaskState::Running(_) => self.running -= 1,
-            TaskState::Done(stored) => self.garbage.extend(stored),
-            TaskState::Parked => {}
-        }
-        match entry.state {
-            TaskState::Ready => drop(self.ready.insert((entry.request.tree_batch, id))),
-            TaskState::Running(_) => self.running += 1,
-            TaskState::Done(_) => entry.first_refused = None,
-            TaskState::Parked => {}
-        }
-    }
+    pub fn submit(&mut self, requests: Vec<TaskRequest>) -> Vec<SubmittedTask> {
+        let cohort = Arc::new(Cohort::new(requests.len()));
+        let mut submitted = Vec::with_capacity(requests.len());
+        for request in requests {
+            let id = TaskId(self.next_id);
+            self.next_id += 1;
+            self.ready.insert(QueuePlace::of(id, &request));
 
-    fn state(&self, id: TaskId) -> Option<&TaskState> {
-        self.get(id).map(|entry| &entry.state)
-    }
-
-    fn unpark(&mut self, id: TaskId) {
-        if self.state(id) == Some(&TaskState::Parked) {
-            self.set(id, TaskState::Ready);
+            let (reply, output) = oneshot::channel();
+            let entry = TaskEntry {
+                request,
+                faults: 0,
+                losses: 0,
+                first_refused: None,
+                state: TaskState::Ready,
+                cohort: cohort.clone(),
+                reply: Some(reply),
+            };
+            self.entries.insert(id, entry);
+            submitted.push(SubmittedTask { id, output });
         }
+        submitted
     }
 
     /// Counts one more attempt and returns its inputs. If some are gone, a ready task waits while they are rebuilt.
     pub fn start(&mut self, id: TaskId) -> Option<Vec<Stored>> {
-        let needs = self.get(id)?.request.needs.clone();
+        let entry = self.get(id)?;
+        let needs = entry.request.needs.clone();
+        let attempts = match entry.state {
+            TaskState::Running { attempts } => attempts,
+            _ => 0,
+        };
+
         let inputs: Option<Vec<Stored>> = needs.iter().map(|&need| self.stored(need).cloned()).collect();
-        match (self.state(id)?, &inputs) {
-            (&TaskState::Running(attempts), Some(_)) => self.set(id, TaskState::Running(attempts + 1)),
-            (TaskState::Running(_), None) => {}
-            (_, Some(_)) => self.set(id, TaskState::Running(1)),
-            (_, None) => {
-                self.set(id, TaskState::Parked);
-                for &need in needs.iter() {
-                    if self.state(need) == Some(&TaskState::Done(None)) {
-                        self.set(need, TaskState::Ready);
-                    }
-                }
-                if let Some(&need) = needs.iter().rfind(|&&need| self.is_unfinished(need)) {
-                    self.blocked.entry(need).or_default().push(id);
-                }
-            }
+        if inputs.is_some() {
+            self.set_state(id, TaskState::Running { attempts: attempts + 1 });
+        } else if attempts == 0 {
+            self.rebuild_inputs(id, &needs);
         }
         inputs
     }
 
-    /// Takes a task's first success. The blocks of any later one are dropped.
+    /// Parks a task behind the last of its unfinished inputs, and readies those whose shards are gone.
+    fn rebuild_inputs(&mut self, id: TaskId, needs: &[TaskId]) {
+        self.set_state(id, TaskState::Parked);
+        for &need in needs {
+            if self.state(need) == Some(&TaskState::Done(None)) {
+                self.set_state(need, TaskState::Ready);
+            }
+        }
+        if let Some(&need) = needs.iter().rfind(|&&need| self.is_unfinished(need)) {
+            self.blocked.entry(need).or_default().push(id);
+        }
+    }
+
+    /// Takes a task's first success. The shards of any later one are dropped.
     pub fn finish(&mut self, id: TaskId, output: TaskOutput, stored: Option<Stored>, time: Time) {
         if !self.is_unfinished(id) {
-            return self.garbage.extend(stored);
+            self.garbage.extend(stored);
+            return;
         }
-        self.set(id, TaskState::Done(stored));
+
+        self.set_state(id, TaskState::Done(stored));
         if let Some(entry) = self.entries.get_mut(&id)
             && let Some(reply) = entry.reply.take()
         {
-            entry.batch.times.lock().push(time);
-            // A flow that has been replaced no longer listens.
+            entry.cohort.record(time);
+            // Stages that have started over no longer listen.
             let _ = reply.send(output);
         }
-        self.blocked
-            .remove(&id)
-            .into_iter()
-            .flatten()
-            .for_each(|waiting| self.unpark(waiting));
+        for waiting in self.blocked.remove(&id).unwrap_or_default() {
+            self.unpark(waiting);
+        }
     }
 
     /// Ends one attempt. If it was the only one, the task is ready again at once, or at `not_before`.
     pub fn retry(&mut self, id: TaskId, not_before: Option<Time>) {
-        match (self.state(id), not_before) {
-            (Some(TaskState::Running(1)), None) => self.set(id, TaskState::Ready),
-            (Some(TaskState::Running(1)), Some(time)) => {
-                self.set(id, TaskState::Parked);
-                self.delayed.insert((time, id));
-            }
-            (Some(&TaskState::Running(attempts)), _) => self.set(id, TaskState::Running(attempts - 1)),
-            _ => {}
+        let Some(&TaskState::Running { attempts }) = self.state(id) else {
+            return;
+        };
+        if attempts > 1 {
+            self.set_state(id, TaskState::Running { attempts: attempts - 1 });
+        } else if let Some(due) = not_before {
+            self.set_state(id, TaskState::Parked);
+            self.delayed.insert((due, id));
+        } else {
+            self.set_state(id, TaskState::Ready);
         }
     }
 
+    /// Readies the tasks whose next try is due.
     pub fn wake(&mut self, now: Time) {
-        while let Some(&(_, id)) = self.delayed.first().filter(|(time, _)| *time <= now) {
+        while let Some(&(due, id)) = self.delayed.first()
+            && due <= now
+        {
             self.delayed.pop_first();
             self.unpark(id);
         }
     }
 
-    /// Marks the matching blocks as gone, and returns the most losses that one of their tasks has had.
+    /// Marks the matching shards as gone, and returns the most losses that one of their tasks has had.
     pub fn lose(&mut self, is_lost: impl Fn(&Stored) -> bool) -> u32 {
-        let lost: Vec<TaskId> = self
-            .entries
-            .keys()
-            .copied()
-            .filter(|&id| self.stored(id).is_some_and(&is_lost))
-            .collect();
+        let mut lost = Vec::new();
+        let mut most_losses = 0;
+        for (&id, entry) in &mut self.entries {
+            if let TaskState::Done(Some(stored)) = &entry.state
+                && is_lost(stored)
+            {
+                entry.losses += 1;
+                most_losses = most_losses.max(entry.losses);
+                lost.push(id);
+            }
+        }
         self.release(&lost);
-        let count = |id| {
-            let entry = self.entries.get_mut(&id)?;
-            entry.losses += 1;
-            Some(entry.losses)
-        };
-        lost.into_iter().filter_map(count).max().unwrap_or(0)
+        most_losses
     }
 
+    /// Drops these tasks' shards, but remembers how to make them again.
     pub fn release(&mut self, ids: &[TaskId]) {
         for &id in ids {
             if self.stored(id).is_some() {
-                self.set(id, TaskState::Done(None));
+                self.set_state(id, TaskState::Done(None));
             }
         }
     }
 
+    /// Drops these tasks and their shards.
     pub fn forget(&mut self, ids: &[TaskId]) {
         for &id in ids {
-            self.set(id, TaskState::Parked);
+            // A parked task is in no count and has no shards.
+            self.set_state(id, TaskState::Parked);
             self.entries.remove(&id);
             self.blocked.remove(&id);
         }
     }
 
     pub fn clear(&mut self) {
-        self.forget(&self.entries.keys().copied().collect::<Vec<_>>());
+        let all: Vec<TaskId> = self.entries.keys().copied().collect();
+        self.forget(&all);
     }
 
-    /// Whether a task's only attempt has run three times its batch's median, with nine tenths of the batch done.
-    pub fn straggles(&self, id: TaskId, running_for: Time) -> bool {
-        let Some(entry) = self.get(id).filter(|entry| entry.state == TaskState::Running(1)) else {
-            return false;
+    fn state(&self, id: TaskId) -> Option<&TaskState> {
+        self.get(id).map(|entry| &entry.state)
+    }
+
+    /// Every change of state passes here, which keeps the counts right and leaves no shards behind.
+    fn set_state(&mut self, id: TaskId, state: TaskState) {
+        let Some(entry) = self.entries.get_mut(&id) else {
+            return;
         };
-        let times = &mut *entry.batch.times.lock();
-        let middle = times.len() / 2;
-        times.len() >= (entry.batch.size * 9 / 10).max(1) && running_for > *times.select_nth_unstable(middle).1 * 3
+        let place = QueuePlace::of(id, &entry.request);
+
+        let previous = std::mem::replace(&mut entry.state, state);
+        match previous {
+            TaskState::Ready => {
+                self.ready.remove(&place);
+            }
+            TaskState::Running { .. } => self.running -= 1,
+            TaskState::Done(stored) => self.garbage.extend(stored),
+            TaskState::Parked => {}
+        }
+        match entry.state {
+            TaskState::Ready => {
+                self.ready.insert(place);
+            }
+            TaskState::Running { .. } => self.running += 1,
+            TaskState::Done(_) => entry.first_refused = None,
+            TaskState::Parked => {}
+        }
+    }
+
+    fn unpark(&mut self, id: TaskId) {
+        if self.state(id) == Some(&TaskState::Parked) {
+            self.set_state(id, TaskState::Ready);
+        }
     }
 }

@@ -1,0 +1,164 @@
+//! What the end of an attempt leads to: a finished task, another try, or the end of the job.
+//!
+//! Only the job's own faults count toward `backoffLimit`. Lost and refused shards have limits of their own.
+
+use policyjob_protocol::failure::Failure;
+use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::task::{Finished, Report, Stored};
+
+use super::graph::TaskId;
+use super::workers::Attempt;
+use super::{Halt, Scheduler, ShardRefusal};
+use crate::Time;
+use crate::cause::Cause;
+use crate::driver::event::{Action, TaskRecord, WorkerId};
+
+/// The pause before a task runs again is this, doubled for each of its faults up to [`MAX_BACKOFF_DOUBLINGS`].
+const BASE_BACKOFF: Time = Time::from_millis(250);
+const MAX_BACKOFF_DOUBLINGS: u32 = 7;
+
+/// How often one task's shards may be lost before the job gives up.
+const MAX_LOSSES: u32 = 50;
+
+/// The pause before a task whose shards were refused runs again.
+const REFUSAL_PAUSE: Time = Time::from_secs(1);
+/// How long the services may refuse a job's shards. Jobs that have filled them would otherwise wait for each other.
+const MAX_REFUSAL: Time = Time::from_secs(180);
+
+fn fail_job(reason: &'static str, message: impl AsRef<str>) -> Halt {
+    Halt::Fail(Cause::new(reason, message))
+}
+
+impl Scheduler {
+    pub(super) fn report(&mut self, worker: WorkerId, report: Report) -> Result<(), Halt> {
+        if let Some(worker) = self.workers.connected.get_mut(&worker) {
+            worker.last_heard = self.now;
+        }
+        // A late or second report finds no attempt. Any shards that it made go with the job.
+        let Some(attempt) = self.workers.end(worker, report.attempt, self.now) else {
+            return Ok(());
+        };
+        match report.outcome {
+            Ok(finished) => self.succeed(report.attempt, attempt, finished),
+            Err(failure) if self.graph.is_unfinished(attempt.task) => self.fail(attempt.task, &failure)?,
+            Err(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Blames a worker's crash on the tasks that it had, or on the job if it had none.
+    pub(super) fn crashed(&mut self, name: &str, cause: &str) -> Result<(), Halt> {
+        if let Some(id) = self.workers.named(name) {
+            self.expel(id);
+        }
+        let tasks = match self.departed.iter_mut().find(|departed| departed.name == name) {
+            Some(departed) => std::mem::take(&mut departed.tasks),
+            None => Vec::new(),
+        };
+
+        if tasks.is_empty() {
+            self.idle_crashes += 1;
+            if self.idle_crashes > self.retry_policy.backoff_limit {
+                let message = format!("workers crashed {} times; the last: {cause}", self.idle_crashes);
+                return Err(fail_job("BackoffLimitExceeded", message));
+            }
+        }
+        for task in tasks {
+            self.count_fault(task, cause)?;
+        }
+        Ok(())
+    }
+
+    fn succeed(&mut self, id: AttemptId, attempt: Attempt, finished: Finished) {
+        let time = self.now - attempt.started;
+        if let Some(entry) = self.graph.get(attempt.task) {
+            self.actions.push(Action::Record(TaskRecord {
+                kind: entry.request.task.kind(),
+                time,
+                shuffled_bytes: finished.shuffled_bytes,
+                rows: finished.rows,
+            }));
+        }
+
+        let mut stored = None;
+        if let Some(address) = &finished.service {
+            // The controller calls this address and gives it to other workers, so it must be one of its own.
+            let Some(service) = self.service_at(address) else {
+                self.graph.retry(attempt.task, None);
+                return;
+            };
+            stored = Some(Stored {
+                service: service.address.clone(),
+                attempt: id,
+            });
+        }
+
+        self.tasks_done += 1;
+        self.idle_crashes = 0;
+        self.graph.finish(attempt.task, finished.output, stored, time);
+    }
+
+    fn fail(&mut self, task: TaskId, failure: &Failure) -> Result<(), Halt> {
+        let mut losses = 0;
+        let mut not_before = None;
+        match failure {
+            Failure::Invalid(message) => return Err(fail_job("InvalidInput", message)),
+            Failure::StartOver(cause) => return Err(Halt::StartOver(cause.clone())),
+            Failure::Fault(cause) => {
+                let doublings = self.count_fault(task, cause)?.min(MAX_BACKOFF_DOUBLINGS);
+                not_before = Some(self.now + BASE_BACKOFF * 2u32.pow(doublings));
+            }
+            Failure::ShardsLost(attempt) => losses = self.graph.lose(|stored| stored.attempt == *attempt),
+            Failure::ServiceLost(address) => {
+                losses = self.graph.lose(|stored| *stored.service == **address);
+                if let Some(service) = self.service_at(address) {
+                    self.suspected.insert(service.address.clone(), self.now);
+                }
+            }
+            Failure::NoShuffle(cause) => {
+                self.note_refusal(task, cause)?;
+                not_before = Some(self.now + REFUSAL_PAUSE);
+            }
+        }
+
+        tracing::debug!(%failure, "a task will run again");
+        if losses > MAX_LOSSES {
+            let message = format!("one task's blocks were lost {losses} times; the last: {failure}");
+            return Err(fail_job("ShuffleFailed", message));
+        }
+        self.graph.retry(task, not_before);
+        Ok(())
+    }
+
+    /// Counts a fault of the job's own against a task, and returns how many it has had.
+    fn count_fault(&mut self, task: TaskId, cause: &str) -> Result<u32, Halt> {
+        let Some(entry) = self.graph.get_mut(task) else {
+            return Ok(0);
+        };
+        entry.faults += 1;
+        if entry.faults > self.retry_policy.backoff_limit {
+            let kind = entry.request.task.kind();
+            let message = format!("one {kind} task failed {} times; the last: {cause}", entry.faults);
+            return Err(fail_job("BackoffLimitExceeded", message));
+        }
+        Ok(entry.faults)
+    }
+
+    /// Notes that no service took a task's shards, and fails the job if that has gone on for too long.
+    fn note_refusal(&mut self, task: TaskId, cause: &str) -> Result<(), Halt> {
+        self.last_refusal = Some(ShardRefusal {
+            at: self.now,
+            cause: cause.into(),
+        });
+
+        let Some(entry) = self.graph.get_mut(task) else {
+            return Ok(());
+        };
+        let first_refused = *entry.first_refused.get_or_insert(self.now);
+        if self.now - first_refused > MAX_REFUSAL {
+            let message = format!("{cause}; raise the chart's shuffle.size, or trigger the job when others have ended");
+            return Err(fail_job("ShuffleFailed", message));
+        }
+        Ok(())
+    }
+}
