@@ -1,5 +1,7 @@
 //! Published experiments, and the answers that are known for them.
 
+use std::ops::RangeInclusive;
+
 use serde_json::json;
 
 use crate::support::table::Table;
@@ -174,20 +176,42 @@ fn starbucks_earns_more_than_the_exercises_reference_model() {
     assert!(revenue > 189.45);
 }
 
-/// The published range is that of DoubleML's documented estimates.
+/// The range of DoubleML's documented estimates of what eligibility for a 401(k) adds to a household's assets.
+const PUBLISHED_401K_EFFECTS: RangeInclusive<f64> = 6133.0..=9580.0;
+/// The difference in means, which is confounded.
+const RAW_401K_DIFFERENCE: f64 = 19_559.0;
+
 #[test]
 #[cfg_attr(not(test_data), ignore = "needs POLICYJOB_TEST_DATA")]
-fn the_401k_effect_agrees_with_published_estimates_and_not_with_the_raw_difference() {
-    let features = ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"];
-    let train = json!({"features": features, "treatment": {"column": "e401", "control": 0, "assignment": "Observational"}, "outcome": {"column": "net_tfa"}});
+fn the_401k_effect_agrees_with_published_estimates_and_not_with_zero_or_the_raw_difference() {
+    const SEEDS: u32 = 4;
+    // The effect is measured on the holdout. On the default fifth of these 9,915 rows its interval reaches zero.
+    const HOLDOUT: f64 = 0.5;
+
     let lab = Lab::new();
-    let effect = &lab
-        .run(&with(auto_spec(real_data("pension_401k.csv")), json!({"train": train})))
-        .evaluation()["treatments"]["1"]["effect"];
-    let [value, error] = ["value", "standardError"].map(|field| effect[field].as_f64().unwrap());
-    let (low, high) = (value - 1.96 * error, value + 1.96 * error);
-    println!("the effect of eligibility: {value:.0}, from {low:.0} to {high:.0}");
-    assert!(low < 9580.0 && high > 6133.0 && high < 19_559.0);
+    let train = json!({
+        "features": ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"],
+        "treatment": {"column": "e401", "control": 0, "assignment": "Observational"},
+        "outcome": {"column": "net_tfa"},
+        "holdout": HOLDOUT,
+    });
+    let job = with(auto_spec(real_data("pension_401k.csv")), json!({"train": train}));
+
+    let mut sum = 0.0;
+    for seed in 0..SEEDS {
+        let outcome = lab.run(&with(job.clone(), json!({"train": {"learner": {"seed": seed}}})));
+        let effect = &outcome.evaluation()["treatments"]["1"]["effect"];
+        let value = effect["value"].as_f64().unwrap();
+        let margin = 1.96 * effect["standardError"].as_f64().unwrap();
+        println!("seed {seed}: an effect of {value:.0} ± {margin:.0}");
+        assert!(value - margin > 0.0, "seed {seed}: {effect}");
+        assert!(value + margin < RAW_401K_DIFFERENCE, "seed {seed}: {effect}");
+        sum += value;
+    }
+
+    let mean = sum / f64::from(SEEDS);
+    println!("the effect of eligibility: {mean:.0}");
+    assert!(PUBLISHED_401K_EFFECTS.contains(&mean), "{mean}");
 }
 
 #[test]
