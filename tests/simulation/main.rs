@@ -4,6 +4,8 @@ mod allocation;
 mod caching;
 mod faults;
 mod scheduling;
+mod services;
 #[path = "../support/mod.rs"]
 mod support;
+mod traffic;
 mod world;

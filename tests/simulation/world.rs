@@ -1,72 +1,31 @@
 //! A driver, workers and shuffle services in one thread, joined by messages that can be late, lost or doubled.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use bytes::Bytes;
+use policyjob::api::check;
 use policyjob_engine::Time;
 use policyjob_engine::cause::Cause;
 use policyjob_engine::driver::{Action, Arrival, Driver, Event, RetryPolicy, ShuffleService, View, WorkerId};
 use policyjob_engine::plan::layout::Tuning;
 use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_protocol::failure::Failure;
-use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::id::{AttemptId, random_name};
 use policyjob_protocol::job::Job;
 use policyjob_protocol::task::{Assignment, Report};
-use policyjob_shuffle::{ShardId, Shuffle, ShuffleError};
 use policyjob_worker::output::record::Published;
 use policyjob_worker::tasks::{Executor, Resources};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
+use crate::services::SimulatedServices;
 use crate::support::{Lab, with};
 
-/// One driver's blocks, by service.
-#[derive(Default)]
-pub struct Services {
-    pub blocks: Mutex<BTreeMap<(String, AttemptId), Vec<Bytes>>>,
-    pub down: Mutex<BTreeSet<String>>,
-    /// Every block that was fetched.
-    pub fetched: Mutex<Vec<ShardId>>,
-}
-
-impl Services {
-    fn reach(&self, service: &str) -> Result<(), ShuffleError> {
-        if self.down.lock().unwrap().contains(service) {
-            Err(ShuffleError::Unavailable("down".into()))
-        } else {
-            Ok(())
-        }
-    }
-}
-
-impl Shuffle for Services {
-    fn put(&self, service: &str, attempt: AttemptId, blocks: &[Bytes]) -> Result<(), ShuffleError> {
-        self.reach(service).map(|()| {
-            drop(
-                self.blocks
-                    .lock()
-                    .unwrap()
-                    .insert((service.into(), attempt), blocks.into()),
-            )
-        })
-    }
-
-    fn get(&self, service: &str, ids: &[ShardId]) -> Result<Vec<Bytes>, ShuffleError> {
-        self.reach(service)?;
-        self.fetched.lock().unwrap().extend(ids);
-        let blocks = self.blocks.lock().unwrap();
-        ids.iter()
-            .map(|id| {
-                Ok(blocks
-                    .get(&(service.into(), id.attempt))
-                    .ok_or(ShuffleError::Missing(id.attempt))?[id.index as usize]
-                    .clone())
-            })
-            .collect()
-    }
-}
+/// A job that has not ended by then never will.
+const STUCK_AFTER: Time = Time::from_secs(20_000);
+const AMPLE_CACHE_BYTES: usize = 1 << 30;
+const TIGHT_CACHE_BYTES: usize = 9000;
 
 pub struct SimulatedWorker {
     executor: Arc<Executor>,
@@ -74,9 +33,17 @@ pub struct SimulatedWorker {
     pub frozen_until: Time,
 }
 
+/// An assignment, and the worker that the driver gave it to.
+#[derive(Clone)]
+pub struct Dispatch {
+    pub worker: WorkerId,
+    pub assignment: Assignment,
+}
+
+/// What happens at a set time.
 enum Due {
     /// It runs even if its worker has been given up on, as a cut-off process would.
-    Run(WorkerId, Arc<Executor>, Assignment),
+    Run(Dispatch, Arc<Executor>),
     Report(WorkerId, Report),
     Second,
 }
@@ -91,19 +58,40 @@ pub struct Fate {
     pub fails: Option<Failure>,
 }
 
+impl Fate {
+    /// It succeeds after this long.
+    pub fn taking(takes: Time) -> Self {
+        Self {
+            takes,
+            ..Self::default()
+        }
+    }
+
+    /// It fails at once.
+    pub fn failing(failure: Failure) -> Self {
+        Self {
+            fails: Some(failure),
+            ..Self::default()
+        }
+    }
+}
+
 pub struct World {
     pub rng: ChaCha8Rng,
     pub now: Time,
     pub job: Arc<Job>,
-    pub services: Arc<Services>,
+    pub services: Arc<SimulatedServices>,
     pub workers: BTreeMap<WorkerId, SimulatedWorker>,
     pub fate: fn(&mut ChaCha8Rng, WorkerId, &Assignment) -> Fate,
-    /// Every assignment, and every report that was made.
-    pub assigned: Vec<(WorkerId, Assignment)>,
+    pub dispatched: Vec<Dispatch>,
+    /// Every report that was made, lost or not.
     pub reports: Vec<(Assignment, Report)>,
     driver: Driver,
-    settings: (Tuning, RetryPolicy),
+    tuning: Tuning,
+    retry_policy: RetryPolicy,
+    /// By time, and then in the order of their making.
     queue: BTreeMap<(Time, u64), Due>,
+    /// Numbers the workers and the entries of the queue.
     counter: u64,
 }
 
@@ -116,15 +104,9 @@ pub fn service(node: u64) -> ShuffleService {
 
 impl World {
     pub fn new(lab: &Lab, spec: &Value, tuning: Tuning, seed: u64) -> Self {
-        let spec = policyjob::api::check::spec(with(
-            spec.clone(),
-            json!({"output": {"path": policyjob_protocol::id::random_name()}}),
-        ))
-        .unwrap();
-        let (job, retry_policy) = (
-            Arc::new(policyjob_engine::plan::job(spec.computation(), Some(&lab.path("")), &tuning).unwrap()),
-            spec.retry_policy(),
-        );
+        let spec = check::spec(with(spec.clone(), json!({"output": {"path": random_name()}}))).unwrap();
+        let job = Arc::new(policyjob_engine::plan::job(spec.computation(), Some(&lab.path("")), &tuning).unwrap());
+        let retry_policy = spec.retry_policy();
         let mut world = Self {
             rng: ChaCha8Rng::seed_from_u64(seed),
             now: Time::ZERO,
@@ -132,17 +114,15 @@ impl World {
             job,
             services: Arc::default(),
             workers: BTreeMap::new(),
-            fate: |_, _, _| Fate {
-                takes: Time::from_millis(100),
-                ..Fate::default()
-            },
-            assigned: Vec::new(),
+            fate: |_, _, _| Fate::taking(Time::from_millis(100)),
+            dispatched: Vec::new(),
             reports: Vec::new(),
-            settings: (tuning, retry_policy),
+            tuning,
+            retry_policy,
             queue: BTreeMap::new(),
             counter: 0,
         };
-        world.tell(Event::Services(vec![service(0), service(1)]));
+        world.announce_services();
         world.after(Time::ZERO, Due::Second);
         world
     }
@@ -152,20 +132,23 @@ impl World {
         self.queue.insert((self.now + delay, self.counter), due);
     }
 
+    /// Adds a worker whose cache is ample or tight, at random.
     pub fn add_worker(&mut self, node: u64) -> WorkerId {
-        let cache_bytes = if self.rng.random() { 1 << 30 } else { 9000 };
+        let cache_bytes = if self.rng.random() {
+            AMPLE_CACHE_BYTES
+        } else {
+            TIGHT_CACHE_BYTES
+        };
         self.add_worker_with_cache(node, cache_bytes)
     }
 
     pub fn add_worker_with_cache(&mut self, node: u64, cache_bytes: usize) -> WorkerId {
         self.counter += 1;
-        let (worker, resources) = (
-            WorkerId(self.counter),
-            Resources {
-                kernel: Kernel::Vector,
-                cache_bytes,
-            },
-        );
+        let worker = WorkerId(self.counter);
+        let resources = Resources {
+            kernel: Kernel::Vector,
+            cache_bytes,
+        };
         let executor = Arc::new(Executor::new(Job::clone(&self.job), self.services.clone(), resources));
         self.workers.insert(
             worker,
@@ -188,71 +171,99 @@ impl World {
         worker
     }
 
+    pub fn drain(&mut self, worker: WorkerId) {
+        self.tell(Event::Drain {
+            name: worker.0.to_string(),
+        });
+    }
+
+    /// Tells the driver that nodes 0 and 1 have a shuffle service.
+    pub fn announce_services(&mut self) {
+        self.tell(Event::Services(vec![service(0), service(1)]));
+    }
+
     /// A new driver knows nothing but what the output path holds. The old one's tasks still run.
     pub fn restart_driver(&mut self) {
-        (self.driver, self.services) = (
-            Driver::new(self.job.clone(), self.settings.0, self.settings.1),
-            Arc::default(),
-        );
+        self.driver = Driver::new(self.job.clone(), self.tuning, self.retry_policy);
+        self.services = Arc::default();
         self.workers.clear();
-        self.tell(Event::Services(vec![service(0), service(1)]));
+        self.announce_services();
     }
 
     pub fn tell(&mut self, event: Event) {
         for action in self.driver.handle(event, self.now) {
             match action {
-                Action::Assign(id, assignment) => {
-                    self.assigned.push((id, assignment.clone()));
-                    let fate = (self.fate)(&mut self.rng, id, &assignment);
-                    let Some(worker) = self.workers.get_mut(&id).filter(|_| !fate.never_arrives) else {
-                        continue;
-                    };
-                    worker.attempts.insert(assignment.attempt);
-                    let executor = worker.executor.clone();
-                    self.after(fate.takes, Due::Run(id, executor, assignment));
+                Action::Assign(worker, assignment) => self.deliver(Dispatch { worker, assignment }),
+                Action::Expel(worker) => {
+                    self.workers.remove(&worker);
                 }
-                Action::Expel(id) => drop(self.workers.remove(&id)),
                 Action::Release(service, attempts) => {
-                    attempts.into_iter().for_each(|attempt| {
-                        drop(
-                            self.services
-                                .blocks
-                                .lock()
-                                .unwrap()
-                                .remove(&(service.to_string(), attempt)),
-                        )
-                    });
+                    for attempt in attempts {
+                        self.services.release(&service, attempt);
+                    }
                 }
                 Action::Record(_) => {}
             }
         }
     }
 
-    fn execute(&mut self, id: WorkerId, executor: Arc<Executor>, assignment: Assignment) {
-        if let Some(frozen) = self
-            .workers
-            .get(&id)
-            .and_then(|worker| worker.frozen_until.checked_sub(self.now))
-            .filter(|time| !time.is_zero())
-        {
-            return self.after(frozen, Due::Run(id, executor, assignment));
+    fn deliver(&mut self, dispatch: Dispatch) {
+        self.dispatched.push(dispatch.clone());
+        let fate = (self.fate)(&mut self.rng, dispatch.worker, &dispatch.assignment);
+        if fate.never_arrives {
+            return;
         }
-        let fate = (self.fate)(&mut self.rng, id, &assignment);
-        let report = Report {
-            attempt: assignment.attempt,
-            outcome: fate.fails.map_or_else(|| executor.run(&assignment), Err),
+        let Some(worker) = self.workers.get_mut(&dispatch.worker) else {
+            return;
         };
-        self.workers
-            .entry(id)
-            .and_modify(|worker| worker.attempts.retain(|&held| held != assignment.attempt));
+        worker.attempts.insert(dispatch.assignment.attempt);
+        let executor = worker.executor.clone();
+        self.after(fate.takes, Due::Run(dispatch, executor));
+    }
+
+    fn execute(&mut self, dispatch: Dispatch, executor: Arc<Executor>) {
+        let id = dispatch.worker;
+        if let Some(worker) = self.workers.get(&id)
+            && worker.frozen_until > self.now
+        {
+            self.after(worker.frozen_until - self.now, Due::Run(dispatch, executor));
+            return;
+        }
+
+        let attempt = dispatch.assignment.attempt;
+        let fate = (self.fate)(&mut self.rng, id, &dispatch.assignment);
+        let outcome = match fate.fails {
+            Some(failure) => Err(failure),
+            None => executor.run(&dispatch.assignment),
+        };
+        let report = Report { attempt, outcome };
+        if let Some(worker) = self.workers.get_mut(&id) {
+            worker.attempts.remove(&attempt);
+        }
+
         if !fate.report_lost {
             self.after(Time::ZERO, Due::Report(id, report.clone()));
         }
         if fate.doubled {
             self.after(fate.takes, Due::Report(id, report.clone()));
-            self.after(fate.takes, Due::Run(id, executor, assignment.clone()));
+            self.after(fate.takes, Due::Run(dispatch.clone(), executor));
         }
-        self.reports.push((assignment, report));
+        self.reports.push((dispatch.assignment, report));
+    }
+
+    fn send_heartbeats(&mut self) {
+        let heartbeats: Vec<Event> = self
+            .workers
+            .iter()
+            .filter(|(_, worker)| worker.frozen_until <= self.now)
+            .map(|(&id, worker)| Event::Heartbeat {
+                worker: id,
+                attempts: worker.attempts.iter().copied().collect(),
+            })
+            .collect();
+        for heartbeat in heartbeats {
+            self.tell(heartbeat);
+        }
     }
 
     /// Runs to the job's end, and calls `each_second` as time passes.
@@ -260,26 +271,13 @@ impl World {
         while !self.driver.is_finished() {
             let ((now, _), due) = self.queue.pop_first().unwrap();
             self.now = now;
-            assert!(
-                now < Time::from_secs(20_000),
-                "the job is stuck: {:?}",
-                self.driver.view()
-            );
+            assert!(now < STUCK_AFTER, "the job is stuck: {:?}", self.driver.view());
             match due {
-                Due::Run(id, executor, assignment) => self.execute(id, executor, assignment),
+                Due::Run(dispatch, executor) => self.execute(dispatch, executor),
                 Due::Report(worker, report) => self.tell(Event::Reported { worker, report }),
                 Due::Second => {
-                    let awake = self.workers.iter().filter(|(_, worker)| worker.frozen_until <= now);
-                    let beats: Vec<_> = awake
-                        .map(|(&worker, held)| Event::Heartbeat {
-                            worker,
-                            attempts: held.attempts.iter().copied().collect(),
-                        })
-                        .collect();
-                    beats
-                        .into_iter()
-                        .chain([Event::Tick])
-                        .for_each(|event| self.tell(event));
+                    self.send_heartbeats();
+                    self.tell(Event::Tick);
                     each_second(self);
                     self.after(Time::from_secs(1), Due::Second);
                 }
@@ -292,10 +290,14 @@ impl World {
         self.driver.view()
     }
 
-    pub fn count(&self, kind: &str) -> usize {
-        self.assigned
+    /// The dispatches of tasks of one kind, in order.
+    pub fn dispatches(&self, kind: &str) -> impl Iterator<Item = &Dispatch> {
+        self.dispatched
             .iter()
-            .filter(|(_, assignment)| assignment.task.kind() == kind)
-            .count()
+            .filter(move |dispatch| dispatch.assignment.task.kind() == kind)
+    }
+
+    pub fn count(&self, kind: &str) -> usize {
+        self.dispatches(kind).count()
     }
 }
