@@ -5,59 +5,60 @@ use std::time::Instant;
 use arrow_schema::DataType;
 use serde_json::{Value, json};
 
-use crate::faults::force_delete;
-use crate::harness::{SYSTEM, TestTenant, await_operator, leader, metric};
+use crate::harness::{SYSTEM, TestTenant, await_operator, force_delete, leader, metric};
 use crate::support::table::Table;
-use crate::support::{Lab, eventually, manifest, spec, with};
+use crate::support::{Lab, manifest, spec, wait_until, with};
+
+/// The places of a process's user and system time in `/proc/PID/stat`.
+const STAT_TIME_FIELDS: [usize; 2] = [13, 14];
+const MILLISECONDS_PER_TICK: u64 = 10;
 
 /// A file of `/proc` for each live process with this subcommand.
-fn about(subcommand: &str, file: &str) -> Vec<String> {
-    let of = |process: std::fs::DirEntry| {
+fn proc_files(subcommand: &str, file: &str) -> Vec<String> {
+    let prefix = format!("/usr/local/bin/policyjob\0{subcommand}\0");
+    let mut found = Vec::new();
+    for process in std::fs::read_dir("/proc").unwrap().flatten() {
         let read = |name: &str| std::fs::read_to_string(process.path().join(name)).ok();
-        read("cmdline").filter(|command| command.starts_with(&format!("/usr/local/bin/policyjob\0{subcommand}\0")))?;
-        read(file)
-    };
-    std::fs::read_dir("/proc").unwrap().flatten().filter_map(of).collect()
+        if read("cmdline").is_some_and(|command| command.starts_with(&prefix)) {
+            found.extend(read(file));
+        }
+    }
+    found
 }
 
-/// The highest resident memory, in MiB, that one of them has had.
+/// The highest resident memory, in MiB, that a process with this subcommand has had.
 fn peak_memory(subcommand: &str) -> u64 {
-    let peak = |line: &str| {
-        line.strip_prefix("VmHWM:")?
-            .trim()
-            .strip_suffix(" kB")?
-            .parse::<u64>()
-            .ok()
+    let peak_kib = |status: &String| {
+        let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        value.trim().strip_suffix(" kB")?.parse::<u64>().ok()
     };
-    about(subcommand, "status")
-        .iter()
-        .filter_map(|status| status.lines().find_map(peak))
-        .max()
-        .unwrap_or(0)
-        >> 10
+    let highest = proc_files(subcommand, "status").iter().filter_map(peak_kib).max();
+    highest.unwrap_or(0) / 1024
 }
 
 /// The processor time that the controller has used.
 fn controller_milliseconds() -> u64 {
-    let ticks = |stat: &String| {
-        stat.split(' ')
-            .skip(13)
-            .take(2)
-            .map(|ticks| ticks.parse::<u64>().unwrap())
-            .sum::<u64>()
-    };
-    10 * about("controller", "stat").iter().map(ticks).sum::<u64>()
+    let mut ticks = 0;
+    for stat in proc_files("controller", "stat") {
+        let fields: Vec<&str> = stat.split(' ').collect();
+        for place in STAT_TIME_FIELDS {
+            ticks += fields[place].parse::<u64>().unwrap();
+        }
+    }
+    ticks * MILLISECONDS_PER_TICK
 }
 
 /// Runs a job that must lose no worker, and prints its time and memory.
 fn measure(tenant: &TestTenant, what: &str, job: Value) -> Value {
-    let (started, mut worker) = (Instant::now(), 0);
+    let started = Instant::now();
+    let mut worker = 0;
     tenant.apply("job", job);
-    eventually("the job", 3600, || {
+    wait_until("the job", 3600, || {
         worker = worker.max(peak_memory("worker"));
-        tenant.status("job")["completionTime"].is_string().then_some(())
+        tenant.status("job")["completionTime"].is_string()
     });
-    let (seconds, outcome) = (started.elapsed().as_secs(), tenant.wait("job"));
+    let seconds = started.elapsed().as_secs();
+    let outcome = tenant.wait("job");
     let [shuffle, controller] = ["shuffle", "controller"].map(peak_memory);
     println!("{what}: {seconds} s; peak MiB: worker {worker}, shuffle service {shuffle}, controller {controller}");
     assert!(tenant.events("job", "OOMKilled").is_empty());
@@ -73,37 +74,38 @@ fn fifty_small_jobs_share_four_pods() {
     tenant.quota("team", json!({"hard": {"pods": "4"}}));
     let names: Vec<String> = (0..50).map(|index| format!("job{index:02}")).collect();
     let started = Instant::now();
-    tenant.apply_text(
-        &names
-            .iter()
-            .map(|name| manifest(name, &tenant.complete(name, tenant.job(20))))
-            .collect::<Vec<_>>()
-            .join("\n"),
-    );
+    let job = |name: &String| manifest(name, &tenant.complete(name, tenant.job(20)));
+    let manifests: Vec<String> = names.iter().map(job).collect();
+    tenant.apply_text(&manifests.join("\n"));
     let results: Vec<Value> = names.iter().map(|name| tenant.wait(name).bits()).collect();
-    let (memory, refused) = (
-        peak_memory("controller"),
-        metric("policyjob_pod_creates_total{result=\"refused_for_quota\"}"),
-    );
+    let memory = peak_memory("controller");
+    let refused = metric("policyjob_pod_creates_total{result=\"refused_for_quota\"}");
     println!(
         "50 jobs: {} s; the controller's peak: {memory} MiB",
         started.elapsed().as_secs()
     );
-    assert!(results.iter().all(|result| *result == results[0]) && (1..150).contains(&memory) && refused.is_empty());
+    assert!(results.iter().all(|result| *result == results[0]));
+    assert!((1..150).contains(&memory));
+    assert!(refused.is_empty());
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn an_input_ten_times_the_workers_memory_completes() {
     let tenant = TestTenant::alone("tenfold");
-    let (file, folder) = (
-        Table::experiment(250_000, 32).parquet(DataType::Float32, 125_000),
-        tenant.folder.join("data"),
-    );
-    let files = (10 * 2 * (256 << 20)) / file.len() + 1;
+    let file = Table::experiment(250_000, 32).parquet(DataType::Float32, 125_000);
+    let folder = tenant.folder.join("data");
+    let memory_of_two_workers = 2 * (256 << 20);
+    let files = 10 * memory_of_two_workers / file.len() + 1;
     std::fs::create_dir(&folder).unwrap();
-    (0..files).for_each(|index| std::fs::write(folder.join(format!("{index:04}.parquet")), &file).unwrap());
-    let changes = json!({"train": {"learner": {"trees": 2, "maxDepth": 4}}, "score": {"keep": ["id"]}, "workers": {"min": 2, "resources": {"limits": {"memory": "256Mi"}}}});
+    for index in 0..files {
+        std::fs::write(folder.join(format!("{index:04}.parquet")), &file).unwrap();
+    }
+    let changes = json!({
+        "train": {"learner": {"trees": 2, "maxDepth": 4}},
+        "score": {"keep": ["id"]},
+        "workers": {"min": 2, "resources": {"limits": {"memory": "256Mi"}}},
+    });
     let what = format!(
         "{} MiB of Parquet, {} rows, on two workers of 256 MiB",
         (files * file.len()) >> 20,
@@ -118,18 +120,17 @@ fn an_input_ten_times_the_workers_memory_completes() {
 #[test]
 #[ignore = "needs a cluster"]
 fn five_thousand_features_and_64_arms_fit_one_worker_of_1_gib() {
-    let (tenant, mut table) = (TestTenant::alone("wide"), Table::experiment(12_800, 4999));
-    table.rows.iter_mut().enumerate().skip(1).for_each(|(index, row)| {
-        row[5001] = if index % 64 == 0 {
-            "none".into()
-        } else {
-            format!("arm{}", index % 64)
-        }
+    let tenant = TestTenant::alone("wide");
+    let table = Table::experiment(12_800, 4999).rewritten("arm", |row, _| match row % 64 {
+        0 => "none".into(),
+        arm => format!("arm{arm}"),
     });
-    table.rows[0][5001] = "none".into();
     std::fs::write(tenant.folder.join("wide.csv"), table.csv()).unwrap();
     for kind in ["Forest", "Auto"] {
-        let changes = json!({"train": {"learner": {"kind": kind, "trees": 4, "maxDepth": 3, "minArmRows": 2}}, "workers": {"max": 1, "resources": {"limits": {"cpu": "2", "memory": "1Gi"}}}});
+        let changes = json!({
+            "train": {"learner": {"kind": kind, "trees": 4, "maxDepth": 3, "minArmRows": 2}},
+            "workers": {"max": 1, "resources": {"limits": {"cpu": "2", "memory": "1Gi"}}},
+        });
         let what = format!("5,000 features and 64 arms, {kind}");
         let result = measure(&tenant, &what, with(spec(tenant.folder.join("wide.csv")), changes));
         assert_eq!(result["decision"]["actions"].as_object().unwrap().len(), 64);
@@ -148,9 +149,12 @@ fn a_forest_of_a_million_rows_takes_little_longer_than_on_a_laptop() {
     let data = tenant.folder.join("data.parquet");
     std::fs::copy(format!("{cache}/policyjob/data/speed-1000000-32-0.parquet"), &data).unwrap();
     let train = json!({"id": "id", "features": ["x*"], "treatment": {"control": "control"}, "holdout": 0});
-    let (job, started) = (with(spec(data), json!({"train": train, "score": null})), Instant::now());
+    let job = with(spec(data), json!({"train": train, "score": null}));
+    let started = Instant::now();
     let expected = Lab::new().run(&job).bits();
-    let (local, started, used) = (started.elapsed(), Instant::now(), controller_milliseconds());
+    let local = started.elapsed();
+    let started = Instant::now();
+    let used = controller_milliseconds();
     tenant.apply(
         "job",
         with(

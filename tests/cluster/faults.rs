@@ -2,32 +2,10 @@
 
 use serde_json::Value;
 
-use crate::harness::{SYSTEM, TestTenant, kubectl, leader, name, system_pods, workers};
-use crate::support::Outcome;
-
-pub fn force_delete(namespace: &str, pods: &[String]) {
-    kubectl(
-        &[
-            &["-n", namespace, "delete", "pod", "--force", "--grace-period=0"],
-            &pods.iter().map(String::as_str).collect::<Vec<_>>()[..],
-        ]
-        .concat(),
-    );
-}
-
-pub fn names(pods: &[Value]) -> Vec<String> {
-    pods.iter().map(name).collect()
-}
-
-/// Checks that a new driver finished the job from the checkpoint, with the workers that the old one had.
-pub fn assert_adopted(outcome: &Outcome, mut before: Vec<String>) {
-    before.sort();
-    assert_eq!(outcome.tasks("Profile"), 0);
-    assert_eq!(
-        workers(outcome).into_iter().map(|(name, _)| name).collect::<Vec<_>>(),
-        before
-    );
-}
+use crate::harness::{
+    SYSTEM, TestTenant, assert_adopted, force_delete, leader, metric_sum, name, names, system_pods, workers,
+};
+use crate::support::eventually;
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -51,35 +29,31 @@ fn all_workers_are_force_deleted() {
     assert_eq!(workers(&outcome).len(), 4);
 }
 
+/// The name of the shuffle pod that stores the most, once that is enough to be a block.
+fn fullest_shuffle_pod() -> Option<String> {
+    const ENOUGH_BYTES: u64 = 400_000;
+    let stored = |pod: &Value| {
+        let node = &pod["spec"]["nodeName"];
+        metric_sum(&format!("policyjob_shuffle_stored_bytes{{node={node}}}")) as u64
+    };
+    let (bytes, fullest) = system_pods("shuffle")
+        .iter()
+        .map(|pod| (stored(pod), name(pod)))
+        .max()?;
+    (bytes > ENOUGH_BYTES).then_some(fullest)
+}
+
 #[test]
 #[ignore = "needs a cluster"]
 fn a_shuffle_pod_is_force_deleted() {
     let tenant = TestTenant::alone("shuffle");
-    let gathers = || {
-        crate::harness::metric("policyjob_task_seconds_count{task=\"Gather\"}")
-            .iter()
-            .sum::<f64>()
-    };
+    let gathers = || metric_sum("policyjob_task_seconds_count{task=\"Gather\"}");
     let mut before = 0.0;
     tenant.survives(|_| {
         // The fullest node is sure to hold training rows, which must then be rebuilt.
-        let stored = |pod: &Value| {
-            crate::harness::metric(&format!(
-                "policyjob_shuffle_stored_bytes{{node={}}}",
-                pod["spec"]["nodeName"]
-            ))
-            .iter()
-            .sum::<f64>() as u64
-        };
-        let victim = crate::support::eventually("stored blocks", 30, || {
-            system_pods("shuffle")
-                .into_iter()
-                .map(|pod| (stored(&pod), name(&pod)))
-                .max()
-                .filter(|(bytes, _)| *bytes > 400_000)
-        });
+        let victim = eventually("stored blocks", 30, fullest_shuffle_pod);
         before = gathers();
-        force_delete(SYSTEM, &[victim.1]);
+        force_delete(SYSTEM, &[victim]);
         tenant.assert_mid_run();
     });
     assert!(gathers() > before, "no block was rebuilt");
@@ -88,7 +62,8 @@ fn a_shuffle_pod_is_force_deleted() {
 #[test]
 #[ignore = "needs a cluster"]
 fn the_controller_is_force_deleted() {
-    let (tenant, mut before) = (TestTenant::alone("controller"), Vec::new());
+    let tenant = TestTenant::alone("controller");
+    let mut before = Vec::new();
     let outcome = tenant.survives(|pods| {
         before = names(pods);
         force_delete(SYSTEM, &[leader()]);

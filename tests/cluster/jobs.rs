@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use crate::harness::{
-    SYSTEM, TestTenant, await_operator, get, items, kubectl, metric, succeeded, system_pods, try_kubectl,
+    SYSTEM, TestTenant, await_operator, get, items, kubectl, kubectl_succeeds, metric, metric_sum, succeeded,
+    system_pods, try_kubectl,
 };
 use crate::support::mistakes::{bad_inputs, bad_specs};
 use crate::support::table::Table;
-use crate::support::{Lab, eventually, manifest, repository, shipped, spec, with};
+use crate::support::{Lab, eventually, manifest, repository, shipped, spec, wait_until, with};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -16,7 +17,8 @@ fn the_specs_that_run_refuses_are_refused_at_apply() {
     for (spec, word) in bad_specs() {
         let output = try_kubectl(&["-n", &tenant.name, "apply", "-f", "-"], &manifest("bad", &spec));
         let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(!output.status.success() && errors.contains(word), "{word}: {errors}");
+        assert!(!output.status.success(), "{word}: {errors}");
+        assert!(errors.contains(word), "{word}: {errors}");
     }
 }
 
@@ -26,19 +28,20 @@ fn the_api_server_takes_the_docs_and_examples_and_each_number_at_its_bounds() {
     let tenant = TestTenant::new("docs");
     let bare_pool = "apiVersion: policyjob.dev/v1\nkind: PolicyPool\nmetadata: {name: bare}".to_owned();
     let extremes = json!({
-    "train": {"boundaries": {"x": [-9_000_000_000_000_000_000i64, 0, 0.5, 9e18]}, "holdout": 0, "learner": {"rowShare": 1, "seed": u32::MAX}},
-    "decision": {"outcomeValue": 1e15, "costs": {"a": 0, "b": 1e15}, "budget": 1e18},
-    "output": {"path": "/data/out"},
+        "train": {
+            "boundaries": {"x": [-9_000_000_000_000_000_000i64, 0, 0.5, 9e18]},
+            "holdout": 0,
+            "learner": {"rowShare": 1, "seed": u32::MAX},
+        },
+        "decision": {"outcomeValue": 1e15, "costs": {"a": 0, "b": 1e15}, "budget": 1e18},
+        "output": {"path": "/data/out"},
     });
     let unset = manifest(
         "unset",
         &json!({"score": {"input": {"paths": ["/in"], "format": null}, "policy": "/p"}, "output": {"path": "/out"}}),
     );
-    for text in
-        shipped::manifests()
-            .into_iter()
-            .chain([bare_pool, unset, manifest("extremes", &with(spec("/in"), extremes))])
-    {
+    let extremes = manifest("extremes", &with(spec("/in"), extremes));
+    for text in shipped::manifests().into_iter().chain([bare_pool, unset, extremes]) {
         succeeded(try_kubectl(
             &["-n", &tenant.name, "apply", "--dry-run=server", "-f", "-"],
             &text,
@@ -55,21 +58,16 @@ fn bad_data_fails_the_job_with_its_cause_and_commits_nothing() {
         spec("/elsewhere/data.csv"),
         "/elsewhere/data.csv is not on a volume that all workers share",
     ));
-    cases
-        .iter()
-        .enumerate()
-        .for_each(|(index, (spec, _))| tenant.apply(&format!("job{index}"), spec.clone()));
+    for (index, (spec, _)) in cases.iter().enumerate() {
+        tenant.apply(&format!("job{index}"), spec.clone());
+    }
     for (index, (_, message)) in cases.iter().enumerate() {
         let outcome = tenant.wait(&format!("job{index}"));
-        assert!(
-            outcome.failure().contains(message) && outcome.errors.contains(message),
-            "{message}: {outcome:?}"
-        );
-        assert!(
-            ["latest.json", "runs"]
-                .iter()
-                .all(|name| !tenant.folder.join(format!("job{index}/{name}")).exists())
-        );
+        assert!(outcome.failure().contains(message), "{message}: {outcome:?}");
+        assert!(outcome.errors.contains(message), "{message}: {outcome:?}");
+        for name in ["latest.json", "runs"] {
+            assert!(!tenant.folder.join(format!("job{index}/{name}")).exists());
+        }
     }
     assert_eq!(tenant.events("job0", "InvalidInput").len(), 1);
     tenant.await_no_pods();
@@ -82,31 +80,27 @@ fn no_pod_or_block_is_left_after_a_job_ends_or_is_deleted() {
     let stored = || metric("policyjob_shuffle_stored_bytes");
     let await_tidy = || {
         tenant.await_no_pods();
-        eventually("the blocks to go", 60, || {
-            Some(stored()).filter(|nodes| !nodes.is_empty() && nodes.iter().all(|&bytes| bytes == 0.0))
+        wait_until("the shards to go", 60, || {
+            let nodes = stored();
+            !nodes.is_empty() && nodes.iter().all(|&bytes| bytes == 0.0)
         });
     };
     let job = tenant.job(20);
     tenant.apply("ends", job.clone());
     assert_eq!(tenant.wait("ends").bits(), Lab::new().run(&job).bits());
     await_tidy();
-    assert!(
-        ["Starting", "ScaledUp", "Running", "Succeeded"]
-            .iter()
-            .all(|reason| !tenant.events("ends", reason).is_empty())
-    );
-    assert!(
-        tenant
-            .kubectl(&["get", "pj", "ends"])
-            .split_whitespace()
-            .take(11)
-            .eq("NAME PHASE STAGE PROGRESS WORKERS AGE ends Succeeded Commit 100% 0".split(' '))
+    for reason in ["Starting", "ScaledUp", "Running", "Succeeded"] {
+        assert!(!tenant.events("ends", reason).is_empty(), "{reason}");
+    }
+    let listed = tenant.kubectl(&["get", "pj", "ends"]);
+    let words: Vec<&str> = listed.split_whitespace().take(11).collect();
+    assert_eq!(
+        words.join(" "),
+        "NAME PHASE STAGE PROGRESS WORKERS AGE ends Succeeded Commit 100% 0"
     );
 
     tenant.apply("deleted", with(tenant.endless_job(), json!({"workers": {"max": 2}})));
-    eventually("blocks to be stored", 90, || {
-        stored().iter().any(|&bytes| bytes > 0.0).then_some(())
-    });
+    wait_until("shards to be stored", 90, || stored().iter().any(|&bytes| bytes > 0.0));
     let here = format!("{{namespace=\"{}\"", tenant.name);
     let gauges =
         ["policyjob_jobs", "policyjob_workers", "policyjob_backlog_tasks"].map(|gauge| format!("{gauge}{here}"));
@@ -115,7 +109,7 @@ fn no_pod_or_block_is_left_after_a_job_ends_or_is_deleted() {
         "policyjob_shuffle_bytes_total",
         "policyjob_rows_total",
     ]) {
-        eventually(series, 60, || (metric(series).iter().sum::<f64>() > 0.0).then_some(()));
+        wait_until(series, 60, || metric_sum(series) > 0.0);
     }
     tenant.kubectl(&["delete", "pj", "deleted"]);
     await_tidy();
@@ -154,22 +148,20 @@ fn the_controller_puts_the_shuffle_service_back() {
 fn a_pod_that_cannot_run_shows_its_cause_in_the_status() {
     let tenant = TestTenant::new("trouble");
     let job = |workers| with(tenant.job(2), json!({"workers": workers, "backoffLimit": 1}));
-    let helper = |policy: &str| json!({"template": {"spec": {"initContainers": [{"name": "helper", "image": "localhost/absent:1", "imagePullPolicy": policy}]}}});
+    let helper = |policy: &str| {
+        let container = json!({"name": "helper", "image": "localhost/absent:1", "imagePullPolicy": policy});
+        json!({"template": {"spec": {"initContainers": [container]}}})
+    };
     tenant.apply(
         "huge",
         job(json!({"resources": {"requests": {"cpu": 999}, "limits": {"cpu": 999}}})),
     );
     tenant.apply("pull", job(helper("Always")));
     tenant.apply("never", job(helper("Never")));
-    // Reading one split of this takes more memory than the worker has.
+    // Reading one input split of this takes more memory than the worker has.
     let wide = tenant.folder.join("wide.csv");
-    std::fs::write(
-        &wide,
-        Table::experiment(40, 2)
-            .csv()
-            .replacen("c7,", &format!("{},", "x".repeat(40 << 20)), 1),
-    )
-    .unwrap();
+    let huge_id = format!("{},", "x".repeat(40 << 20));
+    std::fs::write(&wide, Table::experiment(40, 2).csv().replacen("c7,", &huge_id, 1)).unwrap();
     tenant.apply(
         "oom",
         with(
@@ -205,11 +197,10 @@ fn a_pod_that_cannot_run_shows_its_cause_in_the_status() {
             .failure()
             .contains("ran out of memory (OOMKilled); raise workers.resources.limits.memory")
     );
-    assert_eq!(
-        (tenant.wait_for("huge", "1s").code, tenant.wait("absent").code),
-        (Some(3), Some(2))
-    );
-    assert!(!tenant.events("huge", "Unschedulable").is_empty() && !tenant.events("oom", "OOMKilled").is_empty());
+    assert_eq!(tenant.wait_for("huge", "1s").code, Some(3));
+    assert_eq!(tenant.wait("absent").code, Some(2));
+    assert!(!tenant.events("huge", "Unschedulable").is_empty());
+    assert!(!tenant.events("oom", "OOMKilled").is_empty());
 
     tenant.patch(
         "never",
@@ -236,22 +227,11 @@ fn the_gitops_example_applies_and_shows_no_drift() {
     assert_eq!(status["observedGeneration"], 1);
     assert_eq!(on_tree(&["diff", "--server-side"]), "");
     let may = |namespace: &str| {
-        try_kubectl(
-            &[
-                "auth",
-                "can-i",
-                "create",
-                "policyjobs",
-                "-n",
-                namespace,
-                "--as=system:serviceaccount:marketing:deployer",
-            ],
-            "",
-        )
-        .status
-        .success()
+        let user = "--as=system:serviceaccount:marketing:deployer";
+        kubectl_succeeds(&["auth", "can-i", "create", "policyjobs", "-n", namespace, user])
     };
-    assert!(may("marketing") && !may("pharmacy"));
+    assert!(may("marketing"));
+    assert!(!may("pharmacy"));
     kubectl(&["delete", "namespace", "marketing", "pharmacy"]);
 }
 
@@ -261,21 +241,20 @@ fn the_operator_can_read_no_secret_but_its_own_and_cannot_write_a_spec() {
     let tenant = TestTenant::new("rbac");
     let may = |what: &str, namespace: &str| {
         let arguments = format!("auth can-i {what} -n {namespace} --as=system:serviceaccount:{SYSTEM}:policyjob");
-        try_kubectl(&arguments.split(' ').collect::<Vec<_>>(), "")
-            .status
-            .success()
+        kubectl_succeeds(&arguments.split(' ').collect::<Vec<_>>())
     };
-    assert!(may("create pods", &tenant.name) && may("get secrets/policyjob-credentials", SYSTEM));
-    assert!(
-        [
-            "get secrets",
-            "list secrets",
-            "patch policyjobs",
-            "create pods --subresource=exec",
-            "get pods --subresource=log"
-        ]
-        .iter()
-        .all(|what| !may(what, &tenant.name))
-    );
-    assert!(!may("list secrets", SYSTEM) && !may("get secrets/other", SYSTEM));
+    assert!(may("create pods", &tenant.name));
+    assert!(may("get secrets/policyjob-credentials", SYSTEM));
+    let forbidden = [
+        "get secrets",
+        "list secrets",
+        "patch policyjobs",
+        "create pods --subresource=exec",
+        "get pods --subresource=log",
+    ];
+    for what in forbidden {
+        assert!(!may(what, &tenant.name), "{what}");
+    }
+    assert!(!may("list secrets", SYSTEM));
+    assert!(!may("get secrets/other", SYSTEM));
 }

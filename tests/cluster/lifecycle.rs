@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::harness::{TestTenant, get, items, kubectl};
-use crate::support::{Lab, condition, eventually, saved_trees, with};
+use crate::support::{Lab, condition, saved_trees, wait_until, with};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -14,11 +14,9 @@ fn a_suspended_job_loses_its_pods_and_resumes_from_its_checkpoint() {
         tenant.await_no_pods();
         tenant.assert_mid_run();
         let status = tenant.status("job");
-        assert!(
-            status["phase"] == "Suspended"
-                && condition(&status, "Suspended").is_some()
-                && saved_trees(&tenant.folder.join("job")) > 0
-        );
+        assert_eq!(status["phase"], "Suspended");
+        assert!(condition(&status, "Suspended").is_some());
+        assert!(saved_trees(&tenant.folder.join("job")) > 0);
         tenant.patch("job", json!({"suspend": false}));
     });
     assert_eq!(outcome.tasks("Profile"), 0);
@@ -28,12 +26,10 @@ fn a_suspended_job_loses_its_pods_and_resumes_from_its_checkpoint() {
 #[ignore = "needs a cluster"]
 fn edits_triggers_and_recreation_run_only_what_has_changed() {
     let tenant = TestTenant::new("edits");
-    let (job, scoring) = (
+    let job = tenant.job(3);
+    let scoring = with(
         tenant.job(3),
-        with(
-            tenant.job(3),
-            json!({"train": null, "score": {"policy": tenant.folder.join("train")}}),
-        ),
+        json!({"train": null, "score": {"policy": tenant.folder.join("train")}}),
     );
     tenant.apply("train", job.clone());
     let first = tenant.wait("train");
@@ -45,10 +41,8 @@ fn edits_triggers_and_recreation_run_only_what_has_changed() {
 
     tenant.patch("train", json!({"workers": {"max": 5}}));
     let same = tenant.wait("train").status;
-    assert_eq!(
-        (&same["observedGeneration"], &same["completionTime"]),
-        (&json!(2), &first.status["completionTime"])
-    );
+    assert_eq!(same["observedGeneration"], 2);
+    assert_eq!(same["completionTime"], first.status["completionTime"]);
     assert_eq!(condition(&same, "Ready").unwrap()["observedGeneration"], 2);
 
     tenant.kubectl(&["delete", "pj", "train", "score"]);
@@ -60,16 +54,16 @@ fn edits_triggers_and_recreation_run_only_what_has_changed() {
 
     tenant.patch("train", json!({"train": {"learner": {"seed": 1}}}));
     let retrained = tenant.wait("train").bits();
-    assert!(
-        retrained["policySignature"] != first.bits()["policySignature"] && first.folder().join("result.json").exists()
-    );
+    assert!(retrained["policySignature"] != first.bits()["policySignature"]);
+    assert!(first.folder().join("result.json").exists());
     tenant.apply("score", scoring);
     assert_eq!(
         tenant.wait("score").bits()["scoresSignature"],
         retrained["scoresSignature"]
     );
 
-    let (data, aside) = (tenant.folder.join("data.csv"), tenant.folder.join("aside.csv"));
+    let data = tenant.folder.join("data.csv");
+    let aside = tenant.folder.join("aside.csv");
     std::fs::rename(&data, &aside).unwrap();
     tenant.patch("train", json!({"trigger": "a"}));
     assert!(tenant.wait("train").failure().contains("does not exist"));
@@ -99,8 +93,8 @@ fn a_job_fails_at_its_deadline_and_is_deleted_after_its_time_to_live() {
     tenant.patch("job", json!({"ttlSecondsAfterFinished": 5}));
     tenant.apply("brief", with(tenant.job(2), json!({"ttlSecondsAfterFinished": 0})));
     tenant.wait("pj/brief").result();
-    eventually("the jobs to be deleted", 60, || {
-        items(get(&tenant.name, &["pj"])).is_empty().then_some(())
+    wait_until("the jobs to be deleted", 60, || {
+        items(get(&tenant.name, &["pj"])).is_empty()
     });
 }
 
@@ -127,8 +121,6 @@ fn wait_needs_no_right_but_to_get_the_job() {
     tenant.apply("job", tenant.job(2));
     tenant.wait_as(&config, "job", "6m").result();
     let absent = tenant.wait_as(&config, "absent", "6m");
-    assert!(
-        absent.code == Some(2) && absent.errors.contains("there is no PolicyJob \"absent\""),
-        "{absent:?}"
-    );
+    assert_eq!(absent.code, Some(2), "{absent:?}");
+    assert!(absent.errors.contains("there is no PolicyJob \"absent\""), "{absent:?}");
 }

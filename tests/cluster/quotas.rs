@@ -1,9 +1,11 @@
 //! Scaling with the work, inside quotas, shared among pools.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::harness::{TestTenant, get, kubectl, metric, text};
-use crate::support::{Lab, condition, eventually, with};
+use crate::support::{Lab, condition, manifest, wait_until, with};
 
 fn quota_message(status: &Value) -> String {
     condition(status, "QuotaLimited")
@@ -11,6 +13,7 @@ fn quota_message(status: &Value) -> String {
         .unwrap_or_default()
 }
 
+/// A pool's demand, share and use.
 fn pool_numbers(tenant: &TestTenant, pool: &str) -> [Value; 3] {
     let pool = get(&tenant.name, &["policypool", pool]);
     ["demand", "share", "used"].map(|field| pool["status"][field].clone())
@@ -20,10 +23,10 @@ fn pool_numbers(tenant: &TestTenant, pool: &str) -> [Value; 3] {
 #[ignore = "needs a cluster"]
 fn a_job_grows_to_its_quota_and_further_when_that_is_raised() {
     let tenant = TestTenant::alone("grow");
-    let (job, refused) = (tenant.job(900), || {
-        metric("policyjob_pod_creates_total{result=\"refused_for_quota\"}")
-    });
-    let (expected, refused_before) = (Lab::new().run(&job).bits(), refused());
+    let job = tenant.job(900);
+    let refused = || metric("policyjob_pod_creates_total{result=\"refused_for_quota\"}");
+    let expected = Lab::new().run(&job).bits();
+    let refused_before = refused();
     tenant.quota("team", json!({"hard": {"requests.cpu": "300m"}}));
     tenant.apply(
         "large",
@@ -36,30 +39,22 @@ fn a_job_grows_to_its_quota_and_further_when_that_is_raised() {
     let status = tenant.await_status("large", "the quota to limit it", |status| {
         status["workers"]["running"] == 3 && quota_message(status) == message
     });
-    assert_eq!((&status["phase"], tenant.pods().len()), (&json!("Running"), 3));
+    assert_eq!(status["phase"], "Running");
+    assert_eq!(tenant.pods().len(), 3);
     let steps = tenant.events("large", "TargetRaised");
-    assert!(
-        steps[0].contains("from 1 to 2 workers") && steps.len() >= 3,
-        "{steps:?}"
-    );
+    assert!(steps[0].contains("from 1 to 2 workers"), "{steps:?}");
+    assert!(steps.len() >= 3, "{steps:?}");
     assert_eq!(tenant.events("large", "ScaledUp").len(), 3);
 
     tenant.quota("team", json!({"hard": {"requests.cpu": "500m"}}));
     tenant.await_running("large", 5);
     let outcome = tenant.wait("large");
-    assert_eq!(
-        (outcome.bits(), &outcome.status["workers"]["peak"]),
-        (expected, &json!(5))
-    );
+    assert_eq!(outcome.bits(), expected);
+    assert_eq!(outcome.status["workers"]["peak"], 5);
     tenant.await_no_pods();
     assert_eq!(refused(), refused_before);
-    assert!(
-        metric(&format!(
-            "policyjob_quota_wait_seconds_total{{namespace=\"{}\"",
-            tenant.name
-        ))[0]
-            > 0.0
-    );
+    let waited = format!("policyjob_quota_wait_seconds_total{{namespace=\"{}\"", tenant.name);
+    assert!(metric(&waited)[0] > 0.0);
 }
 
 #[test]
@@ -80,8 +75,8 @@ fn busy_pools_settle_at_their_weights() {
     tenant.pool("heavy", json!({"weight": 3}));
     tenant.await_running("second", 3);
     tenant.await_running("first", 1);
-    eventually("the pools' status", 60, || {
-        (["heavy", "light"].map(|pool| pool_numbers(&tenant, pool)) == [[8, 3, 3], [8, 1, 1]]).then_some(())
+    wait_until("the pools' status", 60, || {
+        ["heavy", "light"].map(|pool| pool_numbers(&tenant, pool)) == [[8, 3, 3], [8, 1, 1]]
     });
     let before = tenant.status("second")["activeSeconds"].as_u64().unwrap();
     tenant.await_status("second", "ten more seconds", |status| {
@@ -106,7 +101,8 @@ fn a_small_job_waits_in_a_fifo_pool_and_overtakes_in_a_fair_one() {
     });
     tenant.apply("small", with(tenant.job(2), json!({"pool": "shared"})));
     let waiting = tenant.wait_for("small", "12s");
-    assert_eq!((waiting.code, &waiting.status["phase"]), (Some(3), &json!("Queued")));
+    assert_eq!(waiting.code, Some(3));
+    assert_eq!(waiting.status["phase"], "Queued");
     assert!(tenant.events("small", "ScaledUp").is_empty());
 
     tenant.pool("shared", json!({"mode": "Fair"}));
@@ -133,7 +129,12 @@ fn a_strict_namespace_runs_a_job_while_anothers_quota_is_full() {
         &strict.name,
         "pod-security.kubernetes.io/enforce=restricted",
     ]);
-    let range = json!({"type": "Container", "default": {"cpu": "1", "memory": "400Mi"}, "defaultRequest": {"cpu": "150m", "memory": "100Mi"}, "max": {"cpu": "2"}});
+    let range = json!({
+        "type": "Container",
+        "default": {"cpu": "1", "memory": "400Mi"},
+        "defaultRequest": {"cpu": "150m", "memory": "100Mi"},
+        "max": {"cpu": "2"},
+    });
     strict.apply_object("v1", "LimitRange", "defaults", json!({"limits": [range]}));
     strict.quota(
         "long-running",
@@ -143,7 +144,11 @@ fn a_strict_namespace_runs_a_job_while_anothers_quota_is_full() {
     // The restricted level forbids hostPath, so the shared folder comes through a claim.
     let size = json!({"storage": "1Gi"});
     let claim = json!({"accessModes": ["ReadWriteMany"], "storageClassName": ""});
-    let source = json!({"hostPath": {"path": strict.folder.parent()}, "capacity": size, "claimRef": {"namespace": strict.name, "name": "data"}});
+    let source = json!({
+        "hostPath": {"path": strict.folder.parent()},
+        "capacity": size,
+        "claimRef": {"namespace": strict.name, "name": "data"},
+    });
     strict.apply_object("v1", "PersistentVolume", &strict.name, with(claim.clone(), source));
     strict.apply_object(
         "v1",
@@ -164,7 +169,7 @@ fn a_strict_namespace_runs_a_job_while_anothers_quota_is_full() {
             json!({"workers": {"resources": resources}}),
         )
     };
-    let apply = |resources| strict.apply_text(&crate::support::manifest("job", &job(resources)));
+    let apply = |resources| strict.apply_text(&manifest("job", &job(resources)));
 
     apply(json!({"limits": {"memory": "600Mi"}}));
     assert!(
@@ -180,7 +185,8 @@ fn a_strict_namespace_runs_a_job_while_anothers_quota_is_full() {
     );
     apply(json!({}));
     assert_eq!(strict.wait("job").status["workers"]["peak"], 1);
-    assert!(strict.wait("job").bits().is_object() && full.status("stuck")["phase"] == "Queued");
+    assert!(strict.wait("job").bits().is_object());
+    assert_eq!(full.status("stuck")["phase"], "Queued");
     kubectl(&["delete", "pv", &strict.name, "--wait=false"]);
 
     full.kubectl(&["delete", "quota", "team"]);
@@ -195,27 +201,24 @@ fn idle_workers_are_released_and_new_bounds_apply_in_place() {
     let started = tenant.await_running("job", 3)["startTime"].clone();
     tenant.patch("job", json!({"workers": {"max": 1}}));
     let status = tenant.await_running("job", 1);
-    assert_eq!(
-        (&status["startTime"], &status["observedGeneration"], &status["stage"]),
-        (&started, &json!(2), &json!("Grow"))
-    );
+    assert_eq!(status["startTime"], started);
+    assert_eq!(status["observedGeneration"], 2);
+    assert_eq!(status["stage"], "Grow");
     tenant.kubectl(&["delete", "pj", "job"]);
 
     // Opening a named pipe blocks, so this job has one task that never ends, and work for one worker.
     let policy = tenant.folder.join("policy");
     std::fs::create_dir(&policy).unwrap();
-    assert!(
-        std::process::Command::new("mkfifo")
-            .arg(policy.join("latest.json"))
-            .status()
-            .unwrap()
-            .success()
-    );
-    tenant.apply("narrow", with(tenant.job(1), json!({"train": null, "score": {"policy": policy}, "workers": {"max": 3, "initial": 3, "idleTimeout": "3s"}})));
+    let made = Command::new("mkfifo").arg(policy.join("latest.json")).status().unwrap();
+    assert!(made.success());
+    let changes = json!({
+        "train": null,
+        "score": {"policy": policy},
+        "workers": {"max": 3, "initial": 3, "idleTimeout": "3s"},
+    });
+    tenant.apply("narrow", with(tenant.job(1), changes));
     tenant.await_running("narrow", 3);
     tenant.await_running("narrow", 1);
-    assert!(
-        tenant.events("narrow", "ScaledDown")[0].contains("released as idle")
-            && !tenant.events("narrow", "TargetLowered").is_empty()
-    );
+    assert!(tenant.events("narrow", "ScaledDown")[0].contains("released as idle"));
+    assert!(!tenant.events("narrow", "TargetLowered").is_empty());
 }

@@ -11,22 +11,26 @@ fn hillstrom_on_both_nodes_equals_a_local_run() {
     let tenant = TestTenant::alone("hillstrom");
     let data = tenant.folder.join("hillstrom.csv");
     std::fs::copy(real_data("hillstrom.csv"), &data).unwrap();
-    let (lab, job) = (
-        Lab::new(),
-        with(hillstrom(&data), json!({"train": {"learner": {"trees": 200}}})),
-    );
+    let lab = Lab::new();
+    let job = with(hillstrom(&data), json!({"train": {"learner": {"trees": 200}}}));
     tenant.apply("hillstrom", with(job.clone(), json!({"workers": {"min": 2}})));
-    let (remote, local) = (tenant.wait("hillstrom"), lab.run(&job));
+    let remote = tenant.wait("hillstrom");
+    let local = lab.run(&job);
     assert_eq!(remote.bits(), local.bits());
-    assert!(remote.scores() == local.scores() && local.scores().rows.len() == 64_000);
+    assert!(remote.scores() == local.scores());
+    assert_eq!(local.scores().rows.len(), 64_000);
     let workers = workers(&remote);
-    assert!(workers.iter().any(|(_, node)| *node != workers[0].1), "{workers:?}");
+    assert!(
+        workers.iter().any(|worker| worker.node != workers[0].node),
+        "{workers:?}"
+    );
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn starbucks_unquoted_no_means_the_same_through_kubectl() {
-    let (tenant, lab) = (TestTenant::new("starbucks"), Lab::new());
+    let tenant = TestTenant::new("starbucks");
+    let lab = Lab::new();
     let data = tenant.folder.join("starbucks.csv");
     std::fs::copy(real_data("starbucks_train.csv"), &data).unwrap();
     tenant.apply_text(&starbucks(&data, &tenant.complete("starbucks", json!({}))));

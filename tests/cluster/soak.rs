@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 
-use crate::faults::{assert_adopted, force_delete, names};
-use crate::harness::{SYSTEM, TestTenant, get, kubectl, leader, name, system_pods, text, workers};
+use crate::harness::{
+    SYSTEM, TestTenant, assert_adopted, force_delete, get, kubectl, leader, name, names, system_pods, text, workers,
+};
 use crate::own_cluster::{control, signal};
-use crate::support::eventually;
+use crate::support::wait_until;
 
 /// Runs a job with two replicas of the controller, and strikes the leader.
 fn with_two_controllers(tenant: &TestTenant, strike: impl FnOnce(&Value)) {
@@ -19,9 +20,7 @@ fn with_two_controllers(tenant: &TestTenant, strike: impl FnOnce(&Value)) {
             &format!("--replicas={replicas}"),
         ]);
         kubectl(&["-n", SYSTEM, "rollout", "status", "deployment/policyjob"]);
-        eventually("the replicas", 60, || {
-            (system_pods("controller").len() == replicas).then_some(())
-        });
+        wait_until("the replicas", 60, || system_pods("controller").len() == replicas);
     };
     scale(2);
     let mut before = Vec::new();
@@ -52,16 +51,14 @@ fn a_leader_that_wakes_up_deposed_exits() {
     with_two_controllers(&tenant, |old| {
         signal(old, "STOP");
         tenant.assert_mid_run();
-        eventually("a new leader", 60, || (leader() != name(old)).then_some(()));
+        wait_until("a new leader", 60, || leader() != name(old));
         signal(old, "CONT");
         let last_words = || {
             get(SYSTEM, &["pod", &name(old)])["status"]["containerStatuses"][0]["lastState"]["terminated"]["message"]
                 .clone()
         };
-        eventually("the old leader to exit", 60, || {
-            text(&last_words())
-                .contains("the lease was not renewed in time")
-                .then_some(())
+        wait_until("the old leader to exit", 60, || {
+            text(&last_words()).contains("the lease was not renewed in time")
         });
     });
 }
@@ -71,10 +68,13 @@ fn a_leader_that_wakes_up_deposed_exits() {
 fn a_worker_is_frozen() {
     let tenant = TestTenant::alone("frozen");
     let outcome = tenant.survives(|pods| {
-        pods.iter().for_each(|pod| signal(pod, "STOP"));
+        for pod in pods {
+            signal(pod, "STOP");
+        }
         tenant.assert_mid_run();
     });
-    assert!(workers(&outcome).len() == 4 && outcome.errors.contains("was out of touch with the controller"));
+    assert_eq!(workers(&outcome).len(), 4);
+    assert!(outcome.errors.contains("was out of touch with the controller"));
 }
 
 #[test]

@@ -15,10 +15,12 @@ use tokio::sync::watch;
 
 use crate::support::Lab;
 
-const BLOCK: ShardId = ShardId {
+const SHARD: ShardId = ShardId {
     attempt: AttemptId(1),
     index: 0,
 };
+
+const JOB_BYTES: u64 = 16 << 20;
 
 struct TestService {
     lab: Lab,
@@ -35,23 +37,19 @@ fn credentials_from(days_ago: i64) -> Credentials {
 }
 
 impl TestService {
-    /// A service that keeps every block in a file.
+    /// A service that keeps every shard in a file.
     async fn start(credentials: Credentials) -> Self {
-        let (lab, listener) = (Lab::new(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let lab = Lab::new();
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         std::fs::create_dir_all(lab.path("a/b")).unwrap();
-        let store = Store::open(
-            lab.path("a/b"),
-            Limits {
-                memory_bytes: 0,
-                node_bytes: 64 << 20,
-                job_bytes: 16 << 20,
-            },
-        )
-        .unwrap();
-        let (address, identity) = (
-            listener.local_addr().unwrap().to_string(),
-            watch::Sender::new(credentials.identity().unwrap()),
-        );
+        let limits = Limits {
+            memory_bytes: 0,
+            node_bytes: 64 << 20,
+            job_bytes: JOB_BYTES,
+        };
+        let store = Store::open(lab.path("a/b"), limits).unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let identity = watch::Sender::new(credentials.identity().unwrap());
         tokio::spawn(server::serve(listener, identity.subscribe(), Arc::new(store)));
         Self {
             lab,
@@ -66,51 +64,44 @@ impl TestService {
         self.identity.borrow().token_key.clone()
     }
 
-    async fn put(&self, scope: &str, blocks: Vec<Bytes>) -> Result<(), ShuffleError> {
+    async fn put(&self, scope: &str, shards: Vec<Bytes>) -> Result<(), ShuffleError> {
+        let token = self.key().issue(scope, SystemTime::now());
         self.client
-            .put(
-                &self.address,
-                &self.key().issue(scope, SystemTime::now()),
-                scope,
-                BLOCK.attempt,
-                blocks,
-            )
+            .put(&self.address, &token, scope, SHARD.attempt, shards)
             .await
     }
 }
 
 #[tokio::test]
-async fn blocks_of_any_size_come_back_as_they_went_in_up_to_the_jobs_limit() {
+async fn shards_of_any_size_come_back_as_they_went_in_up_to_the_jobs_limit() {
     let service = TestService::start(credentials_from(0)).await;
-    let blocks: Vec<Bytes> = [9 << 20, 0, 5]
+    let shards: Vec<Bytes> = [9 << 20, 0, 5]
         .map(|size| (0..size).map(|index: u32| (index % 251) as u8).collect())
         .into();
-    service.put("a", blocks.clone()).await.unwrap();
-    let (token, wanted) = (
-        service.key().issue("a", SystemTime::now()),
-        [2, 1, 0].map(|index| ShardId { index, ..BLOCK }),
-    );
-    assert!(
-        service
-            .client
-            .get(&service.address, &token, "a", &wanted)
-            .await
-            .unwrap()
-            .into_iter()
-            .rev()
-            .eq(blocks.clone())
-    );
+    service.put("a", shards.clone()).await.unwrap();
+    let token = service.key().issue("a", SystemTime::now());
+    let wanted = [2, 1, 0].map(|index| ShardId { index, ..SHARD });
+    let mut fetched = service
+        .client
+        .get(&service.address, &token, "a", &wanted)
+        .await
+        .unwrap();
+    fetched.reverse();
+    assert!(fetched == shards);
+
     assert_eq!(
-        service.put("a", blocks.clone()).await,
-        Err(ShuffleError::JobFull(16 << 20))
+        service.put("a", shards.clone()).await,
+        Err(ShuffleError::JobFull(JOB_BYTES))
     );
-    assert_eq!(service.put("b", blocks).await, Ok(()));
+    assert_eq!(service.put("b", shards).await, Ok(()));
 }
 
 #[tokio::test]
-async fn a_token_opens_its_own_jobs_blocks_and_nothing_else() {
+async fn a_token_opens_its_own_jobs_shards_and_nothing_else() {
     let service = TestService::start(credentials_from(0)).await;
-    let (TestService { client, address, .. }, key, now) = (&service, service.key(), SystemTime::now());
+    let TestService { client, address, .. } = &service;
+    let key = service.key();
+    let now = SystemTime::now();
     service.put("a", vec!["secret".into()]).await.unwrap();
     let refused = |cause: &str| Some(ShuffleError::Refused(cause.into()));
     let tokens = [
@@ -122,18 +113,18 @@ async fn a_token_opens_its_own_jobs_blocks_and_nothing_else() {
         (TokenKey::new(b"guess").issue("a", now), "the token is not genuine"),
     ];
     for (token, cause) in tokens {
-        assert_eq!(client.get(address, &token, "a", &[BLOCK]).await.err(), refused(cause));
+        assert_eq!(client.get(address, &token, "a", &[SHARD]).await.err(), refused(cause));
         assert_eq!(
             client
-                .put(address, &token, "a", BLOCK.attempt, vec!["forged".into()])
+                .put(address, &token, "a", SHARD.attempt, vec!["forged".into()])
                 .await
                 .err(),
             refused(cause)
         );
     }
     assert_eq!(
-        client.get(address, &key.issue("b", now), "b", &[BLOCK]).await,
-        Err(ShuffleError::Missing(BLOCK.attempt))
+        client.get(address, &key.issue("b", now), "b", &[SHARD]).await,
+        Err(ShuffleError::Missing(SHARD.attempt))
     );
     assert_eq!(
         client
@@ -143,7 +134,7 @@ async fn a_token_opens_its_own_jobs_blocks_and_nothing_else() {
         refused("the token is for another job")
     );
     assert_eq!(
-        client.get(address, &key.issue("a", now), "a", &[BLOCK]).await,
+        client.get(address, &key.issue("a", now), "a", &[SHARD]).await,
         Ok(vec!["secret".into()])
     );
 }
@@ -171,14 +162,8 @@ async fn only_a_current_certificate_of_the_operators_authority_is_trusted() {
         service.put("a", vec!["data".into()]).await,
         Err(ShuffleError::Unavailable(_))
     ));
-    service.identity.send_replace(
-        service
-            .credentials
-            .renewed(jiff::Timestamp::now())
-            .unwrap()
-            .identity()
-            .unwrap(),
-    );
+    let renewed = service.credentials.renewed(jiff::Timestamp::now()).unwrap();
+    service.identity.send_replace(renewed.identity().unwrap());
     assert_eq!(service.put("a", vec!["data".into()]).await, Ok(()));
     service.client = Client::new(credentials_from(0).authority().unwrap());
     assert!(matches!(

@@ -1,5 +1,6 @@
 //! Tests that need Linux programs: strace, unshare and lua5.1. `.ci/run` installs them and runs these.
 
+use std::path::Path;
 use std::process::Command;
 
 use policyjob::api::status::{JobState, Phase, PolicyJobStatus};
@@ -9,6 +10,21 @@ use serde_json::{Value, json};
 use crate::support::table::Table;
 use crate::support::{BINARY, Lab, Outcome, assert_whole, read_json, repository, spec, with};
 
+const ARGUMENTS: [&str; 2] = ["--threads=1", "--split-bytes=6000"];
+
+/// Runs a job file, and kills it as it makes one of these system calls for the `count`th time. False if it ends first.
+fn run_and_kill(lab: &Lab, file: &Path, calls: &str, count: u32) -> bool {
+    let injection = format!("inject={calls}:signal=KILL:when={count}");
+    let output = Command::new("strace")
+        .args(["-f", "-o", "/dev/null", "-e", &injection, BINARY, "run"])
+        .arg(file)
+        .args(ARGUMENTS)
+        .env("TMPDIR", lab.path(""))
+        .output()
+        .unwrap();
+    !output.status.success()
+}
+
 #[test]
 #[ignore = "needs strace"]
 fn a_kill_at_any_step_of_the_commit_leaves_latest_whole() {
@@ -17,11 +33,9 @@ fn a_kill_at_any_step_of_the_commit_leaves_latest_whole() {
         spec(lab.write("data.csv", Table::experiment(600, 1).csv())),
         json!({"train": {"learner": {"kind": "Tree"}}}),
     );
-    let (job, arguments) = (
-        with(job, json!({"output": {"path": "out"}})),
-        ["--threads=1", "--split-bytes=6000"],
-    );
-    let (file, expected) = (lab.job_file(&job), lab.run_with(&job, &arguments));
+    let job = with(job, json!({"output": {"path": "out"}}));
+    let file = lab.job_file(&job);
+    let expected = lab.run_with(&job, &ARGUMENTS);
     let mut moved = Vec::new();
     for calls in ["/^rename", "/^link", "/^symlink", "/^unlink", "fsync"] {
         for count in 1.. {
@@ -29,25 +43,7 @@ fn a_kill_at_any_step_of_the_commit_leaves_latest_whole() {
             let earlier = lab
                 .run(&with(job.clone(), json!({"train": {"learner": {"seed": 1}}})))
                 .folder();
-            let mut strace = Command::new("strace");
-            strace.args([
-                "-f",
-                "-o",
-                "/dev/null",
-                "-e",
-                &format!("inject={calls}:signal=KILL:when={count}"),
-                BINARY,
-                "run",
-            ]);
-            if strace
-                .arg(&file)
-                .args(arguments)
-                .env("TMPDIR", lab.path(""))
-                .output()
-                .unwrap()
-                .status
-                .success()
-            {
+            if !run_and_kill(&lab, &file, calls, count) {
                 assert!(count > 1, "no {calls} call was struck");
                 break;
             }
@@ -57,18 +53,15 @@ fn a_kill_at_any_step_of_the_commit_leaves_latest_whole() {
                 .join(read_json(lab.path("out/latest.json"))["path"].as_str().unwrap());
             assert_whole(&pointed);
             moved.push(pointed != earlier);
-            let again = lab.run_with(&job, &arguments);
-            assert_eq!(
-                (again.scores(), &again.result()["policySignature"]),
-                (expected.scores(), &expected.result()["policySignature"])
-            );
-            assert!(lab.path("out/latest").canonicalize().unwrap() == again.folder() && !lab.path("out/work").exists());
+            let again = lab.run_with(&job, &ARGUMENTS);
+            assert_eq!(again.scores(), expected.scores());
+            assert_eq!(again.result()["policySignature"], expected.result()["policySignature"]);
+            assert_eq!(lab.path("out/latest").canonicalize().unwrap(), again.folder());
+            assert!(!lab.path("out/work").exists());
         }
     }
-    assert!(
-        moved.contains(&true) && moved.contains(&false),
-        "kills must land on both sides of the commit"
-    );
+    assert!(moved.contains(&true), "kills must land on both sides of the commit");
+    assert!(moved.contains(&false), "kills must land on both sides of the commit");
 }
 
 #[test]
@@ -98,41 +91,45 @@ fn a_full_disk_is_named_and_leaves_the_earlier_result_whole() {
     assert_eq!(read_json(lab.path("kept/latest/result.json"))["rows"]["scored"], 1000);
 }
 
+/// JSON as a Lua literal.
 fn lua(value: &Value) -> String {
     match value {
-        Value::Object(fields) => format!(
-            "{{{}}}",
-            fields
+        Value::Object(fields) => {
+            let entries: String = fields
                 .iter()
                 .map(|(name, field)| format!("[{name:?}]={},", lua(field)))
-                .collect::<String>()
-        ),
+                .collect();
+            format!("{{{entries}}}")
+        }
         Value::Array(items) => format!("{{{}}}", items.iter().map(|item| lua(item) + ",").collect::<String>()),
         Value::Null => "nil".into(),
         scalar => scalar.to_string(),
     }
 }
 
+/// What Argo CD's script says of a job at generation 2, whose status is of `observed_generation`.
+fn health(observed_generation: i64, state: Option<JobState>) -> String {
+    let mut status = PolicyJobStatus {
+        observed_generation: Some(observed_generation),
+        ..PolicyJobStatus::default()
+    };
+    if let Some(state) = state {
+        status.enter(state, jiff::Timestamp::UNIX_EPOCH);
+    }
+    // Argo CD runs Lua 5.1, without the string library.
+    let job = lua(&json!({"metadata": {"generation": 2}, "status": status}));
+    let program = format!(
+        "local h = setfenv(loadfile({:?}), {{obj = {job}, ipairs = ipairs}})() io.write(h.status, ': ', h.message)",
+        repository("examples/gitops/argocd/health.lua")
+    );
+    String::from_utf8(Command::new("lua5.1").args(["-e", &program]).output().unwrap().stdout).unwrap()
+}
+
 #[test]
 #[ignore = "needs lua5.1"]
 fn argo_cd_reads_each_state_as_it_is_meant() {
-    let health = |generation: i64, state: Option<JobState>| {
-        let mut status = PolicyJobStatus {
-            observed_generation: Some(generation),
-            ..PolicyJobStatus::default()
-        };
-        state
-            .into_iter()
-            .for_each(|state| status.enter(state, jiff::Timestamp::UNIX_EPOCH));
-        // Argo CD runs Lua 5.1, without the string library.
-        let job = lua(&json!({"metadata": {"generation": 2}, "status": status}));
-        let program = format!(
-            "local h = setfenv(loadfile({:?}), {{obj = {job}, ipairs = ipairs}})() io.write(h.status, ': ', h.message)",
-            repository("examples/gitops/argocd/health.lua")
-        );
-        String::from_utf8(Command::new("lua5.1").args(["-e", &program]).output().unwrap().stdout).unwrap()
-    };
-    let (cause, succeeded) = (Cause::new("Why", "the cause"), JobState::Succeeded(Box::default()));
+    let cause = Cause::new("Why", "the cause");
+    let succeeded = JobState::Succeeded(Box::default());
     let active = |stalled| {
         Some(JobState::Active {
             phase: Phase::Queued,

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::specs::{spec, with};
 use super::table::Table;
-use super::{spec, with};
 
 /// Specs that are refused before anything runs, each with a word that both refusals have in them.
 pub fn bad_specs() -> Vec<(Value, &'static str)> {

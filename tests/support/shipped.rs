@@ -1,27 +1,36 @@
 //! The Kubernetes objects that the repository shows to users.
 
+use std::path::PathBuf;
+
 use super::repository;
 
-/// The YAML of the examples and of the docs' code blocks.
-pub fn manifests() -> Vec<String> {
-    let read = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap();
-    let examples = [
-        "coupons.yaml",
-        "hillstrom.yaml",
-        "gitops/marketing/job.yaml",
-        "gitops/pharmacy/job.yaml",
-    ];
-    let pages = std::fs::read_dir(repository("docs"))
+const EXAMPLES: [&str; 4] = [
+    "coupons.yaml",
+    "hillstrom.yaml",
+    "gitops/marketing/job.yaml",
+    "gitops/pharmacy/job.yaml",
+];
+
+fn pages() -> Vec<PathBuf> {
+    std::fs::read_dir(repository("docs"))
         .unwrap()
-        .map(|page| page.unwrap().path());
-    let pages = pages.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    let blocks = pages.chain([repository("README.md")]).map(read).flat_map(|page| {
-        page.split("```yaml\n")
-            .skip(1)
-            .map(|rest| rest.split("```").next().unwrap().to_owned())
-            .collect::<Vec<_>>()
-    });
-    blocks
-        .chain(examples.map(|name| read(repository("examples").join(name))))
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .chain([repository("README.md")])
         .collect()
+}
+
+/// The YAML of the docs' code blocks and of the examples.
+pub fn manifests() -> Vec<String> {
+    let mut manifests = Vec::new();
+    for page in pages() {
+        let text = std::fs::read_to_string(page).unwrap();
+        for from_fence in text.split("```yaml\n").skip(1) {
+            manifests.push(from_fence.split("```").next().unwrap().to_owned());
+        }
+    }
+    for name in EXAMPLES {
+        manifests.push(std::fs::read_to_string(repository("examples").join(name)).unwrap());
+    }
+    manifests
 }

@@ -1,5 +1,6 @@
 //! A table of text cells, which can be rearranged and saved as CSV or as typed Parquet.
 
+use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use parquet::file::properties::WriterProperties;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use serde_json::{Map, Value};
 
 /// An empty cell is a null.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,29 +33,12 @@ impl Table {
         }
     }
 
+    /// The columns are id, `numbers` features from x0 on, region, arm and y.
+    ///
     /// Three arms: `mail` works where x0 is above 0, and `call` in two regions. A tenth of the values are missing.
     pub fn experiment(rows: usize, numbers: usize) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(7);
-        let row = |id: usize| {
-            let values: Vec<f64> = (0..numbers)
-                .map(|_| f64::from(rng.random_range(-5000..5000)) / 1000.0)
-                .collect();
-            let (region, arm) = (rng.random_range(0..6), ["none", "mail", "call"][rng.random_range(0..3)]);
-            let responds = (arm == "mail" && values[0] > 0.0) || (arm == "call" && region % 3 == 0);
-            let outcome = f64::from(rng.random_range(0..300)) / 100.0
-                + if responds { 2.0 } else { -0.5 * f64::from(arm != "none") };
-            let cells: Vec<String> = values
-                .iter()
-                .map(|value| {
-                    if rng.random_bool(0.1) {
-                        String::new()
-                    } else {
-                        value.to_string()
-                    }
-                })
-                .collect();
-            format!("c{id},{},r{region},{arm},{outcome:.2}", cells.join(","))
-        };
+        let row = |id: usize| experiment_row(&mut rng, id, numbers);
         let features: Vec<String> = (0..numbers).map(|index| format!("x{index}")).collect();
         Self::of(&format!("id,{},region,arm,y", features.join(",")), (0..rows).map(row))
     }
@@ -76,42 +61,68 @@ impl Table {
             .map(|entry| entry.unwrap().path())
             .collect();
         paths.sort();
+
         let mut table = Self::default();
-        let open = |path| {
-            ParquetRecordBatchReaderBuilder::try_new(std::fs::File::open(path).unwrap())
-                .unwrap()
-                .build()
-                .unwrap()
-        };
-        for batch in paths.iter().flat_map(open).map(Result::unwrap) {
-            table.names = batch
-                .schema()
-                .fields()
-                .iter()
-                .map(|field| field.name().clone())
-                .collect();
-            let columns: Vec<ArrayRef> = batch
-                .columns()
-                .iter()
-                .map(|column| cast(column, &DataType::Utf8).unwrap())
-                .collect();
-            let row = |row| {
-                columns
-                    .iter()
-                    .map(|column| column.as_string::<i32>().value(row).to_owned())
-                    .collect()
-            };
-            table.rows.extend((0..batch.num_rows()).map(row));
+        for path in paths {
+            let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(path).unwrap()).unwrap();
+            for batch in reader.build().unwrap() {
+                table.append(&batch.unwrap());
+            }
         }
         table
     }
 
-    pub fn column(&self, name: &str) -> Vec<&str> {
-        let index = self
-            .names
+    fn append(&mut self, batch: &RecordBatch) {
+        self.names = batch
+            .schema()
+            .fields()
             .iter()
-            .position(|other| other == name)
-            .unwrap_or_else(|| panic!("no {name} in {:?}", self.names));
+            .map(|field| field.name().clone())
+            .collect();
+        let as_text = |column: &ArrayRef| cast(column, &DataType::Utf8).unwrap();
+        let columns: Vec<ArrayRef> = batch.columns().iter().map(as_text).collect();
+        for row in 0..batch.num_rows() {
+            let cells = columns
+                .iter()
+                .map(|column| column.as_string::<i32>().value(row).to_owned());
+            self.rows.push(cells.collect());
+        }
+    }
+
+    /// Where a column is in each row.
+    #[track_caller]
+    pub fn position(&self, name: &str) -> usize {
+        match self.names.iter().position(|other| other == name) {
+            Some(index) => index,
+            None => panic!("no {name} in {:?}", self.names),
+        }
+    }
+
+    pub fn set(&mut self, row: usize, name: &str, cell: &str) {
+        let index = self.position(name);
+        self.rows[row][index] = cell.into();
+    }
+
+    pub fn rename(&mut self, name: &str, to: &str) {
+        let index = self.position(name);
+        self.names[index] = to.into();
+    }
+
+    /// A table with the same columns and other rows.
+    pub fn with_rows(&self, rows: impl Into<Vec<Vec<String>>>) -> Self {
+        Self {
+            names: self.names.clone(),
+            rows: rows.into(),
+        }
+    }
+
+    /// The table with its rows over and over, until it has this many.
+    pub fn cycled(&self, rows: usize) -> Self {
+        self.with_rows(self.rows.iter().cycle().take(rows).cloned().collect::<Vec<_>>())
+    }
+
+    pub fn column(&self, name: &str) -> Vec<&str> {
+        let index = self.position(name);
         self.rows.iter().map(|row| row[index].as_str()).collect()
     }
 
@@ -125,10 +136,9 @@ impl Table {
     /// The table with one more column, made from each row's number.
     pub fn with_column(mut self, name: &str, cell: impl Fn(usize) -> String) -> Self {
         self.names.push(name.into());
-        self.rows
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, row)| row.push(cell(index)));
+        for (index, row) in self.rows.iter_mut().enumerate() {
+            row.push(cell(index));
+        }
         self
     }
 
@@ -144,20 +154,17 @@ impl Table {
     }
 
     pub fn with_columns_reversed(mut self) -> Self {
-        self.rows
-            .iter_mut()
-            .chain([&mut self.names])
-            .for_each(|row| row.reverse());
+        self.names.reverse();
+        for row in &mut self.rows {
+            row.reverse();
+        }
         self
     }
 
     pub fn parts(&self, count: usize) -> Vec<Self> {
         self.rows
             .chunks(self.rows.len().div_ceil(count))
-            .map(|rows| Self {
-                names: self.names.clone(),
-                rows: rows.into(),
-            })
+            .map(|rows| self.with_rows(rows))
             .collect()
     }
 
@@ -167,69 +174,88 @@ impl Table {
 
     pub fn separated(&self, delimiter: u8) -> String {
         let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
-        [&self.names]
-            .into_iter()
-            .chain(&self.rows)
-            .for_each(|row| writer.write_record(row).unwrap());
+        writer.write_record(&self.names).unwrap();
+        for row in &self.rows {
+            writer.write_record(row).unwrap();
+        }
         String::from_utf8(writer.into_inner().unwrap()).unwrap()
     }
 
-    /// A table with some of one column's cells changed.
-    pub fn changed(mut self, name: &str, change: impl Fn(&str) -> String) -> Self {
-        let index = self.names.iter().position(|other| other == name).unwrap();
-        self.rows
-            .iter_mut()
-            .filter(|row| !row[index].is_empty())
-            .for_each(|row| row[index] = change(&row[index]));
+    /// The table with each cell of one column made anew, from its row's number and what it was.
+    pub fn rewritten(mut self, name: &str, rewrite: impl Fn(usize, &str) -> String) -> Self {
+        let index = self.position(name);
+        for (number, row) in self.rows.iter_mut().enumerate() {
+            row[index] = rewrite(number, &row[index]);
+        }
         self
     }
 
+    /// The table with one column's cells changed. Nulls stay null.
+    pub fn changed(self, name: &str, change: impl Fn(&str) -> String) -> Self {
+        self.rewritten(
+            name,
+            |_, cell| if cell.is_empty() { String::new() } else { change(cell) },
+        )
+    }
+
+    /// A cell that reads as JSON is that value, any other is a string, and a null is left out.
     pub fn json_lines(&self) -> String {
-        let value =
-            |cell: &String| serde_json::from_str(cell).unwrap_or_else(|_| serde_json::Value::from(cell.as_str()));
-        let object = |row: &Vec<String>| {
-            let present = self.names.iter().zip(row).filter(|(_, cell)| !cell.is_empty());
-            format!(
-                "{}\n",
-                present
-                    .map(|(name, cell)| (name.clone(), value(cell)))
-                    .collect::<serde_json::Value>()
-            )
-        };
-        self.rows.iter().map(object).collect()
+        let mut lines = String::new();
+        for row in &self.rows {
+            let mut object = Map::new();
+            for (name, cell) in self.names.iter().zip(row).filter(|(_, cell)| !cell.is_empty()) {
+                let value = serde_json::from_str(cell).unwrap_or_else(|_| Value::from(cell.as_str()));
+                object.insert(name.clone(), value);
+            }
+            lines += &format!("{}\n", Value::Object(object));
+        }
+        lines
     }
 
     /// Each column is of integers, else of `floats`, else of text: the first that fits all its cells.
     pub fn batch(&self, floats: DataType) -> RecordBatch {
-        let column = |name: &String| {
-            let text: ArrayRef = Arc::new(
-                self.column(name)
-                    .into_iter()
-                    .map(|cell| (!cell.is_empty()).then_some(cell))
-                    .collect::<StringArray>(),
-            );
-            let typed = |to: &DataType| {
-                cast_with_options(
-                    &text,
-                    to,
-                    &CastOptions {
-                        safe: false,
-                        ..CastOptions::default()
-                    },
-                )
-                .ok()
-            };
-            (
-                name.clone(),
-                typed(&DataType::Int64).or_else(|| typed(&floats)).unwrap_or(text),
-            )
+        let columns = self.names.iter().map(|name| (name, self.typed_column(name, &floats)));
+        RecordBatch::try_from_iter(columns).unwrap()
+    }
+
+    fn typed_column(&self, name: &str, floats: &DataType) -> ArrayRef {
+        let cells = self.column(name).into_iter();
+        let text: StringArray = cells.map(|cell| (!cell.is_empty()).then_some(cell)).collect();
+        let strict = CastOptions {
+            safe: false,
+            ..CastOptions::default()
         };
-        RecordBatch::try_from_iter(self.names.iter().map(column)).unwrap()
+        for to in [&DataType::Int64, floats] {
+            if let Ok(typed) = cast_with_options(&text, to, &strict) {
+                return typed;
+            }
+        }
+        Arc::new(text)
     }
 
     pub fn parquet(&self, floats: DataType, group_rows: usize) -> Vec<u8> {
         parquet(&self.batch(floats), group_rows)
     }
+}
+
+/// One line of [`Table::experiment`]. The pinned bits depend on the order of these draws.
+fn experiment_row(rng: &mut ChaCha8Rng, id: usize, numbers: usize) -> String {
+    let values: Vec<f64> = (0..numbers)
+        .map(|_| f64::from(rng.random_range(-5000..5000)) / 1000.0)
+        .collect();
+    let region = rng.random_range(0..6);
+    let arm = ["none", "mail", "call"][rng.random_range(0..3)];
+
+    let responds = (arm == "mail" && values[0] > 0.0) || (arm == "call" && region % 3 == 0);
+    let effect = if responds { 2.0 } else { -0.5 * f64::from(arm != "none") };
+    let outcome = f64::from(rng.random_range(0..300)) / 100.0 + effect;
+
+    let mut cells = Vec::new();
+    for value in values {
+        let missing = rng.random_bool(0.1);
+        cells.push(if missing { String::new() } else { value.to_string() });
+    }
+    format!("c{id},{},r{region},{arm},{outcome:.2}", cells.join(","))
 }
 
 pub fn parquet(batch: &RecordBatch, group_rows: usize) -> Vec<u8> {

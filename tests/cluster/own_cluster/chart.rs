@@ -2,10 +2,13 @@
 
 use std::process::{Command, Output};
 
+use policyjob::api::yaml;
 use serde_json::json;
 
-use crate::harness::{SYSTEM, TestTenant, await_operator, get, items, kubeconfig, leader, succeeded, try_kubectl};
-use crate::support::{BINARY, Lab, assert_whole, eventually, repository, with};
+use crate::harness::{
+    SYSTEM, TestTenant, await_operator, get, items, kubeconfig, kubectl_succeeds, leader, succeeded, try_kubectl,
+};
+use crate::support::{BINARY, Lab, assert_whole, repository, wait_until, with};
 
 fn helm(arguments: &[&str]) -> Output {
     Command::new("helm")
@@ -16,28 +19,29 @@ fn helm(arguments: &[&str]) -> Output {
 }
 
 fn with_chart(command: &str, more: &[&str]) -> Output {
-    helm(
-        &[
-            &[command, "policyjob", repository("charts/policyjob").to_str().unwrap()],
-            more,
-        ]
-        .concat(),
-    )
+    let chart = repository("charts/policyjob");
+    helm(&[&[command, "policyjob", chart.to_str().unwrap()], more].concat())
 }
 
 #[test]
 #[ignore = "needs a cluster"]
 fn every_value_renders_the_same_each_time_and_is_taken_by_the_server() {
-    let (_tenant, lab) = (TestTenant::new("values"), Lab::new());
+    let _tenant = TestTenant::new("values");
+    let lab = Lab::new();
     let term = json!({"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operator": "Exists"}]}]});
     let placement = json!({
-        "nodeSelector": {"disk": "ssd"}, "tolerations": [{"operator": "Exists"}], "priorityClassName": "high",
+        "nodeSelector": {"disk": "ssd"},
+        "tolerations": [{"operator": "Exists"}],
+        "priorityClassName": "high",
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": term}},
     });
     let values = json!({
-        "image": {"pullSecrets": [{"name": "registry"}]}, "watchNamespaces": ["default"],
-        "controller": with(placement.clone(), json!({"replicas": 2})), "shuffle": with(placement, json!({"size": 50_000_000_000u64})),
-        "networkPolicy": {"enabled": true, "metricsFrom": [{"podSelector": {}}]}, "podDisruptionBudget": {"enabled": true},
+        "image": {"pullSecrets": [{"name": "registry"}]},
+        "watchNamespaces": ["default"],
+        "controller": with(placement.clone(), json!({"replicas": 2})),
+        "shuffle": with(placement, json!({"size": 50_000_000_000u64})),
+        "networkPolicy": {"enabled": true, "metricsFrom": [{"podSelector": {}}]},
+        "podDisruptionBudget": {"enabled": true},
     });
     let file = lab.write("values.json", values.to_string());
     let render = |more: &[&str]| with_chart("template", &[&["--values", file.to_str().unwrap()], more].concat());
@@ -61,16 +65,14 @@ fn every_value_renders_the_same_each_time_and_is_taken_by_the_server() {
         ],
         &rendered,
     ));
-    assert!(
-        applied.matches("networkpolicy").count() == 2 && applied.contains("poddisruptionbudget"),
-        "{applied}"
-    );
+    assert_eq!(applied.matches("networkpolicy").count(), 2, "{applied}");
+    assert!(applied.contains("poddisruptionbudget"), "{applied}");
     let monitor = succeeded(render(&[
         "--set=serviceMonitor.enabled=true,serviceMonitor.labels.team=crm",
         "-s=templates/service-monitor.yaml",
     ]));
     assert_eq!(
-        policyjob::api::yaml::documents(&monitor).unwrap()[0]["metadata"]["labels"]["team"],
+        yaml::documents(&monitor).unwrap()[0]["metadata"]["labels"]["team"],
         "crm"
     );
     assert!(String::from_utf8_lossy(&render(&["--set=controller.replcas=2"]).stderr).contains("replcas"));
@@ -82,12 +84,9 @@ fn viewers_read_editors_write_jobs_and_only_admins_write_pools() {
     let tenant = TestTenant::new("roles");
     let rights = |role: &str| {
         tenant.kubectl(&["create", "rolebinding", role, "--clusterrole", role, "--user", role]);
-        let can = |verb, resource| {
-            try_kubectl(&["-n", &tenant.name, "auth", "can-i", verb, resource, "--as", role], "")
-                .status
-                .success()
-        };
-        eventually("the binding", 30, || can("list", "policypools").then_some(()));
+        let can =
+            |verb, resource| kubectl_succeeds(&["-n", &tenant.name, "auth", "can-i", verb, resource, "--as", role]);
+        wait_until("the binding", 30, || can("list", "policypools"));
         [
             can("get", "policyjobs"),
             can("create", "policyjobs"),
@@ -103,7 +102,8 @@ fn viewers_read_editors_write_jobs_and_only_admins_write_pools() {
 #[test]
 #[ignore = "needs a cluster"]
 fn an_upgrade_keeps_a_running_job_and_an_uninstall_keeps_jobs_and_results() {
-    let (tenant, lab) = (TestTenant::alone("upgrade"), Lab::new());
+    let tenant = TestTenant::alone("upgrade");
+    let lab = Lab::new();
     let values = lab.write(
         "values.json",
         succeeded(helm(&["get", "values", "policyjob", "--output=json"])),
@@ -112,8 +112,9 @@ fn an_upgrade_keeps_a_running_job_and_an_uninstall_keeps_jobs_and_results() {
     let outcome = tenant.survives(|_| {
         let before = leader();
         succeeded(with_chart("upgrade", &[&values, "--set=shuffle.size=19Gi"]));
-        eventually("the new controller", 120, || {
-            Some(()).filter(|()| ![&before, ""].contains(&leader().as_str()))
+        wait_until("the new controller", 120, || {
+            let now = leader();
+            !now.is_empty() && now != before
         });
         tenant.assert_mid_run();
     });
@@ -126,21 +127,12 @@ fn an_upgrade_keeps_a_running_job_and_an_uninstall_keeps_jobs_and_results() {
             format!("{}:{}", lab.path("").display(), std::env::var("PATH").unwrap()),
         )
         .env("KUBECONFIG", kubeconfig());
-    assert!(
-        succeeded(
-            plugin
-                .args(["policyjob", "wait", "job", "-n", &tenant.name])
-                .output()
-                .unwrap()
-        )
-        .starts_with("job succeeded")
-    );
+    plugin.args(["policyjob", "wait", "job", "-n", &tenant.name]);
+    assert!(succeeded(plugin.output().unwrap()).starts_with("job succeeded"));
 
     succeeded(helm(&["uninstall", "policyjob", "--wait"]));
-    eventually("the operator to go", 120, || {
-        items(get(SYSTEM, &["daemonsets,pods,secrets,leases"]))
-            .is_empty()
-            .then_some(())
+    wait_until("the operator to go", 120, || {
+        items(get(SYSTEM, &["daemonsets,pods,secrets,leases"])).is_empty()
     });
     let phase = tenant.status("job")["phase"].clone();
     succeeded(with_chart("install", &[&values, "--wait"]));

@@ -7,11 +7,13 @@ use serde_json::json;
 
 use crate::harness::{SYSTEM, TestTenant, kubectl, leader};
 use crate::support::table::Table;
-use crate::support::{Lab, eventually, spec, with};
+use crate::support::{Lab, spec, wait_until, with};
 
 /// Where pods reach a server that a test starts.
 const ADDRESS: &str = "10.77.0.1:9000";
-const KEYS: [&str; 3] = ["test-key-id", "test-secret-key", "wrong-secret-key"];
+const KEY_ID: &str = "test-key-id";
+const SECRET_KEY: &str = "test-secret-key";
+const WRONG_KEY: &str = "wrong-secret-key";
 
 struct Minio(Child);
 
@@ -24,8 +26,8 @@ impl Minio {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         server.envs([
-            ("MINIO_ROOT_USER", KEYS[0]),
-            ("MINIO_ROOT_PASSWORD", KEYS[1]),
+            ("MINIO_ROOT_USER", KEY_ID),
+            ("MINIO_ROOT_PASSWORD", SECRET_KEY),
             ("MINIO_UPDATE", "off"),
             ("MINIO_BROWSER", "off"),
         ]);
@@ -35,7 +37,8 @@ impl Minio {
 
 impl Drop for Minio {
     fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
     }
 }
 
@@ -50,7 +53,7 @@ fn upload(files: &Path) -> bool {
         "--aws-sigv4",
         "aws:amz:us-east-1:s3",
         "--user",
-        &KEYS[..2].join(":"),
+        &format!("{KEY_ID}:{SECRET_KEY}"),
     ]);
     curl.args(["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "-T"])
         .arg(files)
@@ -61,19 +64,18 @@ fn upload(files: &Path) -> bool {
 #[test]
 #[ignore = "needs a cluster"]
 fn a_job_lists_1100_objects_outlasts_a_restart_and_leaks_no_credentials() {
-    let (tenant, lab) = (TestTenant::new("s3"), Lab::new());
+    let tenant = TestTenant::new("s3");
+    let lab = Lab::new();
     std::fs::create_dir_all(lab.path("store/bucket")).unwrap();
     let server = Minio::start(&lab.path("store"));
     for (index, part) in Table::experiment(11_000, 4).parts(1100).iter().enumerate() {
         lab.write(&format!("in/{index:04}.csv"), part.csv());
     }
-    eventually("the upload", 120, || {
-        upload(&lab.path("in/[0000-1099].csv")).then_some(())
-    });
+    wait_until("the upload", 120, || upload(&lab.path("in/[0000-1099].csv")));
     let job = |path: &str| with(spec(path), json!({"train": {"learner": {"trees": 400}}}));
-    for (name, key) in [("right", KEYS[1]), ("wrong", KEYS[2])] {
+    for (name, key) in [("right", SECRET_KEY), ("wrong", WRONG_KEY)] {
         let data = json!({
-            "AWS_ACCESS_KEY_ID": KEYS[0], "AWS_SECRET_ACCESS_KEY": key,
+            "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": key,
             "AWS_ENDPOINT": format!("http://{ADDRESS}"), "AWS_ALLOW_HTTP": "true", "AWS_REGION": "us-east-1",
         });
         tenant.apply_text(
@@ -96,8 +98,8 @@ fn a_job_lists_1100_objects_outlasts_a_restart_and_leaks_no_credentials() {
             .contains("access was denied; check the credentials")
     );
 
-    eventually("the first work file", 120, || {
-        lab.path("store/bucket/out/work").exists().then_some(())
+    wait_until("the first work file", 120, || {
+        lab.path("store/bucket/out/work").exists()
     });
     drop(server);
     assert!(
@@ -106,15 +108,20 @@ fn a_job_lists_1100_objects_outlasts_a_restart_and_leaks_no_credentials() {
     );
     let _server = Minio::start(&lab.path("store"));
     let right = tenant.wait("right").bits();
-    assert!(right["rows"]["scored"] == 11_000 && right == lab.run(&job("in")).bits());
+    assert_eq!(right["rows"]["scored"], 11_000);
+    assert_eq!(right, lab.run(&job("in")).bits());
 
     tenant.patch("right", json!({"trigger": "again"}));
     assert_eq!(tenant.wait("right").result()["reused"], true);
-    assert!(lab.path("store/bucket/out/latest.json").exists() && !lab.path("store/bucket/out/work").exists());
+    assert!(lab.path("store/bucket/out/latest.json").exists());
+    assert!(!lab.path("store/bucket/out/work").exists());
     let public = [
         kubectl(&["-n", SYSTEM, "logs", &leader()]),
         tenant.kubectl(&["get", "pj,events", "-o", "json"]),
     ]
     .concat();
-    assert!(public.contains("s3://bucket/out") && KEYS.iter().all(|key| !public.contains(key)));
+    assert!(public.contains("s3://bucket/out"));
+    for key in [KEY_ID, SECRET_KEY, WRONG_KEY] {
+        assert!(!public.contains(key));
+    }
 }

@@ -1,0 +1,37 @@
+//! Tests that reach into the cluster that `tests/cluster/run` starts: its pod network, its keys and its nodes.
+
+mod chart;
+mod store;
+mod tokens;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::harness::{succeeded, text};
+use crate::support::repository;
+
+/// Where the cluster keeps its keys and sockets.
+fn folder() -> PathBuf {
+    std::env::var("CLUSTER_DIR").unwrap().into()
+}
+
+/// Runs the script that manages the cluster.
+pub fn control(arguments: &[&str]) {
+    let status = Command::new(repository("tests/cluster/cluster"))
+        .args(arguments)
+        .status()
+        .unwrap();
+    assert!(status.success());
+}
+
+/// Sends a signal to a pod's first container, through its node's containerd.
+pub fn signal(pod: &Value, signal: &str) {
+    let socket = folder().join(text(&pod["spec"]["nodeName"])).join("containerd.sock");
+    let container = text(&pod["status"]["containerStatuses"][0]["containerID"]).replace("containerd://", "");
+    let mut kill = Command::new("ctr");
+    kill.arg("-a").arg(socket);
+    kill.args(["-n", "k8s.io", "task", "kill", "-s", signal, &container]);
+    succeeded(kill.output().unwrap());
+}

@@ -1,0 +1,5 @@
+//! The commands beside `run`, and what a user is told of a mistake.
+
+mod init;
+mod mistakes;
+mod verify;

@@ -1,0 +1,5 @@
+//! The same rows give the same bits: however a job is run, after a fault, and from one build to the next.
+
+mod pinned_bits;
+mod recovery;
+mod same_bits;

@@ -1,0 +1,4 @@
+//! The files that the repository ships are current.
+
+mod reference;
+mod shipped_files;

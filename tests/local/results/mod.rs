@@ -1,0 +1,7 @@
+//! What a job leaves behind, and what later jobs and other programs make of it.
+
+mod compatibility;
+mod contract;
+mod export;
+mod report;
+mod reuse;
