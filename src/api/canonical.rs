@@ -4,14 +4,22 @@ use policyjob_learn::numeric::signature::Signer;
 use serde::Serialize;
 use serde_json::Value;
 
+pub const FINGERPRINT_LENGTH: usize = 10;
+
 /// Removes the fields whose value is null, which mean the same as unset ones.
 pub fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
+            for field in fields.values_mut() {
+                drop_nulls(field);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Value::Array(items) => {
+            for item in items {
+                drop_nulls(item);
+            }
+        }
         _ => {}
     }
 }
@@ -21,5 +29,5 @@ pub fn fingerprint(value: &impl Serialize) -> String {
     let mut value = serde_json::to_value(value).unwrap_or_default();
     drop_nulls(&mut value);
     value.sort_all_objects();
-    Signer::new("spec").text(&value.to_string()).finish()[..10].into()
+    Signer::new("spec").text(&value.to_string()).finish()[..FINGERPRINT_LENGTH].into()
 }

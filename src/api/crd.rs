@@ -6,17 +6,15 @@ use serde_json::{Value, json};
 use super::job::PolicyJob;
 use super::pool::PolicyPool;
 
+/// Where a definition has its schema, as a JSON pointer.
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 /// Kubernetes warns of unsigned formats at every apply, and shows null as a choice where an enum has it.
 fn suit_kubernetes(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            if fields
-                .get("format")
-                .and_then(Value::as_str)
-                .is_some_and(|format| format.starts_with("uint"))
-            {
+            let format = fields.get("format").and_then(Value::as_str);
+            if format.is_some_and(|format| format.starts_with("uint")) {
                 fields.insert("format".into(), "int64".into());
             }
             if let Some(Value::Array(choices)) = fields.get_mut("enum") {
@@ -24,9 +22,15 @@ fn suit_kubernetes(value: &mut Value) {
                 // The API server then drops a null, as if the field were unset.
                 fields.remove("nullable");
             }
-            fields.values_mut().for_each(suit_kubernetes);
+            for field in fields.values_mut() {
+                suit_kubernetes(field);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(suit_kubernetes),
+        Value::Array(items) => {
+            for item in items {
+                suit_kubernetes(item);
+            }
+        }
         _ => {}
     }
 }
@@ -60,9 +64,8 @@ pub fn yaml() -> anyhow::Result<String> {
         schema["properties"]["spec"]["default"] = json!({});
     }
     pool.sort_all_objects();
-    Ok([
-        serde_saphyr::to_string(&definition::<PolicyJob>())?,
-        serde_saphyr::to_string(&pool)?,
-    ]
-    .join("---\n"))
+
+    let job = serde_saphyr::to_string(&definition::<PolicyJob>())?;
+    let pool = serde_saphyr::to_string(&pool)?;
+    Ok(format!("{job}---\n{pool}"))
 }

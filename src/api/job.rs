@@ -1,14 +1,15 @@
 //! The PolicyJob resource. Defaults live in the code and not in the schema, so that unset stays distinct from set.
 
-use policyjob_engine::driver::RetryPolicy;
-use policyjob_engine::spec::{Computation, DecisionSpec, OutputSpec, ScoreSpec};
-
 use kube::CustomResource;
+use kube::api::ApiResource;
+use policyjob_engine::driver::RetryPolicy;
 use policyjob_engine::spec::train::TrainSpec;
+use policyjob_engine::spec::{Computation, DecisionSpec, OutputSpec, ScoreSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::canonical::fingerprint;
+use super::pool;
 use super::status::PolicyJobStatus;
 use super::workers::WorkersSpec;
 
@@ -89,7 +90,7 @@ impl PolicyJobSpec {
     }
 
     pub fn pool(&self) -> &str {
-        self.pool.as_deref().unwrap_or(super::pool::DEFAULT)
+        self.pool.as_deref().unwrap_or(pool::DEFAULT)
     }
 
     pub fn workers(&self) -> &WorkersSpec {
@@ -102,11 +103,14 @@ impl PolicyJobSpec {
         let WorkersSpec {
             resources, template, ..
         } = self.workers();
-        format!(
-            "{run}-{}",
-            fingerprint(&(resources, template, self.backoff_limit, self.active_deadline_seconds))
-        )
+        let retry = fingerprint(&(resources, template, self.backoff_limit, self.active_deadline_seconds));
+        format!("{run}-{retry}")
     }
+}
+
+/// The resource, for reading and writing jobs as untyped objects.
+pub fn job_resource() -> ApiResource {
+    ApiResource::erase::<PolicyJob>(&())
 }
 
 /// Whether two results of [`PolicyJobSpec::hash`] stand for the same run.

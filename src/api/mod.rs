@@ -7,6 +7,10 @@ pub mod crd;
 pub mod job;
 pub mod pool;
 pub mod quantity;
+mod schema;
 pub mod status;
 pub mod workers;
 pub mod yaml;
+
+/// The `apiVersion` of both resources.
+pub const API_VERSION: &str = "policyjob.dev/v1";

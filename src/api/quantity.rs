@@ -2,57 +2,94 @@
 
 pub type Millis = i128;
 
+/// The quantity `1`.
+pub const ONE: Millis = 1000;
+
 /// What [`parse`] reads, for a schema.
 pub const PATTERN: &str = "^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$";
 
 /// Sums of any number of pods stay far inside the type.
 const LARGEST: Millis = 1 << 90;
+/// Sums of a few sizes stay inside a `u64`.
+const LARGEST_BYTES: Millis = 1 << 62;
+
+const MEBI: Millis = ONE << 20;
+const GIBI: Millis = ONE << 30;
+const TEBI: Millis = ONE << 40;
+
+/// What a quantity's suffix multiplies it by.
+enum Multiplier {
+    PowerOfTwo(u32),
+    PowerOfTen(i32),
+}
+
+impl Multiplier {
+    fn of(suffix: &str) -> Option<Self> {
+        Some(match suffix {
+            "n" => Self::PowerOfTen(-9),
+            "u" => Self::PowerOfTen(-6),
+            "m" => Self::PowerOfTen(-3),
+            "" => Self::PowerOfTen(0),
+            "k" => Self::PowerOfTen(3),
+            "M" => Self::PowerOfTen(6),
+            "G" => Self::PowerOfTen(9),
+            "T" => Self::PowerOfTen(12),
+            "P" => Self::PowerOfTen(15),
+            "E" => Self::PowerOfTen(18),
+            "Ki" => Self::PowerOfTwo(10),
+            "Mi" => Self::PowerOfTwo(20),
+            "Gi" => Self::PowerOfTwo(30),
+            "Ti" => Self::PowerOfTwo(40),
+            "Pi" => Self::PowerOfTwo(50),
+            "Ei" => Self::PowerOfTwo(60),
+            _ => {
+                let exponent: i8 = suffix.strip_prefix(['e', 'E'])?.parse().ok()?;
+                Self::PowerOfTen(exponent.into())
+            }
+        })
+    }
+}
 
 /// A quantity that is not negative, rounded up to thousandths.
 pub fn parse(text: &str) -> Option<Millis> {
-    let (number, suffix) = text.split_at(
-        text.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(text.len()),
-    );
+    let suffix_start = text.find(|c: char| !c.is_ascii_digit() && c != '.');
+    let (number, suffix) = text.split_at(suffix_start.unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: Millis = format!("{whole}{fraction}").parse().ok()?;
-    let rank = |letters: &str| letters.find(suffix.chars().next()?).map(|rank| rank as i32);
-    let (binary, decimal) = match suffix.as_bytes() {
-        [] => (0, 0),
-        [_] => (0, 3 * (rank("num kMGTPE").filter(|&rank| rank != 3)? - 3)),
-        [_, b'i'] => (rank("KMGTPE")? + 1, 0),
-        [b'e' | b'E', ..] => (0, suffix[1..].parse::<i8>().ok()?.into()),
-        _ => return None,
+
+    // The quantity is `mantissa` times ten to the `exponent`, in thousandths.
+    let mut mantissa: Millis = format!("{whole}{fraction}").parse().ok()?;
+    let mut exponent = ONE.ilog10() as i32 - fraction.len() as i32;
+    match Multiplier::of(suffix)? {
+        Multiplier::PowerOfTwo(power) => mantissa = mantissa.saturating_mul(1 << power),
+        Multiplier::PowerOfTen(power) => exponent += power,
+    }
+
+    let scale = Millis::saturating_pow(10, exponent.unsigned_abs());
+    let millis = if exponent >= 0 {
+        mantissa.saturating_mul(scale)
+    } else {
+        mantissa / scale + Millis::from(mantissa % scale != 0)
     };
-    let (value, power) = (
-        digits.saturating_mul(1 << (10 * binary)),
-        decimal + 3 - fraction.len() as i32,
-    );
-    let ten = Millis::saturating_pow(10, power.unsigned_abs());
-    Some(
-        if power >= 0 {
-            value.saturating_mul(ten)
-        } else {
-            value / ten + Millis::from(value % ten != 0)
-        }
-        .min(LARGEST),
-    )
+    Some(millis.min(LARGEST))
 }
 
 /// A quantity as Kubernetes would print it.
 pub fn show(millis: Millis) -> String {
-    let binary = [(4, "Ti"), (3, "Gi"), (2, "Mi")].map(|(rank, suffix)| (1000 << (10 * rank), suffix));
-    let unit = binary
-        .into_iter()
-        .chain([(1000, ""), (1, "m")])
-        .find(|&(unit, suffix)| millis % unit == 0 && (millis != 0 || suffix.is_empty()));
-    unit.map_or_else(String::new, |(unit, suffix)| format!("{}{suffix}", millis / unit))
+    if millis == 0 {
+        return "0".into();
+    }
+    for (size, suffix) in [(TEBI, "Ti"), (GIBI, "Gi"), (MEBI, "Mi"), (ONE, "")] {
+        if millis % size == 0 {
+            return format!("{}{suffix}", millis / size);
+        }
+    }
+    format!("{millis}m")
 }
 
 /// A quantity such as `10Gi`, in bytes.
 pub fn bytes(text: &str) -> Result<u64, String> {
-    let bytes = parse(text).ok_or("write a size such as 512Mi or 10Gi")? / 1000;
-    Ok(bytes.min(1 << 62) as u64)
+    let bytes = parse(text).ok_or("write a size such as 512Mi or 10Gi")? / ONE;
+    Ok(bytes.min(LARGEST_BYTES) as u64)
 }
 
 #[cfg(test)]

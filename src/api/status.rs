@@ -10,6 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_WARNINGS: usize = 24;
+const MAX_WARNING_LENGTH: usize = 1_000;
+
+/// The conditions that follow from a job's state alone, in the order in which they are first listed.
+const STATE_CONDITIONS: [&str; 6] = ["Complete", "Failed", "Suspended", "Ready", "Reconciling", "Stalled"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Phase {
@@ -19,6 +23,17 @@ pub enum Phase {
     Suspended,
     Succeeded,
     Failed,
+}
+
+impl Phase {
+    pub const ALL: [Self; 6] = [
+        Self::Pending,
+        Self::Queued,
+        Self::Running,
+        Self::Suspended,
+        Self::Succeeded,
+        Self::Failed,
+    ];
 }
 
 /// What the job is doing, and its result. `policyjob run --json` prints the same object.
@@ -72,11 +87,12 @@ pub struct WorkerCounts {
 /// A job's state, from which its phase and conditions follow.
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobState {
-    /// `stalled` says that the job cannot go on until someone changes something.
     Active {
         phase: Phase,
         cause: Cause,
+        /// Whether the job cannot go on until someone changes something.
         stalled: bool,
+        /// Why a quota holds the job below the workers that it asks for.
         quota: Option<Cause>,
     },
     Suspended,
@@ -84,9 +100,46 @@ pub enum JobState {
     Failed(Cause),
 }
 
+impl JobState {
+    fn phase(&self) -> Phase {
+        match self {
+            Self::Active { phase, .. } => *phase,
+            Self::Suspended => Phase::Suspended,
+            Self::Succeeded(_) => Phase::Succeeded,
+            Self::Failed(_) => Phase::Failed,
+        }
+    }
+
+    fn cause(&self) -> Cause {
+        match self {
+            Self::Active { cause, .. } | Self::Failed(cause) => cause.clone(),
+            Self::Suspended => Cause::new("Suspended", "spec.suspend is true"),
+            Self::Succeeded(published) => {
+                let summary = &published.summary;
+                let reason = if summary.reused { "Reused" } else { "Committed" };
+                Cause::new(reason, format!("the result is in {}", summary.path))
+            }
+        }
+    }
+
+    /// Those of the [`STATE_CONDITIONS`] that hold.
+    fn true_conditions(&self) -> &'static [&'static str] {
+        match self {
+            Self::Active { stalled: false, .. } => &["Reconciling"],
+            Self::Active { stalled: true, .. } => &["Stalled"],
+            Self::Suspended => &["Suspended"],
+            Self::Succeeded(_) => &["Complete", "Ready"],
+            Self::Failed(_) => &["Failed", "Stalled"],
+        }
+    }
+}
+
 impl From<Result<Published, Cause>> for JobState {
     fn from(outcome: Result<Published, Cause>) -> Self {
-        outcome.map_or_else(Self::Failed, |published| Self::Succeeded(Box::new(published)))
+        match outcome {
+            Ok(published) => Self::Succeeded(Box::new(published)),
+            Err(cause) => Self::Failed(cause),
+        }
     }
 }
 
@@ -106,10 +159,10 @@ impl PolicyJobStatus {
 
     /// Adds a warning unless it is there, in place of the oldest if there are many.
     pub fn warn(&mut self, warning: &str) {
-        let warning = shorten(warning, 1_000);
+        let warning = shorten(warning, MAX_WARNING_LENGTH);
         if !self.warnings.contains(&warning) {
-            self.warnings
-                .drain(..self.warnings.len().saturating_sub(MAX_WARNINGS - 1));
+            let excess = (self.warnings.len() + 1).saturating_sub(MAX_WARNINGS);
+            self.warnings.drain(..excess);
             self.warnings.push(warning);
         }
     }
@@ -117,96 +170,79 @@ impl PolicyJobStatus {
     /// Marks the status as being about `generation`.
     pub fn observe(&mut self, generation: Option<i64>) {
         self.observed_generation = generation;
-        self.conditions
-            .iter_mut()
-            .for_each(|condition| condition.observed_generation = generation);
+        for condition in &mut self.conditions {
+            condition.observed_generation = generation;
+        }
+    }
+
+    pub fn set_progress(&mut self, view: &View) {
+        let percent = (view.progress * 100.0).floor();
+        self.stage = Some(view.stage.to_string());
+        self.progress = Some(format!("{percent:.0}%"));
     }
 
     pub fn enter(&mut self, state: JobState, now: Timestamp) {
+        // The API server keeps only whole seconds.
         let now = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
-        let (phase, cause, holding, quota): (_, _, &[&str], _) = match state {
-            JobState::Active {
-                phase,
-                cause,
-                stalled: false,
-                quota,
-            } => (phase, cause, &["Reconciling"], quota),
-            JobState::Active {
-                phase,
-                cause,
-                stalled: true,
-                quota,
-            } => (phase, cause, &["Stalled"], quota),
-            JobState::Suspended => (
-                Phase::Suspended,
-                Cause::new("Suspended", "spec.suspend is true"),
-                &["Suspended"],
-                None,
-            ),
-            JobState::Failed(cause) => (Phase::Failed, cause, &["Failed", "Stalled"], None),
-            JobState::Succeeded(published) => {
-                let Published { summary, warnings } = *published;
-                let cause = Cause::new(
-                    if summary.reused { "Reused" } else { "Committed" },
-                    format!("the result is in {}", summary.path),
-                );
-                warnings.iter().for_each(|warning| self.warn(warning));
-                (self.result, self.progress) = (Some(summary), Some("100%".into()));
-                (Phase::Succeeded, cause, &["Complete", "Ready"], None)
-            }
-        };
+        let phase = state.phase();
         self.phase = Some(phase);
-        for type_ in ["Complete", "Failed", "Suspended", "Ready", "Reconciling", "Stalled"] {
-            self.set(type_, holding.contains(&type_), &cause, &now);
-        }
-        self.set("QuotaLimited", quota.is_some(), quota.as_ref().unwrap_or(&cause), &now);
+        self.set_conditions(&state, &now);
+
         if !matches!(phase, Phase::Queued | Phase::Suspended) {
             self.start_time.get_or_insert_with(|| now.clone());
         }
         self.completion_time = self.is_finished().then_some(now);
         if self.is_finished() || phase == Phase::Suspended {
-            self.workers = Some(WorkerCounts {
-                target: 0,
-                running: 0,
-                ..self.workers.unwrap_or_default()
-            });
+            let workers = self.workers.get_or_insert_default();
+            workers.target = 0;
+            workers.running = 0;
         }
+
+        if let JobState::Succeeded(published) = state {
+            for warning in &published.warnings {
+                self.warn(warning);
+            }
+            self.result = Some(published.summary);
+            self.progress = Some("100%".into());
+        }
+    }
+
+    fn set_conditions(&mut self, state: &JobState, now: &Time) {
+        let cause = state.cause();
+        for type_ in STATE_CONDITIONS {
+            let holds = state.true_conditions().contains(&type_);
+            self.set_condition(type_, holds, &cause, now);
+        }
+
+        let quota = match state {
+            JobState::Active { quota, .. } => quota.as_ref(),
+            _ => None,
+        };
+        self.set_condition("QuotaLimited", quota.is_some(), quota.unwrap_or(&cause), now);
     }
 
     /// `Ready` is always listed, and any other condition from the first time that it holds.
-    fn set(&mut self, type_: &str, holds: bool, cause: &Cause, now: &Time) {
-        let explained = holds || type_ == "Ready";
+    fn set_condition(&mut self, type_: &str, holds: bool, cause: &Cause, now: &Time) {
+        let is_explained = holds || type_ == "Ready";
+        let status = if holds { "True" } else { "False" };
+        let message = if is_explained { &cause.message } else { "" };
         let mut condition = Condition {
             type_: type_.into(),
-            status: if holds { "True" } else { "False" }.into(),
+            status: status.into(),
             reason: cause.reason.into(),
-            message: if explained {
-                cause.message.clone()
-            } else {
-                String::new()
-            },
+            message: message.into(),
             last_transition_time: now.clone(),
             observed_generation: self.observed_generation,
         };
-        match self.conditions.iter_mut().find(|old| old.type_ == type_) {
-            Some(old) => {
-                if old.status == condition.status {
-                    condition.last_transition_time = old.last_transition_time.clone();
-                }
-                *old = condition;
-            }
-            None if explained => self.conditions.push(condition),
-            None => {}
-        }
-    }
-}
 
-impl PolicyJobStatus {
-    pub fn set_progress(&mut self, view: &View) {
-        (self.stage, self.progress) = (
-            Some(view.stage.to_string()),
-            Some(format!("{:.0}%", (view.progress * 100.0).floor())),
-        );
+        if let Some(old) = self.conditions.iter_mut().find(|old| old.type_ == type_) {
+            if old.status == condition.status {
+                condition.last_transition_time = old.last_transition_time.clone();
+            }
+            *old = condition;
+        } else if is_explained {
+            self.conditions.push(condition);
+        }
     }
 }
 
@@ -225,7 +261,8 @@ mod tests {
 
     #[test]
     fn each_state_has_the_conditions_that_flux_reads() {
-        let (mut status, cause) = (PolicyJobStatus::default(), Cause::new("Why", "because"));
+        let mut status = PolicyJobStatus::default();
+        let cause = Cause::new("Why", "because");
         let mut enter = |state| {
             status.enter(state, Timestamp::UNIX_EPOCH);
             holding(&status).join(" ")
@@ -245,10 +282,10 @@ mod tests {
     #[test]
     fn warnings_are_bounded() {
         let mut status = PolicyJobStatus::default();
-        (0..100).for_each(|number| status.warn(&number.to_string()));
-        assert_eq!(
-            (status.warnings.len(), status.warnings.last().unwrap().as_str()),
-            (MAX_WARNINGS, "99")
-        );
+        for number in 0..100 {
+            status.warn(&number.to_string());
+        }
+        assert_eq!(status.warnings.len(), MAX_WARNINGS);
+        assert_eq!(status.warnings.last().unwrap(), "99");
     }
 }

@@ -1,10 +1,14 @@
 //! The `workers` part of a PolicyJob.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::quantity;
 
 /// The name of the container that runs the worker.
 pub const CONTAINER: &str = "worker";
@@ -41,7 +45,7 @@ pub struct WorkersSpec {
     /// A pod template that is merged over the operator's. Its container is named `worker`.
     #[serde(default)]
     #[schemars(schema_with = "template")]
-    pub template: Option<serde_json::Value>,
+    pub template: Option<Value>,
 }
 
 impl WorkersSpec {
@@ -68,11 +72,11 @@ pub struct Span(pub String);
 
 impl Span {
     pub fn duration(&self) -> Option<Duration> {
-        self.0
-            .parse::<kube::core::Duration>()
-            .ok()
-            .filter(|span| !span.is_negative())
-            .map(Duration::from)
+        let duration: kube::core::Duration = self.0.parse().ok()?;
+        if duration.is_negative() {
+            return None;
+        }
+        Some(duration.into())
     }
 }
 
@@ -86,35 +90,40 @@ pub struct ResourcesSpec {
 
 /// A Kubernetes quantity, such as 2, 0.5, 500m or 1Gi.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Amount(pub serde_json::Value);
+pub struct Amount(pub Value);
 
 impl JsonSchema for Amount {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
+    fn schema_name() -> Cow<'static, str> {
         "Amount".into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         // Untyped, since int-or-string would refuse the `cpu: 0.5` that a pod takes.
-        json_schema!({"x-kubernetes-preserve-unknown-fields": true, "pattern": super::quantity::PATTERN, "minimum": 0})
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true, "pattern": quantity::PATTERN, "minimum": 0})
     }
+}
+
+/// The schema of an object that may have other fields beside these.
+fn open_object(properties: Value) -> Value {
+    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties})
 }
 
 /// Only as much of a pod template as its rule needs. The whole schema would make the CRD too large to apply.
 fn template(_: &mut SchemaGenerator) -> Schema {
-    let open = |properties: serde_json::Value| serde_json::json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
-    let texts = serde_json::json!({"type": "array", "items": {"type": "string"}});
-    let mut container = open(serde_json::json!({
+    let texts = json!({"type": "array", "items": {"type": "string"}});
+    let mut container = open_object(json!({
         "name": {"type": "string", "maxLength": 63},
         "image": {"type": "string"},
         "command": texts,
         "args": texts,
         "resources": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
     }));
-    container["required"] = serde_json::json!(["name"]);
-    container["x-kubernetes-validations"] = serde_json::json!([{
+    container["required"] = json!(["name"]);
+    container["x-kubernetes-validations"] = json!([{
         "rule": format!("self.name != '{CONTAINER}' || !(has(self.image) || has(self.command) || has(self.args) || has(self.resources))"),
         "message": "the worker's image, command, args and resources cannot be set here; resources go in workers.resources",
     }]);
-    let spec = open(serde_json::json!({"containers": {"type": "array", "maxItems": 16, "items": container}}));
+
+    let spec = open_object(json!({"containers": {"type": "array", "maxItems": 16, "items": container}}));
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {"spec": spec}})
 }

@@ -1,4 +1,6 @@
 //! YAML as kubectl reads it: version 1.1, in which `No` is a boolean and `010` is eight, turned into JSON.
+//!
+//! Not `serde-saphyr`: it leaves the key `Yes` as text and `1.0` as a fraction, so `run` would differ from a cluster.
 
 use std::collections::HashMap;
 
@@ -8,64 +10,64 @@ use policyjob_learn::{Invalid, refuse};
 use serde_json::{Map, Value};
 
 const MAX_DEPTH: usize = 100;
-
 /// Aliases may expand to this many values in all.
 const MAX_VALUES: usize = 1_000_000;
+/// A whole number below this fits an `i64`.
+const MAX_WHOLE: f64 = 9e18;
 
-fn integer(text: &str) -> Option<i64> {
-    let (sign, digits) = text
-        .strip_prefix('-')
-        .map_or((1, text.strip_prefix('+').unwrap_or(text)), |digits| (-1, digits));
-    let (radix, digits) = match digits.as_bytes() {
-        [b'0', b'x' | b'X', ..] => (16, &digits[2..]),
-        [b'0', b'o' | b'O', ..] => (8, &digits[2..]),
-        [b'0', b'b' | b'B', ..] => (2, &digits[2..]),
-        [b'0', _, ..] => (8, digits),
-        _ => (10, digits),
+const BYTE_ORDER_MARK: char = '\u{feff}';
+/// The parser's anchor ID for a value that has no anchor.
+const NO_ANCHOR: usize = 0;
+/// The key whose mappings supply the fields that its own mapping lacks.
+const MERGE_KEY: &str = "<<";
+
+/// A file's documents.
+pub fn documents(text: &str) -> Result<Vec<Value>, Invalid> {
+    let mut events = Vec::new();
+    for parsed in Parser::new_from_str(text.trim_start_matches(BYTE_ORDER_MARK)) {
+        let (event, span) = parsed.map_err(|error| Invalid(format!("it is not valid YAML: {error}")))?;
+        events.push(AtLine {
+            item: event,
+            line: span.start.line(),
+        });
+    }
+
+    let mut loader = YamlLoader {
+        events: events.into_iter(),
+        anchors: HashMap::new(),
+        value_count: 0,
     };
-    Some(
-        sign * i64::from_str_radix(digits, radix)
-            .ok()
-            .filter(|_| !digits.starts_with(['+', '-']))?,
-    )
+    loader.sequence(0)
 }
 
-/// The value of a scalar without quotes.
-fn resolve(text: &str) -> Value {
-    match text {
-        "" | "~" | "null" | "Null" | "NULL" => return Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => return true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => return false.into(),
-        _ if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => return text.into(),
-        _ => {}
-    }
-    let digits = text.replace('_', "");
-    match (integer(&digits), digits.parse::<f64>()) {
-        (Some(integer), _) => integer.into(),
-        // JSON as Go writes it has no 1.0, only 1.
-        (_, Ok(number)) if number.fract() == 0.0 && number.abs() < 9e18 => (number as i64).into(),
-        (_, Ok(number)) if number.is_finite() => number.into(),
-        _ => text.into(),
-    }
+struct AtLine<T> {
+    item: T,
+    line: usize,
 }
 
-struct Loader<'a> {
-    events: std::vec::IntoIter<(Event<'a>, usize)>,
-    /// Each anchor's value, and how many values that holds.
-    anchors: HashMap<usize, (Value, usize)>,
-    values: usize,
+struct AnchoredValue {
+    value: Value,
+    /// How many values it holds.
+    value_count: usize,
 }
 
-impl Loader<'_> {
-    /// The next value and its line, or `None` at the end of a list, a mapping or the file.
-    fn next(&mut self, depth: usize) -> Result<Option<(Value, usize)>, Invalid> {
-        while let Some((event, line)) = self.events.next() {
-            let before = self.values;
-            self.values += 1;
-            if depth > MAX_DEPTH || self.values > MAX_VALUES {
+struct YamlLoader<'a> {
+    events: std::vec::IntoIter<AtLine<Event<'a>>>,
+    anchors: HashMap<usize, AnchoredValue>,
+    value_count: usize,
+}
+
+impl YamlLoader<'_> {
+    /// The next value, or `None` at the end of a list, a mapping or the file.
+    fn next_value(&mut self, depth: usize) -> Result<Option<AtLine<Value>>, Invalid> {
+        while let Some(AtLine { item: event, line }) = self.events.next() {
+            let count_before = self.value_count;
+            self.value_count += 1;
+            if depth > MAX_DEPTH || self.value_count > MAX_VALUES {
                 refuse!("line {line}: the file is nested too deeply, or its aliases expand too far");
             }
-            let (value, anchor) = match event {
+
+            let (value, anchor_id) = match event {
                 Event::Scalar {
                     value,
                     style,
@@ -73,52 +75,71 @@ impl Loader<'_> {
                     tag,
                     ..
                 } => {
-                    let is_text = tag.map_or(!matches!(style, ScalarStyle::Plain { .. }), |tag| {
-                        tag.to_string().ends_with("str")
-                    });
-                    (if is_text { value.into() } else { resolve(&value) }, anchor_id)
-                }
-                Event::SequenceStart { anchor_id, .. } => {
-                    let items = std::iter::from_fn(|| self.next(depth + 1).transpose());
-                    (
-                        items.map(|item| Ok(item?.0)).collect::<Result<_, Invalid>>()?,
-                        anchor_id,
-                    )
-                }
-                Event::MappingStart { anchor_id, .. } => (self.mapping(depth + 1)?.into(), anchor_id),
-                Event::Alias { anchor_id, .. } => {
-                    let Some((value, values)) = self.anchors.get(&anchor_id) else {
-                        refuse!("line {line}: an alias has no anchor")
+                    let is_text = match tag {
+                        Some(tag) => tag.to_string().ends_with("str"),
+                        None => !matches!(style, ScalarStyle::Plain { .. }),
                     };
-                    self.values += values;
-                    (value.clone(), 0)
+                    let value = if is_text { value.into() } else { plain_scalar(&value) };
+                    (value, anchor_id)
                 }
+                Event::SequenceStart { anchor_id, .. } => (self.sequence(depth + 1)?.into(), anchor_id),
+                Event::MappingStart { anchor_id, .. } => (self.mapping(depth + 1)?.into(), anchor_id),
+                Event::Alias { anchor_id, .. } => (self.expand_alias(anchor_id, line)?, NO_ANCHOR),
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => return Ok(None),
                 _ => continue,
             };
-            if anchor != 0 {
-                self.anchors.insert(anchor, (value.clone(), self.values - before));
+
+            if anchor_id != NO_ANCHOR {
+                let anchored = AnchoredValue {
+                    value: value.clone(),
+                    value_count: self.value_count - count_before,
+                };
+                self.anchors.insert(anchor_id, anchored);
             }
-            return Ok(Some((value, line)));
+            return Ok(Some(AtLine { item: value, line }));
         }
         Ok(None)
     }
 
+    fn expand_alias(&mut self, anchor_id: usize, line: usize) -> Result<Value, Invalid> {
+        let Some(anchored) = self.anchors.get(&anchor_id) else {
+            refuse!("line {line}: an alias has no anchor")
+        };
+        self.value_count += anchored.value_count;
+        Ok(anchored.value.clone())
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Vec<Value>, Invalid> {
+        let mut items = Vec::new();
+        while let Some(next) = self.next_value(depth)? {
+            items.push(next.item);
+        }
+        Ok(items)
+    }
+
     fn mapping(&mut self, depth: usize) -> Result<Map<String, Value>, Invalid> {
-        let (mut fields, mut merged) = (Map::new(), Vec::new());
-        while let Some((key, line)) = self.next(depth)? {
+        let mut fields = Map::new();
+        let mut merged = Vec::new();
+        while let Some(AtLine { item: key, line }) = self.next_value(depth)? {
             let key = match key {
                 Value::String(text) => text,
                 Value::Bool(_) | Value::Number(_) => key.to_string(),
                 _ => refuse!("line {line}: a key must be text; put it in quotes"),
             };
-            match self.next(depth)?.unwrap_or_default().0 {
-                Value::Array(items) if key == "<<" => merged.extend(items),
-                value if key == "<<" => merged.push(value),
-                _ if fields.contains_key(&key) => refuse!("line {line}: the key {} is set twice", quote(&key)),
-                value => drop(fields.insert(key, value)),
+            let value = self.next_value(depth)?.map_or(Value::Null, |next| next.item);
+
+            if key == MERGE_KEY {
+                match value {
+                    Value::Array(mappings) => merged.extend(mappings),
+                    mapping => merged.push(mapping),
+                }
+            } else if fields.contains_key(&key) {
+                refuse!("line {line}: the key {} is set twice", quote(&key));
+            } else {
+                fields.insert(key, value);
             }
         }
+
         for (key, value) in merged.iter().filter_map(Value::as_object).flatten() {
             fields.entry(key).or_insert_with(|| value.clone());
         }
@@ -126,21 +147,47 @@ impl Loader<'_> {
     }
 }
 
-/// A file's documents.
-pub fn documents(text: &str) -> Result<Vec<Value>, Invalid> {
-    let events = Parser::new_from_str(text.trim_start_matches('\u{feff}'))
-        .map(|event| event.map(|(event, span)| (event, span.start.line())));
-    let events = events
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|error| Invalid(format!("it is not valid YAML: {error}")))?;
-    let mut loader = Loader {
-        events: events.into_iter(),
-        anchors: HashMap::new(),
-        values: 0,
+/// The value of a scalar without quotes.
+fn plain_scalar(text: &str) -> Value {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
+        _ => number(text).unwrap_or_else(|| text.into()),
+    }
+}
+
+fn number(text: &str) -> Option<Value> {
+    if !text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) {
+        return None;
+    }
+    let digits = text.replace('_', "");
+    if let Some(integer) = integer(&digits) {
+        return Some(integer.into());
+    }
+
+    let number: f64 = digits.parse().ok()?;
+    // JSON as Go writes it has no 1.0, only 1.
+    if number.fract() == 0.0 && number.abs() < MAX_WHOLE {
+        return Some((number as i64).into());
+    }
+    number.is_finite().then(|| number.into())
+}
+
+fn integer(text: &str) -> Option<i64> {
+    let sign = if text.starts_with('-') { -1 } else { 1 };
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (radix, digits) = match unsigned.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
+        [b'0', b'o' | b'O', ..] => (8, &unsigned[2..]),
+        [b'0', b'b' | b'B', ..] => (2, &unsigned[2..]),
+        [b'0', _, ..] => (8, unsigned),
+        _ => (10, unsigned),
     };
-    std::iter::from_fn(|| loader.next(0).transpose())
-        .map(|document| Ok(document?.0))
-        .collect()
+    if digits.starts_with(['+', '-']) {
+        return None;
+    }
+    Some(sign * i64::from_str_radix(digits, radix).ok()?)
 }
 
 #[cfg(test)]
