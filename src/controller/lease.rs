@@ -1,21 +1,26 @@
 //! Leader election by Lease. Replicas judge expiry by their own clocks, so those need not agree.
+//!
+//! Not `kube-lease-manager`: it compares the replicas' clocks, and its "is leader" does not lapse when renewals stop.
 
-use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, OwnerReference};
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Client};
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::ControllerSettings;
 
 /// How long a lease must stay unchanged before another replica takes it.
-const DURATION: Duration = Duration::from_secs(15);
+const LEASE_DURATION: Duration = Duration::from_secs(15);
 /// How long after starting a renewal the leader may write. The rest of the duration is for writes under way.
 const VALIDITY: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_secs(2);
+const ACQUIRE_INTERVAL: Duration = Duration::from_secs(1);
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+const RENEW_TIMEOUT: Duration = Duration::from_secs(4);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Leadership {
     api: Api<Lease>,
@@ -26,12 +31,8 @@ pub struct Leadership {
 }
 
 fn holder(lease: &Lease) -> Option<&str> {
-    lease
-        .spec
-        .as_ref()?
-        .holder_identity
-        .as_deref()
-        .filter(|holder| !holder.is_empty())
+    let holder = lease.spec.as_ref()?.holder_identity.as_deref()?;
+    (!holder.is_empty()).then_some(holder)
 }
 
 impl Leadership {
@@ -55,65 +56,70 @@ impl Leadership {
     async fn claim(&self, is_stale: impl FnOnce(&Lease) -> bool) -> kube::Result<bool> {
         let started = Instant::now();
         let found = self.api.get_opt(&self.name).await?;
-        let new = || Lease {
-            metadata: ObjectMeta {
-                name: Some(self.name.clone()),
-                ..ObjectMeta::default()
-            },
-            spec: None,
-        };
-        let (exists, mut lease) = (found.is_some(), found.unwrap_or_else(new));
-        let is_ours = holder(&lease) == Some(&self.identity);
-        if !is_ours && holder(&lease).is_some() && !is_stale(&lease) {
+        let exists = found.is_some();
+        let mut lease = found.unwrap_or_default();
+        let is_anothers = holder(&lease).is_some_and(|holder| holder != self.identity);
+        if is_anothers && !is_stale(&lease) {
             return Ok(false);
         }
-        lease.metadata.owner_references = Some(vec![self.owner.clone()]);
-        let (spec, now) = (
-            lease.spec.get_or_insert_default(),
-            Some(MicroTime(jiff::Timestamp::now())),
-        );
-        if !is_ours {
-            (spec.holder_identity, spec.acquire_time) = (Some(self.identity.clone()), now.clone());
-            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
-        }
-        (spec.renew_time, spec.lease_duration_seconds) = (now, Some(DURATION.as_secs() as i32));
+
+        self.mark_renewed(&mut lease);
         // The object's resource version makes this fail if another replica wrote first.
-        let params = PostParams::default();
         if exists {
-            self.api.replace(&self.name, &params, &lease).await
+            self.api.replace(&self.name, &PostParams::default(), &lease).await?;
         } else {
-            self.api.create(&params, &lease).await
-        }?;
+            self.api.create(&PostParams::default(), &lease).await?;
+        }
         *self.valid_until.lock() = Some(started + VALIDITY);
         Ok(true)
     }
 
+    /// Makes the object say that this replica holds the lease as of now.
+    fn mark_renewed(&self, lease: &mut Lease) {
+        let is_ours = holder(lease) == Some(&self.identity);
+        let now = MicroTime(jiff::Timestamp::now());
+        lease.metadata.name = Some(self.name.clone());
+        lease.metadata.owner_references = Some(vec![self.owner.clone()]);
+
+        let spec = lease.spec.get_or_insert_default();
+        if !is_ours {
+            spec.holder_identity = Some(self.identity.clone());
+            spec.acquire_time = Some(now.clone());
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+        }
+        spec.renew_time = Some(now);
+        spec.lease_duration_seconds = Some(LEASE_DURATION.as_secs() as i32);
+    }
+
+    /// Returns once this replica holds the lease.
     pub async fn acquire(&self) {
-        let mut seen = (None, Instant::now());
+        let mut observed_version = None;
+        let mut observed_at = Instant::now();
         loop {
             let is_stale = |lease: &Lease| {
-                if seen.0 != lease.metadata.resource_version {
-                    seen = (lease.metadata.resource_version.clone(), Instant::now());
+                if observed_version != lease.metadata.resource_version {
+                    observed_version = lease.metadata.resource_version.clone();
+                    observed_at = Instant::now();
                 }
-                seen.1.elapsed() > DURATION
+                observed_at.elapsed() > LEASE_DURATION
             };
             match timeout(VALIDITY, self.claim(is_stale)).await {
                 Ok(Ok(true)) => return,
                 Ok(Ok(false)) => {}
                 failed => tracing::warn!(?failed, "cannot read or take the lease"),
             }
-            sleep(RETRY / 2).await;
+            sleep(ACQUIRE_INTERVAL).await;
         }
     }
 
     /// Renews the lease, and returns only when it is lost.
     pub async fn keep(&self) -> anyhow::Error {
         loop {
-            sleep(RETRY).await;
+            sleep(RENEW_INTERVAL).await;
             if !self.holds() {
                 return anyhow::anyhow!("the lease was not renewed in time");
             }
-            match timeout(2 * RETRY, self.claim(|_| false)).await {
+            match timeout(RENEW_TIMEOUT, self.claim(|_| false)).await {
                 Ok(Ok(true)) => {}
                 Ok(Ok(false)) => return anyhow::anyhow!("another replica took the lease"),
                 failed => tracing::warn!(?failed, "cannot renew the lease"),
@@ -134,7 +140,7 @@ impl Leadership {
             }
             kube::Result::<()>::Ok(())
         };
-        if !matches!(timeout(RETRY, release).await, Ok(Ok(()))) {
+        if !matches!(timeout(RELEASE_TIMEOUT, release).await, Ok(Ok(()))) {
             tracing::warn!("cannot release the lease; it will expire");
         }
     }

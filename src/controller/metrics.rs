@@ -4,17 +4,26 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use axum::routing::get;
+use policyjob_engine::Time;
 use policyjob_engine::driver::TaskRecord;
 use policyjob_shuffle::store::StoreUsage;
+use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Metric, Registry};
 use tokio::net::TcpListener;
 
-use super::tenant::Census;
+use super::reconcile::NamespaceStats;
 use crate::api::status::Phase;
+
+const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// The buckets of task times, which run from 4 ms to over four minutes.
+const FIRST_BUCKET_SECONDS: f64 = 0.004;
+const BUCKET_FACTOR: f64 = 4.0;
+const BUCKETS: u16 = 9;
 
 type MetricLabels = Vec<(&'static str, String)>;
 
@@ -35,108 +44,68 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new() -> Self {
-        fn add<M: prometheus_client::registry::Metric + Clone>(
-            registry: &mut Registry,
-            name: &str,
-            help: &str,
-            metric: M,
-        ) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
         let mut registry = Registry::with_prefix("policyjob");
-        let (to, seconds): (_, fn() -> Histogram) =
-            (&mut registry, || Histogram::new(exponential_buckets(0.004, 4.0, 9)));
         Self {
-            leader: add(to, "leader", "Whether this replica holds the lease", Gauge::default()),
-            jobs: add(to, "jobs", "Jobs by phase", Family::default()),
-            workers: add(
-                to,
+            leader: register(&mut registry, "leader", "Whether this replica holds the lease"),
+            jobs: register(&mut registry, "jobs", "Jobs by phase"),
+            workers: register(
+                &mut registry,
                 "workers",
                 "Workers that are running, and that jobs ask for",
-                Family::default(),
             ),
-            backlog: add(to, "backlog_tasks", "Tasks that wait for a worker", Family::default()),
-            quota_limited: add(
-                to,
+            backlog: register(&mut registry, "backlog_tasks", "Tasks that wait for a worker"),
+            quota_limited: register(
+                &mut registry,
                 "quota_limited_jobs",
                 "Jobs that a quota holds below their demand",
-                Family::default(),
             ),
-            quota_wait: add(
-                to,
+            quota_wait: register(
+                &mut registry,
                 "quota_wait_seconds",
                 "Time that jobs spent held below their demand",
-                Family::default(),
             ),
-            creates: add(
-                to,
-                "pod_creates",
-                "Real creates of worker pods, by result",
-                Family::default(),
-            ),
-            task_seconds: add(
-                to,
+            creates: register(&mut registry, "pod_creates", "Real creates of worker pods, by result"),
+            task_seconds: register_as(
+                &mut registry,
                 "task_seconds",
                 "Time from giving out a task to its report",
-                Family::new_with_constructor(seconds),
+                Family::<_, _>::new_with_constructor(task_histogram),
             ),
-            shuffled: add(
-                to,
+            shuffled: register(
+                &mut registry,
                 "shuffle_bytes",
                 "Bytes that tasks put to the shuffle service",
-                Family::default(),
             ),
-            rows: add(to, "rows", "Rows that tasks read from their input", Family::default()),
-            stored: add(
-                to,
+            rows: register(&mut registry, "rows", "Rows that tasks read from their input"),
+            stored: register(
+                &mut registry,
                 "shuffle_stored_bytes",
                 "Bytes that each node's shuffle service holds",
-                Family::default(),
             ),
             registry,
         }
     }
 
     /// Sets a namespace's gauges, and removes those that are zero so that old namespaces leave no series.
-    pub fn set_census(&self, namespace: &str, census: &Census, since_last: policyjob_engine::Time) {
-        let labels = |extra: Option<(&'static str, String)>| {
-            [("namespace", namespace.to_owned())]
-                .into_iter()
-                .chain(extra)
-                .collect::<MetricLabels>()
-        };
-        let set = |family: &Family<MetricLabels, Gauge>, extra, value| {
-            if value == 0 {
-                family.remove(&labels(extra));
-            } else {
-                family.get_or_create(&labels(extra)).set(value);
-            }
-        };
-        for phase in [
-            Phase::Pending,
-            Phase::Queued,
-            Phase::Running,
-            Phase::Suspended,
-            Phase::Succeeded,
-            Phase::Failed,
-        ] {
-            set(
-                &self.jobs,
-                Some(("phase", format!("{phase:?}"))),
-                *census.phases.get(&phase).unwrap_or(&0),
-            );
+    pub fn set_namespace(&self, namespace: &str, stats: &NamespaceStats, since_last: Time) {
+        let labels = vec![("namespace", namespace.to_owned())];
+        let labels_with = |name, value: &str| vec![("namespace", namespace.to_owned()), (name, value.to_owned())];
+
+        for phase in Phase::ALL {
+            let jobs = stats.phases.get(&phase).copied().unwrap_or(0);
+            set_or_remove(&self.jobs, &labels_with("phase", &format!("{phase:?}")), jobs);
         }
-        set(&self.workers, Some(("state", "running".into())), census.running_workers);
-        set(&self.workers, Some(("state", "target".into())), census.target_workers);
-        set(&self.backlog, None, census.backlog);
-        let waited = self.quota_limited.get(&labels(None)).map_or(0, |gauge| gauge.get());
-        if waited > 0 {
-            self.quota_wait
-                .get_or_create(&labels(None))
-                .inc_by(waited as f64 * since_last.as_secs_f64());
+        set_or_remove(&self.workers, &labels_with("state", "running"), stats.running_workers);
+        set_or_remove(&self.workers, &labels_with("state", "target"), stats.target_workers);
+        set_or_remove(&self.backlog, &labels, stats.backlog);
+
+        // The jobs that were limited at the last reconcile have waited since.
+        let waiting_jobs = self.quota_limited.get(&labels).map_or(0, |gauge| gauge.get());
+        if waiting_jobs > 0 {
+            let seconds = waiting_jobs as f64 * since_last.as_secs_f64();
+            self.quota_wait.get_or_create(&labels).inc_by(seconds);
         }
-        set(&self.quota_limited, None, census.quota_limited);
+        set_or_remove(&self.quota_limited, &labels, stats.quota_limited);
     }
 
     pub fn count_create(&self, result: &str) {
@@ -160,19 +129,34 @@ impl Metrics {
     }
 }
 
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    register_as(registry, name, help, M::default())
+}
+
+fn register_as<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn task_histogram() -> Histogram {
+    Histogram::new(exponential_buckets(FIRST_BUCKET_SECONDS, BUCKET_FACTOR, BUCKETS))
+}
+
+fn set_or_remove(family: &Family<MetricLabels, Gauge>, labels: &MetricLabels, value: i64) {
+    if value == 0 {
+        family.remove(labels);
+    } else {
+        family.get_or_create(labels).set(value);
+    }
+}
+
 /// A standby is ready too, or a rollout could never replace the leader. Workers that dial it try again.
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Result<()> {
     let scrape = async move || {
         let mut text = String::new();
         // Writing to a string cannot fail.
-        let _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
-        (
-            [(
-                "content-type",
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            )],
-            text,
-        )
+        let _ = encode(&mut text, &metrics.registry);
+        ([("content-type", CONTENT_TYPE)], text)
     };
     let routes = axum::Router::new()
         .route("/metrics", get(scrape))

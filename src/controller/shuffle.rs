@@ -1,42 +1,53 @@
-//! The controller's dealings with the shuffle services: knowing where they are, and telling them what to drop.
+//! The controller's dealings with the shuffle services: deploying them, knowing where they are, and telling them what
+//! to drop.
 
-use parking_lot::Mutex;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Api;
+use kube::api::{Patch, PatchParams};
 use kube::runtime::{WatchStreamExt, reflector, watcher};
+use parking_lot::Mutex;
 use policyjob_engine::driver::{Event, ShuffleService};
 use policyjob_protocol::token::{CONTROLLER, TokenKey};
 use policyjob_shuffle::Order;
 use policyjob_shuffle::client::Client;
 use policyjob_shuffle::store::StoreUsage;
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
-use super::Operator;
-use super::daemon_set::{LABEL, PORT};
+use super::resources::daemon_set::{self, SHUFFLE_PORT};
+use super::resources::labels::SHUFFLE_LABEL;
+use super::{FIELD_MANAGER, Operator};
 
-const SWEEP: Duration = Duration::from_secs(5);
+/// How often the DaemonSet is applied when nothing changes it.
+const RESYNC_INTERVAL: Duration = Duration::from_secs(30);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+const ORDER_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many services are swept at one time.
+const SWEEP_CONCURRENCY: usize = 64;
 
+/// The ready services, and a client for them.
 #[derive(Clone)]
-pub struct Shuffles {
+pub struct ShuffleServices {
     client: Arc<Client>,
     key: TokenKey,
     ready: Arc<Mutex<Vec<ShuffleService>>>,
-    /// Asks for a sweep now.
-    pub sweep: Arc<Notify>,
+    sweep_requested: Arc<Notify>,
 }
 
-impl Shuffles {
+impl ShuffleServices {
     pub fn new(authority: String, key: TokenKey) -> Self {
         Self {
             client: Arc::new(Client::new(authority)),
             key,
             ready: Arc::default(),
-            sweep: Arc::default(),
+            sweep_requested: Arc::default(),
         }
     }
 
@@ -44,10 +55,14 @@ impl Shuffles {
         self.ready.lock().clone()
     }
 
-    /// An order that fails is not repeated: the next sweep, or the service's own expiry, drops the blocks.
+    pub fn request_sweep(&self) {
+        self.sweep_requested.notify_one();
+    }
+
+    /// An order that fails is not repeated: the next sweep, or the service's own expiry, drops the shards.
     pub async fn order(&self, service: &str, order: &Order) -> Option<StoreUsage> {
         let token = self.key.issue(CONTROLLER, SystemTime::now());
-        let answer = tokio::time::timeout(SWEEP, self.client.order(service, &token, order))
+        let answer = timeout(ORDER_TIMEOUT, self.client.order(service, &token, order))
             .await
             .ok()?;
         answer
@@ -56,68 +71,95 @@ impl Shuffles {
     }
 }
 
-fn service(pod: &Pod) -> Option<ShuffleService> {
-    let status = pod
-        .status
-        .as_ref()
-        .filter(|_| pod.metadata.deletion_timestamp.is_none())?;
-    status
-        .conditions
-        .iter()
-        .flatten()
-        .find(|condition| condition.type_ == "Ready" && condition.status == "True")?;
-    let address = SocketAddr::new(status.pod_ip.as_ref()?.parse().ok()?, PORT);
+/// Applies the DaemonSet after each change to it, and now and then. An apply that changes nothing is no change.
+pub async fn keep_deployed(operator: &Operator, owner: &OwnerReference) {
+    let settings = &operator.settings;
+    let api = Api::<DaemonSet>::namespaced(operator.client.clone(), &settings.namespace);
+    let name = settings.daemon_set_name();
+    let desired = Patch::Apply(daemon_set::build(settings, owner, &operator.authority));
+
+    let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+    let mut changes = watcher(api.clone(), config).default_backoff().boxed();
+    loop {
+        if operator.leadership.holds()
+            && let Err(error) = api
+                .patch(&name, &PatchParams::apply(FIELD_MANAGER).force(), &desired)
+                .await
+        {
+            tracing::error!(%error, "cannot apply the shuffle DaemonSet");
+        }
+        let _ = timeout(RESYNC_INTERVAL, changes.next()).await;
+    }
+}
+
+/// The service in a pod, if it is ready and not being deleted.
+fn ready_service(pod: &Pod) -> Option<ShuffleService> {
+    let status = pod.status.as_ref()?;
+    let mut conditions = status.conditions.iter().flatten();
+    let is_ready = conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
+    if !is_ready || pod.metadata.deletion_timestamp.is_some() {
+        return None;
+    }
+
+    let ip = status.pod_ip.as_ref()?.parse().ok()?;
     Some(ShuffleService {
         node: pod.spec.as_ref()?.node_name.clone()?,
-        address: address.to_string().into(),
+        address: SocketAddr::new(ip, SHUFFLE_PORT).to_string().into(),
     })
 }
 
 /// Tells every driver when the ready services change.
-pub async fn follow(operator: &Operator) {
+pub async fn watch_ready(operator: &Operator) {
     let api = Api::<Pod>::namespaced(operator.client.clone(), &operator.settings.namespace);
     let (pods, writer) = reflector::store();
-    let config = watcher::Config::default().labels(&format!("{LABEL}={}", operator.settings.name));
+    let config = watcher::Config::default().labels(&format!("{SHUFFLE_LABEL}={}", operator.settings.name));
     let mut changes = watcher(api, config).default_backoff().reflect(writer).boxed();
+
     while changes.next().await.is_some() {
-        let mut ready: Vec<ShuffleService> = pods.state().iter().filter_map(|pod| service(pod)).collect();
+        let mut ready: Vec<ShuffleService> = pods.state().iter().filter_map(|pod| ready_service(pod)).collect();
         ready.sort();
+
         // Drivers start under this lock too, so none misses a change.
-        let hosts = operator.hosts.lock();
-        if std::mem::replace(&mut *operator.shuffles.ready.lock(), ready.clone()) != ready {
+        let drivers = operator.drivers.lock();
+        let previous = std::mem::replace(&mut *operator.shuffle_services.ready.lock(), ready.clone());
+        if previous != ready {
             tracing::info!(ready = ready.len(), "the shuffle services changed");
-            hosts
-                .values()
-                .for_each(|(_, host)| host.handle(Event::Services(ready.clone())));
+            for driver in drivers.values() {
+                driver.runtime.handle(Event::Services(ready.clone()));
+            }
         }
     }
 }
 
-/// Tells the services which jobs are running, so that they drop the blocks of all others.
+/// Tells the services which jobs are running, so that they drop the shards of all others.
 pub async fn sweep(operator: &Operator) {
-    let shuffles = &operator.shuffles;
+    let services = &operator.shuffle_services;
     loop {
-        let _ = tokio::time::timeout(SWEEP, shuffles.sweep.notified()).await;
+        let _ = timeout(SWEEP_INTERVAL, services.sweep_requested.notified()).await;
         if !operator.leadership.holds() {
             continue;
         }
-        let retain = |service: ShuffleService| async move {
-            let live = operator
-                .hosts
-                .lock()
-                .values()
-                .map(|(_, host)| host.scope.clone())
-                .collect();
-            Some((
-                service.node,
-                shuffles.order(&service.address, &Order::Retain(live)).await?,
-            ))
-        };
-        let usage: Vec<_> = futures::stream::iter(shuffles.ready())
-            .map(retain)
-            .buffer_unordered(64)
+
+        let usage_by_node: Vec<_> = futures::stream::iter(services.ready())
+            .map(|service| sweep_one(operator, service))
+            .buffer_unordered(SWEEP_CONCURRENCY)
             .collect()
             .await;
-        operator.metrics.set_stored(usage.into_iter().flatten());
+        operator.metrics.set_stored(usage_by_node.into_iter().flatten());
     }
+}
+
+/// Sweeps one service, and returns its node's name with what it still holds.
+async fn sweep_one(operator: &Operator, service: ShuffleService) -> Option<(String, StoreUsage)> {
+    let running = operator
+        .drivers
+        .lock()
+        .values()
+        .map(|driver| driver.runtime.scope.clone())
+        .collect();
+    let usage = operator
+        .shuffle_services
+        .order(&service.address, &Order::Retain(running))
+        .await?;
+    Some((service.node, usage))
 }

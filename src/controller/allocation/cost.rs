@@ -1,15 +1,20 @@
 //! What a pod costs, under each of the names that a ResourceQuota can count.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Container, LimitRange, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{LimitRange, LimitRangeItem, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
-use crate::api::quantity::{self, Millis};
+use crate::api::quantity::{self, Millis, ONE};
 
+/// Quantities by the resource's name, as objects hold them.
+type ResourceList = BTreeMap<String, Quantity>;
+/// The same, parsed.
 pub type Amounts = BTreeMap<String, Millis>;
 
-pub fn amounts(quantities: Option<&BTreeMap<String, Quantity>>) -> Amounts {
+/// Leaves out any quantity that cannot be read.
+pub fn amounts(quantities: Option<&ResourceList>) -> Amounts {
     quantities
         .into_iter()
         .flatten()
@@ -18,83 +23,94 @@ pub fn amounts(quantities: Option<&BTreeMap<String, Quantity>>) -> Amounts {
 }
 
 /// Fills in requests and limits as the API server and the namespace's LimitRanges will.
-pub fn apply_defaults<'a>(pod: &mut PodSpec, ranges: impl Iterator<Item = &'a LimitRange> + Clone) {
-    fn fill(set: &mut Option<BTreeMap<String, Quantity>>, defaults: &Option<BTreeMap<String, Quantity>>) {
-        for (name, amount) in defaults.iter().flatten() {
-            set.get_or_insert_default()
-                .entry(name.clone())
-                .or_insert_with(|| amount.clone());
-        }
-    }
-    for container in pod
-        .containers
-        .iter_mut()
-        .chain(pod.init_containers.iter_mut().flatten())
-    {
+pub fn apply_defaults(pod: &mut PodSpec, ranges: &[Arc<LimitRange>]) {
+    let container_ranges: Vec<&LimitRangeItem> = ranges
+        .iter()
+        .flat_map(|range| &range.spec)
+        .flat_map(|spec| &spec.limits)
+        .filter(|range| range.type_ == "Container")
+        .collect();
+
+    let init_containers = pod.init_containers.iter_mut().flatten();
+    for container in pod.containers.iter_mut().chain(init_containers) {
         let resources = container.resources.get_or_insert_default();
-        fill(&mut resources.requests, &resources.limits);
-        for range in ranges
-            .clone()
-            .flat_map(|range| &range.spec)
-            .flat_map(|spec| &spec.limits)
-            .filter(|range| range.type_ == "Container")
-        {
-            fill(&mut resources.limits, &range.default);
-            fill(&mut resources.requests, &range.default_request);
+        fill_missing(&mut resources.requests, resources.limits.as_ref());
+        for range in &container_ranges {
+            fill_missing(&mut resources.limits, range.default.as_ref());
+            fill_missing(&mut resources.requests, range.default_request.as_ref());
         }
     }
 }
 
-fn combine(total: &mut Amounts, other: &Amounts, operation: fn(Millis, Millis) -> Millis) {
-    for (name, &amount) in other {
-        let held = total.entry(name.clone()).or_default();
-        *held = operation(*held, amount);
+fn fill_missing(list: &mut Option<ResourceList>, defaults: Option<&ResourceList>) {
+    for (name, amount) in defaults.into_iter().flatten() {
+        let list = list.get_or_insert_default();
+        list.entry(name.clone()).or_insert_with(|| amount.clone());
     }
 }
 
-type Pick = fn(&ResourceRequirements) -> Option<&BTreeMap<String, Quantity>>;
+fn add(total: &mut Amounts, other: &Amounts) {
+    for (name, amount) in other {
+        *total.entry(name.clone()).or_default() += amount;
+    }
+}
+
+fn raise_to(peak: &mut Amounts, other: &Amounts) {
+    for (name, &amount) in other {
+        let peak = peak.entry(name.clone()).or_default();
+        *peak = amount.max(*peak);
+    }
+}
 
 /// The most that the pod has at one time: its containers and sidecars, or an init container and the sidecars before it.
-fn effective(pod: &PodSpec, pick: Pick) -> Amounts {
-    let of = |container: &Container| amounts(container.resources.as_ref().and_then(pick));
-    let (mut running, mut starting) = (Amounts::new(), Amounts::new());
+///
+/// `select` picks the requests or the limits.
+fn effective(pod: &PodSpec, select: fn(&ResourceRequirements) -> Option<&ResourceList>) -> Amounts {
+    let selected = |resources: &Option<ResourceRequirements>| amounts(resources.as_ref().and_then(select));
+
+    let mut sidecars = Amounts::new();
+    let mut init_peak = Amounts::new();
     for container in pod.init_containers.iter().flatten() {
-        let mut together = of(container);
-        combine(&mut together, &running, |a, b| a + b);
-        combine(&mut starting, &together, Millis::max);
+        let mut with_sidecars = selected(&container.resources);
+        add(&mut with_sidecars, &sidecars);
+        raise_to(&mut init_peak, &with_sidecars);
         if container.restart_policy.as_deref() == Some("Always") {
-            running = together;
+            sidecars = with_sidecars;
         }
     }
-    pod.containers
-        .iter()
-        .for_each(|container| combine(&mut running, &of(container), |a, b| a + b));
-    combine(&mut running, &starting, Millis::max);
-    running.extend(amounts(pod.resources.as_ref().and_then(pick)));
-    running
+
+    let mut total = sidecars;
+    for container in &pod.containers {
+        add(&mut total, &selected(&container.resources));
+    }
+    raise_to(&mut total, &init_peak);
+    // What is set for the pod as a whole overrides its containers.
+    total.extend(selected(&pod.resources));
+    total
 }
 
 /// A pod that has ended costs only its place among `count/pods`.
-pub fn cost(pod: &PodSpec, ended: bool) -> Amounts {
-    let mut cost = Amounts::from([("count/pods".into(), 1000)]);
-    if ended {
-        return cost;
-    }
-    cost.insert("pods".into(), 1000);
-    let (mut requests, limits) = (
-        effective(pod, |set| set.requests.as_ref()),
-        effective(pod, |set| set.limits.as_ref()),
-    );
+pub fn cost_when_ended() -> Amounts {
+    Amounts::from([("count/pods".into(), ONE)])
+}
+
+/// The cost of a pod that has not ended.
+pub fn cost(pod: &PodSpec) -> Amounts {
+    let mut cost = cost_when_ended();
+    cost.insert("pods".into(), ONE);
     let overhead = amounts(pod.overhead.as_ref());
-    combine(&mut requests, &overhead, |a, b| a + b);
+
+    let mut requests = effective(pod, |resources| resources.requests.as_ref());
+    add(&mut requests, &overhead);
     for (name, amount) in requests {
-        cost.extend([(format!("requests.{name}"), amount), (name, amount)]);
+        cost.insert(format!("requests.{name}"), amount);
+        cost.insert(name, amount);
     }
-    cost.extend(
-        limits
-            .into_iter()
-            .map(|(name, amount)| (format!("limits.{name}"), amount + overhead.get(&name).unwrap_or(&0))),
-    );
+
+    for (name, amount) in effective(pod, |resources| resources.limits.as_ref()) {
+        let overhead = overhead.get(&name).unwrap_or(&0);
+        cost.insert(format!("limits.{name}"), amount + overhead);
+    }
     cost
 }
 
@@ -113,10 +129,11 @@ mod tests {
             "containers": [{"name": "worker", "resources": {"limits": {"cpu": "1", "example.com/gpu": "1"}}}],
         }))
         .unwrap();
-        let range: LimitRange =
-            from_value(json!({"spec": {"limits": [{"type": "Container", "default": {"memory": "1Mi"}, "defaultRequest": {"cpu": "50m"}}]}})).unwrap();
-        apply_defaults(&mut pod, [&range].into_iter());
-        let cost = cost(&pod, false);
+        let defaults = json!({"type": "Container", "default": {"memory": "1Mi"}, "defaultRequest": {"cpu": "50m"}});
+        let range: LimitRange = from_value(json!({"spec": {"limits": [defaults]}})).unwrap();
+
+        apply_defaults(&mut pod, &[Arc::new(range)]);
+        let cost = cost(&pod);
         let names = [
             "pods",
             "cpu",

@@ -2,7 +2,9 @@
 //!
 //! All of it is pure, so that a simulation can run it with a thousand workers.
 
+mod claim;
 pub mod cost;
+mod fair_share;
 pub mod quota;
 pub mod ramp;
 pub mod share;

@@ -1,6 +1,6 @@
-//! How many workers a job asks for: Spark's dynamic allocation, with the backlog measured across waves.
+//! How many workers a job asks for: Spark's dynamic allocation, with the backlog measured over a window.
 //!
-//! Trees grow in many short waves, so the queue empties for a moment again and again. Here a backlog has cleared,
+//! Trees grow in many short bursts of tasks, so the queue empties for a moment again and again. Here a backlog has cleared,
 //! and the need has fallen, only once that has been so for a whole [`WINDOW`].
 
 use std::collections::VecDeque;
@@ -11,6 +11,12 @@ use crate::api::workers::{Span, WorkersSpec};
 
 const WINDOW: Time = Time::from_secs(3);
 
+const DEFAULT_INITIAL: u32 = 1;
+const DEFAULT_MAX: u32 = 10;
+const DEFAULT_BACKLOG_TIMEOUT: Time = Time::from_secs(1);
+const DEFAULT_IDLE_TIMEOUT: Time = Time::from_secs(60);
+
+/// A job's `workers`, with the defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WorkerBounds {
     pub min: u32,
@@ -23,27 +29,23 @@ pub struct WorkerBounds {
 
 impl WorkerBounds {
     pub fn of(workers: &WorkersSpec) -> Self {
-        let span = |span: &Option<Span>, seconds| {
-            span.as_ref()
-                .and_then(Span::duration)
-                .unwrap_or(Time::from_secs(seconds))
-        };
+        let duration = |span: &Option<Span>| span.as_ref().and_then(Span::duration);
         let min = workers.min.unwrap_or(0);
-        let initial = workers.initial.unwrap_or(1).max(min);
+        let initial = workers.initial.unwrap_or(DEFAULT_INITIAL).max(min);
         Self {
             min,
-            max: workers.max.unwrap_or(initial.max(10)).max(min),
+            max: workers.max.unwrap_or(initial.max(DEFAULT_MAX)).max(min),
             initial,
-            backlog_timeout: span(&workers.backlog_timeout, 1),
-            sustained_backlog_timeout: span(&workers.sustained_backlog_timeout, 1),
-            idle_timeout: span(&workers.idle_timeout, 60),
+            backlog_timeout: duration(&workers.backlog_timeout).unwrap_or(DEFAULT_BACKLOG_TIMEOUT),
+            sustained_backlog_timeout: duration(&workers.sustained_backlog_timeout).unwrap_or(DEFAULT_BACKLOG_TIMEOUT),
+            idle_timeout: duration(&workers.idle_timeout).unwrap_or(DEFAULT_IDLE_TIMEOUT),
         }
     }
 }
 
 /// What a job's driver has to do.
 #[derive(Clone, Copy, Debug)]
-pub struct Load {
+pub struct TaskLoad {
     pub waiting: u32,
     /// Waiting and running tasks.
     pub unfinished: u32,
@@ -55,28 +57,36 @@ pub struct Load {
     pub startup: Time,
 }
 
+#[derive(Clone, Copy, Debug)]
+struct LoadSample {
+    at: Time,
+    workers_needed: u32,
+    progress: f64,
+}
+
+/// A job's target number of workers, as it follows the load.
 #[derive(Clone, Debug)]
 pub struct Ramp {
     target: u32,
-    step: u32,
+    /// How many workers the target next grows by: 1, 2, 4 and so on.
+    increase: u32,
     /// When the target may next grow, while there is a backlog.
     grow_at: Option<Time>,
     last_backlog: Time,
-    /// The workers needed and the progress, at recent times.
-    history: VecDeque<(Time, u32, f64)>,
-    /// When the first worker connected.
-    began: Option<Time>,
+    /// The samples of the last [`WINDOW`], oldest first.
+    history: VecDeque<LoadSample>,
+    first_connected: Option<Time>,
 }
 
 impl Ramp {
     pub fn new(bounds: &WorkerBounds) -> Self {
         Self {
             target: bounds.initial.min(bounds.max),
-            step: 1,
+            increase: 1,
             grow_at: None,
             last_backlog: Time::ZERO,
             history: VecDeque::new(),
-            began: None,
+            first_connected: None,
         }
     }
 
@@ -85,51 +95,76 @@ impl Ramp {
     }
 
     /// Whether, at its recent pace, the job will end before a new worker could start.
-    fn ends_soon(&self, load: &Load, now: Time) -> bool {
-        let Some(&(then, _, progress)) = self.history.front() else {
+    fn ends_soon(&self, load: &TaskLoad, now: Time) -> bool {
+        let Some(oldest) = self.history.front() else {
             return false;
         };
-        (load.progress - progress) * load.startup.as_secs_f64() > (1.0 - load.progress) * (now - then).as_secs_f64()
+        let gained = load.progress - oldest.progress;
+        let remaining = 1.0 - load.progress;
+        gained * load.startup.as_secs_f64() > remaining * (now - oldest.at).as_secs_f64()
     }
 
-    pub fn observe(&mut self, bounds: &WorkerBounds, load: &Load, now: Time) {
-        self.history.retain(|&(then, _, _)| now - then < WINDOW);
-        self.history.push_back((
-            now,
-            load.unfinished.div_ceil(load.slots.unwrap_or(1)).max(1),
-            load.progress,
-        ));
-        let needed = self.history.iter().map(|&(_, needed, _)| needed).max().unwrap_or(1);
+    pub fn observe(&mut self, bounds: &WorkerBounds, load: &TaskLoad, now: Time) {
+        let needed = self.sample(load, now);
+
         if load.waiting > 0 {
             self.last_backlog = now;
             self.grow_at.get_or_insert(now + bounds.backlog_timeout);
         } else if now - self.last_backlog >= WINDOW {
-            (self.grow_at, self.step) = (None, 1);
+            self.reset_backlog();
         }
-        self.began = self.began.or(load.slots.map(|_| now));
+        if load.slots.is_some() {
+            self.first_connected.get_or_insert(now);
+        }
+
         // The first tasks only look at the input, and say nothing of the need that `initial` was set for.
-        let settled = self.began.is_some_and(|began| now - began >= WINDOW);
-        if needed < self.target && settled {
-            (self.target, self.step) = (needed, 1);
-        } else if needed > self.target && self.grow_at.is_some_and(|at| at <= now) && !self.ends_soon(load, now) {
-            let grown = (self.target + self.step).min(needed).min(bounds.max);
-            self.step = if grown == self.target + self.step {
-                self.step * 2
-            } else {
-                1
-            };
-            (self.target, self.grow_at) = (grown, Some(now + bounds.sustained_backlog_timeout));
-        } else if needed <= self.target && self.grow_at.is_some_and(|at| at <= now) {
-            // These tasks wait for workers that are asked for already, which does not count toward the next step.
-            (self.grow_at, self.step) = (None, 1);
+        let may_shrink = self.first_connected.is_some_and(|at| now - at >= WINDOW);
+        let may_grow = self.grow_at.is_some_and(|at| at <= now);
+        if needed < self.target && may_shrink {
+            self.target = needed;
+            self.increase = 1;
+        } else if needed > self.target && may_grow && !self.ends_soon(load, now) {
+            self.grow(needed.min(bounds.max));
+            self.grow_at = Some(now + bounds.sustained_backlog_timeout);
+        } else if needed <= self.target && may_grow {
+            // These tasks wait for workers that are asked for already, which does not count toward the next increase.
+            self.reset_backlog();
         }
         self.target = self.target.clamp(bounds.min, bounds.max);
     }
 
+    /// Adds the load to the history, and returns the most workers that were needed within the window.
+    fn sample(&mut self, load: &TaskLoad, now: Time) -> u32 {
+        let workers_needed = load.unfinished.div_ceil(load.slots.unwrap_or(1)).max(1);
+        self.history.retain(|sample| now - sample.at < WINDOW);
+        self.history.push_back(LoadSample {
+            at: now,
+            workers_needed,
+            progress: load.progress,
+        });
+        self.history
+            .iter()
+            .map(|sample| sample.workers_needed)
+            .fold(workers_needed, u32::max)
+    }
+
+    /// The increase doubles for as long as all of it is used.
+    fn grow(&mut self, ceiling: u32) {
+        let grown = self.target + self.increase;
+        self.target = grown.min(ceiling);
+        self.increase = if grown <= ceiling { self.increase * 2 } else { 1 };
+    }
+
+    fn reset_backlog(&mut self) {
+        self.grow_at = None;
+        self.increase = 1;
+    }
+
     /// How many of `held` workers to release, when `idle` of them have been so for the idle timeout.
     pub fn surplus(&self, bounds: &WorkerBounds, held: u32, idle: u32) -> u32 {
-        idle.min(held.saturating_sub(self.target))
-            .max(held.saturating_sub(bounds.max))
+        let above_target = held.saturating_sub(self.target);
+        let above_max = held.saturating_sub(bounds.max);
+        idle.min(above_target).max(above_max)
     }
 }
 
@@ -137,7 +172,7 @@ impl Ramp {
 mod tests {
     use super::*;
 
-    const BUSY: Load = Load {
+    const BUSY: TaskLoad = TaskLoad {
         waiting: 90,
         unfinished: 100,
         slots: Some(2),
@@ -146,7 +181,7 @@ mod tests {
     };
 
     /// The target after each second.
-    fn targets(bounds: WorkerBounds, load: impl Fn(u64) -> Load, seconds: u64) -> Vec<u32> {
+    fn targets(bounds: WorkerBounds, load: impl Fn(u64) -> TaskLoad, seconds: u64) -> Vec<u32> {
         let mut ramp = Ramp::new(&bounds);
         let mut observe = |second| {
             ramp.observe(&bounds, &load(second), Time::from_secs(second));
@@ -180,8 +215,8 @@ mod tests {
     }
 
     #[test]
-    fn gaps_between_waves_do_not_reset_the_ramp_but_a_lull_lowers_the_target() {
-        let quiet = Load {
+    fn gaps_between_bursts_do_not_reset_the_ramp_but_a_lull_lowers_the_target() {
+        let quiet = TaskLoad {
             waiting: 0,
             unfinished: 1,
             ..BUSY
@@ -206,7 +241,7 @@ mod tests {
         assert_eq!(
             targets(
                 bounds(9),
-                |second| Load {
+                |second| TaskLoad {
                     progress: 0.3 * second as f64,
                     ..BUSY
                 },
@@ -218,7 +253,7 @@ mod tests {
 
     #[test]
     fn the_initial_workers_are_asked_for_until_the_first_has_worked_a_while() {
-        let load = |second| Load {
+        let load = |second| TaskLoad {
             waiting: 1,
             unfinished: 1,
             slots: (second >= 5).then_some(1),

@@ -12,51 +12,55 @@ use policyjob_protocol::certificates::Credentials;
 use policyjob_protocol::tls::Identity;
 use tokio::sync::watch;
 
-use super::{ControllerSettings, Operator};
+use crate::controller::{ControllerSettings, Operator};
 
-pub fn name(settings: &ControllerSettings) -> String {
-    format!("{}-credentials", settings.name)
-}
+/// How often the certificates are checked.
+const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The stored credentials, after making or renewing what is needed.
 pub async fn ensure(client: &Client, settings: &ControllerSettings, owner: &OwnerReference) -> Result<Credentials> {
-    let (api, name) = (
-        Api::<Secret>::namespaced(client.clone(), &settings.namespace),
-        name(settings),
-    );
+    let api = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+    let name = settings.secret_name();
     let found = api.get_opt(&name).await?;
-    let (exists, mut secret) = (found.is_some(), found.unwrap_or_default());
-    let parts = secret
-        .data
-        .iter()
-        .flatten()
-        .map(|(name, part)| (name.clone(), String::from_utf8_lossy(&part.0).into()));
-    let stored = Credentials(parts.collect());
-    let (renewed, owners) = (stored.renewed(jiff::Timestamp::now())?, Some(vec![owner.clone()]));
-    if renewed != stored || secret.metadata.owner_references != owners {
-        (secret.metadata.name, secret.metadata.owner_references) = (Some(name.clone()), owners);
-        secret.data = Some(
-            renewed
-                .0
-                .iter()
-                .map(|(name, part)| (name.clone(), ByteString(part.clone().into())))
-                .collect(),
-        );
-        let params = PostParams::default();
-        if exists {
-            api.replace(&name, &params, &secret).await
-        } else {
-            api.create(&params, &secret).await
-        }?;
-        tracing::info!("renewed the operator's certificates");
+    let exists = found.is_some();
+    let mut secret = found.unwrap_or_default();
+
+    let stored = read_credentials(&secret);
+    let renewed = stored.renewed(jiff::Timestamp::now())?;
+    let owners = Some(vec![owner.clone()]);
+    if renewed == stored && secret.metadata.owner_references == owners {
+        return Ok(renewed);
     }
+
+    secret.metadata.name = Some(name.clone());
+    secret.metadata.owner_references = owners;
+    write_credentials(&mut secret, &renewed);
+    if exists {
+        api.replace(&name, &PostParams::default(), &secret).await?;
+    } else {
+        api.create(&PostParams::default(), &secret).await?;
+    }
+    tracing::info!("renewed the operator's certificates");
     Ok(renewed)
+}
+
+fn read_credentials(secret: &Secret) -> Credentials {
+    let entries = secret.data.iter().flatten();
+    let texts = entries.map(|(key, ByteString(bytes))| (key.clone(), String::from_utf8_lossy(bytes).into()));
+    Credentials(texts.collect())
+}
+
+fn write_credentials(secret: &mut Secret, Credentials(texts): &Credentials) {
+    let entries = texts
+        .iter()
+        .map(|(key, text)| (key.clone(), ByteString(text.clone().into())));
+    secret.data = Some(entries.collect());
 }
 
 /// Keeps the certificate fresh. A new authority ends the controller, whose successor replaces the pods that trust the old.
 pub async fn renew(operator: &Operator, owner: &OwnerReference, identity: &watch::Sender<Identity>) -> Result<()> {
     loop {
-        tokio::time::sleep(Duration::from_secs(30)).await;
+        tokio::time::sleep(CHECK_INTERVAL).await;
         ensure!(operator.leadership.holds(), "the lease was lost");
         match ensure(&operator.client, &operator.settings, owner).await {
             Ok(credentials) => {

@@ -1,0 +1,315 @@
+//! A namespace's worker pods: what is remembered of each, and when each is drained or deleted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use policyjob_engine::Time;
+use policyjob_engine::cause::Cause;
+use policyjob_engine::driver::{Event, WorkerView};
+
+use super::command::Command;
+use super::pod_health::PodHealth;
+use super::snapshot::Snapshot;
+use crate::controller::resources::labels::{JobUid, REVISION_LABEL, job_of};
+
+/// How long a pod that was created is counted although the cache does not show it.
+const CACHE_LAG: Time = Time::from_secs(20);
+/// How long a running pod may be out of touch: once it has been in touch, and before.
+const LOST_AFTER: Time = Time::from_secs(20);
+const UNREACHABLE_AFTER: Time = Time::from_secs(90);
+/// How long a pod may take to start before that is shown, and before it fails the job.
+const SLOW_START: Time = Time::from_secs(60);
+/// How long a draining worker may go on with its tasks.
+const DRAIN_LIMIT: Time = Time::from_secs(60);
+/// How long past its grace period a deleted pod may stay.
+const OVERDUE: SignedDuration = SignedDuration::from_secs(5);
+/// The least time between two deletes of one pod.
+const DELETE_INTERVAL: Time = Time::from_secs(5);
+
+/// What is remembered of a pod from one reconcile to the next.
+#[derive(Clone, Debug, Default)]
+struct PodRecord {
+    first_seen: Time,
+    /// When it was last connected, or else first seen running.
+    last_contact: Option<Time>,
+    has_connected: bool,
+    draining_since: Option<Time>,
+    deleted_at: Option<Time>,
+}
+
+impl PodRecord {
+    /// Why a running pod is given up on, if it has been out of touch for too long.
+    fn check_contact(&mut self, name: &str, now: Time) -> Option<Cause> {
+        let silence = now - *self.last_contact.get_or_insert(now);
+        let limit = if self.has_connected {
+            LOST_AFTER
+        } else {
+            UNREACHABLE_AFTER
+        };
+        if silence <= limit {
+            return None;
+        }
+        let seconds = silence.as_secs();
+        let message = format!("pod {name} was out of touch with the controller for {seconds} s");
+        Some(Cause::new("WorkerUnreachable", message))
+    }
+}
+
+/// A pod that was created, and that the cache has not shown yet.
+struct AssumedPod {
+    pod: Arc<Pod>,
+    created_at: Time,
+}
+
+/// A pod that counts as one of its job's workers.
+pub struct WorkerPod {
+    pub pod: Arc<Pod>,
+    pub running: bool,
+    /// How long it has had no task; `None` while it has one.
+    pub idle: Option<Time>,
+}
+
+/// One job's pods.
+#[derive(Default)]
+pub struct PodSummary {
+    /// Those that can best be spared come last: the ones that have not started, and then the longest idle.
+    pub workers: Vec<WorkerPod>,
+    /// Why a pod is not working, while that lasts.
+    pub trouble: Option<Cause>,
+    /// Why a pod can never start.
+    pub fatal: Option<Cause>,
+    /// What happened to pods that are now being replaced.
+    pub losses: Vec<Cause>,
+    /// How long a worker that has just connected took to start.
+    pub startup: Option<Time>,
+}
+
+impl PodSummary {
+    /// How many workers have had no task for `time` or longer.
+    pub fn count_idle_for(&self, time: Time) -> u32 {
+        let idle_times = self.workers.iter().filter_map(|worker| worker.idle);
+        idle_times.filter(|&idle| idle >= time).count() as u32
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum PodDeletion {
+    Graceful,
+    /// Does not wait for the pod's node.
+    Forced,
+}
+
+#[derive(Default)]
+pub struct PodTracker {
+    /// The cached and the assumed pods, as of the latest snapshot.
+    pods: Vec<Arc<Pod>>,
+    /// By the pod's name.
+    records: BTreeMap<String, PodRecord>,
+    assumed: Vec<AssumedPod>,
+}
+
+impl PodTracker {
+    pub fn pods(&self) -> &[Arc<Pod>] {
+        &self.pods
+    }
+
+    /// Counts a pod that was just created, until the cache shows it.
+    pub fn assume(&mut self, pod: Pod, now: Time) {
+        self.assumed.push(AssumedPod {
+            pod: Arc::new(pod),
+            created_at: now,
+        });
+    }
+
+    pub fn observe(&mut self, snapshot: &Snapshot) {
+        let is_cached = |pod: &Pod| {
+            snapshot
+                .pods
+                .iter()
+                .any(|cached| cached.metadata.name == pod.metadata.name)
+        };
+        self.assumed
+            .retain(|assumed| snapshot.now - assumed.created_at < CACHE_LAG && !is_cached(&assumed.pod));
+
+        self.pods.clone_from(&snapshot.pods);
+        self.pods.extend(self.assumed.iter().map(|assumed| assumed.pod.clone()));
+
+        let mut previous = std::mem::take(&mut self.records);
+        for pod in &self.pods {
+            let name = pod.name_any();
+            let new = PodRecord {
+                first_seen: snapshot.now,
+                ..PodRecord::default()
+            };
+            let record = previous.remove(&name).unwrap_or(new);
+            self.records.insert(name, record);
+        }
+    }
+
+    fn record(&mut self, pod: &Pod) -> &mut PodRecord {
+        self.records.entry(pod.name_any()).or_default()
+    }
+
+    /// Whether a pod is on its way out, so that its quota will come back.
+    pub fn is_leaving(&self, pod: &Pod) -> bool {
+        let record = self.records.get(&pod.name_any());
+        pod.metadata.deletion_timestamp.is_some()
+            || record.is_some_and(|record| record.draining_since.is_some() || record.deleted_at.is_some())
+    }
+
+    pub fn held_by(&self, job: &JobUid) -> usize {
+        let created_since_snapshot = self
+            .assumed
+            .iter()
+            .map(|assumed| &assumed.pod)
+            .filter(|pod| !self.records.contains_key(&pod.name_any()));
+        let all = self.pods.iter().chain(created_since_snapshot);
+        all.filter(|pod| job_of(pod) == *job && !self.is_leaving(pod)).count()
+    }
+
+    fn delete(&mut self, pod: &Pod, deletion: PodDeletion, snapshot: &Snapshot, commands: &mut Vec<Command>) {
+        let mut force = deletion == PodDeletion::Forced;
+        if let Some(deadline) = &pod.metadata.deletion_timestamp {
+            if snapshot.wall_clock.duration_since(deadline.0) <= OVERDUE {
+                return;
+            }
+            force = true;
+        }
+
+        let record = self.record(pod);
+        if record.deleted_at.is_none_or(|at| snapshot.now - at > DELETE_INTERVAL) {
+            record.deleted_at = Some(snapshot.now);
+            commands.push(Command::DeletePod {
+                name: pod.name_any(),
+                force,
+            });
+        }
+    }
+
+    /// Lets a worker finish its tasks; a later reconcile deletes its pod.
+    pub fn drain(&mut self, pod: &Pod, snapshot: &Snapshot, commands: &mut Vec<Command>) {
+        self.record(pod).draining_since.get_or_insert(snapshot.now);
+        commands.push(Command::NotifyDriver {
+            job: job_of(pod),
+            event: Event::Drain { name: pod.name_any() },
+        });
+    }
+
+    /// Deletes the pods of all jobs that `is_active` does not accept.
+    pub fn delete_orphans(
+        &mut self,
+        is_active: impl Fn(&JobUid) -> bool,
+        snapshot: &Snapshot,
+        commands: &mut Vec<Command>,
+    ) {
+        for pod in self.pods.clone() {
+            if !is_active(&job_of(&pod)) {
+                self.delete(&pod, PodDeletion::Graceful, snapshot, commands);
+            }
+        }
+    }
+
+    /// Goes through one job's pods, and removes those that have ended, hang, or were built from another template.
+    pub fn reconcile_job(
+        &mut self,
+        template: &Pod,
+        connected: &[WorkerView],
+        snapshot: &Snapshot,
+        commands: &mut Vec<Command>,
+    ) -> PodSummary {
+        let job = job_of(template);
+        let now = snapshot.now;
+        let pods: Vec<Arc<Pod>> = self.pods.iter().filter(|pod| job_of(pod) == job).cloned().collect();
+
+        let mut summary = PodSummary::default();
+        for pod in pods {
+            let name = pod.name_any();
+            let connection = connected.iter().find(|worker| worker.name == name);
+            let record = self.record(&pod);
+            if connection.is_some() {
+                record.last_contact = Some(now);
+                if !record.has_connected {
+                    record.has_connected = true;
+                    summary.startup = Some(now - record.first_seen);
+                }
+            }
+
+            let has_task = connection.is_some_and(|worker| worker.idle.is_none());
+            let is_finishing = has_task && record.draining_since.is_some_and(|since| now - since < DRAIN_LIMIT);
+            if self.is_leaving(&pod) {
+                if !is_finishing {
+                    self.delete(&pod, PodDeletion::Graceful, snapshot, commands);
+                }
+            } else if pod.labels().get(REVISION_LABEL) != template.labels().get(REVISION_LABEL) {
+                self.drain(&pod, snapshot, commands);
+            } else {
+                self.check_health(pod, connection, &mut summary, snapshot, commands);
+            }
+        }
+
+        summary.workers.sort_by_key(|worker| (!worker.running, worker.idle));
+        summary
+    }
+
+    /// Deletes a pod that has ended or hangs, and adds any other to the summary's workers.
+    fn check_health(
+        &mut self,
+        pod: Arc<Pod>,
+        connection: Option<&WorkerView>,
+        summary: &mut PodSummary,
+        snapshot: &Snapshot,
+        commands: &mut Vec<Command>,
+    ) {
+        let name = pod.name_any();
+        let record = self.record(&pod);
+        let age = snapshot.now - record.first_seen;
+        let health = PodHealth::of(&pod);
+        let running = connection.is_some() || health == PodHealth::Running;
+
+        match health {
+            PodHealth::Gone => return self.delete(&pod, PodDeletion::Graceful, snapshot, commands),
+            PodHealth::Crashed(cause) => {
+                commands.push(report_crash(&pod, &cause));
+                summary.losses.push(cause);
+                return self.delete(&pod, PodDeletion::Graceful, snapshot, commands);
+            }
+            PodHealth::Running => {
+                if let Some(cause) = record.check_contact(&name, snapshot.now) {
+                    if !record.has_connected {
+                        commands.push(report_crash(&pod, &cause));
+                    }
+                    summary.losses.push(cause);
+                    return self.delete(&pod, PodDeletion::Forced, snapshot, commands);
+                }
+            }
+            PodHealth::Starting if age > SLOW_START => {
+                let message =
+                    format!("pod {name} has not started; its events may name a volume that cannot be mounted");
+                summary.trouble.get_or_insert(Cause::new("SlowStart", message));
+            }
+            PodHealth::Starting => {}
+            PodHealth::Stuck(cause) => summary.trouble = Some(cause),
+            PodHealth::Fatal(cause) => summary.fatal = Some(cause),
+        }
+
+        let idle = match connection {
+            Some(worker) => worker.idle,
+            None => Some(age),
+        };
+        summary.workers.push(WorkerPod { pod, running, idle });
+    }
+}
+
+fn report_crash(pod: &Pod, cause: &Cause) -> Command {
+    let event = Event::Crashed {
+        name: pod.name_any(),
+        cause: cause.message.clone(),
+    };
+    Command::NotifyDriver {
+        job: job_of(pod),
+        event,
+    }
+}

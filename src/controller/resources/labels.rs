@@ -1,0 +1,26 @@
+//! The labels by which the controller finds its pods, and knows whose they are.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+
+pub const JOB_LABEL: &str = "policyjob.dev/job";
+pub const JOB_UID_LABEL: &str = "policyjob.dev/job-uid";
+/// A hash of all that a pod was built from. A pod with another is replaced.
+pub const REVISION_LABEL: &str = "policyjob.dev/revision";
+/// The label of the shuffle service's pods, whose value is the operator's name.
+pub const SHUFFLE_LABEL: &str = "policyjob.dev/shuffle";
+
+/// A job's UID, which no later job of the same name shares.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobUid(String);
+
+impl JobUid {
+    pub fn new(uid: Option<&str>) -> Self {
+        Self(uid.unwrap_or_default().into())
+    }
+}
+
+/// The job that a pod claims to work for.
+pub fn job_of(pod: &Pod) -> JobUid {
+    JobUid::new(pod.labels().get(JOB_UID_LABEL).map(String::as_str))
+}

@@ -1,0 +1,248 @@
+//! Building a job's worker pod: the operator's defaults, then the job's template, then what must always hold.
+
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::ObjectMeta;
+use policyjob_learn::{Invalid, refuse};
+use serde_json::{Value, json};
+
+use super::labels::{JOB_LABEL, JOB_UID_LABEL, REVISION_LABEL};
+use super::merge::merge;
+use super::pod_template::{limit_variable, restricted};
+use super::volumes::check_references;
+use crate::api::API_VERSION;
+use crate::api::canonical::{FINGERPRINT_LENGTH, drop_nulls, fingerprint};
+use crate::api::job::PolicyJobSpec;
+use crate::api::workers::{CONTAINER, WorkersSpec};
+use crate::controller::ControllerSettings;
+
+/// The audience of a worker's token. Neither the API server nor any other service takes a token for it.
+pub const AUDIENCE: &str = "policyjob.dev";
+const TOKEN_FOLDER: &str = "/var/run/secrets/policyjob.dev";
+const TOKEN_VOLUME: &str = "policyjob-token";
+
+const MAX_LABEL_LENGTH: usize = 63;
+/// Leaves room in a pod's name for `-worker-` and the five characters that the API server adds.
+const MAX_NAME_PREFIX: usize = 50;
+
+pub fn build(
+    job: &ObjectMeta,
+    spec: &PolicyJobSpec,
+    settings: &ControllerSettings,
+    authority: &str,
+) -> Result<Pod, Invalid> {
+    let owner = OwnerReference {
+        api_version: API_VERSION.into(),
+        kind: "PolicyJob".into(),
+        name: job.name.clone().unwrap_or_default(),
+        uid: job.uid.clone().unwrap_or_default(),
+        controller: Some(true),
+        block_owner_deletion: None,
+    };
+
+    let mut merged = restricted(CONTAINER, settings);
+    if let Some(template) = &spec.workers().template {
+        merge(&mut merged, template);
+    }
+    merge(&mut merged, &enforced(&owner, spec.workers(), settings, authority));
+    let template = parse_template(&merged)?;
+
+    let ObjectMeta {
+        labels, annotations, ..
+    } = template.metadata.unwrap_or_default();
+    let mut labels = labels.unwrap_or_default();
+    labels.insert(REVISION_LABEL.into(), fingerprint(&merged));
+    let metadata = ObjectMeta {
+        generate_name: Some(format!("{}-worker-", shortened(&owner.name, MAX_NAME_PREFIX))),
+        namespace: job.namespace.clone(),
+        labels: Some(labels),
+        annotations,
+        owner_references: Some(vec![owner]),
+        ..ObjectMeta::default()
+    };
+    Ok(Pod {
+        metadata,
+        spec: template.spec,
+        status: None,
+    })
+}
+
+/// The part of the pod that no template can change.
+fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSettings, authority: &str) -> Value {
+    let driver = format!(
+        "{}.{}.svc:{}",
+        settings.name,
+        settings.namespace,
+        settings.listen.port()
+    );
+    json!({
+        "metadata": {"labels": {
+            "app.kubernetes.io/name": "policyjob",
+            "app.kubernetes.io/component": "worker",
+            JOB_LABEL: shortened(&job.name, MAX_LABEL_LENGTH),
+            JOB_UID_LABEL: job.uid,
+        }},
+        "spec": {
+            "restartPolicy": "Never",
+            "containers": [{
+                "name": CONTAINER,
+                "image": settings.image,
+                "args": [
+                    "worker",
+                    "--job", job.uid,
+                    "--token-file", format!("{TOKEN_FOLDER}/token"),
+                    "--driver", driver,
+                ],
+                "resources": resources(workers),
+                "env": [
+                    {"name": "POLICYJOB_AUTHORITY", "value": authority},
+                    limit_variable("POLICYJOB_CPUS", "limits.cpu"),
+                    limit_variable("POLICYJOB_MEMORY", "limits.memory"),
+                ],
+                "volumeMounts": [{"name": TOKEN_VOLUME, "mountPath": TOKEN_FOLDER, "readOnly": true}],
+            }],
+            "volumes": [{
+                "name": TOKEN_VOLUME,
+                "projected": {"sources": [{"serviceAccountToken": {"audience": AUDIENCE, "path": "token"}}]},
+            }],
+        },
+    })
+}
+
+fn resources(workers: &WorkersSpec) -> Value {
+    let Some(resources) = &workers.resources else {
+        let default = json!({"cpu": "1", "memory": "1Gi"});
+        return json!({"requests": default, "limits": default});
+    };
+    let mut resources = json!(resources);
+    drop_nulls(&mut resources);
+    resources
+}
+
+fn parse_template(merged: &Value) -> Result<PodTemplateSpec, Invalid> {
+    let template: PodTemplateSpec =
+        serde_json::from_value(merged.clone()).map_err(|error| Invalid(format!("workers.template: {error}")))?;
+    if let Some(path) = first_unknown_field(merged, &json!(template)) {
+        refuse!("workers.template{path}: a pod has no such field");
+    }
+    if let Some(pod) = &template.spec {
+        check_references(pod)?;
+    }
+    Ok(template)
+}
+
+/// The path of a field that `written` sets and `parsed` lacks.
+fn first_unknown_field(written: &Value, parsed: &Value) -> Option<String> {
+    match written {
+        Value::Object(fields) => fields.iter().find_map(|(name, field)| {
+            let rest = match parsed.get(name) {
+                Some(parsed) => first_unknown_field(field, parsed)?,
+                None => String::new(),
+            };
+            Some(format!(".{name}{rest}"))
+        }),
+        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| {
+            let rest = first_unknown_field(item, &parsed[index])?;
+            Some(format!("[{index}]{rest}"))
+        }),
+        _ => None,
+    }
+}
+
+/// A name that fits `limit` characters, with a hash in place of what was cut.
+fn shortened(name: &str, limit: usize) -> String {
+    let kept = limit - FINGERPRINT_LENGTH - "-".len();
+    match name.get(..kept) {
+        Some(start) if name.len() > limit => format!("{}-{}", start.trim_end_matches(['.', '-']), fingerprint(&name)),
+        _ => name.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::check;
+    use crate::controller::fixtures::{settings, spec};
+
+    fn pod_for(name: &str, template: Value) -> Result<Pod, Invalid> {
+        let job = ObjectMeta {
+            name: Some(name.into()),
+            uid: Some("u1".into()),
+            ..ObjectMeta::default()
+        };
+        let spec = check::spec(spec(json!({"workers": {"template": template}})))?;
+        build(&job, &spec, &settings(), "CA")
+    }
+
+    #[test]
+    fn a_template_adds_to_the_pod_but_cannot_undo_the_operators_part() {
+        let env =
+            json!([{"name": "POLICYJOB_AUTHORITY", "value": "mine"}, {"name": "AWS_REGION", "value": "eu-west-1"}]);
+        let template = json!({
+            "metadata": {"name": "mine", "labels": {"team": "crm", JOB_UID_LABEL: "other"}},
+            "spec": {"restartPolicy": "Always", "containers": [{"name": "proxy", "image": "mesh"}, {"name": "worker", "env": env}]},
+        });
+        let pod = json!(pod_for("spring", template).unwrap());
+        assert_eq!(
+            [
+                &pod["metadata"]["labels"]["team"],
+                &pod["metadata"]["labels"][JOB_UID_LABEL]
+            ],
+            ["crm", "u1"]
+        );
+        assert_eq!(
+            [&pod["metadata"]["name"], &pod["spec"]["restartPolicy"]],
+            [&Value::Null, &json!("Never")]
+        );
+        let containers = &pod["spec"]["containers"];
+        assert_eq!(
+            [
+                &containers[0]["env"][0]["value"],
+                &containers[0]["env"][1]["value"],
+                &containers[1]["image"]
+            ],
+            ["CA", "eu-west-1", "mesh"]
+        );
+    }
+
+    #[test]
+    fn a_misspelt_template_field_is_refused() {
+        let refusal = pod_for(
+            "spring",
+            json!({"spec": {"containers": [{"name": "worker", "volumeMount": []}]}}),
+        )
+        .unwrap_err();
+        assert_eq!(
+            refusal.0,
+            "workers.template.spec.containers[0].volumeMount: a pod has no such field"
+        );
+    }
+
+    #[test]
+    fn a_misnamed_container_or_volume_is_named() {
+        let refusal = |name: &str, volume: &str| {
+            let container = json!({"name": name, "volumeMounts": [{"name": volume, "mountPath": "/data"}]});
+            pod_for(
+                "spring",
+                json!({"spec": {"containers": [container], "volumes": [{"name": "data"}]}}),
+            )
+            .unwrap_err()
+            .0
+        };
+        assert!(refusal("main", "data").ends_with("the worker's own container is named \"worker\""));
+        assert!(refusal("worker", "dat").ends_with("no volume \"dat\" to mount\n  did you mean \"data\"?"));
+    }
+
+    #[test]
+    fn long_names_fit_a_label_and_stay_distinct() {
+        let label = |end: &str| {
+            pod_for(&format!("{}{end}", "a.".repeat(100)), json!({}))
+                .unwrap()
+                .metadata
+                .labels
+                .unwrap()[JOB_LABEL]
+                .clone()
+        };
+        assert!(label("x").len() <= 63 && label("x") != label("y") && !label("x").contains(".-"));
+    }
+}

@@ -1,0 +1,55 @@
+//! The controller's command line, and the names of objects that follow from it.
+
+use std::net::SocketAddr;
+
+use crate::api::quantity;
+use crate::tuning::TuningArguments;
+
+/// What the chart tells the controller.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ControllerSettings {
+    /// The controller's own namespace
+    #[arg(long, env = "POD_NAMESPACE")]
+    pub namespace: String,
+    /// The controller's own pod
+    #[arg(long, env = "POD_NAME")]
+    pub pod: String,
+    /// The name of the controller's Deployment and Service, after which its other objects are named
+    #[arg(long)]
+    pub name: String,
+    /// The image of workers and of the shuffle service
+    #[arg(long)]
+    pub image: String,
+    #[arg(long, default_value = "IfNotPresent")]
+    pub image_pull_policy: String,
+    /// A namespace to run jobs in; without any, all of them
+    #[arg(long = "watch")]
+    pub watched: Vec<String>,
+    /// A pod template, as JSON, to merge over the shuffle service's
+    #[arg(long, default_value = "{}", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
+    pub shuffle_template: serde_json::Value,
+    /// The most bytes of blocks on one node
+    #[arg(long, default_value = "20Gi", value_parser = quantity::bytes)]
+    pub shuffle_size: u64,
+    /// The most bytes of one job's blocks on one node
+    #[arg(long, default_value = "10Gi", value_parser = quantity::bytes)]
+    pub shuffle_job_size: u64,
+    /// Where workers connect
+    #[arg(long, default_value = "0.0.0.0:7070")]
+    pub listen: SocketAddr,
+    /// Where probes and metrics are served
+    #[arg(long, default_value = "0.0.0.0:8080")]
+    pub http: SocketAddr,
+    #[command(flatten)]
+    pub tuning: TuningArguments,
+}
+
+impl ControllerSettings {
+    pub fn secret_name(&self) -> String {
+        format!("{}-credentials", self.name)
+    }
+
+    pub fn daemon_set_name(&self) -> String {
+        format!("{}-shuffle", self.name)
+    }
+}
