@@ -1,5 +1,13 @@
 //! Pieces of messages: counts, quoted names, bounded lists and suggestions.
 
+const MAX_QUOTED_CHARS: usize = 80;
+const MAX_LISTED_ITEMS: usize = 20;
+
+/// Names are compared by this many characters at most, since the time grows with the product of their lengths.
+const MAX_COMPARED_CHARS: usize = 200;
+/// How similar a name must be to be suggested, from 0 for nothing in common to 1 for equal.
+const MIN_SIMILARITY: f64 = 0.6;
+
 /// A count with thousands separators.
 pub fn count(value: u64) -> String {
     let digits = value.to_string();
@@ -23,13 +31,13 @@ pub fn shorten(text: &str, limit: usize) -> String {
 
 /// A user's text in quotes, shortened, with control characters escaped.
 pub fn quote(text: &str) -> String {
-    format!("{:?}", shorten(text, 80))
+    format!("{:?}", shorten(text, MAX_QUOTED_CHARS))
 }
 
 /// The first items, separated by commas, and how many were left out.
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(20).collect::<Vec<_>>().join(", ");
+    let shown = items.by_ref().take(MAX_LISTED_ITEMS).collect::<Vec<_>>().join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {} more", count(more as u64)),
@@ -38,14 +46,18 @@ pub fn list(items: impl IntoIterator<Item = String>) -> String {
 
 /// A further line that offers the name closest to `wanted`, or nothing when none is close.
 pub fn suggestion<'a>(wanted: &str, names: impl IntoIterator<Item = &'a str>) -> String {
-    let comparable = |text: &str| shorten(text, 200).to_lowercase();
+    let comparable = |text: &str| shorten(text, MAX_COMPARED_CHARS).to_lowercase();
     let wanted = comparable(wanted);
-    names
+
+    // Of names that are equally close, this finds the first.
+    let closest = names
         .into_iter()
         .map(|name| (strsim::normalized_damerau_levenshtein(&wanted, &comparable(name)), name))
-        .filter(|(likeness, _)| *likeness >= 0.6)
-        .min_by(|a, b| b.0.total_cmp(&a.0))
-        .map_or_else(String::new, |(_, name)| format!("\n  did you mean {}?", quote(name)))
+        .min_by(|(first, _), (second, _)| second.total_cmp(first));
+    match closest {
+        Some((similarity, name)) if similarity >= MIN_SIMILARITY => format!("\n  did you mean {}?", quote(name)),
+        _ => String::new(),
+    }
 }
 
 #[cfg(test)]

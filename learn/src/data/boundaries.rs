@@ -5,7 +5,7 @@ pub fn tidy(values: impl IntoIterator<Item = f32>) -> Vec<f32> {
     let mut values: Vec<f32> = values
         .into_iter()
         .filter(|value| value.is_finite())
-        .map(|value| value + 0.0)
+        .map(|value| value + 0.0) // Turns −0 into 0.
         .collect();
     values.sort_by(f32::total_cmp);
     values.dedup();
@@ -14,44 +14,69 @@ pub fn tidy(values: impl IntoIterator<Item = f32>) -> Vec<f32> {
 
 /// A bin for each of a few distinct values, given in rising order.
 pub fn one_each(distinct: &[f32]) -> Vec<f32> {
-    tidy(
-        distinct
-            .split_last()
-            .map_or(&[][..], |(_, below)| below)
-            .iter()
-            .copied(),
-    )
+    match distinct.split_last() {
+        // The last bin needs no boundary.
+        Some((_, below)) => tidy(below.iter().copied()),
+        None => Vec::new(),
+    }
 }
 
-/// At most `bins` bins of about equal weight. A heavy value takes one bin and leaves the others to the rest.
-pub fn quantiles(mut weighted: Vec<(f32, u64)>, bins: usize) -> Vec<f32> {
+/// A value, and the rows that have it.
+#[derive(Clone, Copy)]
+struct DistinctValue {
+    value: f32,
+    rows: u64,
+}
+
+/// The distinct values other than NaN, rising.
+fn distinct_values(mut weighted: Vec<(f32, u64)>) -> Vec<DistinctValue> {
     weighted.retain(|(value, _)| !value.is_nan());
-    weighted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let runs: Vec<(f32, u64)> = weighted
-        .chunk_by(|a, b| a.0 == b.0)
-        .map(|run| (run[0].0, run.iter().map(|(_, rows)| rows).sum()))
-        .collect();
-    let total: u64 = runs.iter().map(|(_, rows)| rows).sum();
-    let heavy = |rows: u64| rows * bins as u64 >= total;
-    let mut light_left: u64 = runs.iter().map(|&(_, rows)| rows).filter(|&rows| !heavy(rows)).sum();
-    let mut heavy_left = runs.iter().filter(|&&(_, rows)| heavy(rows)).count();
+    weighted.sort_unstable_by(|(a, _), (b, _)| a.total_cmp(b));
+
+    let mut distinct: Vec<DistinctValue> = Vec::new();
+    for (value, rows) in weighted {
+        match distinct.last_mut() {
+            Some(last) if last.value == value => last.rows += rows,
+            _ => distinct.push(DistinctValue { value, rows }),
+        }
+    }
+    distinct
+}
+
+/// At most `bins` bins of about equal weight, for values that are each given with a number of rows.
+///
+/// A *heavy* value has a bin's share of the rows by itself. It takes one bin and leaves the others to the light ones.
+pub fn quantiles(weighted: Vec<(f32, u64)>, bins: usize) -> Vec<f32> {
+    let distinct = distinct_values(weighted);
+    let row_counts = || distinct.iter().map(|value| value.rows);
+    let total_rows: u64 = row_counts().sum();
+    let is_heavy = |rows: u64| rows * bins as u64 >= total_rows;
+
+    let mut light_rows_left: u64 = row_counts().filter(|&rows| !is_heavy(rows)).sum();
+    let mut heavy_values_left = row_counts().filter(|&rows| is_heavy(rows)).count();
+    let mut light_rows_in_bin = 0;
     let mut boundaries = Vec::new();
-    let mut filled = 0;
-    for (index, pair) in runs.windows(2).enumerate() {
-        let [(value, rows), (_, next_rows)] = [pair[0], pair[1]];
+
+    for (index, [current, next]) in distinct.array_windows().enumerate() {
         let bins_left = bins - boundaries.len();
         if bins_left <= 1 {
             break;
         }
-        if heavy(rows) {
-            heavy_left -= 1;
+
+        if is_heavy(current.rows) {
+            heavy_values_left -= 1;
         } else {
-            filled += rows;
+            light_rows_in_bin += current.rows;
         }
-        let full = filled * bins_left.saturating_sub(heavy_left).max(1) as u64 >= light_left;
-        if full || heavy(rows) || heavy(next_rows) || runs.len() - index <= bins_left {
-            boundaries.push(value);
-            light_left -= std::mem::take(&mut filled);
+
+        let light_bins_left = bins_left.saturating_sub(heavy_values_left).max(1);
+        let bin_is_full = light_rows_in_bin * light_bins_left as u64 >= light_rows_left;
+        let borders_heavy_value = is_heavy(current.rows) || is_heavy(next.rows);
+        let bins_suffice_for_one_each = distinct.len() - index <= bins_left;
+        if bin_is_full || borders_heavy_value || bins_suffice_for_one_each {
+            boundaries.push(current.value);
+            light_rows_left -= light_rows_in_bin;
+            light_rows_in_bin = 0;
         }
     }
     tidy(boundaries)

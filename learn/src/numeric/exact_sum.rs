@@ -2,31 +2,43 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Integer sums of mantissas, one for each run of 16 exponents. Each has room for 2⁵⁸ values.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Sparse", into = "Sparse")]
-pub struct ExactSum(Box<[i128; 128]>);
+use super::float_bits::{self, EXPONENTS, IMPLICIT_BIT, MANTISSA_BIAS};
 
-type Sparse = Vec<(u8, i128)>;
+const EXPONENTS_PER_BUCKET: usize = 16;
+const BUCKETS: usize = EXPONENTS / EXPONENTS_PER_BUCKET;
+
+/// Integer sums of mantissas, in a bucket for each 16 exponents. Each has room for 2⁵⁸ values.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "SparseBuckets", into = "SparseBuckets")]
+pub struct ExactSum {
+    buckets: Box<[i128; BUCKETS]>,
+}
+
+/// The index and the sum of each bucket that is not zero.
+type SparseBuckets = Vec<(u8, i128)>;
 
 impl Default for ExactSum {
     fn default() -> Self {
-        Self(Box::new([0; 128]))
+        Self {
+            buckets: Box::new([0; BUCKETS]),
+        }
     }
 }
 
-impl From<Sparse> for ExactSum {
-    fn from(runs: Sparse) -> Self {
+impl From<SparseBuckets> for ExactSum {
+    fn from(buckets: SparseBuckets) -> Self {
         let mut sum = Self::default();
-        runs.into_iter()
-            .for_each(|(run, value)| sum.0[usize::from(run % 128)] = value);
+        for (bucket, value) in buckets {
+            sum.buckets[usize::from(bucket) % BUCKETS] = value;
+        }
         sum
     }
 }
 
-impl From<ExactSum> for Sparse {
+impl From<ExactSum> for SparseBuckets {
     fn from(sum: ExactSum) -> Self {
-        (0..128).zip(*sum.0).filter(|&(_, value)| value != 0).collect()
+        let buckets = (0..BUCKETS as u8).zip(*sum.buckets);
+        buckets.filter(|&(_, value)| value != 0).collect()
     }
 }
 
@@ -34,28 +46,35 @@ impl ExactSum {
     /// Adds a finite value.
     #[inline]
     pub fn add(&mut self, value: f64) {
-        let (exponent, fraction) = ((value.to_bits() >> 52) & 0x7ff, value.to_bits() & ((1 << 52) - 1));
+        let exponent = float_bits::biased_exponent(value);
+        let fraction = float_bits::fraction(value);
+        // A subnormal value has no implicit bit, and the scale of exponent 1.
         let mantissa = if exponent == 0 {
             fraction << 1
         } else {
-            fraction | 1 << 52
-        } as i64;
-        let sign = (value.to_bits() as i64) >> 63;
-        self.0[(exponent / 16) as usize] += i128::from((mantissa ^ sign) - sign) << (exponent % 16);
+            fraction | IMPLICIT_BIT
+        };
+
+        // Negates it without a jump.
+        let sign = float_bits::sign_mask(value);
+        let signed = (mantissa as i64 ^ sign) - sign;
+
+        self.buckets[exponent / EXPONENTS_PER_BUCKET] += i128::from(signed) << (exponent % EXPONENTS_PER_BUCKET);
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.0
-            .iter_mut()
-            .zip(other.0.iter())
-            .for_each(|(mine, theirs)| *mine += theirs);
+        for (mine, theirs) in self.buckets.iter_mut().zip(other.buckets.iter()) {
+            *mine += theirs;
+        }
     }
 
     pub fn value(&self) -> f64 {
-        let runs = (0..128).zip(self.0.iter()).rev();
-        runs.fold(0.0, |total, (run, &sum)| {
-            total + libm::scalbn(sum as f64, run * 16 - 1075)
-        })
+        let mut total = 0.0;
+        for (bucket, &sum) in self.buckets.iter().enumerate().rev() {
+            let exponent = (bucket * EXPONENTS_PER_BUCKET) as i32 - MANTISSA_BIAS;
+            total += libm::scalbn(sum as f64, exponent);
+        }
+        total
     }
 }
 
@@ -67,7 +86,9 @@ mod tests {
     fn small_values_survive_beside_large_ones_in_any_order() {
         for values in [[1e30, 0.01, -1e30, -0.5], [-0.5, -1e30, 1e30, 0.01]] {
             let mut sum = ExactSum::default();
-            values.into_iter().for_each(|value| sum.add(value));
+            for value in values {
+                sum.add(value);
+            }
             assert_eq!(sum.value(), 0.01 - 0.5);
         }
     }

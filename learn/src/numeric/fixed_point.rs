@@ -1,29 +1,51 @@
 //! Fixed-point scales, which turn values into integers so that sums over rows are exact.
 //!
-//! A unit is a power of two, chosen from order-free facts about the values. It is never finer than the finest binary
+//! A step is a power of two, chosen from order-free facts about the values. It is never finer than the finest binary
 //! digit that a value uses, so counts and 0/1 outcomes stay small and exact.
 
 use serde::{Deserialize, Serialize};
 
+use super::float_bits::{self, EXPONENT_BIAS, EXPONENTS, IMPLICIT_BIT, MANTISSA_BIAS};
+
 /// The bits that let a block's count and sum share one 64-bit cell.
 pub const PACKED_BITS: u32 = 24;
 
+/// The binary digits that a precise scale keeps below the median size.
+const PRECISE_DIGITS: i32 = 30;
+/// The fewest binary digits that a coarse scale keeps below the median size.
+const COARSE_DIGITS: i32 = 10;
+/// The most binary digits that any scale keeps below the largest size, so that a quantized value fits an `i64`.
+const MAX_DIGITS: i32 = 60;
+
+/// Floors on the sizes that a scale is made for, which keep a step and its inverse finite.
+const MIN_EXPONENT: i32 = -900;
+const MIN_BOUND: f64 = 1e-200;
+
+/// The largest double below a half. Adding a half itself would round that very value up to 1.
+const JUST_BELOW_HALF: f64 = 0.499_999_999_999_999_94;
+
 /// Values are outliers if no other lies within 2 to this power below them.
 const OUTLIER_GAP: i32 = 20;
+/// At most one in this many values is an outlier, though one always may be.
+const VALUES_PER_OUTLIER: u64 = 1000;
+/// The fewest values that must lie below the outliers.
+const MIN_ORDINARY_VALUES: u64 = 20;
 
 /// Order-free facts about the sizes of some values.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Magnitudes {
-    /// Values by their exponent's bits. Zeros are in the first place.
+    /// Values by their biased exponent. Zeros are in the first place.
     counts: Vec<u64>,
+    /// The exponent of the lowest binary digit that any value uses.
     finest_digit: i32,
+    /// Whether some value is neither 0 nor 1.
     beyond_binary: bool,
 }
 
 impl Default for Magnitudes {
     fn default() -> Self {
         Self {
-            counts: vec![0; 2048],
+            counts: vec![0; EXPONENTS],
             finest_digit: i32::MAX,
             beyond_binary: false,
         }
@@ -37,22 +59,35 @@ pub struct Outliers {
     pub rows: u64,
 }
 
+/// How many values have a size from 2^`exponent` up to twice that.
+#[derive(Clone, Copy)]
+struct Binade {
+    exponent: i32,
+    count: u64,
+}
+
+fn total_count(binades: &[Binade]) -> u64 {
+    binades.iter().map(|binade| binade.count).sum()
+}
+
 impl Magnitudes {
     #[inline]
     pub fn add(&mut self, value: f64) {
         self.beyond_binary |= (value != 0.0) & (value != 1.0);
-        let exponent = (value.to_bits() >> 52) as usize & 0x7ff;
+
+        let exponent = float_bits::biased_exponent(value);
         self.counts[exponent] += 1;
-        let digit = exponent as i32 - 1075 + (value.to_bits() | 1 << 52).trailing_zeros() as i32;
+
+        let unused_digits = (value.to_bits() | IMPLICIT_BIT).trailing_zeros() as i32;
+        let digit = exponent as i32 - MANTISSA_BIAS + unused_digits;
         self.finest_digit = self.finest_digit.min(if exponent == 0 { i32::MAX } else { digit });
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.beyond_binary |= other.beyond_binary;
-        self.counts
-            .iter_mut()
-            .zip(&other.counts)
-            .for_each(|(mine, theirs)| *mine += theirs);
+        for (mine, theirs) in self.counts.iter_mut().zip(&other.counts) {
+            *mine += theirs;
+        }
         self.finest_digit = self.finest_digit.min(other.finest_digit);
     }
 
@@ -61,91 +96,117 @@ impl Magnitudes {
         !self.beyond_binary
     }
 
-    /// The exponents of the values other than zero, rising, with their counts.
-    fn sizes(&self) -> impl Iterator<Item = (i32, u64)> {
-        (-1023..)
-            .zip(self.counts.iter().copied())
+    /// The binades that hold values other than zero, rising.
+    fn binades(&self) -> impl Iterator<Item = Binade> {
+        (-EXPONENT_BIAS..)
+            .zip(&self.counts)
             .skip(1)
-            .filter(|&(_, count)| count > 0)
+            .map(|(exponent, &count)| Binade { exponent, count })
+            .filter(|binade| binade.count > 0)
     }
 
-    fn largest(&self) -> i32 {
-        self.sizes().last().map_or(0, |(size, _)| size).max(-900)
+    fn largest_exponent(&self) -> i32 {
+        let largest = self.binades().last().map_or(0, |binade| binade.exponent);
+        largest.max(MIN_EXPONENT)
     }
 
-    fn median(&self) -> i32 {
-        let (half, mut seen) = (self.sizes().map(|(_, count)| count).sum::<u64>().div_ceil(2), 0);
-        let reached = self.sizes().find(|&(_, count)| {
-            seen += count;
-            seen >= half
-        });
-        reached.map_or(0, |(size, _)| size)
+    fn median_exponent(&self) -> i32 {
+        let total: u64 = self.binades().map(|binade| binade.count).sum();
+        let mut seen = 0;
+        for binade in self.binades() {
+            seen += binade.count;
+            if seen >= total.div_ceil(2) {
+                return binade.exponent;
+            }
+        }
+        0
+    }
+
+    fn finest_exponent(&self) -> i32 {
+        self.finest_digit.min(self.largest_exponent())
+    }
+
+    /// The exponent of the step with which the largest value fits [`PACKED_BITS`].
+    fn packed_exponent(&self) -> i32 {
+        // One bit is the leading digit, and one is for a carry from rounding.
+        self.largest_exponent() + 2 - PACKED_BITS as i32
     }
 
     /// A power of two above every value's size.
     pub fn bound(&self) -> f64 {
-        libm::scalbn(2.0, self.largest())
+        libm::scalbn(2.0, self.largest_exponent())
     }
 
     /// The largest power of two of which every value is a multiple.
     pub fn finest(&self) -> f64 {
-        libm::scalbn(1.0, self.finest_digit.min(self.largest()))
+        libm::scalbn(1.0, self.finest_exponent())
     }
 
     /// The median size of the values other than zero, as a power of two.
     pub fn typical(&self) -> f64 {
-        libm::scalbn(1.0, self.median())
+        libm::scalbn(1.0, self.median_exponent())
     }
 
     /// The few values, one in a thousand at most, that are a million times all the others.
     pub fn outliers(&self) -> Option<Outliers> {
-        let sizes: Vec<_> = self.sizes().collect();
-        let few = (sizes.iter().map(|(_, count)| count).sum::<u64>() / 1000).max(1);
-        (1..sizes.len())
-            .filter(|&index| sizes[index].0 - sizes[index - 1].0 > OUTLIER_GAP)
-            .find_map(|index| {
-                let rows = sizes[index..].iter().map(|(_, count)| count).sum();
-                let below: u64 = sizes[..index].iter().map(|(_, count)| count).sum();
-                (rows <= few && below >= 20).then(|| Outliers {
-                    cap: libm::scalbn(2.0, sizes[index - 1].0),
-                    rows,
-                })
-            })
+        let binades: Vec<Binade> = self.binades().collect();
+        let max_outliers = (total_count(&binades) / VALUES_PER_OUTLIER).max(1);
+
+        for index in 1..binades.len() {
+            let highest_below = binades[index - 1].exponent;
+            if binades[index].exponent - highest_below <= OUTLIER_GAP {
+                continue;
+            }
+
+            let (below, above) = binades.split_at(index);
+            let rows = total_count(above);
+            if rows <= max_outliers && total_count(below) >= MIN_ORDINARY_VALUES {
+                let cap = libm::scalbn(2.0, highest_below);
+                return Some(Outliers { cap, rows });
+            }
+        }
+        None
     }
 
-    fn scale(&self, wanted: i32) -> FixedPoint {
-        let largest = self.largest();
-        let finest = self.finest_digit.min(largest);
-        let exponent = finest.max(wanted).max(largest - 60);
+    /// A scale with a step of 2^`wanted_exponent`, or a larger one if the values need or allow no such step.
+    fn scale(&self, wanted_exponent: i32) -> FixedPoint {
+        let largest = self.largest_exponent();
+        let finest = self.finest_exponent();
+        let exponent = finest.max(wanted_exponent).max(largest - MAX_DIGITS);
+
+        let digits = (largest - exponent) as u32 + 1;
         // Rounding can carry into one more digit.
-        FixedPoint::new(exponent, (largest - exponent) as u32 + 1 + u32::from(exponent > finest))
+        let rounds = exponent > finest;
+        FixedPoint::new(exponent, digits + u32::from(rounds))
     }
 
-    /// A unit of 2⁻³⁰ of the median size.
+    /// A step of 2⁻³⁰ of the median size.
     pub fn precise(&self) -> FixedPoint {
-        self.scale(self.median() - 30)
+        self.scale(self.median_exponent() - PRECISE_DIGITS)
     }
 
     /// A scale of [`PACKED_BITS`], whatever that rounds away.
     pub fn packed(&self) -> FixedPoint {
-        self.scale(self.largest() + 2 - PACKED_BITS as i32)
+        self.scale(self.packed_exponent())
     }
 
     /// A scale of [`PACKED_BITS`], or of more if the median size would be left with fewer than ten.
     pub fn coarse(&self) -> FixedPoint {
-        self.scale((self.largest() + 2 - PACKED_BITS as i32).min(self.median() - 10))
+        self.scale(self.packed_exponent().min(self.median_exponent() - COARSE_DIGITS))
     }
 }
 
-/// A value is stored as a whole number of units, whose size is below 2^`bits`.
+/// A value is stored as a whole number of steps, whose size is below 2^`bits`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FixedPoint {
     pub step: f64,
+    /// The inverse of `step`.
     per_step: f64,
     pub bits: u32,
 }
 
 impl FixedPoint {
+    /// A scale with a step of 2^`exponent`.
     pub fn new(exponent: i32, bits: u32) -> Self {
         Self {
             step: libm::scalbn(1.0, exponent),
@@ -156,16 +217,17 @@ impl FixedPoint {
 
     /// A scale of [`PACKED_BITS`] for values up to `bound`.
     pub fn reaching(bound: f64) -> Self {
-        Self::new(libm::ilogb(bound.max(1e-200)) + 1 - PACKED_BITS as i32, PACKED_BITS)
+        let largest_exponent = libm::ilogb(bound.max(MIN_BOUND));
+        Self::new(largest_exponent + 1 - PACKED_BITS as i32, PACKED_BITS)
     }
 
-    /// The nearest whole number of units that fits the bits.
+    /// The nearest whole number of steps that fits the bits.
     #[inline]
     pub fn quantize(self, value: f64) -> i64 {
-        let (units, most) = (value * self.per_step, (1 << self.bits) - 1);
-        ((units + 0.499_999_999_999_999_94f64.copysign(units)) as i64)
-            .min(most)
-            .max(-most)
+        let steps = value * self.per_step;
+        let rounded = (steps + JUST_BELOW_HALF.copysign(steps)) as i64;
+        let limit = (1 << self.bits) - 1;
+        rounded.min(limit).max(-limit)
     }
 }
 
@@ -175,7 +237,9 @@ mod tests {
 
     fn sizes(values: impl IntoIterator<Item = f64>) -> Magnitudes {
         let mut sizes = Magnitudes::default();
-        values.into_iter().for_each(|value| sizes.add(value));
+        for value in values {
+            sizes.add(value);
+        }
         sizes
     }
 

@@ -5,7 +5,11 @@ use xxhash_rust::xxh3::xxh3_64;
 /// What a missing value adds to a row's hash.
 pub const MISSING: u64 = 1 << 63;
 
-/// SplitMix64's output function, a bijection in which every input bit reaches every output bit.
+/// The bits of a draw: as many as a double holds exactly.
+const DRAW_BITS: u32 = f64::MANTISSA_DIGITS;
+
+/// SplitMix64's output function, with its published constants: a bijection in which every input bit reaches every
+/// output bit.
 #[inline]
 pub fn mix(value: u64) -> u64 {
     let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -54,12 +58,12 @@ impl Draw {
     /// Uniform below 2⁵³.
     #[inline]
     pub fn of(self, key: u64) -> u64 {
-        chain(self.0, key) >> 11
+        chain(self.0, key) >> (u64::BITS - DRAW_BITS)
     }
 
     /// The value below which `share` of all draws fall.
     pub fn cutoff(share: f64) -> u64 {
-        (share * (1u64 << 53) as f64) as u64
+        (share * (1u64 << DRAW_BITS) as f64) as u64
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod exact_sum;
 pub mod fixed_point;
+mod float_bits;
 pub mod hash;
 pub mod kernel;
 pub mod signature;

@@ -30,17 +30,22 @@ impl Signer {
     }
 
     pub fn text(&mut self, value: &str) -> &mut Self {
-        self.count(value.len()).0.update(value);
+        self.count(value.len());
+        self.0.update(value);
         self
     }
 
+    /// Signs how many items there are, and then each of them.
     pub fn each<T>(
         &mut self,
         items: &[T],
         mut sign: impl for<'a> FnMut(&'a mut Self, &T) -> &'a mut Self,
     ) -> &mut Self {
         self.count(items.len());
-        items.iter().fold(self, |signer, item| sign(signer, item))
+        for item in items {
+            sign(self, item);
+        }
+        self
     }
 
     pub fn finish(&mut self) -> String {
@@ -55,22 +60,32 @@ pub fn checksum(content: &[u8]) -> String {
 
 /// A hash of a bag of rows. It adds their hashes, so order does not count and copies do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RowSum([u64; 3]);
+pub struct RowSum {
+    rows: u64,
+    hashes: u64,
+    /// The sum of the hashes after they are mixed again, which tells apart bags whose plain sums agree.
+    mixed_hashes: u64,
+}
 
 impl RowSum {
-    pub fn add_row(&mut self, row: u64) {
-        self.merge(Self([1, row, hash::mix(row)]));
+    pub fn add_row(&mut self, row_hash: u64) {
+        self.merge(Self {
+            rows: 1,
+            hashes: row_hash,
+            mixed_hashes: hash::mix(row_hash),
+        });
     }
 
     pub fn merge(&mut self, other: Self) {
-        for (sum, value) in self.0.iter_mut().zip(other.0) {
-            *sum = sum.wrapping_add(value);
-        }
+        self.rows = self.rows.wrapping_add(other.rows);
+        self.hashes = self.hashes.wrapping_add(other.hashes);
+        self.mixed_hashes = self.mixed_hashes.wrapping_add(other.mixed_hashes);
     }
 
     pub fn signature(&self) -> String {
+        let sums = [self.rows, self.hashes, self.mixed_hashes];
         Signer::new("scores")
-            .each(&self.0, |signer, &sum| signer.integer(sum))
+            .each(&sums, |signer, &sum| signer.integer(sum))
             .finish()
     }
 }

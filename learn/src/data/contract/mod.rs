@@ -10,13 +10,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::arms::ArmId;
-use super::text;
+use super::{date, text};
 use crate::numeric::signature::Signer;
 use crate::phrase::quote;
 use crate::{Invalid, limits, refuse};
 
 /// The bin of null and NaN, and of a category that training never saw.
 pub const MISSING: u8 = 0;
+
+/// What stands for a category feature in a signature. A numeric feature has the number of its [`Values`] there.
+const CATEGORY_TAG: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,7 +52,7 @@ pub enum Binning {
     Category { categories: Vec<String>, rare: Vec<String> },
 }
 
-/// What the numbers of a feature stand for.
+/// What the numbers of a feature stand for. The order of the variants is part of a contract's signature.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Values {
     Numbers,
@@ -77,7 +80,7 @@ impl Feature {
         matches!(self.binning, Binning::Category { .. })
     }
 
-    /// All the categories that it knows, if it has categories.
+    /// The categories that have a bin each, and the rare ones, if it has categories.
     pub fn categories(&self) -> Option<[&[String]; 2]> {
         if let Binning::Category { categories, rare } = &self.binning {
             Some([categories, rare])
@@ -91,92 +94,93 @@ impl Feature {
         match self.binning {
             Binning::Number {
                 values: Values::Dates, ..
-            } => super::date::format(boundary.into()),
+            } => date::format(boundary.into()),
             _ => boundary.to_string(),
+        }
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        let ordered = match &self.binning {
+            Binning::Number { boundaries, .. } => {
+                is_rising(boundaries) && boundaries.iter().all(|value| value.is_finite())
+            }
+            Binning::Category { categories, rare } => is_rising(categories) && is_rising(rare),
+        };
+        // The limit does not count the bin for missing values.
+        if !ordered || self.bins() > limits::BINS + 1 {
+            refuse!(
+                "feature {} must have at most {} bins, in order",
+                quote(&self.name),
+                limits::BINS
+            );
+        }
+        Ok(())
+    }
+
+    fn sign<'a>(&self, signer: &'a mut Signer) -> &'a mut Signer {
+        signer.text(&text::fold(&self.name));
+        match &self.binning {
+            Binning::Number { boundaries, values } => signer
+                .integer(*values as u64)
+                .each(boundaries, |signer, &boundary| signer.number(boundary.into())),
+            Binning::Category { categories, rare } => signer
+                .integer(CATEGORY_TAG)
+                .each(categories, |signer, name| signer.text(name))
+                .each(rare, |signer, name| signer.text(name)),
         }
     }
 }
 
-fn rising<T: PartialOrd>(items: impl IntoIterator<Item = T>) -> bool {
+fn is_rising<T: PartialOrd>(items: impl IntoIterator<Item = T>) -> bool {
     items.into_iter().is_sorted_by(|a, b| a < b)
 }
 
 impl Contract {
     pub fn arm(&self, name: &str) -> Option<ArmId> {
-        self.arms
-            .binary_search_by(|arm| arm.as_str().cmp(name))
-            .ok()
-            .map(|index| ArmId(index as u8))
+        let index = self.arms.binary_search_by(|arm| arm.as_str().cmp(name)).ok()?;
+        Some(ArmId(index as u8))
     }
 
     /// Checks everything that binning and scoring rely on.
     pub fn check(&self) -> Result<(), Invalid> {
-        if !(2..=limits::ARMS).contains(&self.arms.len())
-            || !rising(&self.arms)
-            || self.control.index() >= self.arms.len()
-        {
+        let arms_are_valid = (2..=limits::ARMS).contains(&self.arms.len())
+            && is_rising(&self.arms)
+            && self.control.index() < self.arms.len();
+        if !arms_are_valid {
             refuse!(
                 "its arms must be 2 to {} names in order, one of them the control",
                 limits::ARMS
             );
         }
-        if !(1..=limits::FEATURES).contains(&self.features.len())
-            || !rising(self.features.iter().map(|feature| feature_order(&feature.name)))
-        {
+
+        let feature_keys = self.features.iter().map(|feature| feature_order(&feature.name));
+        let features_are_valid = (1..=limits::FEATURES).contains(&self.features.len()) && is_rising(feature_keys);
+        if !features_are_valid {
             refuse!("its features must be 1 to {} names in order", limits::FEATURES);
         }
-        for feature in &self.features {
-            let ordered = match &feature.binning {
-                Binning::Number { boundaries, .. } => {
-                    rising(boundaries) && boundaries.iter().all(|value| value.is_finite())
-                }
-                Binning::Category { categories, rare } => rising(categories) && rising(rare),
-            };
-            if !ordered || feature.bins() > limits::BINS + 1 {
-                refuse!(
-                    "feature {} must have at most {} bins, in order",
-                    quote(&feature.name),
-                    limits::BINS
-                );
-            }
-        }
-        Ok(())
+
+        self.features.iter().try_for_each(Feature::check)
     }
 
     pub fn signature(&self) -> String {
-        let mut signer = Signer::new("contract");
-        signer.each(&self.features, |signer, feature| match &feature.binning {
-            Binning::Number { boundaries, values } => {
-                signer.text(&text::fold(&feature.name)).integer(*values as u64);
-                signer.each(boundaries, |signer, &boundary| signer.number(boundary.into()))
-            }
-            Binning::Category { categories, rare } => {
-                signer.text(&text::fold(&feature.name)).integer(3);
-                signer
-                    .each(categories, |signer, name| signer.text(name))
-                    .each(rare, |signer, name| signer.text(name))
-            }
-        });
-        signer.each(&self.derive.iter().collect::<Vec<_>>(), |signer, (name, sql)| {
-            signer.text(name).text(sql)
-        });
-        signer
+        let derived: Vec<_> = self.derive.iter().collect();
+        Signer::new("contract")
+            .each(&self.features, |signer, feature| feature.sign(signer))
+            .each(&derived, |signer, (name, sql)| signer.text(name).text(sql))
             .each(self.id.as_slice(), |signer, id| signer.text(id))
-            .text(&self.treatment);
-        signer
+            .text(&self.treatment)
             .each(&self.arms, |signer, arm| signer.text(arm))
             .count(self.control.index())
             .text(&self.outcome)
             .finish()
     }
-}
 
-impl Contract {
     /// A feature's value in SQL.
     pub fn sql(&self, feature: &str) -> String {
-        self.derive
-            .get(feature)
-            .map_or_else(|| identifier(feature), |sql| format!("({sql})"))
+        match self.derive.get(feature) {
+            Some(sql) => format!("({sql})"),
+            None => identifier(feature),
+        }
     }
 }
 

@@ -2,22 +2,23 @@
 
 use std::hint::select_unpredictable;
 
-use super::{BinTest, CompiledBranch};
+use super::compile::{AT_LEAF, BinTest, CompiledBranch};
 use crate::data::bin_matrix::Tile;
 
-/// The slot of the leaf of a row that has reached the step at `index`.
+/// The slot of the leaf of a row that has reached the branch at `index`.
 #[inline]
-pub(super) fn slot(steps: &[CompiledBranch], tile: Tile, row: usize, mut index: u32) -> u32 {
-    let mut slot = steps.get(index as usize).map_or(0, |step| step.slot);
-    while let Some(step) = steps.get(index as usize) {
-        let bin = tile.bytes[usize::from(step.feature) * tile.stride + row];
-        let right = match &step.test {
+pub(super) fn slot(branches: &[CompiledBranch], tile: Tile, row: usize, mut index: u32) -> u32 {
+    let mut slot = branches.get(index as usize).map_or(0, |branch| branch.slot);
+    while let Some(branch) = branches.get(index as usize) {
+        let bin = tile.bytes[usize::from(branch.feature) * tile.stride + row];
+        let goes_right = match &branch.test {
             BinTest::Above { shift, limit } => bin.wrapping_sub(*shift) > *limit,
             BinTest::Among(bins) => bins.contains(bin),
         };
-        slot = select_unpredictable(right, index + 1, slot);
-        index = step.next[usize::from(right)];
-        if index == 0 {
+
+        slot = select_unpredictable(goes_right, index + 1, slot);
+        index = branch.next[usize::from(goes_right)];
+        if index == AT_LEAF {
             break;
         }
     }
