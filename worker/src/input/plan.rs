@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::cast::AsArray;
+use datafusion_sql::sqlparser::ast::Expr;
 use policyjob_learn::Invalid;
 use policyjob_learn::phrase::{count, list, quote};
 use policyjob_protocol::input::Input;
@@ -33,27 +34,52 @@ pub struct Plan {
     pub steps: Vec<PlanStep>,
 }
 
-fn columns(sql: &str) -> BTreeSet<String> {
-    syntax::parse(sql)
-        .map(|parsed| syntax::columns(&parsed))
-        .unwrap_or_default()
+/// Whether a condition reads no column and is true.
+fn always_holds(sql: &str) -> bool {
+    let Ok(condition) = Expression::new(sql, Some(Type::Boolean)) else {
+        return false;
+    };
+    if !condition.inputs.is_empty() {
+        return false;
+    }
+    let value = condition.evaluate(Vec::new(), 1);
+    value.is_ok_and(|value| value.as_boolean().true_count() == 1)
 }
 
-fn always_holds(sql: &str) -> bool {
-    let constant = Expression::new(sql, Some(Type::Boolean))
-        .ok()
-        .filter(|condition| condition.inputs.is_empty());
-    constant
-        .and_then(|condition| condition.evaluate(Vec::new(), 1).ok())
-        .is_some_and(|value| value.as_boolean().true_count() == 1)
+/// The step that derives a column from its expanded SQL, once that is checked.
+fn derive_step(name: &str, expanded: Expr) -> Result<PlanStep, Invalid> {
+    let sql = expanded.to_string();
+    Expression::new(&sql, None)?;
+    Ok(PlanStep::Derive(name.into(), sql))
+}
+
+/// A checked step for each condition of an expanded `where`.
+fn filter_steps(expanded: Expr) -> Result<Vec<PlanStep>, Invalid> {
+    let mut steps = Vec::new();
+    for condition in syntax::conditions(&expanded) {
+        Expression::new(&condition, Some(Type::Boolean))?;
+        steps.push(PlanStep::Filter(condition));
+    }
+    Ok(steps)
 }
 
 impl PlanStep {
     /// The files' columns that it reads.
     pub fn columns(&self) -> BTreeSet<String> {
         match self {
-            Self::Derive(_, sql) | Self::Filter(sql) => columns(sql),
+            Self::Derive(_, sql) | Self::Filter(sql) => match syntax::parse(sql) {
+                Ok(parsed) => syntax::columns(&parsed),
+                Err(_) => BTreeSet::new(),
+            },
             Self::Limit(_) => BTreeSet::new(),
+        }
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::Derive(name, sql) => format!("Derive {} = {sql}", quote(name)),
+            Self::Filter(sql) => format!("Filter {sql}"),
+            Self::Limit(rows) => format!("Limit {}", count(*rows)),
         }
     }
 }
@@ -61,27 +87,26 @@ impl PlanStep {
 impl Plan {
     /// The steps as the job gives them. `inherited` are further derived columns, which may use the job's own.
     pub fn logical(field: &str, input: &Input, inherited: &BTreeMap<String, String>) -> Result<Self, Invalid> {
-        let (mut expander, mut steps) = (Expander::new(&input.derive), Vec::new());
-        let own = input.derive.keys().map(|name| (name, None));
-        for (name, sql) in own.chain(inherited.iter().map(|(name, sql)| (name, Some(sql)))) {
-            let expanded = match sql {
-                None => expander.derived(name),
-                Some(sql) => expander.expand(sql),
-            };
-            let checked = expanded
-                .map(|sql| sql.to_string())
-                .and_then(|sql| Expression::new(&sql, None).map(|_| sql));
-            let sql = checked.map_err(|cause| Invalid(format!("{field}.derive, {}: {cause}", quote(name))))?;
-            steps.push(PlanStep::Derive(name.clone(), sql));
+        let in_derive = |name: &str, cause: Invalid| Invalid(format!("{field}.derive, {}: {cause}", quote(name)));
+        let mut expander = Expander::new(&input.derive);
+        let mut steps = Vec::new();
+
+        for name in input.derive.keys() {
+            let step = expander.expand_column(name).and_then(|sql| derive_step(name, sql));
+            steps.push(step.map_err(|cause| in_derive(name, cause))?);
         }
-        let in_filter = |cause| Invalid(format!("{field}.where: {cause}"));
+        for (name, sql) in inherited {
+            let step = expander.expand(sql).and_then(|sql| derive_step(name, sql));
+            steps.push(step.map_err(|cause| in_derive(name, cause))?);
+        }
         if let Some(sql) = &input.filter {
-            for condition in syntax::conditions(&expander.expand(sql).map_err(in_filter)?) {
-                Expression::new(&condition, Some(Type::Boolean)).map_err(in_filter)?;
-                steps.push(PlanStep::Filter(condition));
-            }
+            let filters = expander.expand(sql).and_then(filter_steps);
+            steps.extend(filters.map_err(|cause| Invalid(format!("{field}.where: {cause}")))?);
         }
-        steps.extend(input.limit.map(PlanStep::Limit));
+        if let Some(rows) = input.limit {
+            steps.push(PlanStep::Limit(rows));
+        }
+
         Ok(Self {
             field: field.into(),
             paths: input.paths.clone(),
@@ -90,33 +115,25 @@ impl Plan {
         })
     }
 
+    /// The name and the SQL of each derived column.
     pub fn derived(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.steps.iter().filter_map(|step| {
-            if let PlanStep::Derive(name, sql) = step {
-                Some((name, sql))
-            } else {
-                None
-            }
+        self.steps.iter().filter_map(|step| match step {
+            PlanStep::Derive(name, sql) => Some((name, sql)),
+            _ => None,
         })
     }
 
     pub fn filters(&self) -> impl Iterator<Item = &String> {
-        self.steps.iter().filter_map(|step| {
-            if let PlanStep::Filter(sql) = step {
-                Some(sql)
-            } else {
-                None
-            }
+        self.steps.iter().filter_map(|step| match step {
+            PlanStep::Filter(sql) => Some(sql),
+            _ => None,
         })
     }
 
     pub fn limit(&self) -> Option<u64> {
-        self.steps.iter().find_map(|step| {
-            if let PlanStep::Limit(rows) = step {
-                Some(*rows)
-            } else {
-                None
-            }
+        self.steps.iter().find_map(|step| match step {
+            PlanStep::Limit(rows) => Some(*rows),
+            _ => None,
         })
     }
 
@@ -130,7 +147,10 @@ impl Plan {
 
     /// Conditions by which partition folders and row groups are passed over.
     pub fn pruning(&self) -> Vec<&str> {
-        self.filters().filter(|_| self.skips).map(String::as_str).collect()
+        if !self.skips {
+            return Vec::new();
+        }
+        self.filters().map(String::as_str).collect()
     }
 
     /// Whether the read ends as soon as the limit is met.
@@ -146,39 +166,40 @@ impl Plan {
     pub fn projected(mut self, wanted: &BTreeSet<String>) -> Self {
         self.steps
             .retain(|step| !matches!(step, PlanStep::Derive(name, _) if !wanted.contains(name)));
-        let stored = wanted
-            .iter()
-            .filter(|name| self.derived().all(|(derived, _)| derived != *name))
-            .cloned();
-        Self {
-            columns: Some(stored.chain(self.steps.iter().flat_map(PlanStep::columns)).collect()),
-            ..self
-        }
+
+        let is_derived = |name: &String| self.derived().any(|(derived, _)| derived == name);
+        let mut columns: BTreeSet<String> = wanted.iter().filter(|name| !is_derived(name)).cloned().collect();
+        columns.extend(self.steps.iter().flat_map(PlanStep::columns));
+
+        self.columns = Some(columns);
+        self
     }
 
     /// The read and each step, in words.
     pub fn describe(&self) -> Vec<String> {
+        let mut lines = vec![self.describe_read()];
+        lines.extend(self.steps.iter().map(PlanStep::describe));
+        lines
+    }
+
+    fn describe_read(&self) -> String {
+        let operator = if self.paths.len() > 1 { "Read and Union" } else { "Read" };
         let paths = list(self.paths.iter().map(|path| format!("{path:?}")));
-        let mut read = format!(
-            "{} {paths}",
-            if self.paths.len() > 1 { "Read and Union" } else { "Read" }
-        );
-        read += &self.columns.as_ref().map_or(", all columns".into(), |names| {
-            format!(", columns {}", list(names.iter().map(|name| quote(name))))
-        });
-        read.extend(
-            (!self.pruning().is_empty()).then(|| format!(", only where {} may hold", self.pruning().join(" AND "))),
-        );
-        read.extend(
-            self.limit()
-                .filter(|_| self.skips)
-                .map(|rows| format!(", until {} rows pass", count(rows))),
-        );
-        let step = |step: &PlanStep| match step {
-            PlanStep::Derive(name, sql) => format!("Derive {} = {sql}", quote(name)),
-            PlanStep::Filter(sql) => format!("Filter {sql}"),
-            PlanStep::Limit(rows) => format!("Limit {}", count(*rows)),
+        let columns = match &self.columns {
+            Some(names) => format!("columns {}", list(names.iter().map(|name| quote(name)))),
+            None => "all columns".into(),
         };
-        std::iter::once(read).chain(self.steps.iter().map(step)).collect()
+        let mut text = format!("{operator} {paths}, {columns}");
+
+        let conditions = self.pruning();
+        if !conditions.is_empty() {
+            text += &format!(", only where {} may hold", conditions.join(" AND "));
+        }
+        if self.skips
+            && let Some(rows) = self.limit()
+        {
+            text += &format!(", until {} rows pass", count(rows));
+        }
+        text
     }
 }

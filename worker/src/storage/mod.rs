@@ -2,17 +2,16 @@
 //!
 //! An address is an absolute local path or a URL. Credentials come from the environment, never from an address.
 
+mod address;
+mod blocking;
 mod errors;
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::error::Error;
 use std::io::ErrorKind;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
-use std::thread::ThreadId;
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -23,11 +22,15 @@ use object_store::http::HttpBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use parking_lot::Mutex;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 use serde::{Deserialize, Serialize};
 
-use self::errors::{causes, failure};
+use self::address::AddressParts;
+pub use self::address::is_local;
+pub use self::blocking::local_call_older_than;
+use self::errors::{failure, is_missing};
 
 /// One version of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,110 +56,60 @@ pub enum Durability {
     Scratch,
 }
 
-/// The store (empty for the local disk) and the path inside it.
-pub fn split(address: &str) -> (&str, &str) {
-    match address.find("://").filter(|_| !address.starts_with('/')) {
-        Some(scheme) => address.split_at(
-            address[scheme + 3..]
-                .find('/')
-                .map_or(address.len(), |slash| scheme + 3 + slash),
-        ),
-        None => ("", address),
-    }
-}
-
-pub fn is_local(address: &str) -> bool {
-    split(address).0.is_empty()
-}
-
+/// A client for the store at `root`.
 fn connect(root: &str, durability: Durability) -> object_store::Result<Arc<dyn ObjectStore>> {
-    Ok(match root.split_once("://").map(|(scheme, _)| scheme) {
+    let scheme = root.split_once("://").map(|(scheme, _)| scheme);
+    Ok(match scheme {
         None => Arc::new(LocalFileSystem::new().with_fsync(durability == Durability::Lasting)),
         Some("s3") => Arc::new(AmazonS3Builder::from_env().with_url(root).build()?),
         Some("gs") => Arc::new(GoogleCloudStorageBuilder::from_env().with_url(root).build()?),
         Some("az") => Arc::new(MicrosoftAzureBuilder::from_env().with_url(root).build()?),
-        Some(_) => Arc::new(
-            HttpBuilder::new()
-                .with_url(root)
-                .with_client_options(ClientOptions::new().with_allow_http(true))
-                .build()?,
-        ),
+        Some(_) => {
+            let options = ClientOptions::new().with_allow_http(true);
+            Arc::new(HttpBuilder::new().with_url(root).with_client_options(options).build()?)
+        }
     })
 }
 
-/// The call to a disk that each thread is in, and when it began.
-static LOCAL_CALLS: LazyLock<Mutex<HashMap<ThreadId, (Instant, String)>>> = LazyLock::new(Mutex::default);
-
-/// The path of a call to a disk that has gone on for longer than `age`, as on a network volume that has hung.
-pub fn local_call_older_than(age: Duration) -> Option<String> {
-    LOCAL_CALLS
-        .lock()
-        .values()
-        .find(|(began, _)| began.elapsed() > age)
-        .map(|(_, address)| address.clone())
-}
-
 /// A file or folder, ready for calls.
-struct Location<'a> {
+struct StoreLocation<'a> {
     address: &'a str,
     store: Arc<dyn ObjectStore>,
     path: Path,
 }
 
-impl Location<'_> {
-    /// Local calls run on the calling thread; the clients of object stores need a runtime.
+impl StoreLocation<'_> {
     fn wait<T>(&self, call: impl Future<Output = object_store::Result<T>>) -> object_store::Result<T> {
-        static RUNTIME: LazyLock<std::io::Result<tokio::runtime::Runtime>> = LazyLock::new(|| {
-            tokio::runtime::Builder::new_multi_thread()
-                .worker_threads(2)
-                .enable_all()
-                .build()
-        });
-        if is_local(self.address) {
-            let thread = std::thread::current().id();
-            LOCAL_CALLS.lock().insert(thread, (Instant::now(), self.address.into()));
-            let result = futures::executor::block_on(call);
-            LOCAL_CALLS.lock().remove(&thread);
-            return result;
-        }
-        let no_runtime = |error: &std::io::Error| object_store::Error::Generic {
-            store: "runtime",
-            source: error.to_string().into(),
-        };
-        RUNTIME.as_ref().map_err(no_runtime)?.block_on(call)
+        blocking::wait(self.address, call)
     }
 
-    /// The call's result, or `None` if there is no such file.
-    fn find<T>(&self, action: &str, call: impl Future<Output = object_store::Result<T>>) -> Result<Option<T>> {
-        let under_a_file = |error| {
-            causes(error).any(|cause| {
-                cause
-                    .downcast_ref::<std::io::Error>()
-                    .is_some_and(|io| io.kind() == ErrorKind::NotADirectory)
-            })
-        };
-        match &mut self.wait(call).map(Some) {
-            Ok(found) => Ok(found.take()),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) if under_a_file(&*error) => Ok(None),
-            Err(error) => Err(failure(action, self.address, error)),
+    /// The call's result, or `None` if there is no such file. `action` is the verb for a message.
+    fn if_found<T>(&self, action: &str, call: impl Future<Output = object_store::Result<T>>) -> Result<Option<T>> {
+        match self.wait(call) {
+            Ok(found) => Ok(Some(found)),
+            Err(error) if is_missing(&error) => Ok(None),
+            Err(error) => Err(failure(action, self.address, &error)),
         }
     }
 
-    fn pin(&self, meta: ObjectMeta) -> Pinned {
+    /// The version of a file that a listing of this folder has found.
+    fn pin_listed(&self, meta: ObjectMeta) -> Pinned {
+        let root = AddressParts::of(self.address).root;
         Pinned {
-            address: format!("{}/{}", split(self.address).0, meta.location),
+            address: format!("{root}/{}", meta.location),
             size: meta.size,
             version: meta.e_tag,
         }
     }
 }
 
-type Stores = HashMap<(String, Durability), Arc<dyn ObjectStore>>;
+/// Clients, by their store's root and the durability of their writes.
+type StoreClients = HashMap<(String, Durability), Arc<dyn ObjectStore>>;
 
+/// Access to every store. Clones share their clients and their count of bytes.
 #[derive(Clone, Default)]
 pub struct Storage {
-    stores: Arc<Mutex<Stores>>,
+    stores: Arc<Mutex<StoreClients>>,
     bytes_read: Arc<AtomicU64>,
 }
 
@@ -174,60 +127,64 @@ impl Storage {
         self.bytes_read.load(Ordering::Relaxed)
     }
 
-    fn place<'a>(&self, address: &'a str, durability: Durability) -> Result<Location<'a>> {
-        let (root, path) = split(address);
-        let unusable = |error: &dyn Error| Failure::Invalid(format!("cannot use the path {address}: {error}"));
-        let path = if root.starts_with("http") {
-            Path::from_url_path(path)
+    /// The client for the store at `root`, which is made when it is first needed.
+    fn client(&self, root: &str, durability: Durability) -> object_store::Result<Arc<dyn ObjectStore>> {
+        // Only the local disk has writes that need not last.
+        let durability = if root.is_empty() {
+            durability
         } else {
-            Path::parse(path)
-        }
-        .map_err(|error| unusable(&error))?;
-        let key = (
-            root.to_owned(),
-            if root.is_empty() {
-                durability
-            } else {
-                Durability::Lasting
-            },
-        );
-        let mut stores = self.stores.lock();
-        let store = match stores.get(&key) {
-            Some(store) => store.clone(),
-            None => stores
-                .entry(key)
-                .or_insert(connect(root, durability).map_err(|error| unusable(&error))?)
-                .clone(),
+            Durability::Lasting
         };
-        Ok(Location { address, store, path })
+        let key = (root.to_owned(), durability);
+
+        let mut stores = self.stores.lock();
+        if let Some(store) = stores.get(&key) {
+            return Ok(store.clone());
+        }
+        let store = connect(root, durability)?;
+        stores.insert(key, store.clone());
+        Ok(store)
+    }
+
+    fn locate<'a>(&self, address: &'a str, durability: Durability) -> Result<StoreLocation<'a>> {
+        let unusable = |error: &dyn Error| Failure::Invalid(format!("cannot use the path {address}: {error}"));
+        let parts = AddressParts::of(address);
+        let path = parts.object_path().map_err(|error| unusable(&error))?;
+        let store = self.client(parts.root, durability).map_err(|error| unusable(&error))?;
+        Ok(StoreLocation { address, store, path })
     }
 
     /// The current version of a file, if there is one.
     pub fn pin(&self, address: &str) -> Result<Option<Pinned>> {
-        let place = self.place(address, Durability::Scratch)?;
-        if place.path.is_root() {
+        let location = self.locate(address, Durability::Scratch)?;
+        if location.path.is_root() {
             return Ok(None);
         }
-        Ok(place.find("read", place.store.head(&place.path))?.map(|meta| Pinned {
+
+        let meta = location.if_found("read", location.store.head(&location.path))?;
+        Ok(meta.map(|meta| Pinned {
             address: address.into(),
-            ..place.pin(meta)
+            size: meta.size,
+            version: meta.e_tag,
         }))
     }
 
     /// Every file below a folder, in name order.
     pub fn list(&self, folder: &str) -> Result<Vec<Pinned>> {
-        let place = self.place(folder, Durability::Scratch)?;
-        let files = place.find("list", async {
-            place.store.list(Some(&place.path)).try_collect::<Vec<_>>().await
-        })?;
-        let mut files: Vec<Pinned> = files.into_iter().flatten().map(|meta| place.pin(meta)).collect();
+        let location = self.locate(folder, Durability::Scratch)?;
+        let list = async { location.store.list(Some(&location.path)).try_collect().await };
+        let listed: Vec<ObjectMeta> = location.if_found("list", list)?.unwrap_or_default();
+
+        let mut files: Vec<Pinned> = listed.into_iter().map(|meta| location.pin_listed(meta)).collect();
         files.sort_by(|a, b| a.address.cmp(&b.address));
         Ok(files)
     }
 
+    /// A whole file, if there is one.
     pub fn read(&self, address: &str) -> Result<Option<Bytes>> {
-        let place = self.place(address, Durability::Scratch)?;
-        place.find("read", async { place.store.get(&place.path).await?.bytes().await })
+        let location = self.locate(address, Durability::Scratch)?;
+        let get = async { location.store.get(&location.path).await?.bytes().await };
+        location.if_found("read", get)
     }
 
     /// Part of a file, provided that it is still the pinned version.
@@ -238,14 +195,16 @@ impl Storage {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        let place = self.place(&file.address, Durability::Scratch)?;
+
+        let location = self.locate(&file.address, Durability::Scratch)?;
         self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
         let options = GetOptions {
             if_match: file.version.clone(),
             range: Some(range.into()),
             ..GetOptions::default()
         };
-        match place.wait(async { place.store.get_opts(&place.path, options).await?.bytes().await }) {
+        let get = async { location.store.get_opts(&location.path, options).await?.bytes().await };
+        match location.wait(get) {
             Ok(bytes) => Ok(bytes),
             Err(object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. }) => Err(file.changed()),
             Err(error) => Err(failure("read", &file.address, &error)),
@@ -254,63 +213,64 @@ impl Storage {
 
     /// Writes a file whole, in place of any that is there.
     pub fn replace(&self, address: &str, content: Bytes, durability: Durability) -> Result<()> {
-        let place = self.place(address, durability)?;
-        place
-            .wait(place.store.put(&place.path, content.into()))
-            .map(drop)
-            .map_err(|error| failure("write", address, &error))
+        let location = self.locate(address, durability)?;
+        let put = location.store.put(&location.path, content.into());
+        match location.wait(put) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(failure("write", address, &error)),
+        }
     }
 
     /// Writes a file whole unless one is there, and says whether it did.
     pub fn create(&self, address: &str, content: Bytes) -> Result<bool> {
-        let place = self.place(address, Durability::Lasting)?;
-        match place.wait(
-            place
-                .store
-                .put_opts(&place.path, content.into(), PutMode::Create.into()),
-        ) {
+        let location = self.locate(address, Durability::Lasting)?;
+        let put = location
+            .store
+            .put_opts(&location.path, content.into(), PutMode::Create.into());
+        match location.wait(put) {
             Ok(_) => Ok(true),
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(failure("write", address, &error)),
         }
     }
 
+    /// Deletes a file, if there is one.
     pub fn delete(&self, address: &str) -> Result<()> {
-        let place = self.place(address, Durability::Scratch)?;
-        place.find("delete", place.store.delete(&place.path)).map(drop)
+        let location = self.locate(address, Durability::Scratch)?;
+        location.if_found("delete", location.store.delete(&location.path))?;
+        Ok(())
     }
 
     /// Deletes a folder with all that is in it.
     pub fn delete_folder(&self, folder: &str) -> Result<()> {
-        if !is_local(folder) {
-            let place = self.place(folder, Durability::Scratch)?;
-            let files = Box::pin(place.store.list(Some(&place.path)).map_ok(|meta| meta.location));
-            return place
-                .find("delete", place.store.delete_stream(files).try_collect::<Vec<_>>())
-                .map(drop);
+        if is_local(folder) {
+            return match std::fs::remove_dir_all(folder) {
+                Err(error) if error.kind() != ErrorKind::NotFound => Err(failure("delete", folder, &error)),
+                _ => Ok(()),
+            };
         }
-        match std::fs::remove_dir_all(folder) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(failure("delete", folder, &error)),
-            _ => Ok(()),
-        }
+
+        let location = self.locate(folder, Durability::Scratch)?;
+        let files = location.store.list(Some(&location.path)).map_ok(|meta| meta.location);
+        let delete = location.store.delete_stream(Box::pin(files)).try_collect::<Vec<_>>();
+        location.if_found("delete", delete)?;
+        Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+    use std::time::Duration;
+
     use super::*;
 
     #[test]
     fn a_call_that_does_not_return_is_noticed() {
         let folder = tempfile::tempdir().unwrap();
         let pipe = folder.path().join("pipe").to_str().unwrap().to_owned();
-        assert!(
-            std::process::Command::new("mkfifo")
-                .arg(&pipe)
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+
         std::thread::scope(|scope| {
             // Opening a named pipe blocks until it has a writer.
             scope.spawn(|| Storage::default().pin(&pipe));

@@ -1,9 +1,14 @@
 //! Whether a condition can hold anywhere in a row group, judged by its columns' lowest and highest values.
+//!
+//! DataFusion's `PruningPredicate` needs bounds on the text that is compared, but Parquet's are on the untidied bytes.
 
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::{Between, InList};
 use datafusion_expr::{BinaryExpr, Expr, Operator};
 
+use super::typing::input_index;
+
+/// A column's lowest and highest value.
 #[derive(Clone, Debug)]
 pub enum ColumnRange {
     Numbers(f64, f64),
@@ -11,20 +16,43 @@ pub enum ColumnRange {
     Texts(String, String),
 }
 
-/// Whether some stored text within the bounds could be `wanted`, once it is tidied.
-fn may_be(low: &str, high: &str, wanted: &str) -> bool {
-    let unpadded = |text: &str| text.starts_with(|first: char| first.is_ascii_graphic());
-    // These characters have no other spelling. K has: the sign for kelvin.
-    let plain = |letter: char| (letter.is_ascii_alphanumeric() || "_-".contains(letter)) && letter != 'K';
-    let start = &wanted[..wanted.find(|letter| !plain(letter)).unwrap_or(wanted.len())];
-    !(unpadded(low) && unpadded(high)) || (start <= high && (low <= start || low.starts_with(start)))
+/// False only if no row can meet the typed `condition`, given the `bounds` of each of its inputs where they are known.
+pub fn may_hold(condition: &Expr, bounds: &[Option<ColumnRange>]) -> bool {
+    match condition {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
+            Operator::And => may_hold(left, bounds) && may_hold(right, bounds),
+            Operator::Or => may_hold(left, bounds) || may_hold(right, bounds),
+            // The column may be on either side.
+            _ => {
+                comparison_may_hold(left, *op, right, bounds)
+                    && op
+                        .swap()
+                        .is_none_or(|swapped| comparison_may_hold(right, swapped, left, bounds))
+            }
+        },
+        Expr::Between(Between {
+            expr,
+            negated: false,
+            low,
+            high,
+        }) => {
+            comparison_may_hold(expr, Operator::GtEq, low, bounds)
+                && comparison_may_hold(expr, Operator::LtEq, high, bounds)
+        }
+        Expr::InList(InList {
+            expr,
+            list,
+            negated: false,
+        }) => list
+            .iter()
+            .any(|item| comparison_may_hold(expr, Operator::Eq, item, bounds)),
+        _ => true,
+    }
 }
 
-fn compare(column: &Expr, operator: Operator, value: &Expr, bounds: &[Option<ColumnRange>]) -> bool {
-    let bounds = column
-        .try_as_col()
-        .and_then(|column| bounds.get(column.name.parse::<usize>().ok()?)?.as_ref());
-    match (bounds, value.as_literal()) {
+/// Only a comparison of a column with a literal, in that order, can be ruled out.
+fn comparison_may_hold(left: &Expr, operator: Operator, right: &Expr, bounds: &[Option<ColumnRange>]) -> bool {
+    match (column_range(left, bounds), right.as_literal()) {
         (Some(&ColumnRange::Numbers(low, high)), Some(&ScalarValue::Float64(Some(value)))) => match operator {
             Operator::Eq => low <= value && value <= high,
             Operator::NotEq => low != value || high != value,
@@ -35,38 +63,33 @@ fn compare(column: &Expr, operator: Operator, value: &Expr, bounds: &[Option<Col
             _ => true,
         },
         (Some(ColumnRange::Texts(low, high)), Some(ScalarValue::Utf8(Some(value)))) if operator == Operator::Eq => {
-            may_be(low, high, value)
+            text_may_occur(low, high, value)
         }
         _ => true,
     }
 }
 
-pub fn may_hold(condition: &Expr, bounds: &[Option<ColumnRange>]) -> bool {
-    match condition {
-        Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: Operator::And,
-            right,
-        }) => may_hold(left, bounds) && may_hold(right, bounds),
-        Expr::BinaryExpr(BinaryExpr {
-            left,
-            op: Operator::Or,
-            right,
-        }) => may_hold(left, bounds) || may_hold(right, bounds),
-        Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
-            compare(left, *op, right, bounds) && op.swap().is_none_or(|swapped| compare(right, swapped, left, bounds))
-        }
-        Expr::Between(Between {
-            expr,
-            negated: false,
-            low,
-            high,
-        }) => compare(expr, Operator::GtEq, low, bounds) && compare(expr, Operator::LtEq, high, bounds),
-        Expr::InList(InList {
-            expr,
-            list,
-            negated: false,
-        }) => list.iter().any(|item| compare(expr, Operator::Eq, item, bounds)),
-        _ => true,
+/// The range of an expression that is a bare column, if it is known.
+fn column_range<'a>(expression: &Expr, bounds: &'a [Option<ColumnRange>]) -> Option<&'a ColumnRange> {
+    let column = expression.try_as_col()?;
+    bounds.get(input_index(&column.name)?)?.as_ref()
+}
+
+/// Whether some stored text from `low` to `high` could be `wanted`, once it is tidied.
+fn text_may_occur(low: &str, high: &str, wanted: &str) -> bool {
+    // A cell may be padded in front, unless it lies between two that start with a visible ASCII character.
+    let is_unpadded = |text: &str| text.starts_with(|first: char| first.is_ascii_graphic());
+    if !is_unpadded(low) || !is_unpadded(high) {
+        return true;
     }
+
+    // Every cell that is tidied into `wanted` starts with this prefix.
+    let prefix_length = wanted.find(|letter| !has_one_spelling(letter)).unwrap_or(wanted.len());
+    let prefix = &wanted[..prefix_length];
+    prefix <= high && (low <= prefix || low.starts_with(prefix))
+}
+
+/// Whether no other character is tidied into this one. K has another spelling: the sign for kelvin.
+fn has_one_spelling(letter: char) -> bool {
+    (letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-')) && letter != 'K'
 }

@@ -1,6 +1,7 @@
 //! SQL as text: parsing it, finding its columns, and putting derived columns' own SQL in their place.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::ops::ControlFlow;
 
 use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Ident, visit_expressions, visit_expressions_mut};
@@ -17,60 +18,81 @@ use super::functions;
 const MAX_TERMS: usize = 1000;
 /// How many derived columns may stand on one another.
 const MAX_CHAIN: usize = 32;
+/// How deeply the parser may recurse.
+const MAX_NESTING: usize = 200;
+/// How much of the SQL a message shows.
+const MAX_SHOWN_CHARS: usize = 200;
 
-fn unreadable(sql: &str, error: impl std::fmt::Display) -> Invalid {
-    let cause = error.to_string().replace("sql parser error: ", "");
-    Invalid(format!(
-        "this is not SQL that can be read: {cause}\n  in: {}",
-        shorten(sql, 200)
-    ))
+/// Parses one expression, and refuses it if it is too large or uses what is not allowed.
+pub fn parse(sql: &str) -> Result<Expr, Invalid> {
+    let tokens = Tokenizer::new(&GenericDialect, sql)
+        .tokenize_with_location()
+        .map_err(|error| unreadable(sql, error))?;
+    let terms = tokens.iter().filter(|spanned| is_term(&spanned.token)).count();
+    if terms > MAX_TERMS {
+        refuse!("it has more than {MAX_TERMS} names and operators, with those of the derived columns in it");
+    }
+
+    let mut parser = Parser::new(&GenericDialect)
+        .with_recursion_limit(MAX_NESTING)
+        .with_tokens_with_locations(tokens);
+    let expression = parser.parse_expr().map_err(|error| unreadable(sql, error))?;
+    parser
+        .expect_token(&Token::EOF)
+        .map_err(|error| unreadable(sql, error))?;
+
+    into_result(visit_expressions(&expression, |part| {
+        stop_at_error(check_allowed(part))
+    }))?;
+    Ok(expression)
 }
 
-fn check(expression: &Expr) -> Result<(), Invalid> {
+/// Whether a token counts towards [`MAX_TERMS`].
+fn is_term(token: &Token) -> bool {
+    !matches!(
+        token,
+        Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) | Token::RParen
+    )
+}
+
+fn unreadable(sql: &str, error: impl Display) -> Invalid {
+    let cause = error.to_string().replace("sql parser error: ", "");
+    let sql = shorten(sql, MAX_SHOWN_CHARS);
+    Invalid(format!("this is not SQL that can be read: {cause}\n  in: {sql}"))
+}
+
+fn check_allowed(expression: &Expr) -> Result<(), Invalid> {
     match expression {
-        Expr::Function(call) => functions::check_name(&call.name.to_string().to_lowercase()),
+        Expr::Function(call) => functions::find(&call.name.to_string().to_lowercase()).map(drop),
         Expr::CompoundIdentifier(_) => refuse!("{expression} is not a column; put a name with a dot in double quotes"),
         Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => refuse!("a subquery cannot be used"),
         _ => Ok(()),
     }
 }
 
-pub fn parse(sql: &str) -> Result<Expr, Invalid> {
-    let tokens = Tokenizer::new(&GenericDialect, sql)
-        .tokenize_with_location()
-        .map_err(|error| unreadable(sql, error))?;
-    let free = |token: &&Token| {
-        matches!(
-            token,
-            Token::Whitespace(_) | Token::Comma | Token::Number(..) | Token::SingleQuotedString(_) | Token::RParen
-        )
-    };
-    if tokens.len() - tokens.iter().map(|token| &token.token).filter(free).count() > MAX_TERMS {
-        refuse!("it has more than {MAX_TERMS} names and operators, with those of the derived columns in it");
-    }
-    let mut parser = Parser::new(&GenericDialect)
-        .with_recursion_limit(200)
-        .with_tokens_with_locations(tokens);
-    let expression = parser.parse_expr().map_err(|error| unreadable(sql, error))?;
-    parser
-        .expect_token(&Token::EOF)
-        .map_err(|error| unreadable(sql, error))?;
-    match visit_expressions(&expression, |part| {
-        check(part).map_or_else(ControlFlow::Break, ControlFlow::Continue)
-    }) {
-        ControlFlow::Break(cause) => Err(cause),
-        ControlFlow::Continue(()) => Ok(expression),
+/// A result, as sqlparser's visitors take it.
+fn stop_at_error(result: Result<(), Invalid>) -> ControlFlow<Invalid> {
+    match result {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(cause) => ControlFlow::Break(cause),
     }
 }
 
+/// The inverse of [`stop_at_error`].
+fn into_result(flow: ControlFlow<Invalid>) -> Result<(), Invalid> {
+    match flow {
+        ControlFlow::Continue(()) => Ok(()),
+        ControlFlow::Break(cause) => Err(cause),
+    }
+}
+
+/// The names of the columns that an expression reads.
 pub fn columns(expression: &Expr) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     let _ = visit_expressions(expression, |part| {
-        names.extend(if let Expr::Identifier(name) = part {
-            Some(name.value.clone())
-        } else {
-            None
-        });
+        if let Expr::Identifier(name) = part {
+            names.insert(name.value.clone());
+        }
         ControlFlow::<()>::Continue(())
     });
     names
@@ -92,61 +114,79 @@ pub fn conditions(expression: &Expr) -> Vec<String> {
 /// Writes derived columns out in terms of a file's own. Inside its own SQL, a derived name means the file's column.
 pub struct Expander<'a> {
     derive: &'a BTreeMap<String, String>,
-    open: Vec<&'a str>,
-    done: BTreeMap<&'a str, Expr>,
+    /// The derived columns that are being written out, the innermost last.
+    in_progress: Vec<&'a str>,
+    expanded: BTreeMap<&'a str, Expr>,
 }
 
 impl<'a> Expander<'a> {
     pub fn new(derive: &'a BTreeMap<String, String>) -> Self {
         Self {
             derive,
-            open: Vec::new(),
-            done: BTreeMap::new(),
+            in_progress: Vec::new(),
+            expanded: BTreeMap::new(),
         }
     }
 
-    pub fn derived(&mut self, name: &'a str) -> Result<Expr, Invalid> {
-        if let Some(done) = self.done.get(name) {
-            return Ok(done.clone());
+    /// The SQL of a derived column, written out.
+    pub fn expand_column(&mut self, name: &'a str) -> Result<Expr, Invalid> {
+        if let Some(expression) = self.expanded.get(name) {
+            return Ok(expression.clone());
         }
-        if self.open.contains(&name) || self.open.len() > MAX_CHAIN {
+        if self.in_progress.contains(&name) || self.in_progress.len() > MAX_CHAIN {
             refuse!(
                 "these columns are derived from one another, in a circle or too deeply: {}",
-                self.open.join(", ")
+                self.in_progress.join(", ")
             );
         }
-        self.open.push(name);
-        let expanded = self.expand(self.derive.get(name).map_or("", String::as_str))?;
-        self.open.pop();
-        Ok(self.done.entry(name).or_insert(expanded).clone())
+
+        let sql = self.derive.get(name).map_or("", String::as_str);
+        self.in_progress.push(name);
+        let expression = self.expand(sql)?;
+        self.in_progress.pop();
+
+        self.expanded.insert(name, expression.clone());
+        Ok(expression)
     }
 
     /// The expression with no derived name left, and with every name in quotes.
     pub fn expand(&mut self, sql: &str) -> Result<Expr, Invalid> {
         let mut expression = parse(sql)?;
-        let replaced = visit_expressions_mut(&mut expression, |part| {
-            let Expr::Identifier(Ident { value, .. }) = part else {
-                return ControlFlow::Continue(());
-            };
-            let exact = self.derive.get_key_value(value).map(|(name, _)| name);
-            let derived = exact.or_else(|| self.derive.keys().find(|name| fold(name) == fold(value)));
-            *part = match derived
-                .filter(|name| self.open.last() != Some(&name.as_str()))
-                .map(|name| self.derived(name))
-            {
-                None => Expr::Identifier(Ident::with_quote('"', value.as_str())),
-                Some(Ok(inner)) => Expr::Nested(Box::new(inner)),
-                Some(Err(cause)) => return ControlFlow::Break(cause),
-            };
-            ControlFlow::Continue(())
-        });
-        if let ControlFlow::Break(cause) = replaced {
-            return Err(cause);
-        }
+        into_result(visit_expressions_mut(&mut expression, |part| {
+            stop_at_error(self.replace_name(part))
+        }))?;
+
         // It is stored as text, so that text must be within the limits and mean the same.
-        match parse(&expression.to_string()) {
-            Ok(again) if again != expression => refuse!("it changes when it is written out; simplify its quoting"),
-            checked => checked,
+        let reparsed = parse(&expression.to_string())?;
+        if reparsed != expression {
+            refuse!("it changes when it is written out; simplify its quoting");
         }
+        Ok(reparsed)
+    }
+
+    /// Puts a derived column's SQL in the place of its name, and quotes around any other name.
+    fn replace_name(&mut self, part: &mut Expr) -> Result<(), Invalid> {
+        let Expr::Identifier(Ident { value: name, .. }) = part else {
+            return Ok(());
+        };
+        *part = match self.find_derived(name) {
+            Some(derived) if self.in_progress.last() != Some(&derived) => {
+                Expr::Nested(Box::new(self.expand_column(derived)?))
+            }
+            _ => Expr::Identifier(Ident::with_quote('"', name.as_str())),
+        };
+        Ok(())
+    }
+
+    /// The derived column of exactly this name, or else the first whose name folds to the same.
+    fn find_derived(&self, name: &str) -> Option<&'a str> {
+        if let Some((exact, _)) = self.derive.get_key_value(name) {
+            return Some(exact);
+        }
+        let folded = fold(name);
+        self.derive
+            .keys()
+            .map(String::as_str)
+            .find(|derived| fold(derived) == folded)
     }
 }

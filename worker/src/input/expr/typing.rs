@@ -7,154 +7,116 @@ use datafusion_expr::{BinaryExpr, Expr, Operator, binary_expr, cast, ident, lit}
 use policyjob_learn::data::{date, text};
 use policyjob_learn::{Invalid, refuse};
 
-use self::Type::{Boolean, Date, Number, Text, Unknown, Value};
-use super::functions::{self, Argument};
+use super::functions::{self, SqlParameter};
+use super::inference::{equality_type, is_date, natural_type, ordering_type, quoted_date, quoted_number};
+use super::types::Type::{self, Boolean, Date, Number, Text, Unknown};
+use super::udfs::{self, CastMode};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Type {
-    /// A date is one too, in days since 1970.
-    Number,
-    Text,
-    Boolean,
-    /// Passed on as text, in which numbers and dates have their usual spelling.
-    Unknown,
-    /// A column that must hold dates.
-    Date,
-    /// Text that is equal wherever the values are, however each is spelt.
-    Value,
+/// A double holds every integer up to this one.
+const MAX_EXACT_INTEGER: i128 = 1 << f64::MANTISSA_DIGITS;
+
+/// An expression with every part typed.
+pub struct TypedExpr {
+    /// It refers to its inputs by [`input_name`].
+    pub expression: Expr,
+    /// The columns that it reads, each as some type. One column may be read as several.
+    pub inputs: Vec<(String, Type)>,
 }
 
-impl Type {
-    pub fn arrow(self) -> DataType {
-        match self {
-            Number | Date => DataType::Float64,
-            Text | Unknown | Value => DataType::Utf8,
-            Boolean => DataType::Boolean,
-        }
-    }
-
-    fn of(data_type: &DataType) -> Option<Self> {
-        match data_type {
-            DataType::Null => None,
-            DataType::Boolean => Some(Boolean),
-            DataType::Utf8 | DataType::Utf8View | DataType::LargeUtf8 => Some(Text),
-            _ => Some(Number),
-        }
-    }
+/// Without a `wanted` type, the expression has its natural one.
+pub fn assign_types(expression: &Expr, wanted: Option<Type>) -> Result<TypedExpr, Invalid> {
+    let wanted = wanted.or_else(|| natural_type(expression)).unwrap_or(Unknown);
+    let mut checker = TypeChecker::default();
+    let expression = checker.coerce(expression, wanted)?;
+    Ok(TypedExpr {
+        expression,
+        inputs: checker.inputs,
+    })
 }
 
-pub fn input_name(place: usize) -> String {
-    place.to_string()
+/// The name of the input at `index`.
+pub fn input_name(index: usize) -> String {
+    index.to_string()
 }
 
-/// The type that an expression has whatever is wanted of it. A column has none.
-fn natural(expression: &Expr) -> Option<Type> {
-    match expression {
-        Expr::Column(_) => None,
-        Expr::Alias(alias) => natural(&alias.expr),
-        Expr::Literal(value, _) => Type::of(&value.data_type()),
-        Expr::Negative(_) => Some(Number),
-        Expr::BinaryExpr(BinaryExpr {
-            op: Operator::StringConcat,
-            ..
-        }) => Some(Text),
-        Expr::BinaryExpr(BinaryExpr { op, .. }) if op.is_numerical_operators() => Some(Number),
-        Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) => Type::of(field.data_type()),
-        Expr::Case(case) => common(
-            case.when_then_expr
-                .iter()
-                .map(|(_, then)| &**then)
-                .chain(case.else_expr.as_deref()),
-        ),
-        Expr::ScalarFunction(call) => functions::find(call.name()).ok()?.value.or_else(|| common(&call.args)),
-        _ => Some(Boolean),
-    }
-}
-
-fn as_date(expression: &Expr) -> Option<f64> {
-    date::parse(expression.as_literal()?.try_as_str()??)
-}
-
-fn is_date(expression: &Expr) -> bool {
-    matches!(expression, Expr::Cast(Cast { field, .. }) if field.data_type().is_temporal())
-        || as_date(expression).is_some()
-}
-
-/// A number in quotes, unless a leading zero shows that it is a code.
-fn as_number(expression: &Expr) -> Option<f64> {
-    let text = expression.as_literal()?.try_as_str()??;
-    text.parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite() && (!text.starts_with('0') || number.abs() < 1.0))
-}
-
-/// The type in which some expressions are put in order.
-fn ordered(parts: &[&Expr]) -> Type {
-    let numeric = parts
-        .iter()
-        .all(|part| natural(part).is_none() || as_number(part).is_some());
-    if numeric {
-        Number
-    } else {
-        common(parts.iter().copied()).unwrap_or(Number)
-    }
-}
-
-/// The type in which some expressions meet. A date in quotes is a date.
-fn common<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Option<Type> {
-    let types: Vec<Type> = expressions
-        .into_iter()
-        .filter_map(|part| as_date(part).map_or_else(|| natural(part), |_| Some(Number)))
-        .collect();
-    [Number, Text, Boolean].into_iter().find(|kind| types.contains(kind))
+/// The inverse of [`input_name`].
+pub fn input_index(name: &str) -> Option<usize> {
+    name.parse().ok()
 }
 
 fn literal(value: &ScalarValue) -> Result<Expr, Invalid> {
-    let whole = |number: i128| match number.abs() <= 1 << 53 {
-        true => Ok(lit(number as f64)),
-        false => refuse!("{number} has too many digits for a number; put it in quotes to compare it as text"),
-    };
     match value {
-        ScalarValue::Int64(Some(number)) => whole((*number).into()),
-        ScalarValue::UInt64(Some(number)) => whole((*number).into()),
-        ScalarValue::Float64(Some(number)) => Ok(lit(number + 0.0)),
+        ScalarValue::Int64(Some(number)) => integer_literal((*number).into()),
+        ScalarValue::UInt64(Some(number)) => integer_literal((*number).into()),
+        ScalarValue::Float64(Some(number)) => Ok(number_literal(*number)),
         ScalarValue::Boolean(Some(value)) => Ok(lit(*value)),
         other => match other.try_as_str().flatten() {
-            Some(value) if date::resembles(value) && date::parse(value).is_none() => {
-                refuse!("'{value}' could be read in several ways; write a date as '2024-01-31'")
-            }
-            // As a column's text is, but with its padding, which may be meant.
-            Some(value) => Ok(lit(value.replacen(value.trim(), &text::tidy(value), 1))),
+            Some(value) => text_literal(value),
             None => refuse!("{other} cannot be used; dates are days, so write an interval as a number"),
         },
     }
 }
 
+fn integer_literal(number: i128) -> Result<Expr, Invalid> {
+    if number.abs() > MAX_EXACT_INTEGER {
+        refuse!("{number} has too many digits for a number; put it in quotes to compare it as text");
+    }
+    Ok(lit(number as f64))
+}
+
+fn number_literal(number: f64) -> Expr {
+    // The addition turns −0 into 0.
+    lit(number + 0.0)
+}
+
+fn text_literal(value: &str) -> Result<Expr, Invalid> {
+    if date::resembles(value) && date::parse(value).is_none() {
+        refuse!("'{value}' could be read in several ways; write a date as '2024-01-31'");
+    }
+    // As a column's text is, but with its padding, which may be meant.
+    Ok(lit(value.replacen(value.trim(), &text::tidy(value), 1)))
+}
+
+/// The type that both operands of an operator are given.
+fn operand_type(BinaryExpr { left, op, right }: &BinaryExpr) -> Result<Type, Invalid> {
+    use Operator::*;
+    let compared_as = match op {
+        And | Or => return Ok(Boolean),
+        StringConcat => return Ok(Text),
+        Plus | Minus | Multiply | Divide | Modulo => return Ok(Number),
+        Lt | LtEq | Gt | GtEq => ordering_type(&[left, right]),
+        Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom => equality_type([left.as_ref(), right]),
+        _ => refuse!("the operator {op} cannot be used"),
+    };
+    let compares_dates = compared_as == Number && (is_date(left) || is_date(right));
+    Ok(if compares_dates { Date } else { compared_as })
+}
+
+/// Rewrites an expression from the top down, and collects its inputs in the order in which it meets them.
 #[derive(Default)]
-struct Typist {
+struct TypeChecker {
     inputs: Vec<(String, Type)>,
 }
 
-impl Typist {
-    fn boxed(&mut self, expression: &Expr, wanted: Type) -> Result<Box<Expr>, Invalid> {
-        self.give(expression, wanted).map(Box::new)
-    }
-
+impl TypeChecker {
     /// The expression as the wanted type.
-    fn give(&mut self, expression: &Expr, wanted: Type) -> Result<Expr, Invalid> {
-        if let (Some(number), Number) = (as_date(expression).or_else(|| as_number(expression)), wanted) {
-            return Ok(lit(number + 0.0));
+    fn coerce(&mut self, expression: &Expr, wanted: Type) -> Result<Expr, Invalid> {
+        if wanted == Number
+            && let Some(number) = quoted_date(expression).or_else(|| quoted_number(expression))
+        {
+            return Ok(number_literal(number));
         }
         if wanted == Date && !matches!(expression, Expr::Column(_)) {
-            return self.give(expression, Number);
+            return self.coerce(expression, Number);
         }
-        let own = natural(expression).unwrap_or(wanted);
+
+        let own = natural_type(expression).unwrap_or(wanted);
         let typed = self.rewrite(expression, own)?;
-        Ok(match (own, wanted) {
-            (Text, Unknown) => typed,
-            _ if own == wanted => typed,
-            (Boolean, _) => cast(typed, wanted.arrow()),
-            (Number, Text | Unknown) => functions::number_to_text().call(vec![typed]),
+        match (own, wanted) {
+            _ if own == wanted => Ok(typed),
+            (Text, Unknown) => Ok(typed),
+            (Boolean, _) => Ok(cast(typed, wanted.arrow())),
+            (Number, Text | Unknown) => Ok(udfs::number_to_text().call(vec![typed])),
             (_, Boolean) => refuse!(
                 "{} is not true or false; compare it with something",
                 expression.human_display()
@@ -163,44 +125,145 @@ impl Typist {
                 "{} is text where a number is needed; use CAST(… AS DOUBLE)",
                 expression.human_display()
             ),
+        }
+    }
+
+    fn coerce_boxed(&mut self, expression: &Expr, wanted: Type) -> Result<Box<Expr>, Invalid> {
+        self.coerce(expression, wanted).map(Box::new)
+    }
+
+    fn coerce_optional(&mut self, expression: Option<&Expr>, wanted: Type) -> Result<Option<Box<Expr>>, Invalid> {
+        expression
+            .map(|expression| self.coerce_boxed(expression, wanted))
+            .transpose()
+    }
+
+    /// The expression in its `own` type, with each of its parts in the type that it needs.
+    fn rewrite(&mut self, expression: &Expr, own: Type) -> Result<Expr, Invalid> {
+        Ok(match expression {
+            Expr::Column(column) => self.column(&column.name, own),
+            Expr::Alias(alias) => self.rewrite(&alias.expr, own)?,
+            Expr::Literal(ScalarValue::Null, _) => cast(expression.clone(), own.arrow()),
+            Expr::Literal(value, _) => literal(value)?,
+            Expr::BinaryExpr(binary) => self.binary(binary)?,
+            Expr::Negative(inner) => udfs::tidy().call(vec![-self.coerce(inner, Number)?]),
+            Expr::Not(inner) => Expr::Not(self.coerce_boxed(inner, Boolean)?),
+            Expr::IsTrue(inner) => Expr::IsTrue(self.coerce_boxed(inner, Boolean)?),
+            Expr::IsFalse(inner) => Expr::IsFalse(self.coerce_boxed(inner, Boolean)?),
+            Expr::IsNotTrue(inner) => Expr::IsNotTrue(self.coerce_boxed(inner, Boolean)?),
+            Expr::IsNotFalse(inner) => Expr::IsNotFalse(self.coerce_boxed(inner, Boolean)?),
+            Expr::IsNull(inner) => Expr::IsNull(self.null_test_operand(inner)?),
+            Expr::IsNotNull(inner) => Expr::IsNotNull(self.null_test_operand(inner)?),
+            Expr::Like(like) => Expr::Like(Like {
+                expr: self.coerce_boxed(&like.expr, Text)?,
+                pattern: self.coerce_boxed(&like.pattern, Text)?,
+                ..*like
+            }),
+            Expr::Between(between) => self.between(between)?,
+            Expr::InList(in_list) => self.in_list(in_list)?,
+            Expr::Case(case) => self.case(case, own)?,
+            Expr::Cast(Cast { expr, field }) => self.cast(expr, field.data_type(), CastMode::Strict)?,
+            Expr::TryCast(TryCast { expr, field }) => self.cast(expr, field.data_type(), CastMode::Lenient)?,
+            Expr::ScalarFunction(call) => self.call(call, own)?,
+            other => refuse!("{} cannot be used", other.human_display()),
         })
     }
 
-    fn binary(&mut self, BinaryExpr { left, op, right }: &BinaryExpr) -> Result<Expr, Invalid> {
-        use Operator::*;
-        let operands = match op {
-            And | Or => Boolean,
-            StringConcat => Text,
-            Plus | Minus | Multiply | Divide | Modulo => Number,
-            Lt | LtEq | Gt | GtEq => ordered(&[left, right]),
-            Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom => common([&**left, right]).unwrap_or(Value),
-            _ => refuse!("the operator {op} cannot be used"),
-        };
-        let dates = !op.is_numerical_operators() && operands == Number && (is_date(left) || is_date(right));
-        let operands = if dates { Date } else { operands };
-        let value = binary_expr(self.give(left, operands)?, *op, self.give(right, operands)?);
-        Ok(if op.is_numerical_operators() {
-            functions::tidy().call(vec![value])
-        } else {
-            value
-        })
-    }
-
-    fn cast(&mut self, inner: &Expr, to: &DataType, lenient: bool) -> Result<Expr, Invalid> {
-        let number = match (Type::of(to), natural(inner)) {
-            (Some(Text), _) => return self.give(inner, Text),
-            (Some(Boolean), None | Some(Boolean)) => return self.give(inner, Boolean),
-            (_, Some(Text)) if as_date(inner).is_none() => {
-                functions::text_to_number(lenient).call(vec![self.give(inner, Text)?])
+    /// A reference to the input that reads a column as a type, which is added if it is new.
+    fn column(&mut self, name: &str, kind: Type) -> Expr {
+        let input = (name.to_owned(), kind);
+        let index = match self.inputs.iter().position(|known| *known == input) {
+            Some(index) => index,
+            None => {
+                self.inputs.push(input);
+                self.inputs.len() - 1
             }
-            (_, None) if lenient => functions::text_to_number(lenient).call(vec![self.give(inner, Unknown)?]),
-            _ => self.give(inner, if to.is_temporal() { Date } else { Number })?,
         };
-        Ok(match to {
+        ident(input_name(index))
+    }
+
+    fn null_test_operand(&mut self, operand: &Expr) -> Result<Box<Expr>, Invalid> {
+        self.coerce_boxed(operand, natural_type(operand).unwrap_or(Text))
+    }
+
+    fn binary(&mut self, binary: &BinaryExpr) -> Result<Expr, Invalid> {
+        let kind = operand_type(binary)?;
+        let left = self.coerce(&binary.left, kind)?;
+        let right = self.coerce(&binary.right, kind)?;
+
+        let value = binary_expr(left, binary.op, right);
+        if binary.op.is_numerical_operators() {
+            return Ok(udfs::tidy().call(vec![value]));
+        }
+        Ok(value)
+    }
+
+    fn between(&mut self, between: &Between) -> Result<Expr, Invalid> {
+        let Between { expr, low, high, .. } = between;
+        let kind = if is_date(low) || is_date(high) {
+            Date
+        } else {
+            ordering_type(&[expr, low, high])
+        };
+
+        let subject = self.coerce_boxed(expr, kind)?;
+        let low = self.coerce_boxed(low, kind)?;
+        let high = self.coerce_boxed(high, kind)?;
+        Ok(Expr::Between(Between::new(subject, between.negated, low, high)))
+    }
+
+    fn in_list(&mut self, InList { expr, list, negated }: &InList) -> Result<Expr, Invalid> {
+        let kind = equality_type(list.iter().chain([expr.as_ref()]));
+        let mut items = Vec::new();
+        for item in list {
+            items.push(self.coerce(item, kind)?);
+        }
+        Ok(self.coerce(expr, kind)?.in_list(items, *negated))
+    }
+
+    fn case(&mut self, case: &Case, own: Type) -> Result<Expr, Invalid> {
+        let subject = case.expr.as_deref();
+        let when_type = match subject {
+            Some(subject) => {
+                let whens = case.when_then_expr.iter().map(|(when, _)| when.as_ref());
+                equality_type(whens.chain([subject]))
+            }
+            None => Boolean,
+        };
+
+        let mut when_then_expr = Vec::new();
+        for (when, then) in &case.when_then_expr {
+            let when = self.coerce_boxed(when, when_type)?;
+            let then = self.coerce_boxed(then, own)?;
+            when_then_expr.push((when, then));
+        }
+        Ok(Expr::Case(Case {
+            when_then_expr,
+            expr: self.coerce_optional(subject, when_type)?,
+            else_expr: self.coerce_optional(case.else_expr.as_deref(), own)?,
+        }))
+    }
+
+    fn cast(&mut self, inner: &Expr, target: &DataType, mode: CastMode) -> Result<Expr, Invalid> {
+        // Every cast that does not return here goes by way of a number.
+        let number = match (natural_type(inner), Type::from_arrow(target)) {
+            (_, Some(Text)) => return self.coerce(inner, Text),
+            (None | Some(Boolean), Some(Boolean)) => return self.coerce(inner, Boolean),
+            (Some(Text), _) if quoted_date(inner).is_none() => {
+                udfs::text_to_number(mode).call(vec![self.coerce(inner, Text)?])
+            }
+            (None, _) if mode == CastMode::Lenient => {
+                udfs::text_to_number(mode).call(vec![self.coerce(inner, Unknown)?])
+            }
+            _ if target.is_temporal() => self.coerce(inner, Date)?,
+            _ => self.coerce(inner, Number)?,
+        };
+
+        Ok(match target {
             DataType::Boolean => number.not_eq(lit(0.0)),
-            DataType::Date32 if let Some(days) = as_date(inner) => lit(days.floor()),
+            DataType::Date32 if let Some(days) = quoted_date(inner) => lit(days.floor()),
             DataType::Date32 => functions::find("floor")?.udf.call(vec![number]),
-            _ if to.is_integer() => functions::find("trunc")?.udf.call(vec![number]),
+            _ if target.is_integer() => functions::find("trunc")?.udf.call(vec![number]),
             DataType::Float32 | DataType::Float64 | DataType::Timestamp(..) => number,
             _ => refuse!("CAST takes DOUBLE, BIGINT, VARCHAR, BOOLEAN, DATE or TIMESTAMP"),
         })
@@ -208,120 +271,22 @@ impl Typist {
 
     fn call(&mut self, call: &ScalarFunction, own: Type) -> Result<Expr, Invalid> {
         let function = functions::find(call.name())?;
-        if !function.count.contains(&call.args.len()) {
+        if !function.arity.contains(&call.args.len()) {
             refuse!("{}() does not take {} argument(s)", call.name(), call.args.len());
         }
-        let kinds = function
-            .arguments
-            .iter()
-            .chain(function.arguments.last().into_iter().cycle());
-        let argument = |(argument, kind): (&Expr, &Argument)| match *kind {
-            Argument::Of(kind) => self.give(argument, kind),
-            Argument::Whole => Ok(cast(self.give(argument, Number)?, DataType::Int64)),
-            Argument::Same => self.give(argument, own),
-        };
-        let mut arguments: Vec<Expr> = call.args.iter().zip(kinds).map(argument).collect::<Result<_, _>>()?;
-        if call.name() == "round" {
-            arguments.resize(2, lit(0.0));
+
+        let mut arguments = Vec::new();
+        for (index, argument) in call.args.iter().enumerate() {
+            arguments.push(match function.parameter(index) {
+                SqlParameter::Of(kind) => self.coerce(argument, kind)?,
+                SqlParameter::Whole => cast(self.coerce(argument, Number)?, DataType::Int64),
+                SqlParameter::Same => self.coerce(argument, own)?,
+            });
+        }
+        if call.name() == "round" && arguments.len() == 1 {
+            let decimals = lit(0.0);
+            arguments.push(decimals);
         }
         Ok(cast(function.udf.call(arguments), own.arrow()))
     }
-
-    fn case(&mut self, case: &Case, own: Type) -> Result<Expr, Invalid> {
-        let whens = case.when_then_expr.iter().map(|(when, _)| &**when);
-        let compared = case
-            .expr
-            .as_deref()
-            .map_or(Boolean, |subject| common(whens.chain([subject])).unwrap_or(Value));
-        let branches = case
-            .when_then_expr
-            .iter()
-            .map(|(when, then)| Ok((self.boxed(when, compared)?, self.boxed(then, own)?)));
-        Ok(Expr::Case(Case {
-            when_then_expr: branches.collect::<Result<_, Invalid>>()?,
-            expr: case
-                .expr
-                .as_deref()
-                .map(|subject| self.boxed(subject, compared))
-                .transpose()?,
-            else_expr: case
-                .else_expr
-                .as_deref()
-                .map(|otherwise| self.boxed(otherwise, own))
-                .transpose()?,
-        }))
-    }
-
-    /// The expression in its `own` type, with each of its parts in the type that it needs.
-    fn rewrite(&mut self, expression: &Expr, own: Type) -> Result<Expr, Invalid> {
-        Ok(match expression {
-            Expr::Column(column) => {
-                let input = (column.name.clone(), own);
-                let place = self
-                    .inputs
-                    .iter()
-                    .position(|known| *known == input)
-                    .unwrap_or(self.inputs.len());
-                self.inputs.extend((place == self.inputs.len()).then_some(input));
-                ident(input_name(place))
-            }
-            Expr::Alias(alias) => self.rewrite(&alias.expr, own)?,
-            Expr::Literal(ScalarValue::Null, _) => cast(expression.clone(), own.arrow()),
-            Expr::Literal(value, _) => literal(value)?,
-            Expr::BinaryExpr(binary) => self.binary(binary)?,
-            Expr::Negative(inner) => functions::tidy().call(vec![-self.give(inner, Number)?]),
-            Expr::Not(inner) => Expr::Not(self.boxed(inner, Boolean)?),
-            Expr::IsTrue(inner) => Expr::IsTrue(self.boxed(inner, Boolean)?),
-            Expr::IsFalse(inner) => Expr::IsFalse(self.boxed(inner, Boolean)?),
-            Expr::IsNotTrue(inner) => Expr::IsNotTrue(self.boxed(inner, Boolean)?),
-            Expr::IsNotFalse(inner) => Expr::IsNotFalse(self.boxed(inner, Boolean)?),
-            Expr::IsNull(inner) => Expr::IsNull(self.boxed(inner, natural(inner).unwrap_or(Text))?),
-            Expr::IsNotNull(inner) => Expr::IsNotNull(self.boxed(inner, natural(inner).unwrap_or(Text))?),
-            Expr::Like(like) => Expr::Like(Like {
-                expr: self.boxed(&like.expr, Text)?,
-                pattern: self.boxed(&like.pattern, Text)?,
-                ..*like
-            }),
-            Expr::Between(Between {
-                expr,
-                negated,
-                low,
-                high,
-            }) => {
-                let kind = if is_date(low) || is_date(high) {
-                    Date
-                } else {
-                    ordered(&[expr, low, high])
-                };
-                Expr::Between(Between::new(
-                    self.boxed(expr, kind)?,
-                    *negated,
-                    self.boxed(low, kind)?,
-                    self.boxed(high, kind)?,
-                ))
-            }
-            Expr::InList(InList { expr, list, negated }) => {
-                let kind = common(list.iter().chain([&**expr])).unwrap_or(Value);
-                let list = list
-                    .iter()
-                    .map(|item| self.give(item, kind))
-                    .collect::<Result<_, _>>()?;
-                self.give(expr, kind)?.in_list(list, *negated)
-            }
-            Expr::Case(case) => self.case(case, own)?,
-            Expr::Cast(Cast { expr, field }) => self.cast(expr, field.data_type(), false)?,
-            Expr::TryCast(TryCast { expr, field }) => self.cast(expr, field.data_type(), true)?,
-            Expr::ScalarFunction(call) => self.call(call, own)?,
-            other => refuse!("{} cannot be used", other.human_display()),
-        })
-    }
-}
-
-/// The expression with every part typed, and the columns that it then reads, each named by [`input_name`].
-pub fn typed(expression: &Expr, wanted: Option<Type>) -> Result<(Expr, Vec<(String, Type)>), Invalid> {
-    let mut typist = Typist::default();
-    Ok((
-        typist.give(expression, wanted.or_else(|| natural(expression)).unwrap_or(Unknown))?,
-        typist.inputs,
-    ))
 }

@@ -1,0 +1,164 @@
+//! The functions that are computed here and not by DataFusion, so that their bits do not depend on the machine.
+//!
+//! Wherever one gives a number, what is not finite is NULL, and −0 is 0.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_array::{ArrayRef, Float64Array, StringArray};
+use chrono::{Datelike, Timelike};
+use datafusion_common::{Result, ScalarValue, exec_err};
+use datafusion_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use policyjob_learn::data::date;
+use policyjob_learn::data::text::{self, Reading};
+use policyjob_learn::phrase::quote;
+
+use super::types::Type::{self, Number, Text};
+
+/// What a cast does with text that is not a number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CastMode {
+    /// It fails, as `CAST` does.
+    Strict,
+    /// It gives NULL, as `TRY_CAST` does.
+    Lenient,
+}
+
+/// Wraps a function of arrays for DataFusion, which may also pass scalars and then expects one back.
+fn udf(
+    name: &str,
+    parameters: &[Type],
+    returns: Type,
+    compute: impl Fn(&[ArrayRef]) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Arc<ScalarUDF> {
+    let call = move |arguments: &[ColumnarValue]| {
+        let result = compute(&ColumnarValue::values_to_arrays(arguments)?)?;
+        if arguments.iter().all(|value| matches!(value, ColumnarValue::Scalar(_))) {
+            ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar)
+        } else {
+            Ok(ColumnarValue::Array(result))
+        }
+    };
+    let parameters = parameters.iter().map(|parameter| parameter.arrow()).collect();
+    Arc::new(create_udf(
+        name,
+        parameters,
+        returns.arrow(),
+        Volatility::Immutable,
+        Arc::new(call),
+    ))
+}
+
+fn numbers(array: &ArrayRef) -> impl Iterator<Item = Option<f64>> {
+    array.as_primitive::<Float64Type>().iter()
+}
+
+fn texts(array: &ArrayRef) -> impl Iterator<Item = Option<&str>> {
+    array.as_string::<i32>().iter()
+}
+
+/// A column in which what is not finite is NULL, and −0 is 0.
+fn finite_column(values: impl IntoIterator<Item = Option<f64>>) -> ArrayRef {
+    let normalise = |value: Option<f64>| match value {
+        Some(value) if value.is_finite() => Some(value + 0.0),
+        _ => None,
+    };
+    Arc::new(values.into_iter().map(normalise).collect::<Float64Array>())
+}
+
+/// A function of one number.
+pub fn unary(name: &str, apply: fn(f64) -> f64) -> Arc<ScalarUDF> {
+    udf(name, &[Number], Number, move |arguments| {
+        Ok(finite_column(numbers(&arguments[0]).map(|value| value.map(apply))))
+    })
+}
+
+/// A function of two numbers.
+fn binary(name: &str, apply: impl Fn(f64, f64) -> f64 + Send + Sync + 'static) -> Arc<ScalarUDF> {
+    udf(name, &[Number, Number], Number, move |arguments| {
+        let pairs = numbers(&arguments[0]).zip(numbers(&arguments[1]));
+        Ok(finite_column(pairs.map(|(first, second)| Some(apply(first?, second?)))))
+    })
+}
+
+/// Follows all arithmetic, whose results are then like those of the functions here.
+pub fn tidy() -> Arc<ScalarUDF> {
+    unary("tidy", |value| value)
+}
+
+pub fn power() -> Arc<ScalarUDF> {
+    binary("power", libm::pow)
+}
+
+/// To a number of decimals, with halves away from zero.
+pub fn round() -> Arc<ScalarUDF> {
+    binary("round", |value, decimals| {
+        let factor = libm::pow(10.0, libm::trunc(decimals.abs()));
+        if decimals < 0.0 {
+            libm::round(value / factor) * factor
+        } else {
+            libm::round(value * factor) / factor
+        }
+    })
+}
+
+pub fn number_to_text() -> Arc<ScalarUDF> {
+    udf("text", &[Number], Text, |arguments| {
+        let spelt = numbers(&arguments[0]).map(|value| Some(value?.to_string()));
+        Ok(Arc::new(spelt.collect::<StringArray>()))
+    })
+}
+
+pub fn text_to_number(mode: CastMode) -> Arc<ScalarUDF> {
+    let name = match mode {
+        CastMode::Strict => "number",
+        CastMode::Lenient => "try_number",
+    };
+    udf(name, &[Text], Number, move |arguments| {
+        let values = texts(&arguments[0]).map(|cell| read_number(cell, mode));
+        Ok(finite_column(values.collect::<Result<Vec<_>>>()?))
+    })
+}
+
+fn read_number(cell: Option<&str>, mode: CastMode) -> Result<Option<f64>> {
+    let trimmed = cell.map(str::trim).filter(|cell| !cell.is_empty());
+    match text::read(trimmed) {
+        Reading::Number(number) | Reading::Date(number) => Ok(Some(number)),
+        Reading::Boolean(value) => Ok(Some(value.into())),
+        Reading::Word(word) if mode == CastMode::Strict => {
+            exec_err!("{} is not a number; TRY_CAST would give NULL", quote(word))
+        }
+        _ => Ok(None),
+    }
+}
+
+pub fn date_part() -> Arc<ScalarUDF> {
+    udf("date_part", &[Text, Number], Number, |arguments| {
+        let pairs = texts(&arguments[0]).zip(numbers(&arguments[1]));
+        let values = pairs.map(|(part, days)| part_of_date(part, days));
+        Ok(finite_column(values.collect::<Result<Vec<_>>>()?))
+    })
+}
+
+fn part_of_date(part: Option<&str>, days: Option<f64>) -> Result<Option<f64>> {
+    let Some(moment) = days.and_then(date::moment) else {
+        return Ok(None);
+    };
+    let value = match part.unwrap_or_default().to_lowercase().as_str() {
+        "year" => moment.year().into(),
+        "quarter" => moment.quarter().into(),
+        "month" => moment.month().into(),
+        "day" => moment.day().into(),
+        "dow" => moment.weekday().num_days_from_sunday().into(),
+        "doy" => moment.ordinal().into(),
+        "hour" => moment.hour().into(),
+        other => {
+            return exec_err!(
+                "{} is not one of year, quarter, month, day, dow, doy and hour",
+                quote(other)
+            );
+        }
+    };
+    Ok(Some(value))
+}
