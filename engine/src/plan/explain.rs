@@ -8,226 +8,257 @@ use policyjob_worker::input::plan::Plan;
 use policyjob_worker::meter::{Meter, OperatorUsage};
 use policyjob_worker::output::work::Manifest;
 
+/// The widths of the physical plan's first two columns.
+const STAGE_WIDTH: usize = 9;
+const TASK_WIDTH: usize = 12;
+
+/// Which models a job has does not depend on the size of its data, so any size serves to list them.
+const ANY_DIMENSIONS: Dimensions = Dimensions {
+    rows: 1,
+    features: 1,
+    arms: 2,
+    bins: 2,
+};
+
+/// The three plans, given the `logical` ones of the training input and of the scored one.
+///
+/// What `meter` has measured is added to the physical plan; its times are summed over all threads.
+pub fn describe(job: &Job, manifest: &Manifest, logical: &[Option<Plan>; 2], meter: &Meter) -> Vec<String> {
+    let [logical_train, logical_score] = logical;
+    let optimised_train = manifest.train.as_ref().map(|(source, _)| &source.plan);
+    let optimised_score = manifest.score.as_ref().map(|scoring| &scoring.source.plan);
+
+    let mut lines = vec!["Logical plan".into()];
+    lines.extend(pipelines(job, logical_train.as_ref(), logical_score.as_ref()));
+    lines.push("\nOptimised plan".into());
+    lines.extend(pipelines(job, optimised_train, optimised_score));
+    lines.push("\nPhysical plan".into());
+    lines.extend(physical_plan(job, manifest, meter));
+    lines
+}
+
 /// The operators from first to last, for the training input and for the scored one.
-fn operators(job: &Job, plans: [Option<&Plan>; 2]) -> Vec<String> {
+fn pipelines(job: &Job, train_input: Option<&Plan>, score_input: Option<&Plan>) -> Vec<String> {
     let mut lines = Vec::new();
-    let mut chain = |plan: &Plan, last: Vec<String>| {
-        let operators = plan.describe().into_iter().chain(last).enumerate();
-        lines.extend(operators.map(|(place, operator)| format!("  {}{operator}", if place == 0 { "" } else { "-> " })));
-    };
-    if let (Some(train), Some(plan)) = (&job.train, plans[0]) {
-        let learn = format!(
-            "Train {:?}: the effect of {} on {}",
-            train.learner.kind,
-            quote(&train.treatment),
-            quote(&train.outcome)
-        );
-        let evaluate = (train.holdout > 0.0).then(|| format!("Evaluate on a holdout of {}", train.holdout));
-        chain(
-            plan,
-            [learn]
-                .into_iter()
-                .chain(evaluate)
-                .chain([format!("Write the policy to {:?}", job.output)])
-                .collect(),
-        );
+    if let (Some(train), Some(input)) = (&job.train, train_input) {
+        lines.extend(with_arrows(training_operators(job, train, input)));
     }
-    if let Some(plan) = plans[1] {
-        let budget = job
-            .prices
-            .budget
-            .map_or(String::new(), |budget| format!(" within a budget of {budget}"));
-        chain(
-            plan,
-            vec![
-                format!("Score{budget}"),
-                format!("Write {:?} to {:?}", job.output_format, job.output),
-            ],
-        );
+    if let Some(input) = score_input {
+        lines.extend(with_arrows(scoring_operators(job, input)));
     }
     lines
+}
+
+fn with_arrows(operators: Vec<String>) -> impl Iterator<Item = String> {
+    operators.into_iter().enumerate().map(|(index, operator)| {
+        let arrow = if index == 0 { "" } else { "-> " };
+        format!("  {arrow}{operator}")
+    })
+}
+
+fn training_operators(job: &Job, train: &Train, input: &Plan) -> Vec<String> {
+    let mut operators = input.describe();
+    operators.push(format!(
+        "Train {:?}: the effect of {} on {}",
+        train.learner.kind,
+        quote(&train.treatment),
+        quote(&train.outcome)
+    ));
+    if train.holdout > 0.0 {
+        operators.push(format!("Evaluate on a holdout of {}", train.holdout));
+    }
+    operators.push(format!("Write the policy to {:?}", job.output));
+    operators
+}
+
+fn scoring_operators(job: &Job, input: &Plan) -> Vec<String> {
+    let mut operators = input.describe();
+    operators.push(match job.prices.budget {
+        Some(budget) => format!("Score within a budget of {budget}"),
+        None => "Score".into(),
+    });
+    operators.push(format!("Write {:?} to {:?}", job.output_format, job.output));
+    operators
 }
 
 /// One kind of task.
 struct PlanLine<'a> {
     stage: &'static str,
     task: &'static str,
-    does: String,
+    description: String,
     /// The input whose operators are fused into it.
-    reads: Option<&'a Source>,
+    source: Option<&'a Source>,
 }
 
-fn line(stage: &'static str, task: &'static str, does: impl Into<String>) -> PlanLine<'static> {
-    PlanLine {
-        stage,
-        task,
-        does: does.into(),
-        reads: None,
+impl<'a> PlanLine<'a> {
+    fn new(stage: &'static str, task: &'static str, description: impl Into<String>) -> Self {
+        Self {
+            stage,
+            task,
+            description: description.into(),
+            source: None,
+        }
+    }
+
+    fn reading(self, source: Option<&'a Source>) -> Self {
+        Self { source, ..self }
     }
 }
 
-fn training<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
-    // Which models there are does not depend on the size of the data.
-    let method = train.plan(Dimensions {
-        rows: 1,
-        features: 1,
-        arms: 2,
-        bins: 2,
-    });
-    let models = [(Target::Baseline, "the baseline"), (Target::Effects, "the effects")];
-    let models = models
-        .into_iter()
-        .filter(|&(target, _)| !method.ids(|own| own == target).is_empty())
-        .map(|(_, name)| name);
-    let own = (!train.learner.boosts() && !train.learner.pairs()).then_some("the trees");
-    let grown: Vec<&str> = train
-        .observational
-        .then_some("the chances")
-        .into_iter()
-        .chain(models)
-        .chain(own)
-        .collect();
-    let mut lines = vec![
-        PlanLine {
-            reads: Some(source),
-            ..line("Profile", "Profile", "count and sample the rows")
-        },
-        line("Profile", "Contract", "merge them into the contract"),
-        PlanLine {
-            reads: Some(source),
-            ..line("Lock", "Scatter", "bin the rows")
-        },
-        line("Lock", "Gather", "[all-to-all, by key] join them into blocks"),
-        line("Grow", "Survey", "sum each block's labels"),
-        line("Grow", "Settle", "merge them into scales and means"),
-        line(
-            "Grow",
-            "Count",
-            format!("for each level of {}: histograms of each block", grown.join(", ")),
-        ),
-        line("Grow", "Search", "[all-to-all, by feature] find the best splits"),
-    ];
-    if !method.boosters.is_empty() {
-        lines.extend([
-            line("Grow", "Save", "save boosted rounds"),
-            line("Grow", "Keep", "save each boosted model"),
-        ]);
-    }
-    if train.learner.pairs() {
-        lines.push(line("Grow", "CountPairs", "histograms of each pair of features"));
-        lines.push(line(
-            "Grow",
-            "SearchPairs",
-            "[all-to-all, by root feature] find the best tree",
-        ));
-    }
-    if !train.learner.boosts() {
-        lines.extend([
-            line("Grow", "Fill", "sum each block by leaf"),
-            line("Grow", "Finish", "save the trees"),
-        ]);
-    }
-    lines.extend([
-        line("Grow", "Diagnose", "sample each block"),
-        line("Grow", "Assemble", "make the policy"),
-    ]);
-    lines
-}
-
+/// The job's kinds of task, in the order in which they run.
 fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
-    let mut lines = vec![line("Inspect", "Inspect", "pin the files and cut them into splits")];
     let scored = manifest.score.as_ref().map(|scoring| &scoring.source);
-    lines.extend(
-        job.train
-            .iter()
-            .zip(&manifest.train)
-            .flat_map(|(train, (source, _))| training(train, source)),
-    );
+
+    let mut lines = vec![PlanLine::new(
+        "Inspect",
+        "Inspect",
+        "pin the files and cut them into splits",
+    )];
+    if let (Some(train), Some((source, _))) = (&job.train, &manifest.train) {
+        lines.extend(training_tasks(train, source));
+    }
     if job.prices.budget.is_some() {
-        lines.push(PlanLine {
-            reads: scored,
-            ..line("Allocate", "Price", "bin, traverse, and price each upgrade")
-        });
         lines.extend([
-            line("Allocate", "Bid", "sum their costs"),
-            line("Allocate", "Narrow", "close in on the shadow price"),
+            PlanLine::new("Allocate", "Price", "bin, traverse, and price each upgrade").reading(scored),
+            PlanLine::new("Allocate", "Bid", "sum their costs"),
+            PlanLine::new("Allocate", "Narrow", "close in on the shadow price"),
         ]);
     }
     if job.train.as_ref().is_some_and(|train| train.holdout > 0.0) {
         lines.extend([
-            line("Evaluate", "Evaluate", "sum each block's holdout"),
-            line("Evaluate", "Conclude", "merge the sums"),
+            PlanLine::new("Evaluate", "Evaluate", "sum each block's holdout"),
+            PlanLine::new("Evaluate", "Conclude", "merge the sums"),
         ]);
     }
-    lines.extend(scored.map(|_| PlanLine {
-        reads: scored,
-        ..line("Score", "Score", "bin, traverse, and write")
-    }));
-    lines.push(line("Commit", "Commit", "write the report, the commit mark and latest"));
+    if scored.is_some() {
+        lines.push(PlanLine::new("Score", "Score", "bin, traverse, and write").reading(scored));
+    }
+    lines.push(PlanLine::new(
+        "Commit",
+        "Commit",
+        "write the report, the commit mark and latest",
+    ));
     lines
 }
 
-fn used(usage: Option<OperatorUsage>, bytes: &str) -> String {
-    let Some(usage) = usage else { return String::new() };
-    let counts = [(usage.runs, "tasks"), (usage.rows, "rows"), (usage.bytes, bytes)];
-    let counts: String = counts
-        .iter()
-        .filter(|(value, _)| *value > 0)
-        .map(|(value, what)| format!("{} {what}, ", count(*value)))
-        .collect();
-    format!("  ({counts}{:.3} s)", usage.time.as_secs_f64())
+fn training_tasks<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
+    let histograms = format!(
+        "for each level of {}: histograms of each block",
+        grown_models(train).join(", ")
+    );
+    let has_boosters = !train.plan(ANY_DIMENSIONS).boosters.is_empty();
+
+    let mut lines = vec![
+        PlanLine::new("Profile", "Profile", "count and sample the rows").reading(Some(source)),
+        PlanLine::new("Profile", "Contract", "merge them into the contract"),
+        PlanLine::new("Lock", "Scatter", "bin the rows").reading(Some(source)),
+        PlanLine::new("Lock", "Gather", "[all-to-all, by key] join them into blocks"),
+        PlanLine::new("Grow", "Survey", "sum each block's labels"),
+        PlanLine::new("Grow", "Settle", "merge them into scales and means"),
+        PlanLine::new("Grow", "Count", histograms),
+        PlanLine::new("Grow", "Search", "[all-to-all, by feature] find the best splits"),
+    ];
+    if has_boosters {
+        lines.extend([
+            PlanLine::new("Grow", "Save", "save boosted rounds"),
+            PlanLine::new("Grow", "Keep", "save each boosted model"),
+        ]);
+    }
+    if train.learner.pairs() {
+        lines.extend([
+            PlanLine::new("Grow", "CountPairs", "histograms of each pair of features"),
+            PlanLine::new(
+                "Grow",
+                "SearchPairs",
+                "[all-to-all, by root feature] find the best tree",
+            ),
+        ]);
+    }
+    if !train.learner.boosts() {
+        lines.extend([
+            PlanLine::new("Grow", "Fill", "sum each block by leaf"),
+            PlanLine::new("Grow", "Finish", "save the trees"),
+        ]);
+    }
+    lines.extend([
+        PlanLine::new("Grow", "Diagnose", "sample each block"),
+        PlanLine::new("Grow", "Assemble", "make the policy"),
+    ]);
+    lines
 }
 
-fn physical(job: &Job, manifest: &Manifest, meter: &Meter) -> Vec<String> {
-    let (mut lines, mut last_stage) = (Vec::new(), "");
-    for PlanLine {
-        stage,
-        task,
-        does,
-        reads,
-    } in tasks(job, manifest)
-    {
-        let stage = if std::mem::replace(&mut last_stage, stage) == stage {
-            ""
-        } else {
-            stage
-        };
+/// The models that grow level by level.
+fn grown_models(train: &Train) -> Vec<&'static str> {
+    let boosters = train.plan(ANY_DIMENSIONS).boosters;
+    let is_boosted = |target: Target| boosters.iter().any(|booster| booster.target == target);
+
+    let mut models = Vec::new();
+    if train.observational {
+        models.push("the chances");
+    }
+    if is_boosted(Target::Baseline) {
+        models.push("the baseline");
+    }
+    if is_boosted(Target::Effects) {
+        models.push("the effects");
+    }
+    if !train.learner.boosts() && !train.learner.pairs() {
+        models.push("the trees");
+    }
+    models
+}
+
+fn physical_plan(job: &Job, manifest: &Manifest, meter: &Meter) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut previous_stage = "";
+    for line in tasks(job, manifest) {
+        // Only a stage's first line names it.
+        let stage = if line.stage == previous_stage { "" } else { line.stage };
+        previous_stage = line.stage;
+
+        let task = line.task;
+        let usage = usage_note(meter.get(task, None), "bytes shuffled");
         lines.push(format!(
-            "  {stage:9}{task:12}{does}{}",
-            used(meter.get(task, None), "bytes shuffled")
+            "  {stage:STAGE_WIDTH$}{task:TASK_WIDTH$}{}{usage}",
+            line.description
         ));
-        let Some(source) = reads else { continue };
-        let [splits, files, pruned] =
-            [source.splits() as usize, source.files(), source.pruned].map(|value| count(value as u64));
-        lines.push(format!(
-            "{:23}fused, in {splits} split(s) of {files} file(s), with {pruned} file(s) or row group(s) ruled out:",
-            ""
-        ));
-        for (step, operator) in source.plan.describe().iter().enumerate() {
-            let operator = if step == 0 { "Read" } else { operator };
-            lines.push(format!(
-                "{:25}{operator}{}",
-                "",
-                used(meter.get(task, Some(step)), "bytes read")
-            ));
+        if let Some(source) = line.source {
+            lines.extend(fused_operators(task, source, meter));
         }
     }
     lines
 }
 
-/// The three plans. What `meter` has measured is added to the last; its times are summed over all threads.
-pub fn describe(job: &Job, manifest: &Manifest, logical: &[Option<Plan>; 2], meter: &Meter) -> Vec<String> {
-    let optimised = [
-        manifest.train.as_ref().map(|(source, _)| &source.plan),
-        manifest.score.as_ref().map(|scoring| &scoring.source.plan),
-    ];
-    let sections = [
-        ("Logical plan", operators(job, logical.each_ref().map(Option::as_ref))),
-        ("\nOptimised plan", operators(job, optimised)),
-        ("\nPhysical plan", physical(job, manifest, meter)),
-    ];
-    sections
-        .into_iter()
-        .flat_map(|(title, lines)| [title.into()].into_iter().chain(lines))
-        .collect()
+/// The operators of the input that a task reads, to stand under the task's description.
+fn fused_operators(task: &'static str, source: &Source, meter: &Meter) -> Vec<String> {
+    let indent = " ".repeat(STAGE_WIDTH + TASK_WIDTH);
+    let splits = count(source.splits().into());
+    let files = count(source.files() as u64);
+    let pruned = count(source.pruned as u64);
+
+    let mut lines = vec![format!(
+        "  {indent}fused, in {splits} split(s) of {files} file(s), with {pruned} file(s) or row group(s) ruled out:"
+    )];
+    for (index, operator) in source.plan.describe().iter().enumerate() {
+        // The optimised plan has already given the read in full.
+        let operator = if index == 0 { "Read" } else { operator };
+        let usage = usage_note(meter.get(task, Some(index)), "bytes read");
+        lines.push(format!("    {indent}{operator}{usage}"));
+    }
+    lines
+}
+
+/// What was measured, in brackets, or nothing if nothing was.
+fn usage_note(usage: Option<OperatorUsage>, bytes_label: &str) -> String {
+    let Some(usage) = usage else {
+        return String::new();
+    };
+
+    let mut counts = String::new();
+    for (value, label) in [(usage.runs, "tasks"), (usage.rows, "rows"), (usage.bytes, bytes_label)] {
+        if value > 0 {
+            counts += &format!("{} {label}, ", count(value));
+        }
+    }
+    format!("  ({counts}{:.3} s)", usage.time.as_secs_f64())
 }
