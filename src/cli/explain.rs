@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use anyhow::anyhow;
 use policyjob_engine::plan::explain;
 use policyjob_worker::meter::Meter;
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 
 use super::job_file::JobFile;
-use super::summary::plain;
+use super::summary::printable;
 use super::{CommandError, blocking, print};
 
 #[derive(clap::Args)]
@@ -20,27 +21,25 @@ pub struct ExplainArguments {
     analyze: bool,
 }
 
-pub async fn explain(ExplainArguments { job, analyze }: ExplainArguments) -> Result<(), CommandError> {
-    let (mut loaded, meter, storage) = (job.load(None)?, Arc::<Meter>::default(), Storage::default());
+pub async fn explain(arguments: ExplainArguments) -> Result<(), CommandError> {
+    let mut loaded = arguments.job.load(None)?;
     let job = loaded.job.clone();
-    let (references, (manifest, logical)) = blocking(|| {
-        let references = References::find(&job, &storage)?;
-        let planned = references.manifest(&job, &storage)?;
-        Ok((references, planned))
-    })?;
-    if analyze {
+    let storage = Storage::default();
+    let references = blocking(|| Ok(References::find(&job, &storage)?))?;
+    let (manifest, logical) = blocking(|| Ok(references.manifest(&job, &storage)?))?;
+
+    let meter = Arc::<Meter>::default();
+    if arguments.analyze {
         let folder = tempfile::Builder::new().prefix("policyjob-").tempdir()?;
         loaded.job = references.redirect(&job, folder.path().to_string_lossy().into());
-        if let Some(failed) = loaded.run(meter.clone(), true).await?.holds("Failed") {
-            return Err(anyhow::anyhow!("{}", failed.message).into());
+        let quiet = true;
+        let status = loaded.run(meter.clone(), quiet).await?;
+        if let Some(failed) = status.holds("Failed") {
+            return Err(CommandError::Job(anyhow!("{}", failed.message)));
         }
     }
-    let lines = explain::describe(&job, &manifest, &logical, &meter);
-    Ok(print(
-        lines
-            .iter()
-            .flat_map(|text| text.split('\n'))
-            .map(|line| plain(line) + "\n")
-            .collect::<String>(),
-    )?)
+
+    let plans = explain::describe(&job, &manifest, &logical, &meter).join("\n");
+    let text: String = plans.split('\n').map(|line| printable(line) + "\n").collect();
+    Ok(print(text)?)
 }

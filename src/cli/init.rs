@@ -3,17 +3,24 @@
 use std::collections::BTreeMap;
 
 use policyjob_engine::plan::guess::{self, SampledColumn};
-use policyjob_engine::spec::input::PathSpec;
+use policyjob_protocol::failure::Failure;
 use policyjob_protocol::input::Input;
 use policyjob_worker::input::plan::Plan;
-use policyjob_worker::input::{self, Source};
-use policyjob_worker::storage::Storage;
+use policyjob_worker::input::{self, Batch, Header, Source};
+use policyjob_worker::storage::{Pinned, Storage};
 
-use super::{CommandError, print};
+use super::{CommandError, argument_address, print};
 
-/// About how many cells are looked at, and the most rows.
-const CELLS: u64 = 4_000_000;
-const ROWS: u64 = 400_000;
+/// What messages call the argument.
+const FIELD: &str = "DATA";
+
+/// About how many cells are looked at, within these bounds on the rows.
+const SAMPLE_CELLS: u64 = 4_000_000;
+const MIN_SAMPLE_ROWS: u64 = 100;
+const MAX_SAMPLE_ROWS: u64 = 400_000;
+
+/// About how many bytes of the data are read at once.
+const SPLIT_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct InitArguments {
@@ -22,52 +29,77 @@ pub struct InitArguments {
     data: String,
 }
 
-fn sample(address: &str) -> anyhow::Result<(Vec<SampledColumn>, u64)> {
-    let storage = Storage::default();
-    let files = input::find(&storage, &[address.into()], "")?;
-    let open = |rows: u64| {
-        let input = Input {
-            paths: vec![address.into()],
-            limit: Some(rows),
-            ..Input::default()
-        };
-        let plan = Plan::logical("DATA", &input, &BTreeMap::new())?.pushed_down();
-        Source::open(&storage, &files, &input, plan, &[], 16 << 20)
-    };
-    let (mut source, header) = open((CELLS / open(1)?.1.names.len().max(1) as u64).clamp(100, ROWS))?;
-    let usable = header.names.iter().filter(|name| header.require("DATA", name).is_ok());
-    let mut columns: Vec<SampledColumn> = usable
-        .map(|name| SampledColumn {
-            name: name.clone(),
-            numeric: true,
-            ..SampledColumn::default()
-        })
-        .collect();
-    source.project(&header, &columns.iter().map(|column| column.name.clone()).collect())?;
-    let mut rows = 0;
-    for split in 0..source.splits() {
-        source.read(&storage, split, |batch| {
-            rows += batch.rows() as u64;
-            for column in &mut columns {
-                column.numeric &= batch.numbers(&column.name, "value", false).is_ok();
-                batch
-                    .names(&column.name)?
-                    .iter()
-                    .flatten()
-                    .for_each(|value| *column.values.entry(value.into()).or_default() += 1);
-            }
-            Ok(())
-        })?;
-    }
-    Ok((columns, rows))
+pub fn init(arguments: &InitArguments) -> Result<(), CommandError> {
+    let job = guess_job(&arguments.data).map_err(CommandError::Usage)?;
+    Ok(print(job)?)
 }
 
-pub fn init(InitArguments { data }: &InitArguments) -> Result<(), CommandError> {
-    let job = || {
-        let address =
-            policyjob_engine::plan::address("DATA", &PathSpec(data.clone()), Some(&std::env::current_dir()?))?;
-        let (columns, rows) = sample(&address)?;
-        anyhow::Ok(guess::job(&address, &columns, rows)?)
+fn guess_job(path: &str) -> anyhow::Result<String> {
+    let address = argument_address(FIELD, path)?;
+    let sample = DataSample::read(&address)?;
+    Ok(guess::job(&address, &sample.columns, sample.rows)?)
+}
+
+/// The first rows of some data.
+struct DataSample {
+    columns: Vec<SampledColumn>,
+    rows: u64,
+}
+
+impl DataSample {
+    fn read(address: &str) -> anyhow::Result<Self> {
+        let storage = Storage::default();
+        let files = input::find(&storage, &[address.into()], "")?;
+
+        // How many rows to take depends on the number of columns, which one row shows.
+        let (_, header) = open(&storage, &files, address, 1)?;
+        let width = header.names.len().max(1) as u64;
+        let limit = (SAMPLE_CELLS / width).clamp(MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS);
+        let (mut source, header) = open(&storage, &files, address, limit)?;
+
+        let mut sample = Self::empty(&header);
+        let names = sample.columns.iter().map(|column| column.name.clone()).collect();
+        source.project(&header, &names)?;
+        for split in 0..source.splits() {
+            source.read(&storage, split, |batch| sample.add(batch))?;
+        }
+        Ok(sample)
+    }
+
+    /// No rows yet of the columns that a job could name.
+    fn empty(header: &Header) -> Self {
+        let usable = header.names.iter().filter(|name| header.require(FIELD, name).is_ok());
+        let columns = usable.map(|name| SampledColumn {
+            name: name.clone(),
+            values: BTreeMap::new(),
+            numeric: true,
+        });
+        Self {
+            columns: columns.collect(),
+            rows: 0,
+        }
+    }
+
+    fn add(&mut self, batch: &Batch) -> Result<(), Failure> {
+        self.rows += batch.rows() as u64;
+        for column in &mut self.columns {
+            let allow_dates = false;
+            column.numeric &= batch.numbers(&column.name, "value", allow_dates).is_ok();
+            for value in batch.names(&column.name)?.iter().flatten() {
+                *column.values.entry(value.into()).or_default() += 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The first `limit` rows of the `files` that were found at `address`.
+fn open(storage: &Storage, files: &[Pinned], address: &str, limit: u64) -> Result<(Source, Header), Failure> {
+    let input = Input {
+        paths: vec![address.into()],
+        limit: Some(limit),
+        ..Input::default()
     };
-    Ok(print(job().map_err(CommandError::Usage)?)?)
+    let plan = Plan::logical(FIELD, &input, &BTreeMap::new())?.pushed_down();
+    Source::open(storage, files, &input, plan, &[], SPLIT_BYTES)
 }

@@ -1,21 +1,43 @@
 //! What this machine has for a process to use.
 
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// The memory that is taken to be free where the system does not say.
+const ASSUMED_FREE_BYTES: u64 = 3 << 30;
+
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// What a local run may cache: a third of the memory that is free.
+/// What a local run may cache: a third of the memory that is free, or of its cgroup's limit if that is less.
 pub fn local_cache_bytes() -> usize {
-    let info = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-    let free = info.lines().find_map(|line| {
-        line.strip_prefix("MemAvailable:")?
-            .trim()
-            .strip_suffix(" kB")?
-            .parse::<usize>()
-            .ok()
-    });
-    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max")
-        .ok()
-        .and_then(|limit| limit.trim().parse().ok());
-    free.map_or(3 << 30, |free| free << 10).min(limit.unwrap_or(usize::MAX)) / 3
+    (usable_memory() / 3) as usize
+}
+
+fn usable_memory() -> u64 {
+    let Ok(mut system) = System::new() else {
+        return ASSUMED_FREE_BYTES;
+    };
+    system.refresh_memory();
+    let free = match system.available_memory() {
+        0 => ASSUMED_FREE_BYTES,
+        bytes => bytes,
+    };
+
+    match cgroup_memory_limit(&mut system) {
+        Some(limit) => free.min(limit),
+        None => free,
+    }
+}
+
+/// The lowest memory limit of this process's cgroup and those above it, or else that of the root.
+fn cgroup_memory_limit(system: &mut System) -> Option<u64> {
+    let pid = sysinfo::get_current_pid().ok()?;
+    let no_details = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, no_details);
+
+    let own_limits = system.process(pid).and_then(|process| process.cgroup_limits());
+    let limits = own_limits.or_else(|| system.cgroup_limits())?;
+    // Not `free_memory`, which counts as taken the cached files that the kernel would drop.
+    Some(limits.total_memory)
 }

@@ -3,6 +3,7 @@
 mod explain;
 mod init;
 mod job_file;
+mod local_run;
 mod machine;
 mod pods;
 mod run;
@@ -11,14 +12,36 @@ mod summary;
 mod verify;
 mod wait;
 
-use std::io::Write;
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use policyjob_engine::plan;
+use policyjob_engine::spec::input::PathSpec;
 use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_protocol::failure::Failure;
+use policyjob_worker::threads;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
+
+use crate::api::crd;
+use crate::controller::{self, ControllerSettings};
+
+/// The most threads that one worker runs tasks on, and the most workers of a local run.
+const MAX_THREADS: u16 = 256;
+const MAX_LOCAL_WORKERS: u16 = 256;
+
+/// Tasks have threads of their own, so the runtime only moves messages, and needs few.
+const MIN_RUNTIME_THREADS: usize = 2;
+const MAX_RUNTIME_THREADS: usize = 8;
+
+const EXIT_JOB_FAILED: u8 = 1;
+const EXIT_USAGE: u8 = 2;
+const EXIT_TIMEOUT: u8 = 3;
 
 /// Learns who should get which treatment, on this machine or on Kubernetes.
 #[derive(Parser)]
@@ -45,19 +68,30 @@ enum CliCommand {
     /// Print a result's summary, and its policy as rules
     Show(saved::ResultArguments),
     /// Print a policy in another language
-    Export(saved::Export),
+    Export(saved::ExportArguments),
     /// Follow a PolicyJob on a cluster until it ends
     Wait(wait::WaitArguments),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print completions for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions { shell: Shell },
     /// What the controller's pod runs
-    Controller(crate::controller::ControllerSettings),
+    Controller(ControllerSettings),
     /// What a worker's pod runs
     Worker(pods::WorkerArguments),
     /// What the shuffle service's pod runs
     Shuffle(pods::ShuffleArguments),
+}
+
+impl CliCommand {
+    fn log_style(&self) -> LogStyle {
+        match self {
+            Self::Controller(_) => LogStyle::Pod,
+            Self::Worker(arguments) if !arguments.process.child => LogStyle::Pod,
+            Self::Shuffle(arguments) if !arguments.process.child => LogStyle::Pod,
+            _ => LogStyle::Terminal,
+        }
+    }
 }
 
 /// Why a command did not succeed. Each has its own exit status.
@@ -73,43 +107,50 @@ impl<E: Into<anyhow::Error>> From<E> for CommandError {
     }
 }
 
+/// The kernel that `POLICYJOB_KERNEL` asks for.
 fn kernel() -> Result<Kernel, CommandError> {
     match std::env::var("POLICYJOB_KERNEL").unwrap_or_default().as_str() {
         "" => Ok(Kernel::Vector),
         "scalar" => Ok(Kernel::Scalar),
-        other => Err(CommandError::Usage(anyhow::anyhow!(
+        other => Err(CommandError::Usage(anyhow!(
             "POLICYJOB_KERNEL is {other:?}; set it to scalar, or leave it unset"
         ))),
     }
 }
 
+/// The address of a path that was given as the argument `name`. A relative one starts at the current folder.
+fn argument_address(name: &str, path: &str) -> anyhow::Result<String> {
+    let current_folder = std::env::current_dir()?;
+    Ok(plan::address(name, &PathSpec(path.into()), Some(&current_folder))?)
+}
+
 /// Writes to standard output. A reader that has gone, such as `head`, is no failure.
 fn print(text: impl AsRef<[u8]>) -> std::io::Result<()> {
     let mut output = std::io::stdout().lock();
-    output
-        .write_all(text.as_ref())
-        .and_then(|()| output.flush())
-        .or_else(|error| {
-            if error.kind() == std::io::ErrorKind::BrokenPipe {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })
+    let written = output.write_all(text.as_ref()).and_then(|()| output.flush());
+    match written {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }
 
 /// Writes a line to standard error, where a failure to do so could not be reported.
-fn note(line: impl std::fmt::Display) {
+fn note(line: impl Display) {
     let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+fn warn(warning: impl Display) {
+    note(format_args!("warning: {warning}"));
 }
 
 /// Does work that reads storage on a thread like a task's, which may block and has a deep stack.
 fn blocking<T: Send>(work: impl FnOnce() -> Result<T, CommandError> + Send) -> Result<T, CommandError> {
     std::thread::scope(|scope| {
-        let thread = policyjob_worker::threads::thread().spawn_scoped(scope, work)?;
-        thread
-            .join()
-            .map_err(|_| CommandError::from(policyjob_protocol::failure::Failure::bug("a thread failed")))?
+        let thread = threads::thread().spawn_scoped(scope, work)?;
+        match thread.join() {
+            Ok(result) => result,
+            Err(_) => Err(Failure::bug("a thread failed").into()),
+        }
     })
 }
 
@@ -117,70 +158,81 @@ fn blocking<T: Send>(work: impl FnOnce() -> Result<T, CommandError> + Send) -> R
 fn stop_on_signal() -> std::io::Result<CancellationToken> {
     let stop = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signal, stop) = (signal(kind)?, stop.clone());
-        tokio::spawn(async move { signal.recv().await.inspect(|()| stop.cancel()) });
+        let mut signals = signal(kind)?;
+        let stop = stop.clone();
+        tokio::spawn(async move {
+            if signals.recv().await.is_some() {
+                stop.cancel();
+            }
+        });
     }
     Ok(stop)
 }
 
-/// Pods log JSON lines. A person at a terminal sees only errors, unless `POLICYJOB_LOG` asks for more.
-fn start_logs(in_pod: bool) {
-    let filter = EnvFilter::try_from_env("POLICYJOB_LOG")
-        .unwrap_or_else(|_| EnvFilter::new(if in_pod { "info" } else { "off,policyjob=error" }));
+#[derive(Clone, Copy)]
+enum LogStyle {
+    /// JSON lines.
+    Pod,
+    /// Only errors, for a person to read, unless `POLICYJOB_LOG` asks for more.
+    Terminal,
+}
+
+fn start_logs(style: LogStyle) {
+    let default_filter = match style {
+        LogStyle::Pod => "info",
+        LogStyle::Terminal => "off,policyjob=error",
+    };
+    let filter = EnvFilter::try_from_env("POLICYJOB_LOG").unwrap_or_else(|_| EnvFilter::new(default_filter));
+
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr);
-    if in_pod {
-        logs.json().flatten_event(true).with_span_list(false).init()
-    } else {
-        logs.init()
+    match style {
+        LogStyle::Pod => logs.json().flatten_event(true).with_span_list(false).init(),
+        LogStyle::Terminal => logs.init(),
     }
 }
 
+fn completions(shell: Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "policyjob", &mut script);
+    script
+}
+
 async fn execute(command: CliCommand) -> Result<(), CommandError> {
-    start_logs(match &command {
-        CliCommand::Controller(_) => true,
-        CliCommand::Worker(pods::WorkerArguments { process, .. })
-        | CliCommand::Shuffle(pods::ShuffleArguments { process, .. }) => !process.child,
-        _ => false,
-    });
+    start_logs(command.log_style());
     match command {
         CliCommand::Run(arguments) => run::run(arguments).await,
         CliCommand::Init(arguments) => blocking(|| init::init(&arguments)),
         CliCommand::Explain(arguments) => explain::explain(arguments).await,
         CliCommand::Verify(file) => verify::verify(file).await,
-        CliCommand::Show(place) => blocking(|| saved::show(&place)),
+        CliCommand::Show(arguments) => blocking(|| saved::show(&arguments)),
         CliCommand::Export(arguments) => blocking(|| saved::export(&arguments)),
         CliCommand::Wait(arguments) => wait::wait(arguments).await,
-        CliCommand::Crds => Ok(print(crate::api::crd::yaml()?)?),
-        CliCommand::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut CommandLine::command(), "policyjob", &mut script);
-            Ok(print(script)?)
-        }
-        CliCommand::Controller(settings) => Ok(crate::controller::run(settings, &stop_on_signal()?).await?),
+        CliCommand::Crds => Ok(print(crd::yaml()?)?),
+        CliCommand::Completions { shell } => Ok(print(completions(shell))?),
+        CliCommand::Controller(settings) => Ok(controller::run(settings, &stop_on_signal()?).await?),
         CliCommand::Worker(arguments) => pods::worker(arguments).await,
         CliCommand::Shuffle(arguments) => pods::shuffle(arguments).await,
     }
 }
 
-pub fn main() -> ExitCode {
-    let command = CommandLine::parse().command;
-    // Tasks have threads of their own, so the runtime only moves messages.
+fn execute_on_runtime(command: CliCommand) -> Result<(), CommandError> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(machine::cores().clamp(2, 8))
+        .worker_threads(machine::cores().clamp(MIN_RUNTIME_THREADS, MAX_RUNTIME_THREADS))
         .enable_all()
-        .build();
-    let ended = runtime.map_err(CommandError::from).and_then(|runtime| {
-        let ended = runtime.block_on(execute(command));
-        runtime.shutdown_background();
-        ended
-    });
-    let (status, error) = match ended {
+        .build()?;
+    let ended = runtime.block_on(execute(command));
+    runtime.shutdown_background();
+    ended
+}
+
+pub fn main() -> ExitCode {
+    let (status, error) = match execute_on_runtime(CommandLine::parse().command) {
         Ok(()) => return ExitCode::SUCCESS,
-        Err(CommandError::Job(error)) => (1, error),
-        Err(CommandError::Usage(error)) => (2, error),
-        Err(CommandError::Timeout(error)) => (3, error),
+        Err(CommandError::Job(error)) => (EXIT_JOB_FAILED, error),
+        Err(CommandError::Usage(error)) => (EXIT_USAGE, error),
+        Err(CommandError::Timeout(error)) => (EXIT_TIMEOUT, error),
     };
     note(format_args!("error: {error:#}"));
     ExitCode::from(status)

@@ -1,26 +1,33 @@
 //! `policyjob worker` and `policyjob shuffle`.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use policyjob_protocol::tls::Identity;
-use policyjob_shuffle;
+use policyjob_shuffle::server;
 use policyjob_shuffle::store::{Limits, Store};
-use policyjob_worker::runtime::session;
+use policyjob_worker::runtime::session::{self, WorkerSettings};
 use policyjob_worker::tasks::Resources;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::machine::cores;
-use super::{CommandError, kernel, print, stop_on_signal};
+use super::{CommandError, MAX_THREADS, kernel, print, stop_on_signal};
 use crate::api::quantity::bytes;
 
 /// The memory that one running task may take, beside the cache.
 const TASK_BYTES: u64 = 256 << 20;
+
+/// The most that the shuffle service keeps in memory, however much it has.
+const MAX_SHUFFLE_MEMORY_BYTES: u64 = 1 << 30;
+
+/// How often the shuffle service looks for renewed credentials.
+const RELOAD_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct ProcessArguments {
@@ -33,7 +40,18 @@ pub struct ProcessArguments {
 }
 
 impl ProcessArguments {
-    fn stop(&self) -> std::io::Result<CancellationToken> {
+    /// The memory for a worker's cache, or for the shuffle service's shards.
+    fn cache_bytes(&self) -> u64 {
+        self.memory / 4
+    }
+
+    /// The memory for running tasks: the three quarters beside the cache.
+    fn working_bytes(&self) -> u64 {
+        self.cache_bytes() * 3
+    }
+
+    /// A token that is cancelled when this process should stop. A child also exits at once when its parent has gone.
+    fn stop_token(&self) -> std::io::Result<CancellationToken> {
         if self.child {
             std::thread::spawn(|| {
                 let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
@@ -70,36 +88,23 @@ pub struct WorkerArguments {
     pub process: ProcessArguments,
 }
 
-pub async fn worker(
-    WorkerArguments {
-        driver,
-        job,
-        token_file,
-        authority,
-        threads,
-        process,
-    }: WorkerArguments,
-) -> Result<(), CommandError> {
-    let threads = threads
-        .unwrap_or_else(cores)
-        .min((process.memory / 4 * 3 / TASK_BYTES) as usize)
-        .clamp(1, 256);
-    let resources = Resources {
-        kernel: kernel()?,
-        cache_bytes: (process.memory / 4) as usize,
-    };
-    Ok(session::work(
-        &session::WorkerSettings {
-            driver,
-            job,
-            authority,
-            token_file,
-            threads,
-            resources,
+pub async fn worker(arguments: WorkerArguments) -> Result<(), CommandError> {
+    let process = arguments.process;
+    let wanted_threads = arguments.threads.unwrap_or_else(cores);
+    let threads_that_fit = (process.working_bytes() / TASK_BYTES) as usize;
+
+    let settings = WorkerSettings {
+        driver: arguments.driver,
+        job: arguments.job,
+        authority: arguments.authority,
+        token_file: arguments.token_file,
+        threads: wanted_threads.min(threads_that_fit).clamp(1, MAX_THREADS.into()),
+        resources: Resources {
+            kernel: kernel()?,
+            cache_bytes: process.cache_bytes() as usize,
         },
-        &process.stop()?,
-    )
-    .await?)
+    };
+    Ok(session::work(&settings, &process.stop_token()?).await?)
 }
 
 #[derive(clap::Args)]
@@ -123,46 +128,42 @@ pub struct ShuffleArguments {
     pub process: ProcessArguments,
 }
 
-pub async fn shuffle(
-    ShuffleArguments {
-        listen,
-        credentials,
-        folder,
-        size,
-        job_size,
-        process,
-    }: ShuffleArguments,
-) -> Result<(), CommandError> {
+pub async fn shuffle(arguments: ShuffleArguments) -> Result<(), CommandError> {
     let limits = Limits {
-        memory_bytes: (process.memory / 4).min(1 << 30),
-        node_bytes: size.unwrap_or(u64::MAX),
-        job_bytes: job_size.unwrap_or(u64::MAX),
+        memory_bytes: arguments.process.cache_bytes().min(MAX_SHUFFLE_MEMORY_BYTES),
+        node_bytes: arguments.size.unwrap_or(u64::MAX),
+        job_bytes: arguments.job_size.unwrap_or(u64::MAX),
     };
-    let store =
-        Store::open(folder.clone(), limits).with_context(|| format!("cannot keep blocks in {}", folder.display()))?;
-    let identity = watch::Sender::new(
-        Identity::read(&credentials)
-            .with_context(|| format!("cannot read the credentials in {}", credentials.display()))?,
-    );
-    let (stop, listener) = (
-        process.stop()?,
-        TcpListener::bind(listen)
-            .await
-            .with_context(|| format!("cannot listen on {listen}"))?,
-    );
+    let store = Store::open(arguments.folder.clone(), limits)
+        .with_context(|| format!("cannot keep blocks in {}", arguments.folder.display()))?;
+
+    let credentials = &arguments.credentials;
+    let identity = Identity::read(credentials)
+        .with_context(|| format!("cannot read the credentials in {}", credentials.display()))?;
+    let identity = watch::Sender::new(identity);
+
+    let stop = arguments.process.stop_token()?;
+    let listener = TcpListener::bind(arguments.listen)
+        .await
+        .with_context(|| format!("cannot listen on {}", arguments.listen))?;
     print(format!("{}\n", listener.local_addr()?))?;
-    let reload = async {
-        loop {
-            tokio::time::sleep(Duration::from_secs(30)).await;
-            match Identity::read(&credentials) {
-                Ok(renewed) => drop(identity.send_replace(renewed)),
-                Err(error) => tracing::warn!(%error, "cannot read the credentials again"),
-            }
-        }
-    };
+
     tokio::select! {
-        ended = policyjob_shuffle::server::serve(listener, identity.subscribe(), Arc::new(store)) => Ok(ended?),
+        ended = server::serve(listener, identity.subscribe(), Arc::new(store)) => Ok(ended?),
         () = stop.cancelled() => Ok(()),
-        never = reload => never,
+        never = keep_reloading(credentials, &identity) => match never {},
+    }
+}
+
+/// Keeps `identity` up to date with the files in the folder `credentials`.
+async fn keep_reloading(credentials: &Path, identity: &watch::Sender<Identity>) -> Infallible {
+    loop {
+        tokio::time::sleep(RELOAD_INTERVAL).await;
+        match Identity::read(credentials) {
+            Ok(renewed) => {
+                identity.send_replace(renewed);
+            }
+            Err(error) => tracing::warn!(%error, "cannot read the credentials again"),
+        }
     }
 }

@@ -1,6 +1,5 @@
 //! `policyjob show` and `policyjob export`, which read a saved result.
 
-use policyjob_engine::spec::input::PathSpec;
 use policyjob_learn::evaluation::surrogate::SurrogateTree;
 use policyjob_learn::export::sql;
 use policyjob_learn::phrase::{count, list};
@@ -9,8 +8,8 @@ use policyjob_worker::output::record::Record;
 use policyjob_worker::output::results::find_policy;
 use policyjob_worker::storage::Storage;
 
-use super::summary::{describe, plain};
-use super::{CommandError, note, print};
+use super::summary::{describe, printable};
+use super::{CommandError, argument_address, print, warn};
 
 #[derive(clap::Args)]
 pub struct ResultArguments {
@@ -26,103 +25,118 @@ enum ExportFormat {
 }
 
 #[derive(clap::Args)]
-pub struct Export {
+pub struct ExportArguments {
     #[command(flatten)]
-    place: ResultArguments,
+    saved: ResultArguments,
     #[arg(long, value_enum, default_value = "sql")]
     format: ExportFormat,
 }
 
-impl ResultArguments {
-    /// The policy, and the record of its result if it lies in one.
-    fn open(&self) -> Result<(Policy, Option<Record>), CommandError> {
-        let open = || {
-            let address = policyjob_engine::plan::address(
-                "RESULT",
-                &PathSpec(self.result.clone()),
-                Some(&std::env::current_dir()?),
-            )?;
-            let storage = Storage::default();
-            let saved = find_policy(&storage, &address)?;
-            let mut record = saved.record(&storage)?;
+struct OpenedResult {
+    policy: Policy,
+    /// The record of the result, if the policy lies in one.
+    record: Option<Record>,
+}
+
+impl OpenedResult {
+    fn open(arguments: &ResultArguments) -> anyhow::Result<Self> {
+        let address = argument_address("RESULT", &arguments.result)?;
+        let storage = Storage::default();
+        let saved = find_policy(&storage, &address)?;
+
+        let mut record = saved.record(&storage)?;
+        if let Some(record) = &mut record {
             // The result may have been moved since it was written.
-            record
-                .iter_mut()
-                .for_each(|record| record.summary.path.clone_from(&saved.folder));
-            anyhow::Ok((saved.policy, record))
-        };
-        open().map_err(CommandError::Usage)
+            record.summary.path.clone_from(&saved.folder);
+        }
+        Ok(Self {
+            policy: saved.policy,
+            record,
+        })
+    }
+
+    fn shadow_price(&self) -> Option<f64> {
+        let record = self.record.as_ref()?;
+        record.summary.decision.as_ref()?.shadow_price
     }
 }
 
-fn rules(outline: &SurrogateTree) -> Vec<String> {
-    let title = match outline.agreement {
-        1.0 => "Rules, with their shares of the training rows".into(),
-        share => {
-            format!(
-                "Rules that give the policy's arm to {:.1}% of the training rows, with their shares",
-                100.0 * share
-            )
-        }
-    };
-    let lines = outline.rules.iter().map(|rule| {
-        let action = rule
-            .action
-            .as_ref()
-            .map_or(String::new(), |arm| format!(" {}", plain(arm)));
-        let indent = "  ".repeat(rule.depth as usize);
-        format!(
-            "  {:>5.1}%  {indent}{}:{action}",
-            100.0 * rule.share,
-            plain(&rule.condition)
-        )
-    });
-    [String::new(), title].into_iter().chain(lines).collect()
-}
+pub fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
+    let result = OpenedResult::open(arguments).map_err(CommandError::Usage)?;
+    let record = result.record.as_ref();
 
-pub fn show(place: &ResultArguments) -> Result<(), CommandError> {
-    let (policy, record) = place.open()?;
-    let contract = policy.contract();
-    let mut lines = vec![format!(
-        "A policy of {} trees that chooses among {}, by {}",
-        count(policy.trees().len() as u64),
-        list(contract.arms.iter().map(|arm| plain(arm))),
-        list(contract.features.iter().map(|feature| plain(&feature.name)))
-    )];
-    lines.extend(record.iter().flat_map(|record| describe(&record.summary)));
-    let outline = record.as_ref().and_then(|record| record.outline.as_ref());
-    lines.extend(outline.map_or_else(|| vec!["The result that trained it has its rules.".into()], rules));
-    let price = record
-        .as_ref()
-        .and_then(|record| record.summary.decision.as_ref()?.shadow_price);
-    if outline.is_some() && price.is_some_and(|price| price > 0.0) {
-        lines.push("These rules ignore the budget, and spend more than it; the scores keep within it.".into());
+    let mut lines = vec![headline(&result.policy)];
+    if let Some(record) = record {
+        lines.extend(describe(&record.summary));
+    }
+    match record.and_then(|record| record.outline.as_ref()) {
+        Some(surrogate) => {
+            lines.extend(rules(surrogate));
+            if result.shadow_price().is_some_and(|price| price > 0.0) {
+                lines.push("These rules ignore the budget, and spend more than it; the scores keep within it.".into());
+            }
+        }
+        None => lines.push("The result that trained it has its rules.".into()),
     }
     print(lines.join("\n") + "\n")?;
-    record
-        .iter()
-        .flat_map(|record| &record.warnings)
-        .for_each(|warning| note(format_args!("warning: {warning}")));
+
+    if let Some(record) = record {
+        for warning in &record.warnings {
+            warn(warning);
+        }
+    }
     Ok(())
 }
 
-pub fn export(
-    Export {
-        place,
-        format: ExportFormat::Sql,
-    }: &Export,
-) -> Result<(), CommandError> {
-    let (policy, record) = place.open()?;
-    let price = record.and_then(|record| record.summary.decision?.shadow_price);
-    let mut text = String::new();
-    if let Some(price) = price {
-        let limit = format!(
-            "This applies the budget's shadow price of {price}. SQL cannot cap the spend, and leaves out all rows tied at that price, which in a single tree is a whole leaf."
-        );
-        note(format_args!("warning: {limit}"));
-        text = format!("/* {limit} */\n");
+fn headline(policy: &Policy) -> String {
+    let contract = policy.contract();
+    let trees = count(policy.trees().len() as u64);
+    let arms = list(contract.arms.iter().map(|arm| printable(arm)));
+    let features = list(contract.features.iter().map(|feature| printable(&feature.name)));
+    format!("A policy of {trees} trees that chooses among {arms}, by {features}")
+}
+
+fn rules(surrogate: &SurrogateTree) -> Vec<String> {
+    let title = if surrogate.agreement == 1.0 {
+        "Rules, with their shares of the training rows".into()
+    } else {
+        let percent = 100.0 * surrogate.agreement;
+        format!("Rules that give the policy's arm to {percent:.1}% of the training rows, with their shares")
+    };
+
+    let mut lines = vec![String::new(), title];
+    for rule in &surrogate.rules {
+        let percent = 100.0 * rule.share;
+        let indent = "  ".repeat(rule.depth as usize);
+        let condition = printable(&rule.condition);
+        let action = match &rule.action {
+            Some(arm) => format!(" {}", printable(arm)),
+            None => String::new(),
+        };
+        lines.push(format!("  {percent:>5.1}%  {indent}{condition}:{action}"));
     }
-    Ok(print(
-        text + &sql::expression(&policy, price.map(|price| price as f32))? + "\n",
-    )?)
+    lines
+}
+
+pub fn export(arguments: &ExportArguments) -> Result<(), CommandError> {
+    let result = OpenedResult::open(&arguments.saved).map_err(CommandError::Usage)?;
+    match arguments.format {
+        ExportFormat::Sql => export_sql(&result),
+    }
+}
+
+fn export_sql(result: &OpenedResult) -> Result<(), CommandError> {
+    let shadow_price = result.shadow_price();
+    let mut comment = String::new();
+    if let Some(price) = shadow_price {
+        let caveat = format!(
+            "This applies the budget's shadow price of {price}. SQL cannot cap the spend, and leaves out all rows tied \
+             at that price, which in a single tree is a whole leaf."
+        );
+        warn(&caveat);
+        comment = format!("/* {caveat} */\n");
+    }
+
+    let expression = sql::expression(&result.policy, shadow_price.map(|price| price as f32))?;
+    Ok(print(format!("{comment}{expression}\n"))?)
 }

@@ -1,53 +1,115 @@
 //! How a command that followed a job ends: its status as JSON, or its result for a person to read.
 
+use anyhow::anyhow;
 use policyjob_learn::evaluation::summary::{Estimate, Evaluation, Verdict};
 use policyjob_learn::phrase::{count, list, quote};
 use policyjob_worker::output::record::{Decided, RootSplit, RowCounts, Summary};
 
-use super::{CommandError, note, print};
+use super::{CommandError, print, warn};
 use crate::api::status::PolicyJobStatus;
 
-pub fn conclude(name: &str, status: &PolicyJobStatus, json: bool) -> Result<(), CommandError> {
-    if json {
-        print(serde_json::to_string_pretty(status)? + "\n")?;
-    } else if let Some(result) = &status.result {
-        let ending = if result.reused {
-            "reused its committed result"
-        } else {
-            "succeeded"
-        };
-        print(format!("{} {ending}\n{}\n", plain(name), describe(result).join("\n")))?;
+const MAX_DECIMALS: f64 = 8.0;
+/// The room for an estimate's sign, whole part and point.
+const WHOLE_PART_WIDTH: usize = 5;
+
+#[derive(Clone, Copy)]
+pub enum ResultStyle {
+    /// The result, for a person to read.
+    Summary,
+    /// The whole status.
+    Json,
+}
+
+/// Prints a job's result and its warnings, and fails if the job did.
+pub fn conclude(name: &str, status: &PolicyJobStatus, style: ResultStyle) -> Result<(), CommandError> {
+    match (style, &status.result) {
+        (ResultStyle::Json, _) => print(serde_json::to_string_pretty(status)? + "\n")?,
+        (ResultStyle::Summary, Some(result)) => {
+            let ending = if result.reused {
+                "reused its committed result"
+            } else {
+                "succeeded"
+            };
+            print(format!(
+                "{} {ending}\n{}\n",
+                printable(name),
+                describe(result).join("\n")
+            ))?;
+        }
+        (ResultStyle::Summary, None) => {}
     }
-    status
-        .warnings
-        .iter()
-        .for_each(|warning| note(format_args!("warning: {warning}")));
-    status.holds("Failed").map_or(Ok(()), |failed| {
-        Err(CommandError::Job(anyhow::anyhow!("{}", failed.message)))
-    })
+
+    for warning in &status.warnings {
+        warn(warning);
+    }
+    match status.holds("Failed") {
+        Some(failed) => Err(CommandError::Job(anyhow!("{}", failed.message))),
+        None => Ok(()),
+    }
 }
 
 /// A name from the data, with nothing in it that a terminal would obey.
-pub fn plain(name: &str) -> String {
-    name.chars()
-        .flat_map(|character| {
-            if character.is_control() {
-                character.escape_default().collect()
-            } else {
-                vec![character]
-            }
-        })
-        .collect()
+pub fn printable(name: &str) -> String {
+    let mut text = String::new();
+    for character in name.chars() {
+        if character.is_control() {
+            text.extend(character.escape_default());
+        } else {
+            text.push(character);
+        }
+    }
+    text
 }
 
-/// Lines of a name and some text, with the texts aligned.
-fn table(rows: Vec<(String, String)>) -> impl Iterator<Item = String> {
-    let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-    rows.into_iter()
-        .map(move |(name, text)| format!("  {name:width$}  {text}"))
+/// Lines of a label and some text, with the texts aligned.
+#[derive(Default)]
+struct AlignedTable {
+    rows: Vec<(String, String)>,
 }
 
-fn row_counts(rows: &RowCounts) -> String {
+impl AlignedTable {
+    fn push(&mut self, label: impl Into<String>, text: impl Into<String>) {
+        self.rows.push((label.into(), text.into()));
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let width = self
+            .rows
+            .iter()
+            .map(|(label, _)| label.chars().count())
+            .max()
+            .unwrap_or(0);
+        self.rows
+            .iter()
+            .map(|(label, text)| format!("  {label:width$}  {text}"))
+            .collect()
+    }
+}
+
+/// A result's summary, line by line.
+pub fn describe(result: &Summary) -> Vec<String> {
+    let mut facts = AlignedTable::default();
+    facts.push("Result", printable(&result.path));
+    facts.push("Rows", describe_rows(&result.rows));
+    if let Some(split) = &result.root_split {
+        facts.push("First split", describe_split(split));
+    }
+    facts.push("Policy signature", &result.policy_signature);
+    if let Some(signature) = &result.scores_signature {
+        facts.push("Scores signature", signature);
+    }
+
+    let mut lines = facts.lines();
+    if let Some(evaluation) = &result.evaluation {
+        lines.extend(describe_evaluation(evaluation));
+    }
+    if let Some(decided) = &result.decision {
+        lines.extend(describe_actions(decided, result.rows.scored));
+    }
+    lines
+}
+
+fn describe_rows(rows: &RowCounts) -> String {
     let counts = [
         (rows.read, "read"),
         (rows.skipped, "skipped"),
@@ -55,58 +117,54 @@ fn row_counts(rows: &RowCounts) -> String {
         (rows.held_out, "held out"),
         (rows.scored, "scored"),
     ];
-    list(
-        counts
-            .into_iter()
-            .filter(|(rows, _)| *rows > 0)
-            .map(|(rows, what)| format!("{} {what}", count(rows))),
-    )
+    let nonzero = counts.into_iter().filter(|(rows, _)| *rows > 0);
+    list(nonzero.map(|(rows, label)| format!("{} {label}", count(rows))))
 }
 
-fn split(split: &RootSplit) -> String {
-    let feature = plain(&split.feature);
-    match split.threshold {
-        Some(threshold) => format!(
-            "{feature} <= {}",
-            split.date.as_deref().map_or(threshold.to_string(), plain)
-        ),
-        None if split.categories.is_empty() => format!("{feature} is present"),
-        None => format!(
-            "{feature} is one of {}",
-            list(split.categories.iter().map(|category| quote(category)))
-        ),
+fn describe_split(split: &RootSplit) -> String {
+    let feature = printable(&split.feature);
+    match (split.threshold, &split.date) {
+        (Some(_), Some(date)) => format!("{feature} <= {}", printable(date)),
+        (Some(threshold), None) => format!("{feature} <= {threshold}"),
+        (None, _) if split.categories.is_empty() => format!("{feature} is present"),
+        (None, _) => {
+            let categories = list(split.categories.iter().map(|category| quote(category)));
+            format!("{feature} is one of {categories}")
+        }
     }
 }
 
-fn values(evaluation: &Evaluation) -> Vec<String> {
-    // Two digits of the standard error are all that mean anything.
-    let digits = (1.0 - evaluation.policy.standard_error.log10().floor()).clamp(0.0, 8.0) as usize;
-    let show = |estimate: &Estimate| {
-        format!(
-            "{:>width$.digits$} ± {:.digits$}",
-            estimate.value,
-            estimate.standard_error,
-            width = digits + 5
-        )
-    };
-    let mut rows = vec![("the policy".into(), show(&evaluation.policy))];
-    let remark = |arm| {
+/// The decimals that show two digits of a standard error, which are all that mean anything.
+fn meaningful_decimals(standard_error: f64) -> usize {
+    let leading_digit = standard_error.log10().floor();
+    (1.0 - leading_digit).clamp(0.0, MAX_DECIMALS) as usize
+}
+
+fn describe_estimate(estimate: &Estimate, decimals: usize) -> String {
+    let width = WHOLE_PART_WIDTH + decimals;
+    format!(
+        "{:>width$.decimals$} ± {:.decimals$}",
+        estimate.value, estimate.standard_error
+    )
+}
+
+fn describe_evaluation(evaluation: &Evaluation) -> Vec<String> {
+    let decimals = meaningful_decimals(evaluation.policy.standard_error);
+
+    let mut values = AlignedTable::default();
+    values.push("the policy", describe_estimate(&evaluation.policy, decimals));
+    for (arm, estimate) in &evaluation.arms {
+        let mut text = describe_estimate(estimate, decimals);
         if evaluation.over_budget.contains(arm) {
-            "  (over budget)"
-        } else {
-            ""
+            text += "  (over budget)";
         }
-    };
-    rows.extend(
-        evaluation
-            .arms
-            .iter()
-            .map(|(arm, estimate)| (format!("{} for all", plain(arm)), show(estimate) + remark(arm))),
-    );
+        values.push(format!("{} for all", printable(arm)), text);
+    }
+
     let best = &evaluation.over_best_arm;
     let difference = format!(
-        "{} for all ({:+.digits$} ± {:.digits$})",
-        plain(&best.arm),
+        "{} for all ({:+.decimals$} ± {:.decimals$})",
+        printable(&best.arm),
         best.value,
         best.standard_error
     );
@@ -114,60 +172,32 @@ fn values(evaluation: &Evaluation) -> Vec<String> {
         Verdict::Personalize => format!("Personalize: the policy beats {difference}."),
         Verdict::SingleArm => format!("SingleArm: the holdout does not show that the policy beats {difference}."),
     };
-    [
+
+    let mut lines = vec![
         String::new(),
         "Net value per row on the holdout, ± one standard error".into(),
-    ]
-    .into_iter()
-    .chain(table(rows))
-    .chain([verdict])
-    .collect()
+    ];
+    lines.extend(values.lines());
+    lines.push(verdict);
+    lines
 }
 
-fn actions(decided: &Decided, scored: u64) -> Vec<String> {
-    let share = |rows: u64| format!("{:>13}  {:>5.1}%", count(rows), 100.0 * rows as f64 / scored as f64);
-    let title = if decided.spend > 0.0 {
-        format!("Actions, which cost {:.2} in all", decided.spend)
-    } else {
-        "Actions".into()
-    };
-    let price = decided
-        .shadow_price
-        .map(|price| format!(", at a shadow price of {price}"));
-    [String::new(), title + &price.unwrap_or_default()]
-        .into_iter()
-        .chain(table(
-            decided
-                .actions
-                .iter()
-                .map(|(arm, &rows)| (plain(arm), share(rows)))
-                .collect(),
-        ))
-        .collect()
-}
+fn describe_actions(decided: &Decided, scored_rows: u64) -> Vec<String> {
+    let mut title = String::from("Actions");
+    if decided.spend > 0.0 {
+        title += &format!(", which cost {:.2} in all", decided.spend);
+    }
+    if let Some(price) = decided.shadow_price {
+        title += &format!(", at a shadow price of {price}");
+    }
 
-pub fn describe(result: &Summary) -> Vec<String> {
-    let mut facts = vec![
-        ("Result".into(), plain(&result.path)),
-        ("Rows".into(), row_counts(&result.rows)),
-    ];
-    facts.extend(result.root_split.iter().map(|root| ("First split".into(), split(root))));
-    let signatures = [
-        ("Policy", Some(&result.policy_signature)),
-        ("Scores", result.scores_signature.as_ref()),
-    ];
-    facts.extend(
-        signatures
-            .into_iter()
-            .filter_map(|(what, signature)| Some((format!("{what} signature"), signature?.clone()))),
-    );
-    let mut lines: Vec<String> = table(facts).collect();
-    lines.extend(result.evaluation.iter().flat_map(values));
-    lines.extend(
-        result
-            .decision
-            .iter()
-            .flat_map(|decided| actions(decided, result.rows.scored)),
-    );
+    let mut shares = AlignedTable::default();
+    for (arm, &rows) in &decided.actions {
+        let percent = 100.0 * rows as f64 / scored_rows as f64;
+        shares.push(printable(arm), format!("{:>13}  {percent:>5.1}%", count(rows)));
+    }
+
+    let mut lines = vec![String::new(), title];
+    lines.extend(shares.lines());
     lines
 }

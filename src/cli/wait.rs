@@ -10,25 +10,32 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher::watch_object;
 use kube::{Api, Client, Config};
 
-use super::{CommandError, note, summary};
+use super::summary::{self, ResultStyle};
+use super::{CommandError, note};
 use crate::api::job::PolicyJob;
 use crate::api::status::PolicyJobStatus;
 use crate::api::workers::Span;
 
 /// How long the API server may fail to answer, once it has answered.
-const OUTAGE: Duration = Duration::from_secs(120);
+const MAX_OUTAGE: Duration = Duration::from_secs(120);
+/// How often the job is read where it cannot be watched.
 const READ_INTERVAL: Duration = Duration::from_millis(500);
+/// Even the shortest timeout leaves time for one look.
+const MIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// What kubectl takes for a PolicyJob's kind, each also with the API group after it.
+const KIND_NAMES: [&str; 3] = ["pj", "policyjob", "policyjobs"];
 
 #[derive(clap::Args)]
 pub struct WaitArguments {
     /// The PolicyJob's name, alone or as pj/NAME
-    #[arg(value_parser = job_name)]
+    #[arg(value_parser = parse_job_name)]
     name: String,
     /// [default: the kubeconfig's]
     #[arg(short, long)]
     namespace: Option<String>,
     /// Give up after this long, such as 90s or 1h [default: never]
-    #[arg(long, value_name = "T", value_parser = span)]
+    #[arg(long, value_name = "T", value_parser = parse_timeout)]
     timeout: Option<Duration>,
     /// Print the job's status as JSON, in place of the summary
     #[arg(long)]
@@ -41,124 +48,163 @@ pub struct WaitArguments {
     context: Option<String>,
 }
 
-fn job_name(text: &str) -> Result<String, &'static str> {
-    let (kind, name) = text.split_once('/').unwrap_or(("pj", text));
-    let is_job = ["pj", "policyjob", "policyjobs"].contains(&kind.to_lowercase().trim_end_matches(".policyjob.dev"));
-    if is_job {
+fn parse_job_name(text: &str) -> Result<String, &'static str> {
+    let Some((kind, name)) = text.split_once('/') else {
+        return Ok(text.into());
+    };
+    let kind = kind.to_lowercase();
+    if KIND_NAMES.contains(&kind.trim_end_matches(".policyjob.dev")) {
         Ok(name.into())
     } else {
         Err("write a PolicyJob's name, alone or as pj/NAME")
     }
 }
 
-fn span(text: &str) -> Result<Duration, &'static str> {
-    text.parse()
-        .map(Duration::from_secs)
-        .ok()
-        .or_else(|| Span(text.into()).duration())
+fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+    if let Ok(seconds) = text.parse() {
+        return Ok(Duration::from_secs(seconds));
+    }
+    Span(text.into())
+        .duration()
         .ok_or("write a length of time such as 90s or 1h")
 }
 
-async fn connect(arguments: &WaitArguments) -> anyhow::Result<(Api<DynamicObject>, String)> {
+pub async fn wait(arguments: WaitArguments) -> Result<(), CommandError> {
+    let mut follower = JobFollower::connect(&arguments)
+        .await
+        .context("cannot find the cluster")
+        .map_err(CommandError::Usage)?;
+    let name = &arguments.name;
+    let style = if arguments.json {
+        ResultStyle::Json
+    } else {
+        ResultStyle::Summary
+    };
+    let timeout = arguments.timeout.unwrap_or(Duration::MAX).max(MIN_TIMEOUT);
+
+    let Ok(followed) = tokio::time::timeout(timeout, follower.follow()).await else {
+        summary::conclude(name, &follower.status, style)?;
+        let progress = describe_progress(&follower.status);
+        return Err(CommandError::Timeout(anyhow!(
+            "timed out waiting for {name}: {progress}"
+        )));
+    };
+    followed?;
+    summary::conclude(name, &follower.status, style)
+}
+
+async fn client_config(arguments: &WaitArguments) -> anyhow::Result<Config> {
     let options = KubeConfigOptions {
         context: arguments.context.clone(),
         ..KubeConfigOptions::default()
     };
-    let config = match (&arguments.kubeconfig, &arguments.context) {
+    Ok(match (&arguments.kubeconfig, &arguments.context) {
         (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
         (None, Some(_)) => Config::from_kubeconfig(&options).await?,
         (None, None) => Config::infer().await?,
-    };
-    let namespace = arguments
-        .namespace
-        .clone()
-        .unwrap_or_else(|| config.default_namespace.clone());
-    Ok((
-        Api::namespaced_with(
-            Client::try_from(config)?,
-            &namespace,
-            &ApiResource::erase::<PolicyJob>(&()),
-        ),
-        namespace,
-    ))
+    })
 }
 
-fn describe(status: &PolicyJobStatus) -> String {
+fn describe_progress(status: &PolicyJobStatus) -> String {
     let Some(phase) = status.phase else {
-        return "the controller has not seen this generation yet; if that lasts, check that it is running and watches this namespace".into();
+        return "the controller has not seen this generation yet; if that lasts, check that it is running and watches \
+                this namespace"
+            .into();
     };
-    let ready = status.condition("Ready").filter(|ready| ready.reason != "Running");
-    let detail = ready
-        .map(|ready| ready.message.clone())
-        .or_else(|| status.stage.clone());
-    format!("{phase:?}: {}", detail.unwrap_or_default())
+    let detail = match status.condition("Ready") {
+        Some(ready) if ready.reason != "Running" => ready.message.as_str(),
+        _ => status.stage.as_deref().unwrap_or_default(),
+    };
+    format!("{phase:?}: {detail}")
 }
 
-/// Takes a job's status, if it is about the current generation, shows any news, and says whether the job has ended.
-fn update(status: &mut PolicyJobStatus, shown: &mut String, job: &DynamicObject) -> bool {
-    let stored = serde_json::from_value::<PolicyJobStatus>(job.data["status"].clone()).ok();
-    *status = stored
-        .filter(|status| status.observed_generation == job.metadata.generation)
-        .unwrap_or_default();
-    if !status.is_finished() && std::mem::replace(shown, describe(status)) != *shown {
-        note(&shown);
+/// Follows one job on a cluster.
+struct JobFollower {
+    api: Api<DynamicObject>,
+    name: String,
+    namespace: String,
+    /// The newest status, or an empty one if that is not about the job's current generation.
+    status: PolicyJobStatus,
+    /// The last line of progress that was shown.
+    shown: String,
+}
+
+impl JobFollower {
+    async fn connect(arguments: &WaitArguments) -> anyhow::Result<Self> {
+        let config = client_config(arguments).await?;
+        let namespace = arguments
+            .namespace
+            .as_ref()
+            .unwrap_or(&config.default_namespace)
+            .clone();
+        let client = Client::try_from(config)?;
+
+        Ok(Self {
+            api: Api::namespaced_with(client, &namespace, &ApiResource::erase::<PolicyJob>(&())),
+            name: arguments.name.clone(),
+            namespace,
+            status: PolicyJobStatus::default(),
+            shown: String::new(),
+        })
     }
-    status.is_finished()
-}
 
-/// Follows the job until its current generation ends, and keeps the newest status in `status`.
-async fn follow(
-    api: &Api<DynamicObject>,
-    name: &str,
-    namespace: &str,
-    status: &mut PolicyJobStatus,
-) -> Result<(), CommandError> {
-    let mut states = std::pin::pin!(watch_object(api.clone(), name));
-    let (mut found, mut failing_since, mut shown) = (false, None, String::new());
-    loop {
-        // Only a watch is sure to see the last state before a deletion. A read serves whoever may not watch.
-        let (job, pause) = match states.next().await {
-            Some(Ok(job)) => (Ok(job), Duration::ZERO),
-            _ => (api.get_opt(name).await, READ_INTERVAL),
-        };
-        match job {
-            Ok(Some(job)) if update(status, &mut shown, &job) => return Ok(()),
-            Ok(Some(_)) => (found, failing_since) = (true, None),
-            Ok(None) if found => {
-                return Err(CommandError::Job(anyhow!(
-                    "PolicyJob {name:?} was deleted before it ended"
-                )));
+    /// Returns when the job's current generation has ended.
+    async fn follow(&mut self) -> Result<(), CommandError> {
+        let name = self.name.clone();
+        let mut states = std::pin::pin!(watch_object(self.api.clone(), &name));
+        let mut was_found = false;
+        let mut failing_since = None;
+
+        loop {
+            // Only a watch is sure to see the last state before a deletion. A read serves whoever may not watch.
+            let (job, pause) = match states.next().await {
+                Some(Ok(job)) => (Ok(job), Duration::ZERO),
+                _ => (self.api.get_opt(&name).await, READ_INTERVAL),
+            };
+
+            match job {
+                Ok(Some(job)) => {
+                    self.status = current_status(&job);
+                    if self.status.is_finished() {
+                        return Ok(());
+                    }
+                    self.show_news();
+                    was_found = true;
+                    failing_since = None;
+                }
+                Ok(None) if was_found => {
+                    return Err(CommandError::Job(anyhow!(
+                        "PolicyJob {name:?} was deleted before it ended"
+                    )));
+                }
+                Ok(None) => {
+                    let error = anyhow!("there is no PolicyJob {name:?} in namespace {:?}", self.namespace);
+                    return Err(CommandError::Usage(error));
+                }
+                Err(error) => {
+                    let outage = failing_since.get_or_insert_with(Instant::now).elapsed();
+                    if !was_found || outage >= MAX_OUTAGE {
+                        return Err(CommandError::Usage(anyhow!("cannot read PolicyJob {name:?}: {error}")));
+                    }
+                }
             }
-            Ok(None) => {
-                return Err(CommandError::Usage(anyhow!(
-                    "there is no PolicyJob {name:?} in namespace {namespace:?}"
-                )));
-            }
-            Err(_) if found && failing_since.get_or_insert_with(Instant::now).elapsed() < OUTAGE => {}
-            Err(error) => return Err(CommandError::Usage(anyhow!("cannot read PolicyJob {name:?}: {error}"))),
+            tokio::time::sleep(pause).await;
         }
-        tokio::time::sleep(pause).await;
+    }
+
+    fn show_news(&mut self) {
+        let progress = describe_progress(&self.status);
+        if progress != self.shown {
+            note(&progress);
+            self.shown = progress;
+        }
     }
 }
 
-pub async fn wait(arguments: WaitArguments) -> Result<(), CommandError> {
-    let (api, namespace) = connect(&arguments)
-        .await
-        .context("cannot find the cluster")
-        .map_err(CommandError::Usage)?;
-    let (name, mut status) = (&arguments.name, PolicyJobStatus::default());
-    // Even the shortest timeout leaves time for one look.
-    let limit = arguments
-        .timeout
-        .map_or(Duration::MAX, |limit| limit.max(Duration::from_secs(1)));
-    match tokio::time::timeout(limit, follow(&api, name, &namespace, &mut status)).await {
-        Ok(ended) => ended.and_then(|()| summary::conclude(name, &status, arguments.json)),
-        Err(_) => {
-            summary::conclude(name, &status, arguments.json)?;
-            Err(CommandError::Timeout(anyhow!(
-                "timed out waiting for {name}: {}",
-                describe(&status)
-            )))
-        }
+/// A job's status if it is about the current generation, and else an empty one.
+fn current_status(job: &DynamicObject) -> PolicyJobStatus {
+    match serde_json::from_value::<PolicyJobStatus>(job.data["status"].clone()) {
+        Ok(status) if status.observed_generation == job.metadata.generation => status,
+        _ => PolicyJobStatus::default(),
     }
 }
