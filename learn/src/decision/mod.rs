@@ -1,7 +1,9 @@
-//! The decision rule: from each arm's expected outcome to the arm with the highest net value.
+//! The decision rule: what an outcome is worth and what each arm costs, and so each arm's net value for a row.
+//!
+//! [`choice`] picks a row's arm by that rule, within any [`budget`].
 
 pub mod budget;
-pub mod convex_hull;
+pub mod choice;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::data::arms::{self, ArmId};
+use crate::data::text::tidy;
 use crate::numeric::signature::Signer;
 use crate::phrase::{list, quote, suggestion};
 use crate::{Invalid, refuse};
@@ -30,6 +33,7 @@ pub struct Prices {
     pub budget: Option<f64>,
 }
 
+/// A policy's decision rule.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Decision {
@@ -54,9 +58,9 @@ impl Decision {
     /// This rule with a job's prices laid over it, field by field and arm by arm.
     pub fn priced(mut self, prices: &Prices, arms: &[String]) -> Result<Self, Invalid> {
         self.outcome_value = prices.outcome_value.unwrap_or(self.outcome_value);
-        let mut named = BTreeMap::new();
+        let mut name_of_arm = BTreeMap::new();
         for (name, &cost) in &prices.costs {
-            let Some(arm) = arms::find("decision.costs", &crate::data::text::tidy(name), arms)? else {
+            let Some(arm) = arms::find("decision.costs", &tidy(name), arms)? else {
                 refuse!(
                     "decision.costs: there is no arm {}\n  the arms are: {}{}",
                     quote(name),
@@ -64,7 +68,7 @@ impl Decision {
                     suggestion(name, arms.iter().map(String::as_str))
                 );
             };
-            if let Some(other) = named.insert(arm, name) {
+            if let Some(other) = name_of_arm.insert(arm, name) {
                 refuse!(
                     "decision.costs: {} and {} both name the arm {}",
                     quote(other),
@@ -72,6 +76,7 @@ impl Decision {
                     quote(&arms[arm.index()])
                 );
             }
+            // Adding zero turns −0 into 0.
             self.costs[arm.index()] = cost + 0.0;
         }
         Ok(self)
@@ -96,7 +101,18 @@ impl Decision {
     /// An arm's net value over control, given the difference in their outcomes.
     #[inline]
     pub fn gain(&self, control: ArmId, arm: ArmId, effect: f64) -> f64 {
-        self.signed_value() * effect - (self.costs[arm.index()] - self.costs[control.index()])
+        self.signed_value() * effect - self.extra_cost(control, arm)
+    }
+
+    /// What an arm costs more than control.
+    #[inline]
+    pub fn extra_cost(&self, control: ArmId, arm: ArmId) -> f64 {
+        self.costs[arm.index()] - self.costs[control.index()]
+    }
+
+    /// Whether no arm costs anything.
+    pub fn is_free(&self) -> bool {
+        self.costs.iter().all(|&cost| cost == 0.0)
     }
 
     /// The treatments that may be chosen, in name order.
@@ -107,31 +123,9 @@ impl Decision {
             .filter(move |arm| *arm != control && !self.never_chosen.contains(arm))
     }
 
-    /// The best arm and its net value over control. Ties go to control, then to the first arm by name.
-    #[inline]
-    pub fn choose(&self, control: ArmId, outcome: impl Fn(usize) -> f64) -> (ArmId, f64) {
-        let base = outcome(control.index());
-        self.treatments(control).fold((control, 0.0), |best, arm| {
-            let gain = self.gain(control, arm, outcome(arm.index()) - base);
-            std::hint::select_unpredictable(gain > best.1, (arm, gain), best)
-        })
-    }
-
-    /// [`Self::choose`] for each row of some scores, which are by arm.
-    pub fn choose_all(&self, control: ArmId, scores: &[Vec<f32>]) -> (Vec<ArmId>, Vec<f32>) {
-        let base = &scores[control.index()];
-        let (mut arms, mut gains) = (vec![control; base.len()], vec![0.0; base.len()]);
-        for arm in self.treatments(control) {
-            for ((chosen, best), (&own, &base)) in arms
-                .iter_mut()
-                .zip(&mut gains)
-                .zip(scores[arm.index()].iter().zip(base))
-            {
-                let gain = self.gain(control, arm, f64::from(own) - f64::from(base));
-                (*chosen, *best) = std::hint::select_unpredictable(gain > *best, (arm, gain), (*chosen, *best));
-            }
-        }
-        (arms, gains.into_iter().map(|gain| gain as f32).collect())
+    /// Control, and then the treatments that may be chosen.
+    pub fn allowed_arms(&self, control: ArmId) -> impl Iterator<Item = ArmId> {
+        std::iter::once(control).chain(self.treatments(control))
     }
 
     pub(crate) fn sign<'a>(&self, signer: &'a mut Signer) -> &'a mut Signer {
@@ -140,33 +134,5 @@ impl Decision {
             .number(self.outcome_value);
         signer.each(&self.costs, |signer, &cost| signer.number(cost));
         signer.each(&self.never_chosen, |signer, arm| signer.count(arm.index()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn ties_go_to_control_and_then_to_the_first_name() {
-        let decision = Decision::new(Goal::Maximize, 3);
-        assert_eq!(decision.choose(ArmId(2), |_| 1.0), (ArmId(2), 0.0));
-        assert_eq!(decision.choose(ArmId(2), |arm| [2.0, 2.0, 1.0][arm]), (ArmId(0), 1.0));
-    }
-
-    #[test]
-    fn costs_goal_and_small_arms_change_the_choice() {
-        let outcomes = |arm: usize| [1.0, 2.0, 3.0][arm];
-        let mut decision = Decision {
-            costs: vec![0.0, 0.0, 1.5],
-            ..Decision::new(Goal::Maximize, 3)
-        };
-        assert_eq!(decision.choose(ArmId(0), outcomes), (ArmId(1), 1.0));
-        decision.never_chosen = vec![ArmId(1)];
-        assert_eq!(decision.choose(ArmId(0), outcomes), (ArmId(2), 0.5));
-        assert_eq!(
-            Decision::new(Goal::Minimize, 3).choose(ArmId(2), outcomes),
-            (ArmId(0), 2.0)
-        );
     }
 }

@@ -1,40 +1,25 @@
 //! Working out what a policy is worth, from the holdout alone.
 //!
-//! A row's doubly robust score for arm a is Γ = μ(a) + [it got a] × (y − μ(a)) / e(a), where μ is an outcome model and
-//! e the chance of the arm. A value is the weighted mean net value of Γ. Its standard error takes a unit's rows together.
+//! A row's doubly robust (AIPW) score for arm a is Γ = μ(a) + [it got a] × (y − μ(a)) / e(a), where μ is an outcome
+//! model and e the arm's propensity. A value is the weighted mean net value of Γ.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
-use super::curves::{CurveAccumulator, CurveBounds, Frontier, SpendPoint};
-use super::summary::{Advantage, Details, Estimate, Evaluation, TreatmentEffect, Verdict};
-use crate::data::block::{Block, RowKey};
+use super::frontier::{Frontier, SpendPoint};
+use super::qini::{CurveAccumulator, CurveBounds, CurveRow};
+use super::summary::{Advantage, Details, Estimate, Evaluation, TreatmentEffect, Verdict, Z_95};
+use super::totals::{Estimands, HoldoutTotals, UnitSums};
+use crate::data::block::Block;
 use crate::decision::Goal;
-use crate::decision::budget::Cutoff;
-use crate::decision::convex_hull::{ConvexHull, Increment};
+use crate::decision::budget::allocation::{Cutoff, RowIdentity};
+use crate::decision::budget::convex_hull::ConvexHull;
+use crate::decision::choice::BudgetLimit;
 use crate::labels::Labels;
 use crate::labels::stats::LabelStats;
-use crate::numeric::exact_sum::ExactSum;
-use crate::numeric::hash::{Draw, Purpose};
-use crate::policy::Policy;
+use crate::policy::{Policy, ensemble};
 
 /// Below this many rows of an arm in the holdout, their own spread is no guide to its standard error.
 const FEW_ROWS: u64 = 10;
-
-/// Sums over units of a unit's weighted total S and weight W: S, S² and WS.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Moments([ExactSum; 3]);
-
-/// Sums over some of the holdout. They merge in any order.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Totals {
-    units: u64,
-    /// Of the units' weights, and of their squares.
-    weights: [ExactSum; 2],
-    /// Each arm's net value, each arm's effect, the policy's net value, and that less the best arm's.
-    series: Vec<Moments>,
-    curves: Vec<CurveAccumulator>,
-    frontier: Frontier,
-}
 
 /// One block's holdout, with what models that have not seen it say of each row.
 pub struct Holdout<'a> {
@@ -51,305 +36,253 @@ pub struct Holdout<'a> {
 #[derive(Clone, Debug)]
 pub struct DoublyRobust<'a> {
     pub policy: &'a Policy,
-    /// Of the labels as they were given, and as the learner took them.
-    pub given: &'a LabelStats,
-    pub learned: &'a LabelStats,
-    /// Each arm's share of the weight, and its rows in the holdout.
-    pub shares: &'a [f64],
-    pub held_out: &'a [u64],
+    /// Of the labels as they were given.
+    pub given_stats: &'a LabelStats,
+    /// Of the labels as the learner took them.
+    pub learner_stats: &'a LabelStats,
+    /// Each arm's share of the weight.
+    pub arm_shares: &'a [f64],
+    /// Each arm's rows in the holdout.
+    pub held_out_rows: &'a [u64],
     pub outcome_bound: f64,
+    /// Whether every outcome is 0 or 1.
     pub binary: bool,
     pub cutoff: Option<Cutoff>,
 }
 
 impl DoublyRobust<'_> {
-    fn bounds(&self) -> CurveBounds {
-        CurveBounds {
-            weight: self.given.weight_bound,
-            outcome: self.outcome_bound,
-        }
-    }
-
-    fn money_bound(&self) -> f64 {
-        let decision = self.policy.decision();
-        decision.costs.iter().fold(
-            (decision.outcome_value * self.outcome_bound).max(1.0),
-            |bound, &cost| bound.max(cost),
-        )
-    }
-
-    fn hull(&self) -> (ConvexHull<'_>, Vec<f64>) {
-        let (decision, control) = (self.policy.decision(), self.policy.contract().control);
-        let free = decision.costs.iter().all(|&cost| cost == 0.0);
-        let treats = (0..decision.costs.len()).map(|arm| f64::from(arm != control.index()));
-        let costs = if free { treats.collect() } else { decision.costs.clone() };
-        (ConvexHull::new(decision, control, costs.clone()), costs)
-    }
-
-    /// Fills in a row's Γ. A fitted baseline replaces the mean of the scores, which a tree knows only roughly.
-    fn robust(&self, holdout: &Holdout, row: usize, outcome: f64, robust: &mut [f64]) {
-        robust
-            .iter_mut()
-            .zip(&holdout.scores)
-            .for_each(|(expected, scores)| *expected = scores[row].into());
-        if !holdout.labels.baseline.is_empty() {
-            let shift = holdout.labels.intercept + holdout.labels.baseline(row) - self.learned.pooled(robust);
-            robust.iter_mut().for_each(|expected| *expected += shift);
-        }
-        let given = usize::from(holdout.block.arms()[row]);
-        robust[given] += (outcome - robust[given]) / holdout.propensities[row];
-    }
-
-    fn add_to_curves(&self, holdout: &Holdout, row: usize, outcome: f64, curves: &mut [CurveAccumulator]) {
-        let (control, given) = (
-            self.policy.contract().control.index(),
-            usize::from(holdout.block.arms()[row]),
-        );
-        let weight = holdout.labels.weight(row) * (self.shares[given] / holdout.propensities[row]);
-        let (sign, good) = match self.policy.decision().goal {
-            Goal::Maximize => (1.0, outcome),
-            Goal::Minimize => (-1.0, f64::from(self.binary) - outcome),
-        };
-        for (arm, curve) in curves.iter_mut().enumerate().filter(|&(arm, _)| arm != control) {
-            if given == arm || given == control {
-                let predicted = sign * (holdout.scores[arm][row] - holdout.scores[control][row]);
-                curve.add(self.bounds(), given == arm, weight, good, predicted);
-            }
-        }
-    }
-
     /// Sums one block's holdout.
-    pub fn sum(&self, holdout: &Holdout) -> Totals {
-        let (decision, control) = (self.policy.decision(), self.policy.contract().control);
-        let (arms, best_arm, money, (mut hull, costs)) =
-            (decision.costs.len(), self.best_arm(), self.money_bound(), self.hull());
-        let (mut robust, mut unit, mut unit_weight) = (vec![0.0; arms], vec![0.0; 2 * arms + 2], 0.0);
-        let mut totals = Totals::new(arms);
-        let mut rows = holdout
-            .block
-            .row_keys()
-            .zip(holdout.block.outcomes())
-            .enumerate()
-            .peekable();
-        while let Some((row, (RowKey { key, .. }, outcome))) = rows.next() {
-            self.robust(holdout, row, outcome, &mut robust);
-            self.add_to_curves(holdout, row, outcome, &mut totals.curves);
-            let (weight, expected) = (holdout.labels.weight(row), |arm: usize| {
-                f64::from(holdout.scores[arm][row])
-            });
-            let net = |arm: usize| decision.net(arm, robust[arm]);
+    pub fn sum(&self, holdout: &Holdout) -> HoldoutTotals {
+        let decision = self.policy.decision();
+        let control = self.policy.contract().control;
+        let arms = decision.costs.len();
+        let best_arm = self.best_single_arm();
+        let money_bound = self.money_bound();
+        let spends = self.spend_by_arm();
 
-            let (start, share) = (hull.climb(expected).index(), weight / self.given.weight_bound);
-            totals.frontier.add(
-                money,
-                f32::INFINITY,
-                share,
-                SpendPoint {
-                    spend: costs[start],
-                    value: net(start),
-                },
-            );
-            for &Increment { from, to, price } in &hull.increments {
-                let (from, to) = (from.index(), to.index());
-                totals.frontier.add(
-                    money,
-                    price,
-                    share,
-                    SpendPoint {
-                        spend: costs[to] - costs[from],
-                        value: net(to) - net(from),
-                    },
-                );
+        let mut chooser = self.policy.chooser(self.cutoff.map(BudgetLimit::TiesByDraw));
+        let mut hull = ConvexHull::new(decision, control, &spends);
+        let mut robust_scores = vec![0.0; arms];
+        let mut unit = UnitSums::new(arms);
+        let mut totals = HoldoutTotals::new(arms);
+
+        let mut keys = holdout.block.row_keys().peekable();
+        for (row, outcome) in holdout.block.outcomes().enumerate() {
+            let Some(row_key) = keys.next() else { break };
+            let weight = holdout.labels.weight(row);
+            let expected = |arm: usize| f64::from(holdout.scores[arm][row]);
+            self.fill_robust_scores(holdout, row, outcome, &mut robust_scores);
+            let net = |arm: usize| decision.net(arm, robust_scores[arm]);
+
+            self.add_to_curves(holdout, row, outcome, &mut totals.curves);
+
+            hull.build(expected);
+            let bounded_weight = weight / self.given_stats.weight_bound;
+            for (price, change) in frontier_changes(&hull, &spends, net) {
+                totals.frontier.add(money_bound, price, bounded_weight, change);
             }
 
-            let chosen = match self.cutoff {
-                None => decision.choose(control, expected).0,
-                Some(cutoff) => {
-                    let (limit, lucky) = (
-                        cutoff.shadow_price(),
-                        Draw::new(0, Purpose::Ties).of(key) < Draw::cutoff(cutoff.tie_share),
-                    );
-                    hull.choose(expected, |increment| {
-                        increment.price > limit || (increment.price == limit && lucky)
-                    })
-                }
+            let identity = RowIdentity {
+                hash: row_key.key,
+                ..RowIdentity::default()
             };
-            let effects = robust.iter().map(|outcome| outcome - robust[control.index()]);
-            let terms = (0..arms)
-                .map(net)
-                .chain(effects)
-                .chain([net(chosen.index()), net(chosen.index()) - net(best_arm)]);
-            unit.iter_mut().zip(terms).for_each(|(sum, term)| *sum += weight * term);
-            unit_weight += weight;
-            if rows.peek().is_none_or(|(_, (next, _))| next.starts_unit) {
-                totals.add_unit(&unit, std::mem::take(&mut unit_weight));
-                unit.fill(0.0);
+            let chosen = chooser.choose(expected, identity).arm.index();
+            for (arm, score) in robust_scores.iter().enumerate() {
+                unit.totals.arm_values[arm] += weight * net(arm);
+                unit.totals.effects[arm] += weight * (score - robust_scores[control.index()]);
+            }
+            unit.totals.policy_value += weight * net(chosen);
+            unit.totals.advantage += weight * (net(chosen) - net(best_arm));
+            unit.weight += weight;
+
+            if keys.peek().is_none_or(|next| next.starts_unit) {
+                totals.add_unit(&unit);
+                unit.clear();
             }
         }
         totals
     }
 
-    fn affords(&self, arm: usize) -> bool {
-        self.cutoff
-            .is_none_or(|cutoff| cutoff.reaches_all(self.policy.decision().costs[arm]))
+    /// Fills in a row's Γ for each arm.
+    fn fill_robust_scores(&self, holdout: &Holdout, row: usize, outcome: f64, robust_scores: &mut [f64]) {
+        for (score, policy_scores) in robust_scores.iter_mut().zip(&holdout.scores) {
+            *score = policy_scores[row].into();
+        }
+
+        // A fitted baseline replaces the mean of the scores, which a tree knows only roughly.
+        let labels = &holdout.labels;
+        if !labels.baseline.is_empty() {
+            let shift = labels.intercept + labels.baseline(row) - self.learner_stats.pooled(robust_scores);
+            for score in robust_scores.iter_mut() {
+                *score += shift;
+            }
+        }
+
+        let given = usize::from(holdout.block.arms()[row]);
+        robust_scores[given] += (outcome - robust_scores[given]) / holdout.propensities[row];
     }
 
-    /// The best arm to give to everyone, among those that a budget would reach.
-    fn best_arm(&self) -> usize {
-        let (decision, control) = (self.policy.decision(), self.policy.contract().control);
-        let arms = std::iter::once(control)
-            .chain(decision.treatments(control))
-            .map(|arm| arm.index());
-        let net = |arm: usize| decision.net(arm, self.learned.means[arm]);
-        arms.filter(|&arm| self.affords(arm))
-            .min_by(|&a, &b| net(b).total_cmp(&net(a)))
-            .unwrap_or(control.index())
+    /// Adds a treated row to its treatment's curves, and a control row to every treatment's.
+    fn add_to_curves(&self, holdout: &Holdout, row: usize, outcome: f64, curves: &mut [CurveAccumulator]) {
+        let control = self.policy.contract().control.index();
+        let given = usize::from(holdout.block.arms()[row]);
+        let weight = holdout.labels.weight(row) * (self.arm_shares[given] / holdout.propensities[row]);
+        // The curves count more as better.
+        let (sign, outcome) = match self.policy.decision().goal {
+            Goal::Maximize => (1.0, outcome),
+            Goal::Minimize => (-1.0, f64::from(self.binary) - outcome),
+        };
+
+        for (arm, curve) in curves.iter_mut().enumerate() {
+            if arm != control && (given == arm || given == control) {
+                let curve_row = CurveRow {
+                    treated: given == arm,
+                    weight,
+                    outcome,
+                    predicted_effect: sign * (holdout.scores[arm][row] - holdout.scores[control][row]),
+                };
+                curve.add(self.curve_bounds(), curve_row);
+            }
+        }
+    }
+
+    /// The evaluation, if the holdout has the two units that a standard error needs.
+    pub fn conclude(&self, totals: &HoldoutTotals) -> Option<(Evaluation, Details)> {
+        let mut estimates = totals.estimates()?;
+        self.widen_for_small_arms(&mut estimates);
+        Some((self.evaluation(&estimates), self.details(&estimates, totals)))
     }
 
     /// A few rows can agree by luck, and with none an estimate is only the model's own. So where an arm has few in the
     /// holdout, what rests on it is no surer than the mean of that many training rows.
-    fn widen(&self, estimates: &mut [Estimate]) {
-        let (arms, control, worth) = (
-            self.held_out.len(),
-            self.policy.contract().control.index(),
-            self.policy.decision().outcome_value,
-        );
-        let least = |arm: usize| match self.held_out[arm] {
-            rows @ ..FEW_ROWS => (self.given.variance / rows.max(1) as f64).sqrt(),
+    fn widen_for_small_arms(&self, estimates: &mut Estimands<Estimate>) {
+        let control = self.policy.contract().control.index();
+        let outcome_value = self.policy.decision().outcome_value;
+        let least_error = |arm: usize| match self.held_out_rows[arm] {
+            rows @ ..FEW_ROWS => (self.given_stats.variance / rows.max(1) as f64).sqrt(),
             _ => 0.0,
         };
-        let differs = estimates[2 * arms + 1]
-            != Estimate {
-                value: 0.0,
-                standard_error: 0.0,
-            };
-        let floors = (0..arms)
-            .map(|arm| worth * least(arm))
-            .chain((0..arms).map(|arm| least(arm).max(least(control))));
-        let floors = floors.chain([0.0, f64::from(differs) * worth * least(self.best_arm())]);
-        estimates
-            .iter_mut()
-            .zip(floors)
-            .for_each(|(estimate, floor)| estimate.standard_error = estimate.standard_error.max(floor));
+        let widen = |estimate: &mut Estimate, least: f64| estimate.standard_error = estimate.standard_error.max(least);
+
+        for (arm, value) in estimates.arm_values.iter_mut().enumerate() {
+            widen(value, outcome_value * least_error(arm));
+        }
+        for (arm, effect) in estimates.effects.iter_mut().enumerate() {
+            widen(effect, least_error(arm).max(least_error(control)));
+        }
+        widen(&mut estimates.policy_value, 0.0);
+
+        // A policy that gives every row the best single arm is sure to be no better and no worse.
+        if !estimates.advantage.is_exactly_zero() {
+            widen(
+                &mut estimates.advantage,
+                outcome_value * least_error(self.best_single_arm()),
+            );
+        }
     }
 
-    /// The evaluation, if the holdout has the two units that a standard error needs.
-    pub fn conclude(&self, totals: &Totals) -> Option<(Evaluation, Details)> {
-        let (contract, names) = (self.policy.contract(), &self.policy.contract().arms);
-        let mut estimates: Vec<Estimate> = totals.series.iter().map(|moments| totals.estimate(moments)).collect();
-        self.widen(&mut estimates);
-        let (by_arm, &[policy, Estimate { value, standard_error }]) =
-            estimates.split_last_chunk().filter(|_| totals.units >= 2)?;
-        let treatment = |arm: usize| {
-            let curves = totals.curves[arm].curves(self.bounds(), self.binary);
-            (
-                names[arm].clone(),
-                TreatmentEffect {
-                    effect: by_arm[names.len() + arm],
-                    curves,
-                },
-            )
+    fn evaluation(&self, estimates: &Estimands<Estimate>) -> Evaluation {
+        let names = &self.policy.contract().arms;
+        let over_budget = (0..names.len()).filter(|&arm| !self.budget_reaches_all(arm));
+        let Estimate { value, standard_error } = estimates.advantage;
+        let verdict = if value > Z_95 * standard_error {
+            Verdict::Personalize
+        } else {
+            Verdict::SingleArm
         };
-        let evaluation = Evaluation {
-            policy,
-            arms: names.iter().cloned().zip(by_arm.iter().copied()).collect(),
-            over_budget: (0..names.len())
-                .filter(|&arm| !self.affords(arm))
-                .map(|arm| names[arm].clone())
-                .collect(),
+        Evaluation {
+            policy: estimates.policy_value,
+            arms: names.iter().cloned().zip(estimates.arm_values.clone()).collect(),
+            over_budget: over_budget.map(|arm| names[arm].clone()).collect(),
             over_best_arm: Advantage {
-                arm: names[self.best_arm()].clone(),
+                arm: names[self.best_single_arm()].clone(),
                 value,
                 standard_error,
             },
-            verdict: if value > 1.96 * standard_error {
-                Verdict::Personalize
-            } else {
-                Verdict::SingleArm
-            },
-        };
-        let details = Details {
-            treatments: (0..names.len())
-                .filter(|&arm| arm != contract.control.index())
-                .map(treatment)
-                .collect(),
-            value_by_spend: totals.frontier.points(self.money_bound()),
-            importance: crate::policy::ensemble::importance(contract, self.policy.trees()),
-        };
-        Some((evaluation, details))
-    }
-}
-
-impl Totals {
-    pub fn new(arms: usize) -> Self {
-        Self {
-            series: vec![Moments::default(); 2 * arms + 2],
-            curves: vec![CurveAccumulator::default(); arms],
-            ..Self::default()
+            verdict,
         }
     }
 
-    fn add_unit(&mut self, sums: &[f64], weight: f64) {
-        self.units += 1;
-        self.weights
-            .iter_mut()
-            .zip([weight, weight * weight])
-            .for_each(|(sum, term)| sum.add(term));
-        for (Moments(moments), &sum) in self.series.iter_mut().zip(sums) {
-            moments
-                .iter_mut()
-                .zip([sum, sum * sum, weight * sum])
-                .for_each(|(moment, term)| moment.add(term));
-        }
-    }
-
-    pub fn merge(&mut self, other: Self) {
-        self.units += other.units;
-        let mine = self
-            .series
-            .iter_mut()
-            .flat_map(|moments| &mut moments.0)
-            .chain(&mut self.weights);
-        mine.zip(other.series.iter().flat_map(|moments| &moments.0).chain(&other.weights))
-            .for_each(|(mine, theirs)| mine.merge(theirs));
-        self.curves
-            .iter_mut()
-            .zip(other.curves)
-            .for_each(|(mine, theirs)| mine.merge(theirs));
-        self.frontier.merge(other.frontier);
-    }
-
-    fn estimate(&self, moments: &Moments) -> Estimate {
-        let [sum, squares, weighted] = moments.0.each_ref().map(ExactSum::value);
-        let [weight, squared_weights] = self.weights.each_ref().map(ExactSum::value);
-        let value = sum / weight;
-        let spread = squares - 2.0 * value * weighted + value * value * squared_weights;
-        Estimate {
-            value,
-            standard_error: spread.max(0.0).sqrt() / weight,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_standard_error_takes_a_units_rows_together() {
-        let mut totals = Totals {
-            series: vec![Moments::default()],
-            ..Totals::default()
-        };
-        totals.add_unit(&[1.0 + 5.0 + 6.0], 3.0);
-        totals.add_unit(&[0.0], 1.0);
-        // The mean is 3, so the units lie 3 above and 3 below it.
-        assert_eq!(
-            totals.estimate(&totals.series[0]),
-            Estimate {
-                value: 3.0,
-                standard_error: 18f64.sqrt() / 4.0
+    fn details(&self, estimates: &Estimands<Estimate>, totals: &HoldoutTotals) -> Details {
+        let contract = self.policy.contract();
+        let mut treatments = BTreeMap::new();
+        for (arm, name) in contract.arms.iter().enumerate() {
+            if arm != contract.control.index() {
+                let effect = estimates.effects[arm];
+                let curves = totals.curves[arm].curves(self.curve_bounds());
+                treatments.insert(name.clone(), TreatmentEffect { effect, curves });
             }
-        );
+        }
+        Details {
+            treatments,
+            value_by_spend: totals.frontier.points(self.money_bound()),
+            importance: ensemble::importance(contract, self.policy.trees()),
+        }
     }
+
+    fn budget_reaches_all(&self, arm: usize) -> bool {
+        let cost = self.policy.decision().costs[arm];
+        self.cutoff.is_none_or(|cutoff| cutoff.reaches_all(cost))
+    }
+
+    /// The best arm to give to everyone, among those that a budget would reach. Of equals it is the first.
+    fn best_single_arm(&self) -> usize {
+        let decision = self.policy.decision();
+        let control = self.policy.contract().control;
+        let net = |arm: usize| decision.net(arm, self.learner_stats.means[arm]);
+        decision
+            .allowed_arms(control)
+            .map(|arm| arm.index())
+            .filter(|&arm| self.budget_reaches_all(arm))
+            .min_by(|&a, &b| net(b).total_cmp(&net(a)))
+            .unwrap_or(control.index())
+    }
+
+    fn curve_bounds(&self) -> CurveBounds {
+        CurveBounds {
+            weight: self.given_stats.weight_bound,
+            outcome: self.outcome_bound,
+            binary: self.binary,
+        }
+    }
+
+    /// A bound on the costs and on what an outcome is worth.
+    fn money_bound(&self) -> f64 {
+        let decision = self.policy.decision();
+        let outcome_worth = (decision.outcome_value * self.outcome_bound).max(1.0);
+        decision.costs.iter().copied().fold(outcome_worth, f64::max)
+    }
+
+    /// What the frontier counts as spent on each arm: its cost, or where all are free, 1 for each treatment.
+    fn spend_by_arm(&self) -> Vec<f64> {
+        let decision = self.policy.decision();
+        if !decision.is_free() {
+            return decision.costs.clone();
+        }
+        let control = self.policy.contract().control.index();
+        (0..decision.costs.len()).map(|arm| f64::from(arm != control)).collect()
+    }
+}
+
+/// The prices at which a row's spend and net value change, and by how much.
+fn frontier_changes(
+    hull: &ConvexHull,
+    spends: &[f64],
+    net: impl Fn(usize) -> f64,
+) -> impl Iterator<Item = (f32, SpendPoint)> {
+    let start = hull.start().index();
+    let at_start = SpendPoint {
+        spend: spends[start],
+        value: net(start),
+    };
+    let increments = hull.increments().iter().map(move |increment| {
+        let from = increment.from.index();
+        let to = increment.to.index();
+        let change = SpendPoint {
+            spend: spends[to] - spends[from],
+            value: net(to) - net(from),
+        };
+        (increment.price, change)
+    });
+    std::iter::once((Frontier::STARTING_PRICE, at_start)).chain(increments)
 }

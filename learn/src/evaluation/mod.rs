@@ -1,7 +1,19 @@
 //! Judging a policy: its value on the holdout, its curves, its rules, and checks of the data that it learned from.
+//!
+//! - The value: [`doubly_robust`] scores are summed into [`totals`], and stated in a [`summary`].
+//! - The curves: [`qini`] and uplift for each treatment, and the [`frontier`] of value against spend.
+//! - The rules: a [`surrogate`] tree.
+//! - The checks: [`balance`] and [`leakage`], from the counts in [`diagnostics`], and [`drift`].
 
-pub mod curves;
+pub mod balance;
+mod bin_groups;
 pub mod diagnostics;
 pub mod doubly_robust;
+pub mod drift;
+pub mod frontier;
+pub mod leakage;
+pub mod qini;
+mod ranking;
 pub mod summary;
 pub mod surrogate;
+pub mod totals;

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::curves::{Curves, SpendPoint};
+use super::frontier::SpendPoint;
+use super::qini::Curves;
+
+/// A 95% interval reaches this many standard errors to each side.
+pub const Z_95: f64 = 1.96;
 
 /// A net value per row.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -13,6 +17,13 @@ use super::curves::{Curves, SpendPoint};
 pub struct Estimate {
     pub value: f64,
     pub standard_error: f64,
+}
+
+impl Estimate {
+    /// Whether it is zero, with no doubt.
+    pub fn is_exactly_zero(self) -> bool {
+        self.value == 0.0 && self.standard_error == 0.0
+    }
 }
 
 /// The policy's value less that of the best single arm, which is picked on the training rows.

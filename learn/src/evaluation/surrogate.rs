@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::arms::ArmId;
 use crate::data::block::Block;
-use crate::data::contract::{Binning, Contract, Feature, MISSING};
+use crate::data::contract::{Binning, Feature, MISSING};
+use crate::decision::budget::allocation::RowIdentity;
+use crate::decision::choice::ArmChooser;
 use crate::histogram::{BinStats, Histogram};
 use crate::labels::stats::LabelStats;
 use crate::numeric::kernel::Kernel;
@@ -15,14 +17,17 @@ use crate::tree::learner::{Learner, LearnerKind};
 use crate::tree::split::{Side, Split};
 use crate::tree::splitting::{SplitEvaluator, SplitFinder, rows};
 
-/// Levels of an imitation, and the most nodes of a policy's own tree that are shown.
-const DEPTH: u32 = 3;
-const OWN_NODES: usize = 255;
-
-/// How many rows an outline is drawn from.
-pub fn sample_rows(features: usize) -> f64 {
-    (4e6 / features as f64).min(10_000.0)
-}
+/// Levels of splits in an imitation.
+const IMITATION_DEPTH: u32 = 3;
+/// A leaf of an imitation holds at least one in this many of the sampled rows.
+const ROWS_PER_LEAF_ROW: u64 = 50;
+/// A split must raise the purity by more than rounding could.
+const MIN_PURITY_GAIN: f64 = 1e-6;
+/// The most nodes of a policy's own tree that are shown.
+const MAX_OWN_NODES: usize = 255;
+/// The most rows in the sample, and the most rows times features.
+const MAX_SAMPLE_ROWS: f64 = 10_000.0;
+const MAX_SAMPLE_CELLS: f64 = 4e6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SurrogateTree {
@@ -42,45 +47,218 @@ pub struct Rule {
     pub action: Option<String>,
 }
 
-/// One side of a split in words. Missing values are mentioned only if some row has one.
-fn condition(split: Split, feature: &Feature, side: Side, any_missing: bool) -> String {
-    let (name, left) = (&feature.name, side == Side::Left);
-    let present = match (&feature.binning, split.threshold(feature)) {
-        (_, Some(threshold)) => format!("{name} {} {}", if left { "<=" } else { ">" }, feature.spell(threshold)),
-        (Binning::Category { categories, rare }, _)
-            if split.categories(feature).len() < categories.len() + rare.len() =>
-        {
-            let on_left = split.categories(feature);
-            let own = categories
-                .iter()
-                .chain(rare)
-                .filter(|category| on_left.contains(category) == left);
-            format!("{name} is {}", list(own.map(|category| quote(category))))
-        }
-        _ => return format!("{name} is {}", if left { "present" } else { "missing" }),
+/// How many rows a surrogate tree is made from.
+pub fn sample_rows(features: usize) -> f64 {
+    (MAX_SAMPLE_CELLS / features as f64).min(MAX_SAMPLE_ROWS)
+}
+
+/// A policy's rules, before any budget, from a sample of its training rows in any order.
+pub fn outline(policy: &Policy, label_stats: &LabelStats, kernel: Kernel, sample: &Block) -> Option<SurrogateTree> {
+    let rows: Vec<usize> = (0..sample.len()).collect();
+    if rows.is_empty() {
+        return None;
+    }
+
+    let scores = policy.scorer().score(kernel, sample.columns());
+    let mut chooser = policy.chooser(None);
+    let policy_arms = chooser.choose_all(&scores, |_| RowIdentity::default()).arms;
+    let own_tree = match policy.trees() {
+        [tree] if tree.0.len() <= MAX_OWN_NODES => Some(&tree.0[..]),
+        _ => None,
     };
-    if any_missing && split.missing == side {
-        format!("{present}, or missing")
-    } else {
-        present
+    let learner = Learner {
+        min_leaf_rows: (rows.len() as u64 / ROWS_PER_LEAF_ROW).max(1),
+        ..Learner::new(LearnerKind::Tree)
+    };
+    let mut builder = RuleBuilder {
+        finder: SplitFinder {
+            contract: policy.contract(),
+            learner: &learner,
+            label_stats,
+            decision: policy.decision(),
+        },
+        chooser,
+        own_tree,
+        sample,
+        policy_arms,
+    };
+
+    let root = builder.subtree(0, 0, &rows);
+    let rules = match root.arm {
+        None => root.rules,
+        Some(arm) => vec![Rule {
+            depth: 0,
+            condition: "everyone".into(),
+            share: 1.0,
+            action: Some(builder.arm_name(arm)),
+        }],
+    };
+    Some(SurrogateTree {
+        agreement: root.agreeing_rows as f64 / rows.len() as f64,
+        rules,
+    })
+}
+
+/// What the rules say below one node.
+struct Subtree {
+    /// The arm that all of its rows get, if there is one. Then it needs no rules.
+    arm: Option<ArmId>,
+    rules: Vec<Rule>,
+    /// The rows that get the policy's arm.
+    agreeing_rows: usize,
+}
+
+/// What becomes of one node's rows.
+enum RuleNode {
+    Leaf(ArmId),
+    /// `left` is the left child in the policy's own tree, and means nothing in an imitation.
+    Branch {
+        split: Split,
+        left: usize,
+    },
+}
+
+struct RuleBuilder<'a> {
+    finder: SplitFinder<'a>,
+    chooser: ArmChooser<'a>,
+    /// The policy's own tree, if the rules follow it.
+    own_tree: Option<&'a [Node]>,
+    sample: &'a Block,
+    /// The arm that the policy gives to each sampled row.
+    policy_arms: Vec<ArmId>,
+}
+
+impl RuleBuilder<'_> {
+    fn arm_name(&self, arm: ArmId) -> String {
+        self.finder.contract.arms[arm.index()].clone()
+    }
+
+    fn count_given(&self, arm: ArmId, rows: &[usize]) -> usize {
+        rows.iter().filter(|&&row| self.policy_arms[row] == arm).count()
+    }
+
+    fn subtree(&mut self, node: usize, depth: u32, rows: &[usize]) -> Subtree {
+        let node = match self.own_tree {
+            Some(nodes) => self.follow(&nodes[node]),
+            None => self.imitate(depth, rows),
+        };
+        match node {
+            RuleNode::Leaf(arm) => self.leaf(arm, rows),
+            RuleNode::Branch { split, left } => self.branch(split, left, depth, rows),
+        }
+    }
+
+    fn leaf(&self, arm: ArmId, rows: &[usize]) -> Subtree {
+        Subtree {
+            arm: Some(arm),
+            rules: Vec::new(),
+            agreeing_rows: self.count_given(arm, rows),
+        }
+    }
+
+    fn branch(&mut self, split: Split, left_node: usize, depth: u32, rows: &[usize]) -> Subtree {
+        let feature = &self.finder.contract.features[usize::from(split.feature)];
+        let bins = self.sample.columns().column(split.feature.into());
+        let (left_rows, right_rows): (Vec<usize>, Vec<usize>) =
+            rows.iter().partition(|&&row| split.goes_left(bins[row]));
+        let left = self.subtree(left_node, depth + 1, &left_rows);
+        let right = self.subtree(left_node + 1, depth + 1, &right_rows);
+        if let Some(arm) = left.arm
+            && right.arm == Some(arm)
+        {
+            return self.leaf(arm, rows);
+        }
+
+        let agreeing_rows = left.agreeing_rows + right.agreeing_rows;
+        // Missing values are mentioned only if some row has one.
+        let missing_side = bins.contains(&MISSING).then_some(split.missing);
+        let mut rules = Vec::new();
+        for (side, child, child_rows) in [(Side::Left, left, left_rows), (Side::Right, right, right_rows)] {
+            rules.push(Rule {
+                depth,
+                condition: condition(split, feature, side, missing_side),
+                share: child_rows.len() as f64 / self.sample.len() as f64,
+                action: child.arm.map(|arm| self.arm_name(arm)),
+            });
+            rules.extend(child.rules);
+        }
+        Subtree {
+            arm: None,
+            rules,
+            agreeing_rows,
+        }
+    }
+
+    fn follow(&mut self, node: &Node) -> RuleNode {
+        match node {
+            Node::Leaf(scores) => {
+                let choice = self.chooser.choose(|arm| scores[arm].into(), RowIdentity::default());
+                RuleNode::Leaf(choice.arm)
+            }
+            Node::Branch(branch) => RuleNode::Branch {
+                split: branch.split,
+                left: branch.left as usize,
+            },
+        }
+    }
+
+    fn imitate(&self, depth: u32, rows: &[usize]) -> RuleNode {
+        let contract = self.finder.contract;
+        let commonest = (0..contract.arms.len() as u8)
+            .map(ArmId)
+            .max_by_key(|&arm| self.count_given(arm, rows))
+            .unwrap_or(contract.control);
+        let is_mixed = self.count_given(commonest, rows) < rows.len();
+        if depth < IMITATION_DEPTH
+            && is_mixed
+            && let Some(split) = self.purest_split(rows)
+        {
+            return RuleNode::Branch { split, left: 0 };
+        }
+        RuleNode::Leaf(commonest)
+    }
+
+    fn purest_split(&self, rows: &[usize]) -> Option<Split> {
+        let contract = self.finder.contract;
+        let arms = contract.arms.len();
+        let mut best = None;
+        for (index, feature) in contract.features.iter().enumerate() {
+            let bins = self.sample.columns().column(index);
+            let mut cells = vec![BinStats::default(); feature.bins() * arms];
+            for &row in rows {
+                cells[usize::from(bins[row]) * arms + self.policy_arms[row].index()].rows += 1;
+            }
+
+            let histogram = Histogram::new(arms, cells);
+            let totals = histogram.totals(|_| true);
+            self.finder
+                .scan(&mut GiniEvaluator { totals }, index, &histogram, &mut best);
+        }
+        best.map(|best| best.split)
     }
 }
 
-/// Judges a split by how pure it makes the sides' actions (Gini). A histogram's arms stand for the actions.
-struct Purity(Vec<BinStats>);
-
-fn purity(actions: impl Iterator<Item = u64> + Clone) -> f64 {
-    actions.clone().map(|rows| (rows * rows) as f64).sum::<f64>() / actions.sum::<u64>() as f64
+/// Scores a split by how pure it makes its sides. A histogram's arms stand for the arms that the policy gives.
+struct GiniEvaluator {
+    totals: Vec<BinStats>,
 }
 
-impl SplitEvaluator for Purity {
+/// The rows, times one less their Gini impurity.
+fn purity(rows_by_arm: impl Iterator<Item = u64> + Clone) -> f64 {
+    let squares: f64 = rows_by_arm.clone().map(|rows| (rows * rows) as f64).sum();
+    squares / rows_by_arm.sum::<u64>() as f64
+}
+
+impl SplitEvaluator for GiniEvaluator {
     fn score(&mut self, left: &[BinStats]) -> Option<f64> {
-        let (all, left) = (self.0.iter().map(|cell| cell.rows), left.iter().map(|cell| cell.rows));
-        Some(purity(left.clone()) + purity(all.clone().zip(left).map(|(all, left)| all - left)) - purity(all) - 1e-6)
+        let all = self.totals.iter().map(|cell| cell.rows);
+        let left = left.iter().map(|cell| cell.rows);
+        let right = all.clone().zip(left.clone()).map(|(all, left)| all - left);
+        Some(purity(left) + purity(right) - purity(all) - MIN_PURITY_GAIN)
     }
 
     fn orders(&self) -> usize {
-        self.0.len()
+        self.totals.len()
     }
 
     fn rank(&self, order: usize, cells: &[BinStats]) -> f64 {
@@ -88,122 +266,36 @@ impl SplitEvaluator for Purity {
     }
 }
 
-struct Drawing<'a> {
-    finder: SplitFinder<'a>,
-    /// The policy's own tree, if the rules follow it.
-    own: Option<&'a [Node]>,
-    sample: &'a Block,
-    actions: &'a [ArmId],
-}
+/// One side of a split in words. Missing values are mentioned if it is `missing_side`.
+fn condition(split: Split, feature: &Feature, side: Side, missing_side: Option<Side>) -> String {
+    let name = &feature.name;
+    let is_left = side == Side::Left;
+    let present = if let Some(threshold) = split.threshold(feature) {
+        let operator = if is_left { "<=" } else { ">" };
+        format!("{name} {operator} {}", feature.spell(threshold))
+    } else if let Some(categories) = categories_on(side, split, feature) {
+        format!("{name} is {categories}")
+    } else {
+        return format!("{name} is {}", if is_left { "present" } else { "missing" });
+    };
 
-/// The rules below a node, or its one action; and the rows that get the policy's arm.
-type Subtree = (Result<Vec<Rule>, ArmId>, usize);
-
-impl Drawing<'_> {
-    fn imitate(&self, rows: &[usize]) -> Option<Split> {
-        let (Contract { features, arms, .. }, mut best) = (self.finder.contract, None);
-        for (index, feature) in features.iter().enumerate() {
-            let (mut cells, bins) = (
-                vec![BinStats::default(); feature.bins() * arms.len()],
-                self.sample.columns().column(index),
-            );
-            rows.iter()
-                .for_each(|&row| cells[usize::from(bins[row]) * arms.len() + self.actions[row].index()].rows += 1);
-            let histogram = Histogram::new(arms.len(), cells);
-            self.finder
-                .scan(&mut Purity(histogram.totals(|_| true)), index, &histogram, &mut best);
-        }
-        best.map(|best| best.split)
-    }
-
-    fn draw(&self, node: usize, depth: u32, rows: &[usize]) -> Subtree {
-        let SplitFinder { contract, decision, .. } = self.finder;
-        let getting = |arm: ArmId| rows.iter().filter(|&&row| self.actions[row] == arm).count();
-        let leaf = |arm: ArmId| (Err(arm), getting(arm));
-        let (split, left) = match self.own.map(|nodes| &nodes[node]) {
-            Some(Node::Leaf(scores)) => return leaf(decision.choose(contract.control, |arm| scores[arm].into()).0),
-            Some(Node::Branch(branch)) => (branch.split, branch.left as usize),
-            None => {
-                let commonest = (0..contract.arms.len() as u8)
-                    .map(ArmId)
-                    .max_by_key(|&arm| getting(arm))
-                    .unwrap_or(contract.control);
-                match (depth < DEPTH && getting(commonest) < rows.len())
-                    .then(|| self.imitate(rows))
-                    .flatten()
-                {
-                    Some(split) => (split, 0),
-                    None => return leaf(commonest),
-                }
-            }
-        };
-        let (feature, bins) = (
-            &contract.features[usize::from(split.feature)],
-            self.sample.columns().column(split.feature.into()),
-        );
-        let sides: (Vec<usize>, Vec<usize>) = rows.iter().partition(|&&row| split.goes_left(bins[row]));
-        let drawn = [
-            self.draw(left, depth + 1, &sides.0),
-            self.draw(left + 1, depth + 1, &sides.1),
-        ];
-        if let [(Err(first), _), (Err(second), _)] = drawn
-            && first == second
-        {
-            return leaf(first);
-        }
-        let (mut rules, agreed) = (Vec::new(), drawn[0].1 + drawn[1].1);
-        for ((below, _), (side, own_rows)) in drawn.into_iter().zip([(Side::Left, sides.0), (Side::Right, sides.1)]) {
-            rules.push(Rule {
-                depth,
-                condition: condition(split, feature, side, bins.contains(&MISSING)),
-                share: own_rows.len() as f64 / self.sample.len() as f64,
-                action: below.as_ref().err().map(|arm| contract.arms[arm.index()].clone()),
-            });
-            rules.extend(below.unwrap_or_default());
-        }
-        (Ok(rules), agreed)
+    if missing_side == Some(side) {
+        format!("{present}, or missing")
+    } else {
+        present
     }
 }
 
-/// The outline of a policy, before any budget, from a sample of its training rows in any order.
-pub fn outline(policy: &Policy, label_stats: &LabelStats, kernel: Kernel, sample: &Block) -> Option<SurrogateTree> {
-    let (contract, decision) = (policy.contract(), policy.decision());
-    let scores = policy.scorer().score(kernel, sample.columns());
-    let rows: Vec<usize> = (0..sample.len()).collect();
-    let actions: Vec<ArmId> = rows
-        .iter()
-        .map(|&row| decision.choose(contract.control, |arm| scores[arm][row].into()).0)
-        .collect();
-    let own = match policy.trees() {
-        [tree] if tree.0.len() <= OWN_NODES => Some(&tree.0[..]),
-        _ => None,
+/// A list of the categories on one side, if the split divides categories.
+fn categories_on(side: Side, split: Split, feature: &Feature) -> Option<String> {
+    let Binning::Category { categories, rare } = &feature.binning else {
+        return None;
     };
-    let learner = &Learner {
-        min_leaf_rows: (rows.len() as u64 / 50).max(1),
-        ..Learner::new(LearnerKind::Tree)
-    };
-    let drawing = Drawing {
-        finder: SplitFinder {
-            contract,
-            learner,
-            label_stats,
-            decision,
-        },
-        own,
-        sample,
-        actions: &actions,
-    };
-    let (rules, agreed) = drawing.draw(0, 0, &rows);
-    let everyone = |arm: ArmId| {
-        vec![Rule {
-            depth: 0,
-            condition: "everyone".into(),
-            share: 1.0,
-            action: Some(contract.arms[arm.index()].clone()),
-        }]
-    };
-    (!rows.is_empty()).then(|| SurrogateTree {
-        agreement: agreed as f64 / rows.len() as f64,
-        rules: rules.unwrap_or_else(everyone),
-    })
+    let on_left = split.categories(feature);
+    if on_left.len() >= categories.len() + rare.len() {
+        return None;
+    }
+    let all = categories.iter().chain(rare);
+    let on_side = all.filter(|category| on_left.contains(category) == (side == Side::Left));
+    Some(list(on_side.map(|category| quote(category))))
 }

@@ -5,7 +5,8 @@ pub mod ensemble;
 use serde::{Deserialize, Serialize};
 
 use crate::data::contract::{Contract, Feature};
-use crate::decision::convex_hull::ConvexHull;
+use crate::decision::budget::convex_hull::ConvexHull;
+use crate::decision::choice::{ArmChooser, BudgetLimit};
 use crate::decision::{Decision, Prices};
 use crate::numeric::signature::Signer;
 use crate::tree::Tree;
@@ -14,6 +15,9 @@ use crate::{Invalid, refuse};
 
 /// The version of the files in a result.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The largest size of a score, summed over the trees. It is well inside the range of an `f32`.
+const MAX_SCORE: f64 = 1e37;
 
 /// A policy that has passed its checks, so that scoring with it cannot go out of bounds.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,41 +42,37 @@ pub fn check_format(json: &[u8]) -> Result<(), Invalid> {
     struct Version {
         format_version: u32,
     }
-    match serde_json::from_slice(json) {
-        Ok(Version {
-            format_version: FORMAT_VERSION,
-        }) => Ok(()),
-        Ok(Version { format_version }) => {
-            refuse!("it has format version {format_version}, and this release reads version {FORMAT_VERSION}")
-        }
+
+    let version = match serde_json::from_slice::<Version>(json) {
+        Ok(file) => file.format_version,
         Err(error) if error.is_eof() => refuse!("it is truncated: {error}"),
         Err(error) => refuse!("it is not a file that policyjob wrote: {error}"),
+    };
+    if version != FORMAT_VERSION {
+        refuse!("it has format version {version}, and this release reads version {FORMAT_VERSION}");
     }
+    Ok(())
 }
 
 impl PolicyFile {
     fn check(&self) -> Result<(), Invalid> {
         self.contract.check()?;
-        let Decision {
-            outcome_value,
-            costs,
-            never_chosen,
-            ..
-        } = &self.decision;
+
+        let decision = &self.decision;
         let arms = self.contract.arms.len();
-        let finite = outcome_value.is_finite() && costs.iter().all(|cost| cost.is_finite());
-        if !finite || costs.len() != arms || never_chosen.iter().any(|arm| arm.index() >= arms) {
+        let finite = decision.outcome_value.is_finite() && decision.costs.iter().all(|cost| cost.is_finite());
+        let names_unknown_arm = decision.never_chosen.iter().any(|arm| arm.index() >= arms);
+        if !finite || decision.costs.len() != arms || names_unknown_arm {
             refuse!("its decision rule does not fit its arms");
         }
-        if !self
-            .bin_rows
-            .iter()
-            .map(Vec::len)
-            .eq(self.contract.features.iter().map(Feature::bins))
-        {
+
+        let counted_bins = self.bin_rows.iter().map(Vec::len);
+        if !counted_bins.eq(self.contract.features.iter().map(Feature::bins)) {
             refuse!("its bin counts do not fit its features");
         }
-        if self.trees.is_empty() || self.trees.iter().map(Tree::reach).sum::<f64>() > 1e37 {
+
+        let largest_score: f64 = self.trees.iter().map(Tree::reach).sum();
+        if self.trees.is_empty() || largest_score > MAX_SCORE {
             refuse!("it must have trees, and their sum must be finite");
         }
         for (index, tree) in self.trees.iter().enumerate() {
@@ -84,7 +84,8 @@ impl PolicyFile {
 
     fn sign(&self) -> String {
         let mut signer = Signer::new("policy");
-        self.decision.sign(signer.text(&self.contract.signature()));
+        signer.text(&self.contract.signature());
+        self.decision.sign(&mut signer);
         signer.each(&self.bin_rows, |signer, bins| {
             signer.each(bins, |signer, &rows| signer.integer(rows))
         });
@@ -158,9 +159,14 @@ impl Policy {
         Scorer::new(&self.0.trees, self.0.contract.arms.len())
     }
 
-    /// The arms in order of cost, for choosing under a budget.
+    /// What picks rows' arms from their scores.
+    pub fn chooser(&self, limit: Option<BudgetLimit>) -> ArmChooser<'_> {
+        ArmChooser::new(self.decision(), self.contract().control, limit)
+    }
+
+    /// What lists rows' increments, for allocating a budget.
     pub fn hull(&self) -> ConvexHull<'_> {
-        ConvexHull::new(self.decision(), self.contract().control, self.decision().costs.clone())
+        ConvexHull::new(self.decision(), self.contract().control, &self.decision().costs)
     }
 
     pub fn trees(&self) -> &[Tree] {
