@@ -1,11 +1,11 @@
 //! The content of `result.json`, and the summary of it that becomes a job's status.
 
-use policyjob_protocol::timings::Timings;
 use std::collections::BTreeMap;
 
 use policyjob_learn::evaluation::summary::{Details, Evaluation};
 use policyjob_learn::evaluation::surrogate::SurrogateTree;
 use policyjob_learn::tree::split::Side;
+use policyjob_protocol::timings::Timings;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

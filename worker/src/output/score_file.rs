@@ -1,16 +1,18 @@
 //! One file of scores, in Parquet or CSV: the kept columns, `action`, each arm's score, and `gain`.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float32Array, RecordBatch, StringArray, new_null_array};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use policyjob_learn::data::arms::{self, ArmId};
+use policyjob_learn::data::arms;
+use policyjob_learn::decision::choice::ArmChoices;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::job::OutputFormat;
@@ -18,65 +20,22 @@ use policyjob_protocol::job::OutputFormat;
 use crate::input::select::PassThrough;
 use crate::input::{Batch, Widened};
 
-enum FormatWriter {
-    Parquet(Box<ArrowWriter<Vec<u8>>>),
-    Csv(Box<csv::Writer<Vec<u8>>>),
-}
+/// What starts a formula in a spreadsheet, also in the full-width forms.
+const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
+/// A file of scores that is being written, in memory.
 pub struct ScoreFile<'a> {
     policy: &'a Policy,
     kept: &'a [PassThrough],
     format: OutputFormat,
     score_columns: Vec<String>,
+    /// None until the first batch gives the columns' types.
     writer: Option<FormatWriter>,
 }
 
-fn unwritable(error: impl std::fmt::Display) -> Failure {
-    Failure::Invalid(format!("score.keep: the kept columns cannot be written: {error}"))
-}
-
-/// Puts an apostrophe before text that a spreadsheet would run as a formula. A number is left as it is.
-fn defuse(cell: &mut String) {
-    let runs = cell.starts_with(['\t', '\r'])
-        || cell
-            .trim_start()
-            .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if runs && !cell.trim_matches(' ').parse::<f64>().is_ok_and(f64::is_finite) {
-        cell.insert(0, '\'');
-    }
-}
-
-fn write_csv(writer: &mut csv::Writer<Vec<u8>>, batch: &RecordBatch) -> Result<()> {
-    let (options, mut cell) = (FormatOptions::new(), String::new());
-    let columns = batch
-        .columns()
-        .iter()
-        .map(|column| ArrayFormatter::try_new(column, &options).map_err(unwritable));
-    let columns: Vec<ArrayFormatter> = columns.collect::<Result<_>>()?;
-    for row in 0..batch.num_rows() {
-        for column in &columns {
-            cell.clear();
-            column.value(row).write(&mut cell).map_err(unwritable)?;
-            defuse(&mut cell);
-            writer.write_field(&cell).map_err(unwritable)?;
-        }
-        writer.write_record(None::<&[u8]>).map_err(unwritable)?;
-    }
-    Ok(())
-}
-
-fn copy(batch: &Batch, PassThrough { column, widened, .. }: &PassThrough) -> Result<ArrayRef> {
-    let to = match widened {
-        Widened::Integer => DataType::Int64,
-        Widened::Float => DataType::Float64,
-        Widened::Same | Widened::Text => DataType::Utf8,
-    };
-    Ok(match (batch.find(column), widened) {
-        (None, _) => new_null_array(&to, batch.rows()),
-        (Some(array), Widened::Same) => array.clone(),
-        (Some(_), Widened::Text) => Arc::new(batch.text(column)?),
-        (Some(_), _) => batch.cast(column, &to)?,
-    })
+enum FormatWriter {
+    Parquet(Box<ArrowWriter<Vec<u8>>>),
+    Csv(Box<csv::Writer<Vec<u8>>>),
 }
 
 impl<'a> ScoreFile<'a> {
@@ -90,84 +49,133 @@ impl<'a> ScoreFile<'a> {
         }
     }
 
-    pub fn add(&mut self, batch: &Batch, scores: Vec<Vec<f32>>, actions: &[ArmId], gains: Vec<f32>) -> Result<()> {
-        let mut columns = Vec::new();
-        for kept in self.kept {
-            columns.push((kept.name.as_str(), copy(batch, kept)?, true));
-        }
-        let (arms, floats) = (&self.policy.contract().arms, |values: Vec<f32>| {
-            Arc::new(Float32Array::from(values)) as ArrayRef
-        });
-        columns.push((
-            "action",
-            Arc::new(StringArray::from_iter_values(
-                actions.iter().map(|arm| &arms[arm.index()]),
-            )),
-            false,
-        ));
-        columns.extend(
-            self.score_columns
-                .iter()
-                .zip(scores)
-                .map(|(name, scores)| (name.as_str(), floats(scores), false)),
-        );
-        columns.push(("gain", floats(gains), false));
-        let scored = RecordBatch::try_from_iter_with_nullable(columns).map_err(unwritable)?;
-        let writer = self.writer.take().map_or_else(|| self.start(&scored), Ok)?;
+    /// Adds a batch's rows. `scores` are by arm.
+    pub fn add(&mut self, batch: &Batch, scores: Vec<Vec<f32>>, choices: ArmChoices) -> Result<()> {
+        let rows = self.output_rows(batch, scores, choices)?;
+        let writer = match self.writer.take() {
+            Some(writer) => writer,
+            None => self.start(rows.schema())?,
+        };
         match self.writer.insert(writer) {
-            FormatWriter::Parquet(writer) => writer.write(&scored).map_err(unwritable),
-            FormatWriter::Csv(writer) => write_csv(writer, &scored),
+            FormatWriter::Parquet(writer) => writer.write(&rows).map_err(unwritable),
+            FormatWriter::Csv(writer) => write_csv(writer, &rows),
         }
-    }
-
-    fn start(&self, first: &RecordBatch) -> Result<FormatWriter> {
-        if self.format == OutputFormat::Csv {
-            let mut names: Vec<String> = first
-                .schema()
-                .fields()
-                .iter()
-                .map(|field| field.name().clone())
-                .collect();
-            names.iter_mut().for_each(defuse);
-            // Where a spreadsheet splits at semicolons or tabs, only quotes keep what follows one in its cell.
-            let mut writer = csv::WriterBuilder::new()
-                .quote_style(csv::QuoteStyle::NonNumeric)
-                .from_writer(Vec::new());
-            writer.write_record(names).map_err(unwritable)?;
-            return Ok(FormatWriter::Csv(Box::new(writer)));
-        }
-        let metadata = [
-            ("formatVersion", FORMAT_VERSION.to_string()),
-            ("policySignature", self.policy.signature().into()),
-        ];
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_key_value_metadata(Some(
-                metadata
-                    .map(|(key, value)| KeyValue::new(format!("policyjob.{key}"), value))
-                    .into(),
-            ));
-        // Numbers seldom repeat enough to pay for a dictionary.
-        for field in first
-            .schema_ref()
-            .fields()
-            .iter()
-            .filter(|field| field.data_type().is_numeric())
-        {
-            properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
-        }
-        Ok(FormatWriter::Parquet(Box::new(
-            ArrowWriter::try_new(Vec::new(), first.schema(), Some(properties.build())).map_err(unwritable)?,
-        )))
     }
 
     /// The file, if any row was added.
     pub fn finish(self) -> Result<Option<Bytes>> {
-        let bytes = self.writer.map(|writer| match writer {
-            FormatWriter::Parquet(writer) => writer.into_inner().map_err(unwritable),
-            FormatWriter::Csv(writer) => writer.into_inner().map_err(unwritable),
-        });
-        Ok(bytes.transpose()?.map(Bytes::from))
+        let bytes = match self.writer {
+            None => return Ok(None),
+            Some(FormatWriter::Parquet(writer)) => writer.into_inner().map_err(unwritable)?,
+            Some(FormatWriter::Csv(writer)) => writer.into_inner().map_err(unwritable)?,
+        };
+        Ok(Some(bytes.into()))
+    }
+
+    fn output_rows(&self, batch: &Batch, scores: Vec<Vec<f32>>, choices: ArmChoices) -> Result<RecordBatch> {
+        const NULLABLE: bool = true;
+        const NOT_NULL: bool = false;
+        let floats = |values: Vec<f32>| Arc::new(Float32Array::from(values)) as ArrayRef;
+        let arm_names = &self.policy.contract().arms;
+        let actions = StringArray::from_iter_values(choices.arms.iter().map(|arm| &arm_names[arm.index()]));
+
+        let mut columns = Vec::new();
+        for kept in self.kept {
+            columns.push((kept.name.as_str(), kept_column(batch, kept)?, NULLABLE));
+        }
+        columns.push(("action", Arc::new(actions), NOT_NULL));
+        for (name, scores) in self.score_columns.iter().zip(scores) {
+            columns.push((name.as_str(), floats(scores), NOT_NULL));
+        }
+        columns.push(("gain", floats(choices.gains), NOT_NULL));
+        RecordBatch::try_from_iter_with_nullable(columns).map_err(unwritable)
+    }
+
+    fn start(&self, schema: SchemaRef) -> Result<FormatWriter> {
+        Ok(match self.format {
+            OutputFormat::Parquet => FormatWriter::Parquet(Box::new(start_parquet(schema, self.policy)?)),
+            OutputFormat::Csv => FormatWriter::Csv(Box::new(start_csv(schema)?)),
+        })
+    }
+}
+
+fn unwritable(error: impl Display) -> Failure {
+    Failure::Invalid(format!("score.keep: the kept columns cannot be written: {error}"))
+}
+
+/// A kept column, in the type that it has in every file of scores.
+fn kept_column(batch: &Batch, kept: &PassThrough) -> Result<ArrayRef> {
+    let data_type = match kept.widened {
+        Widened::Integer => DataType::Int64,
+        Widened::Float => DataType::Float64,
+        Widened::Same | Widened::Text => DataType::Utf8,
+    };
+    let Some(array) = batch.find(&kept.column) else {
+        return Ok(new_null_array(&data_type, batch.rows()));
+    };
+    Ok(match kept.widened {
+        Widened::Same => array.clone(),
+        Widened::Text => Arc::new(batch.text(&kept.column)?),
+        Widened::Integer | Widened::Float => batch.cast(&kept.column, &data_type)?,
+    })
+}
+
+fn start_parquet(schema: SchemaRef, policy: &Policy) -> Result<ArrowWriter<Vec<u8>>> {
+    let metadata = vec![
+        KeyValue::new("policyjob.formatVersion".into(), FORMAT_VERSION.to_string()),
+        KeyValue::new("policyjob.policySignature".into(), policy.signature().to_owned()),
+    ];
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_key_value_metadata(Some(metadata));
+    for field in schema.fields() {
+        // Numbers seldom repeat enough to pay for a dictionary.
+        if field.data_type().is_numeric() {
+            properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+        }
+    }
+    ArrowWriter::try_new(Vec::new(), schema, Some(properties.build())).map_err(unwritable)
+}
+
+fn start_csv(schema: SchemaRef) -> Result<csv::Writer<Vec<u8>>> {
+    let mut names: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
+    for name in &mut names {
+        escape_formula(name);
+    }
+    // Where a spreadsheet splits at semicolons or tabs, only quotes keep what follows one in its cell.
+    let mut writer = csv::WriterBuilder::new()
+        .quote_style(csv::QuoteStyle::NonNumeric)
+        .from_writer(Vec::new());
+    writer.write_record(names).map_err(unwritable)?;
+    Ok(writer)
+}
+
+fn write_csv(writer: &mut csv::Writer<Vec<u8>>, batch: &RecordBatch) -> Result<()> {
+    let options = FormatOptions::new();
+    let mut columns = Vec::new();
+    for column in batch.columns() {
+        columns.push(ArrayFormatter::try_new(column, &options).map_err(unwritable)?);
+    }
+
+    let mut cell = String::new();
+    for row in 0..batch.num_rows() {
+        for column in &columns {
+            cell.clear();
+            column.value(row).write(&mut cell).map_err(unwritable)?;
+            escape_formula(&mut cell);
+            writer.write_field(&cell).map_err(unwritable)?;
+        }
+        // With no further fields, this only ends the line.
+        writer.write_record(None::<&[u8]>).map_err(unwritable)?;
+    }
+    Ok(())
+}
+
+/// Puts an apostrophe before text that a spreadsheet would run as a formula. A number is left as it is.
+fn escape_formula(cell: &mut String) {
+    let may_run = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(FORMULA_STARTS);
+    if may_run && !cell.trim_matches(' ').parse::<f64>().is_ok_and(f64::is_finite) {
+        cell.insert(0, '\'');
     }
 }

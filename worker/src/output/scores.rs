@@ -1,18 +1,26 @@
 //! What scoring finds for a batch, and the sums over all scored rows.
 
 use arrow_array::StringArray;
-use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::data::bin_matrix::BinMatrix;
 use policyjob_learn::data::binning::Unseen;
+use policyjob_learn::decision::budget::allocation::RowIdentity;
+use policyjob_learn::decision::choice::ArmChoices;
 use policyjob_learn::numeric::hash;
 use policyjob_learn::numeric::signature::RowSum;
 use policyjob_learn::policy::Policy;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::FileEntry;
 
+/// A count for every value of a byte can be indexed by a bin with no bounds check.
+const BYTE_VALUES: usize = 256;
+
 /// What the policy's trees make of a batch.
-pub struct Scored {
+pub struct ScoredBatch {
+    pub input_split: u32,
+    /// The number of the batch's first row within its input split.
+    pub first_row: u32,
     pub bins: BinMatrix,
     /// By arm.
     pub scores: Vec<Vec<f32>>,
@@ -22,12 +30,23 @@ pub struct Scored {
     pub tie_hashes: Vec<u64>,
 }
 
+impl ScoredBatch {
+    /// What orders a row among those that are tied at a price. Only a job with a budget may ask.
+    pub fn identity(&self, row: usize) -> RowIdentity {
+        RowIdentity {
+            hash: self.tie_hashes[row],
+            input_split: self.input_split,
+            number: self.first_row + row as u32,
+        }
+    }
+}
+
 /// Sums over scored rows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ScoreTotals {
     pub signature: RowSum,
     /// Rows by the arm that they were given.
-    pub actions: Vec<u64>,
+    pub arm_rows: Vec<u64>,
     /// For each feature, the rows with a category that training never saw.
     pub unseen: Vec<Unseen>,
     /// For each feature, the rows in each bin.
@@ -39,7 +58,7 @@ impl ScoreTotals {
         let contract = policy.contract();
         Self {
             signature: RowSum::default(),
-            actions: vec![0; contract.arms.len()],
+            arm_rows: vec![0; contract.arms.len()],
             unseen: vec![Unseen::default(); contract.features.len()],
             bin_rows: contract
                 .features
@@ -49,62 +68,65 @@ impl ScoreTotals {
         }
     }
 
-    /// The signature takes what tells rows apart whatever their file's format: any kept id, the bins and the scores.
-    pub fn add(&mut self, ids: Option<StringArray>, scored: &Scored, actions: &[ArmId], gains: &[f32]) {
-        let mut hashes: Vec<u64> = scored
-            .bins
-            .to_rows()
-            .chunks(self.bin_rows.len())
-            .map(xxhash_rust::xxh3::xxh3_64)
-            .collect();
-        for (row, id) in hashes.iter_mut().zip(ids.iter().flatten()) {
-            *row = hash::chain(*row, hash::text(id.unwrap_or_default().trim()));
-        }
-        for scores in &scored.scores {
-            hashes
-                .iter_mut()
-                .zip(scores)
-                .for_each(|(row, score)| *row = hash::chain(*row, score.to_bits().into()));
-        }
-        for ((row, action), gain) in hashes.into_iter().zip(actions).zip(gains) {
-            self.signature
-                .add_row(hash::chain(row, u64::from(action.0) << 32 | u64::from(gain.to_bits())));
-            self.actions[action.index()] += 1;
+    pub fn add(&mut self, ids: Option<StringArray>, scored: &ScoredBatch, choices: &ArmChoices) {
+        self.sign_rows(ids, scored, choices);
+        for arm in &choices.arms {
+            self.arm_rows[arm.index()] += 1;
         }
         for (feature, totals) in self.bin_rows.iter_mut().enumerate() {
-            let mut rows = [0u32; 256];
-            scored
-                .bins
-                .column(feature)
-                .iter()
-                .for_each(|&bin| rows[usize::from(bin)] += 1);
-            totals
-                .iter_mut()
-                .zip(rows)
-                .for_each(|(total, rows)| *total += u64::from(rows));
+            let mut batch_rows = [0u32; BYTE_VALUES];
+            for &bin in scored.bins.column(feature) {
+                batch_rows[usize::from(bin)] += 1;
+            }
+            for (total, rows) in totals.iter_mut().zip(batch_rows) {
+                *total += u64::from(rows);
+            }
         }
-        self.unseen
-            .iter_mut()
-            .zip(&scored.unseen)
-            .for_each(|(total, &unseen)| *total += unseen);
+        self.add_unseen(&scored.unseen);
+    }
+
+    /// The signature takes what tells rows apart whatever their file's format: any kept id, the bins and the scores.
+    fn sign_rows(&mut self, ids: Option<StringArray>, scored: &ScoredBatch, choices: &ArmChoices) {
+        let features = self.bin_rows.len();
+        let mut row_hashes: Vec<u64> = scored.bins.to_rows().chunks(features).map(xxh3_64).collect();
+        if let Some(ids) = &ids {
+            for (row_hash, id) in row_hashes.iter_mut().zip(ids) {
+                *row_hash = hash::chain(*row_hash, hash::text(id.unwrap_or_default().trim()));
+            }
+        }
+        for scores in &scored.scores {
+            for (row_hash, score) in row_hashes.iter_mut().zip(scores) {
+                *row_hash = hash::chain(*row_hash, score.to_bits().into());
+            }
+        }
+        for ((row_hash, arm), gain) in row_hashes.into_iter().zip(&choices.arms).zip(&choices.gains) {
+            let arm_and_gain = u64::from(arm.0) << u32::BITS | u64::from(gain.to_bits());
+            self.signature.add_row(hash::chain(row_hash, arm_and_gain));
+        }
+    }
+
+    fn add_unseen(&mut self, by_feature: &[Unseen]) {
+        for (total, &unseen) in self.unseen.iter_mut().zip(by_feature) {
+            *total += unseen;
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.signature.merge(other.signature);
-        let mine = self.actions.iter_mut().chain(self.bin_rows.iter_mut().flatten());
-        mine.zip(other.actions.iter().chain(other.bin_rows.iter().flatten()))
-            .for_each(|(mine, theirs)| *mine += theirs);
-        self.unseen
-            .iter_mut()
-            .zip(&other.unseen)
-            .for_each(|(mine, &theirs)| *mine += theirs);
+        for (mine, theirs) in self.arm_rows.iter_mut().zip(&other.arm_rows) {
+            *mine += theirs;
+        }
+        for (mine, theirs) in self.bin_rows.iter_mut().flatten().zip(other.bin_rows.iter().flatten()) {
+            *mine += theirs;
+        }
+        self.add_unseen(&other.unseen);
     }
 }
 
-/// What one split's scoring wrote.
+/// What one input split's scoring wrote.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Receipt {
-    /// None if the split had no rows.
+    /// None if the input split had no rows.
     pub file: Option<FileEntry>,
-    pub tally: ScoreTotals,
+    pub totals: ScoreTotals,
 }

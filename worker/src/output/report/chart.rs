@@ -2,6 +2,20 @@
 
 use serde::Serialize;
 
+use super::format::with_decimals;
+
+/// Values that differ by no more than this share are one value to an axis.
+const NEGLIGIBLE_SPAN: f64 = 1e-9;
+/// Ticks divide an axis into at most this many parts.
+const MAX_TICK_GAPS: f64 = 6.0;
+/// Bounds the ticks even where rounding keeps them from advancing.
+const MAX_TICKS: u8 = 8;
+const MAX_TICK_DECIMALS: f64 = 12.0;
+/// Keeps a gap that rounding left just below a power of ten from getting one more decimal.
+const GAP_ROUNDING: f64 = 1.001;
+/// The share of a gap by which rounding may put the last tick past the axis's end.
+const END_ROUNDING: f64 = 1e-6;
+
 /// A straight axis from values to places between 0 and 100.
 #[derive(Clone, Copy)]
 pub struct Axis {
@@ -10,75 +24,63 @@ pub struct Axis {
 }
 
 #[derive(Serialize)]
-pub struct Tick {
+struct Tick {
     at: f64,
     label: String,
 }
 
-/// A number with enough decimals to show two digits of `precision`, and separators if it is large.
-pub fn number(value: f64, precision: f64) -> String {
-    let precision = if precision > 0.0 {
-        precision
-    } else {
-        value.abs().max(1e-3) / 100.0
-    };
-    decimals(value, (1.0 - libm::log10(precision).floor()).clamp(0.0, 9.0) as usize)
-}
-
-fn decimals(value: f64, decimals: usize) -> String {
-    let text = format!("{:.decimals$}", value.abs());
-    let sign = if value < 0.0 && text.contains(|digit| ('1'..='9').contains(&digit)) {
-        "−"
-    } else {
-        ""
-    };
-    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-    match whole.parse() {
-        Ok(whole) => format!("{sign}{}{fraction}", policyjob_learn::phrase::count(whole)),
-        Err(_) => format!("{value:.2e}"),
-    }
-}
-
 impl Axis {
     pub fn over(values: impl IntoIterator<Item = f64>) -> Self {
-        let finite = values.into_iter().filter(|value| value.is_finite());
-        let (low, high) = finite.fold((f64::MAX, f64::MIN), |(low, high), value| {
-            (low.min(value), high.max(value))
-        });
-        match (low, high) {
-            _ if low > high => Self { low: 0.0, high: 1.0 },
-            _ if high - low <= 1e-9 * high.abs() => Self {
-                low: low - low.abs().max(1.0) / 2.0,
-                high: high + high.abs().max(1.0) / 2.0,
-            },
-            _ => Self { low, high },
+        let mut low = f64::MAX;
+        let mut high = f64::MIN;
+        for value in values.into_iter().filter(|value| value.is_finite()) {
+            low = low.min(value);
+            high = high.max(value);
         }
+
+        if low > high {
+            return Self { low: 0.0, high: 1.0 };
+        }
+        if high - low <= NEGLIGIBLE_SPAN * high.abs() {
+            low -= low.abs().max(1.0) / 2.0;
+            high += high.abs().max(1.0) / 2.0;
+        }
+        Self { low, high }
     }
 
+    /// In percent, to two decimals.
     pub fn place(self, value: f64) -> f64 {
-        ((value - self.low) / (self.high - self.low) * 1e4).round() / 100.0
+        let share = (value - self.low) / (self.high - self.low);
+        (share * 1e4).round() / 100.0
     }
 
     /// About five round values.
-    pub fn ticks(self, suffix: &str) -> Vec<Tick> {
-        let rough = (self.high - self.low) / 6.0;
-        let power = libm::log10(rough).floor();
-        let step = [1.0, 2.0, 5.0, 10.0]
-            .map(|factor| factor * libm::exp10(power))
-            .into_iter()
-            .find(|&step| step >= rough)
-            .unwrap_or(rough);
-        let digits = (-libm::log10(step * 1.001).floor()).clamp(0.0, 12.0) as usize;
-        let values = (0..8).map(|index| ((self.low / step).ceil() + f64::from(index)) * step);
-        let tick = |value: f64| Tick {
-            at: self.place(value),
-            label: decimals(value, digits) + suffix,
-        };
-        values
-            .take_while(|&value| value <= self.high + step * 1e-6)
-            .map(tick)
+    fn ticks(self, suffix: &str) -> Vec<Tick> {
+        let gap = round_up((self.high - self.low) / MAX_TICK_GAPS);
+        let decimals = (-libm::log10(gap * GAP_ROUNDING).floor()).clamp(0.0, MAX_TICK_DECIMALS) as usize;
+        let first = (self.low / gap).ceil();
+        (0..MAX_TICKS)
+            .map(|index| (first + f64::from(index)) * gap)
+            .take_while(|&value| value <= self.high + gap * END_ROUNDING)
+            .map(|value| Tick {
+                at: self.place(value),
+                label: with_decimals(value, decimals) + suffix,
+            })
             .collect()
     }
+}
+
+/// The next number that is 1, 2 or 5 times a power of ten.
+fn round_up(value: f64) -> f64 {
+    let power_of_ten = libm::exp10(libm::log10(value).floor());
+    let round_values = [1.0, 2.0, 5.0, 10.0].map(|factor| factor * power_of_ten);
+    round_values.into_iter().find(|&round| round >= value).unwrap_or(value)
+}
+
+#[derive(Clone, Copy)]
+pub struct ChartPoint {
+    pub x: f64,
+    pub y: f64,
 }
 
 /// A line of a chart, before it is placed.
@@ -87,7 +89,7 @@ pub struct Series {
     /// Which of the page's colours it has.
     pub colour: usize,
     pub dashed: bool,
-    pub points: Vec<(f64, f64)>,
+    pub points: Vec<ChartPoint>,
 }
 
 #[derive(Serialize)]
@@ -95,6 +97,7 @@ struct ChartLine {
     name: String,
     colour: usize,
     dashed: bool,
+    /// As an SVG polyline takes them.
     points: String,
 }
 
@@ -107,26 +110,21 @@ pub struct Chart {
 
 impl Chart {
     /// `suffix` follows each value along the bottom.
-    pub fn new(series: Vec<Series>, suffix: &str) -> Self {
-        let points = || series.iter().flat_map(|series| &series.points);
-        let (across, up) = (
-            Axis::over(points().map(|point| point.0)),
-            Axis::over(points().map(|point| point.1)),
-        );
-        let place = |&(x, y): &(f64, f64)| format!("{},{:.2} ", across.place(x), 100.0 - up.place(y));
-        let line = |Series {
-                        name,
-                        colour,
-                        dashed,
-                        points,
-                    }| ChartLine {
-            name,
-            colour,
-            dashed,
-            points: points.iter().map(place).collect(),
-        };
+    pub fn new(all_series: Vec<Series>, suffix: &str) -> Self {
+        let points = || all_series.iter().flat_map(|series| &series.points);
+        let across = Axis::over(points().map(|point| point.x));
+        let up = Axis::over(points().map(|point| point.y));
+
+        // SVG counts from the top.
+        let place = |point: &ChartPoint| format!("{},{:.2} ", across.place(point.x), 100.0 - up.place(point.y));
+        let lines = all_series.into_iter().map(|series| ChartLine {
+            name: series.name,
+            colour: series.colour,
+            dashed: series.dashed,
+            points: series.points.iter().map(place).collect(),
+        });
         Self {
-            lines: series.into_iter().map(line).collect(),
+            lines: lines.collect(),
             across: across.ticks(suffix),
             up: up.ticks(""),
         }
@@ -138,20 +136,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn numbers_show_what_their_precision_supports() {
-        assert_eq!(
-            [number(0.18123, 0.006), number(-12345.6, 250.0), number(-0.00001, 0.2)],
-            ["0.1812", "−12,346", "0.00"]
-        );
-    }
-
-    #[test]
     fn ticks_are_round_and_inside_the_axis() {
-        let labels: Vec<_> = Axis::over([-0.013, 0.094])
-            .ticks("")
-            .into_iter()
-            .map(|tick| tick.label)
-            .collect();
+        let ticks = Axis::over([-0.013, 0.094]).ticks("");
+        let labels: Vec<String> = ticks.into_iter().map(|tick| tick.label).collect();
         assert_eq!(labels, ["0.00", "0.02", "0.04", "0.06", "0.08"]);
     }
 }

@@ -1,6 +1,10 @@
 //! Allocate: find where a budget runs out, over all the rows that are scored.
+//!
+//! The rows' increments are listed once. Then each pass sums their costs over a window, and narrows it.
 
-use policyjob_learn::decision::budget::{CostHistogram, Cutoff, Increments, Narrowed, Window};
+use policyjob_learn::decision::budget::Window;
+use policyjob_learn::decision::budget::allocation::{Cutoff, Increments};
+use policyjob_learn::decision::budget::cost_histogram::{CostHistogram, Narrowed};
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::task::TaskOutput;
 use policyjob_protocol::wire::{decode, encode};
@@ -8,60 +12,56 @@ use policyjob_protocol::wire::{decode, encode};
 use crate::output::work::WorkFile;
 use crate::tasks::{TaskContext, TaskResult, expected};
 
-pub fn price(context: &TaskContext, split: u32) -> Result<TaskResult> {
-    let policy = context.policy()?;
-    let (mut hull, mut offers) = (policy.0.hull(), Increments::default());
-    let rows = context.score_split(split, |_, scored| {
-        for (row, &hash) in scored.tie_hashes.iter().enumerate() {
-            hull.climb(|arm| scored.scores[arm][row].into());
-            let place = (split, offers.rows as u32);
-            offers.increments.extend(
-                hull.increments
-                    .iter()
-                    .map(|increment| (increment.key(hash, place), increment.from, increment.to)),
-            );
-            offers.rows += 1;
+/// Lists the increments of an input split's rows.
+pub fn price(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
+    let (policy, _) = &*context.policy()?;
+    let mut hull = policy.hull();
+    let mut increments = Increments::default();
+    let rows = context.score_batches(input_split, |batch, scored| {
+        for row in 0..batch.rows() {
+            hull.build(|arm| scored.scores[arm][row].into());
+            increments.add_row(scored.identity(row), hull.increments());
         }
         Ok(())
     })?;
     Ok(TaskResult {
         rows,
-        ..TaskResult::shards(vec![encode(&offers)?])
+        ..TaskResult::shards(vec![encode(&increments)?])
     })
 }
 
+/// Sums the costs of one input split's increments over a window.
 pub fn bid(context: &TaskContext, window: &Window) -> Result<TaskResult> {
-    let bids = CostHistogram::of(
-        &decode(&context.get_one(0)?)?,
-        &context.policy()?.0.decision().costs,
-        window,
-    );
-    Ok(TaskResult::shards(vec![encode(&bids)?]))
+    let increments: Increments = decode(&context.get_one(0)?)?;
+    let (policy, _) = &*context.policy()?;
+    let histogram = CostHistogram::of(&increments, &policy.decision().costs, window);
+    Ok(TaskResult::shards(vec![encode(&histogram)?]))
 }
 
+/// Merges a pass's histograms, and gives the next window or saves the cutoff.
 pub fn narrow(context: &TaskContext, window: &Window) -> Result<TaskResult> {
-    let ((policy, _), mut bids) = (&*context.policy()?, CostHistogram::default());
-    context.merge(0, |part| bids.merge(part))?;
-    let cheapest = policy.decision().costs[policy.hull().arms[0].index()];
-    Ok(
-        match bids.narrow(window, *expected(&context.executor.job.prices.budget)?, cheapest)? {
-            Narrowed::To(window) => TaskOutput::Window(window),
-            Narrowed::Found(cutoff) => context
-                .work()
-                .save(WorkFile::Cutoff, &cutoff)
-                .map(|()| TaskOutput::Done)?,
+    let (policy, _) = &*context.policy()?;
+    let mut histogram = CostHistogram::default();
+    context.merge(0, |part| histogram.merge(part))?;
+
+    let budget = *expected(&context.executor.job.prices.budget)?;
+    let cheapest_arm = policy.hull().arms_by_cost()[0];
+    let cheapest_cost = policy.decision().costs[cheapest_arm.index()];
+    match histogram.narrow(window, budget, cheapest_cost)? {
+        Narrowed::To(window) => Ok(TaskOutput::Window(window).into()),
+        Narrowed::Found(cutoff) => {
+            context.work().save(WorkFile::Cutoff, &cutoff)?;
+            Ok(TaskOutput::Done.into())
         }
-        .into(),
-    )
+    }
 }
 
 impl TaskContext<'_> {
+    /// Where the budget ran out, if the job has one.
     pub(crate) fn cutoff(&self) -> Result<Option<Cutoff>> {
-        self.executor
-            .job
-            .prices
-            .budget
-            .map(|_| Ok(*self.file(WorkFile::Cutoff)?))
-            .transpose()
+        if self.executor.job.prices.budget.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(*self.file(WorkFile::Cutoff)?))
     }
 }

@@ -2,7 +2,8 @@
 
 use policyjob_learn::boosting::NuisanceModel;
 use policyjob_learn::causal::propensity::PropensitySource;
-use policyjob_learn::evaluation::doubly_robust::{DoublyRobust, Holdout, Totals};
+use policyjob_learn::evaluation::doubly_robust::{DoublyRobust, Holdout};
+use policyjob_learn::evaluation::totals::HoldoutTotals;
 use policyjob_learn::labels::{LabelStage, Labels};
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::task::TaskOutput;
@@ -11,48 +12,54 @@ use policyjob_protocol::wire::encode;
 use crate::output::work::{HeldOut, WorkFile};
 use crate::tasks::{TaskContext, TaskResult};
 
-fn with_evaluator<T>(context: &TaskContext, apply: impl FnOnce(&DoublyRobust) -> Result<T>) -> Result<T> {
-    let (experiment, given, held_out) = (
-        context.experiment()?,
-        context.label_stats(LabelStage::Given)?,
-        context.file::<HeldOut>(WorkFile::HeldOut)?,
-    );
+/// Loads what the estimator borrows, and lends it to `apply`.
+fn with_estimator<T>(context: &TaskContext, apply: impl FnOnce(&DoublyRobust) -> Result<T>) -> Result<T> {
+    let experiment = context.experiment()?;
+    let given_stats = context.label_stats(LabelStage::Given)?;
+    let held_out = context.file::<HeldOut>(WorkFile::HeldOut)?;
+    // The holdout's own shares keep a heavy row on one side from tilting the estimates on the other.
+    let arm_shares = if context.plan()?.propensities == PropensitySource::Shares {
+        &held_out.shares
+    } else {
+        &given_stats.shares
+    };
+    let (policy, _) = &*context.policy()?;
+    let learner_stats = context.learner_label_stats()?;
+
     apply(&DoublyRobust {
-        // The holdout's own shares keep a heavy row on one side from tilting the estimates on the other.
-        shares: if context.plan()?.propensities == PropensitySource::Shares {
-            &held_out.shares
-        } else {
-            &given.shares
-        },
-        held_out: &held_out.rows,
-        policy: &context.policy()?.0,
-        given: &given,
-        learned: &*context.learner_label_stats()?,
+        policy,
+        given_stats: &given_stats,
+        learner_stats: &learner_stats,
+        arm_shares,
+        held_out_rows: &held_out.rows,
         outcome_bound: experiment.bound,
         binary: experiment.binary,
         cutoff: context.cutoff()?,
     })
 }
 
+/// Sums one block's holdout.
 pub fn evaluate(context: &TaskContext) -> Result<TaskResult> {
     let block = &context.holdout()?;
-    with_evaluator(context, |evaluator| {
-        let propensities = context.propensities(block, evaluator.shares, NuisanceModel::averaged)?;
+    let totals = with_estimator(context, |estimator| {
+        let propensities = context.propensities(block, estimator.arm_shares, NuisanceModel::averaged)?;
+        let (_, scorer) = &*context.policy()?;
         let holdout = Holdout {
             block,
-            scores: context.policy()?.1.score(context.executor.kernel, block.columns()),
+            scores: scorer.score(context.executor.kernel, block.columns()),
             propensities: propensities.into_iter().map(|propensity| propensity.own).collect(),
             labels: context.with_baseline(Labels::given(block), block, NuisanceModel::averaged)?,
         };
-        Ok(TaskResult::shards(vec![encode(&evaluator.sum(&holdout))?]))
-    })
+        Ok(estimator.sum(&holdout))
+    })?;
+    Ok(TaskResult::shards(vec![encode(&totals)?]))
 }
 
+/// Merges the blocks' sums, and saves the evaluation.
 pub fn conclude(context: &TaskContext) -> Result<TaskResult> {
-    let mut totals = Totals::new(context.experiment()?.contract.arms.len());
+    let mut totals = HoldoutTotals::new(context.experiment()?.contract.arms.len());
     context.merge(0, |part| totals.merge(part))?;
-    with_evaluator(context, |evaluator| {
-        context.work().save(WorkFile::Evaluation, &evaluator.conclude(&totals))
-    })?;
+    let evaluation = with_estimator(context, |estimator| Ok(estimator.conclude(&totals)))?;
+    context.work().save(WorkFile::Evaluation, &evaluation)?;
     Ok(TaskOutput::Done.into())
 }

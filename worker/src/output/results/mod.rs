@@ -1,0 +1,8 @@
+//! Result folders: writing and committing a run's files, and finding a policy or a contract that was saved in one.
+
+mod latest;
+mod run_folder;
+mod saved;
+
+pub use self::run_folder::{RunFolder, pretty_json};
+pub use self::saved::{SavedPolicy, find_contract, find_policy};

@@ -1,0 +1,157 @@
+//! A run's folder: writing its files, committing it, and moving `latest` to it.
+//!
+//! Every file is created whole. `result.json` follows all that it lists, and `latest` follows `result.json`.
+
+use std::collections::HashMap;
+use std::os::unix::fs::symlink;
+
+use bytes::Bytes;
+use policyjob_learn::numeric::signature::checksum;
+use policyjob_learn::policy::FORMAT_VERSION;
+use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::id::RunId;
+use serde::Serialize;
+
+use super::latest::Latest;
+use crate::output::record::{FileEntry, Published, Record, Summary};
+use crate::storage::{self, Durability, Storage};
+
+/// The content of a JSON file that people may read.
+pub fn pretty_json(value: &impl Serialize) -> Result<Bytes> {
+    let mut text = serde_json::to_vec_pretty(value).map_err(Failure::bug)?;
+    text.push(b'\n');
+    Ok(text.into())
+}
+
+fn file_entry(path: &str, content: &Bytes) -> FileEntry {
+    FileEntry {
+        path: path.into(),
+        bytes: content.len() as u64,
+        sha256: checksum(content),
+    }
+}
+
+/// `OUTPUT/runs/ID`.
+pub struct RunFolder<'a> {
+    pub storage: &'a Storage,
+    pub output: &'a str,
+    pub run: RunId,
+}
+
+impl RunFolder<'_> {
+    fn path_in_output(&self) -> String {
+        format!("runs/{}", self.run)
+    }
+
+    pub fn address(&self) -> String {
+        format!("{}/{}", self.output, self.path_in_output())
+    }
+
+    fn address_of(&self, path: &str) -> String {
+        format!("{}/{path}", self.address())
+    }
+
+    /// Adds a file. Every attempt writes the same bytes, so one that is there with others is damaged and is replaced.
+    pub fn add(&self, path: &str, content: Bytes) -> Result<FileEntry> {
+        let address = self.address_of(path);
+        let created = self.storage.create(&address, content.clone())?;
+        if !created && self.storage.read(&address)?.as_ref() != Some(&content) {
+            self.storage.replace(&address, content.clone(), Durability::Lasting)?;
+        }
+        Ok(file_entry(path, &content))
+    }
+
+    /// Adds a file that differs between attempts. The first one stands.
+    pub fn add_once(&self, path: &str, content: Bytes) -> Result<FileEntry> {
+        let address = self.address_of(path);
+        let created = self.storage.create(&address, content.clone())?;
+        if !created && let Some(first) = self.storage.read(&address)? {
+            return Ok(file_entry(path, &first));
+        }
+        Ok(file_entry(path, &content))
+    }
+
+    /// A test of whether a file is there at its recorded size.
+    pub fn present(&self) -> Result<impl Fn(&FileEntry) -> bool> {
+        let files = self.storage.list(&self.address())?;
+        let sizes: HashMap<String, u64> = files.into_iter().map(|file| (file.address, file.size)).collect();
+        Ok(move |entry: &FileEntry| sizes.get(&self.address_of(&entry.path)) == Some(&entry.bytes))
+    }
+
+    /// The run's record, if it is committed. A commit mark whose files are not all there is taken back.
+    pub fn committed(&self) -> Result<Option<Record>> {
+        let mark = self.address_of("result.json");
+        let Some(bytes) = self.storage.read(&mark)? else {
+            return Ok(None);
+        };
+        let is_present = self.present()?;
+        if let Ok(record) = serde_json::from_slice::<Record>(&bytes)
+            && record.files.iter().all(is_present)
+        {
+            return Ok(Some(record));
+        }
+        self.storage.delete(&mark)?;
+        Ok(None)
+    }
+
+    /// Writes the commit mark. If another attempt was first, its mark stands; both describe the same files.
+    pub fn commit(&self, record: &Record) -> Result<()> {
+        self.remove_partial_files();
+        self.storage
+            .create(&self.address_of("result.json"), pretty_json(record)?)?;
+        Ok(())
+    }
+
+    /// Removes the half-written files, named `NAME#N`, that a killed process leaves on a disk.
+    fn remove_partial_files(&self) {
+        for folder in [self.address(), self.address_of("scores")] {
+            if !storage::is_local(&folder) {
+                continue;
+            }
+            let Ok(entries) = std::fs::read_dir(folder) else {
+                continue;
+            };
+            for entry in entries.flatten() {
+                if entry.file_name().to_string_lossy().contains('#') {
+                    // It fails only if the file's writer was alive after all and has moved it.
+                    let _ = std::fs::remove_file(entry.path());
+                }
+            }
+        }
+    }
+
+    /// Points `latest` at this run, which must be committed.
+    pub fn publish(&self, record: Record) -> Result<Published> {
+        let output = self.output;
+        let mut warnings = record.warnings;
+        if storage::is_local(output)
+            && let Err(error) = self.move_latest_link()
+        {
+            warnings.push(format!(
+                "The link {output}/latest could not be moved ({error}); read latest.json instead."
+            ));
+        }
+
+        let latest = pretty_json(&Latest {
+            format_version: FORMAT_VERSION,
+            run: self.run.to_string(),
+            path: self.path_in_output(),
+        })?;
+        self.storage
+            .replace(&format!("{output}/latest.json"), latest, Durability::Lasting)?;
+
+        let summary = Summary {
+            path: self.address(),
+            ..record.summary
+        };
+        Ok(Published { summary, warnings })
+    }
+
+    /// The new link is made aside and renamed, so that a reader never finds none.
+    fn move_latest_link(&self) -> std::io::Result<()> {
+        let link = tempfile::Builder::new()
+            .prefix(".latest")
+            .make_in(self.output, |path| symlink(self.path_in_output(), path))?;
+        Ok(link.persist(format!("{}/latest", self.output))?)
+    }
+}

@@ -1,0 +1,94 @@
+//! Finding and reading what an earlier job saved: a policy, its record, or a contract.
+
+use std::fmt::Display;
+
+use policyjob_learn::data::contract::Contract;
+use policyjob_learn::policy::{Policy, check_format};
+use policyjob_learn::refuse;
+use policyjob_protocol::failure::{Failure, Result};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::latest::Latest;
+use crate::output::record::Record;
+use crate::storage::Storage;
+
+/// No policy within the limits has a larger file.
+const MAX_POLICY_MIB: u64 = 256;
+const MAX_POLICY_BYTES: u64 = MAX_POLICY_MIB << 20;
+
+/// A policy that was read from a result, or from a file of its own.
+pub struct SavedPolicy {
+    pub policy: Policy,
+    /// The folder that its file is in.
+    pub folder: String,
+}
+
+impl SavedPolicy {
+    /// The record of the result that the policy belongs to, if it lies in one.
+    pub fn record(&self, storage: &Storage) -> Result<Option<Record>> {
+        let address = format!("{}/result.json", self.folder);
+        let Some(bytes) = storage.read(&address)? else {
+            return Ok(None);
+        };
+        let record: Record = parse(&address, &bytes)?;
+        let is_its_own = record.summary.policy_signature == self.policy.signature();
+        Ok(is_its_own.then_some(record))
+    }
+}
+
+/// The policy at `address`: an output folder, a run folder or a `policy.json`.
+pub fn find_policy(storage: &Storage, address: &str) -> Result<SavedPolicy> {
+    let candidates = policy_addresses(storage, address)?;
+    for candidate in &candidates {
+        let Some(file) = storage.pin(candidate)? else { continue };
+        if file.size > MAX_POLICY_BYTES {
+            refuse!("{candidate} is over {MAX_POLICY_MIB} MiB, which is more than any policy");
+        }
+        let bytes = storage.read_range(&file, 0..file.size)?;
+        let policy = Policy::from_json(&bytes).map_err(|cause| unusable(candidate, cause))?;
+        let folder = candidate.rsplit_once('/').map_or("", |(folder, _)| folder).into();
+        return Ok(SavedPolicy { policy, folder });
+    }
+    refuse!(
+        "there is no policy at {}; name an output folder, a run folder or a policy.json",
+        candidates[0]
+    )
+}
+
+/// Where the policy's file may be: in the latest run of an output folder, and else at `address` or just inside it.
+fn policy_addresses(storage: &Storage, address: &str) -> Result<Vec<String>> {
+    let pointer = format!("{address}/latest.json");
+    let Some(bytes) = storage.read(&pointer)? else {
+        return Ok(vec![address.to_owned(), format!("{address}/policy.json")]);
+    };
+    let latest: Latest = parse(&pointer, &bytes)?;
+    Ok(vec![format!("{address}/{}/policy.json", latest.path)])
+}
+
+/// The contract at `address`: a `contract.json`, or wherever [`find_policy`] finds a policy.
+pub fn find_contract(storage: &Storage, address: &str) -> Result<Contract> {
+    if !address.ends_with("/contract.json") {
+        return Ok(find_policy(storage, address)?.policy.contract().clone());
+    }
+    let Some(file) = storage.pin(address)?.filter(|file| file.size <= MAX_POLICY_BYTES) else {
+        refuse!("there is no contract at {address}")
+    };
+    let bytes = storage.read_range(&file, 0..file.size)?;
+
+    let mut fields: Map<String, Value> = parse(address, &bytes)?;
+    fields.remove("formatVersion");
+    let contract: Contract = serde_json::from_value(fields.into()).map_err(|cause| unusable(address, cause))?;
+    contract.check().map_err(|cause| unusable(address, cause))?;
+    Ok(contract)
+}
+
+/// Parses a JSON file of a result, if this release reads its format.
+fn parse<T: DeserializeOwned>(address: &str, bytes: &[u8]) -> Result<T> {
+    check_format(bytes).map_err(|cause| unusable(address, cause))?;
+    serde_json::from_slice(bytes).map_err(|cause| unusable(address, cause))
+}
+
+fn unusable(address: &str, cause: impl Display) -> Failure {
+    Failure::Invalid(format!("{address} cannot be used: {cause}"))
+}

@@ -1,0 +1,68 @@
+//! Reading an input split, binning it and passing it through the policy's trees, as Allocate and Score both do.
+
+use policyjob_learn::data::bin_matrix::BinMatrix;
+use policyjob_learn::data::contract::feature_order;
+use policyjob_learn::numeric::hash;
+use policyjob_protocol::failure::Result;
+
+use crate::input::{Batch, Expected};
+use crate::output::scores::ScoredBatch;
+use crate::tasks::{TaskContext, expected};
+
+impl TaskContext<'_> {
+    /// Hands `take` each batch of an input split with its scores. Returns the rows read.
+    pub(super) fn score_batches(
+        &self,
+        input_split: u32,
+        mut take: impl FnMut(&Batch, ScoredBatch) -> Result<()>,
+    ) -> Result<u64> {
+        let manifest = self.manifest()?;
+        let (policy, scorer) = &*self.policy()?;
+        let scoring = expected(&manifest.score)?;
+        let features = &policy.contract().features;
+        let kernel = self.executor.kernel;
+        let has_budget = self.executor.job.prices.budget.is_some();
+
+        let mut kept_columns: Vec<&str> = scoring.kept.iter().map(|kept| kept.column.as_str()).collect();
+        kept_columns.sort_by_key(|name| feature_order(name));
+
+        let mut first_row = 0;
+        self.read(&scoring.source, input_split, |batch| {
+            let mut bins = BinMatrix::new(features.len(), batch.rows());
+            let mut unseen = Vec::new();
+            let mut tie_hashes = if has_budget { vec![0; batch.rows()] } else { Vec::new() };
+            for (index, (feature, column)) in features.iter().zip(&scoring.features).enumerate() {
+                let decoded = batch.feature(Expected {
+                    column,
+                    ..Expected::of(feature)
+                })?;
+                let binned = feature.bin(kernel, &decoded.column(), bins.column_mut(index), &mut tie_hashes);
+                unseen.push(binned.map_err(|cell| batch.refuse(cell))?);
+            }
+            if !tie_hashes.is_empty() {
+                extend_hashes(&mut tie_hashes, batch, &kept_columns)?;
+            }
+
+            let scored = ScoredBatch {
+                input_split,
+                first_row,
+                scores: scorer.score(kernel, &bins),
+                bins,
+                unseen,
+                tie_hashes,
+            };
+            first_row += batch.rows() as u32;
+            take(batch, scored)
+        })
+    }
+}
+
+/// Extends each row's hash by its cells in `columns`.
+fn extend_hashes(row_hashes: &mut [u64], batch: &Batch, columns: &[&str]) -> Result<()> {
+    for column in columns {
+        for (row_hash, cell_hash) in row_hashes.iter_mut().zip(batch.hashes(column)?) {
+            *row_hash = hash::chain(*row_hash, cell_hash);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+//! Commit: turn the work files into a result, mark it whole, and point `latest` at it.
+
+mod result;
+mod summary;
+
+use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::id::RunId;
+use policyjob_protocol::task::TaskOutput;
+use policyjob_protocol::timings::Timings;
+
+use super::{Executor, TaskContext, TaskResult};
+use crate::output::record::Record;
+
+pub fn commit(context: &TaskContext, timings: &Timings) -> Result<TaskResult> {
+    // An earlier attempt may have committed, and cleared the work files, before its report was lost.
+    let record = match context.results().committed()? {
+        Some(record) => record,
+        None => result::write(context, timings)?,
+    };
+    let reused = false;
+    publish(context.executor, context.assignment.run, record, reused)
+}
+
+/// Points `latest` at a committed run, and clears its work files. It is `reused` if an earlier job committed it.
+pub(crate) fn publish(executor: &Executor, run: RunId, mut record: Record, reused: bool) -> Result<TaskResult> {
+    executor.check_wanted()?;
+    record.summary.reused = reused;
+    let mut published = executor.results(run).publish(record)?;
+    if let Err(failure) = executor.work(run).clear() {
+        let warning = format!("The work files were left behind: {failure}");
+        published.warnings.push(warning);
+    }
+    let json = serde_json::to_string(&published).map_err(Failure::bug)?;
+    Ok(TaskOutput::Published(json).into())
+}

@@ -1,0 +1,187 @@
+//! Writing a result: its files from the work files, and last the record that marks it whole.
+
+use policyjob_learn::data::arms;
+use policyjob_learn::data::contract::Contract;
+use policyjob_learn::evaluation::summary::{Details, Evaluation};
+use policyjob_learn::phrase::quote;
+use policyjob_learn::policy::{FORMAT_VERSION, Policy};
+use policyjob_learn::refuse;
+use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::timings::Timings;
+use serde::Serialize;
+
+use super::summary::{decided, root_split};
+use crate::input::Source;
+use crate::output::record::{EvaluationFile, Record, Summary};
+use crate::output::report;
+use crate::output::results::pretty_json;
+use crate::output::scores::{Receipt, ScoreTotals};
+use crate::output::work::{Training, WorkFile};
+use crate::tasks::{TaskContext, warnings};
+use crate::threads::overlapped;
+
+const MAX_WARNINGS: usize = 20;
+/// How many receipts are in memory at a time.
+const RECEIPTS_AT_ONCE: usize = 1024;
+
+/// Writes and commits the result, and returns its record.
+pub fn write(context: &TaskContext, timings: &Timings) -> Result<Record> {
+    let manifest = context.manifest()?;
+    let (policy, _) = &*context.policy()?;
+    let results = context.results();
+    for source in manifest.sources() {
+        source.check_unchanged(&context.executor.storage)?;
+    }
+
+    let mut record = new_record(context, policy, timings);
+    let mut details = None;
+    if manifest.train.is_some() {
+        add_training(context, &mut record)?;
+        details = add_evaluation(context, &mut record)?;
+    }
+    if let Some(scoring) = &manifest.score {
+        add_scores(context, policy, &scoring.source, &mut record)?;
+    }
+    record.warnings.extend(warnings::of_files(&manifest));
+    limit_warnings(&mut record.warnings);
+
+    add_json(context, &mut record, "contract.json", policy.contract())?;
+    let policy_json = context.work().load_bytes(WorkFile::Policy)?;
+    record.files.push(results.add("policy.json", policy_json)?);
+    let page = report::page(&record, policy, details.as_ref()).map_err(Failure::bug)?;
+    record.files.push(results.add_once("report.html", page.into())?);
+
+    let is_present = results.present()?;
+    if let Some(file) = record.files.iter().find(|file| !is_present(file)) {
+        let cause = format!("{} is gone from {}", file.path, results.address());
+        return Err(Failure::StartOver(cause));
+    }
+    results.commit(&record)?;
+    Ok(record)
+}
+
+/// A record with what the policy alone tells.
+fn new_record(context: &TaskContext, policy: &Policy, timings: &Timings) -> Record {
+    let contract = policy.contract();
+    let score_columns = arms::score_columns(&contract.arms);
+    Record {
+        format_version: FORMAT_VERSION,
+        run: context.assignment.run.to_string(),
+        summary: Summary {
+            path: context.results().address(),
+            contract_signature: contract.signature(),
+            policy_signature: policy.signature().into(),
+            root_split: root_split(policy),
+            ..Summary::default()
+        },
+        warnings: Vec::new(),
+        outline: None,
+        score_columns: contract.arms.iter().cloned().zip(score_columns).collect(),
+        files: Vec::new(),
+        timings: timings.clone(),
+    }
+}
+
+fn add_training(context: &TaskContext, record: &mut Record) -> Result<()> {
+    let experiment = context.experiment()?;
+    let training: Training = context.work().load(WorkFile::Training)?;
+
+    let rows = &mut record.summary.rows;
+    rows.read = experiment.skipped + experiment.rows;
+    rows.skipped = experiment.skipped;
+    rows.trained = training.rows;
+    rows.held_out = experiment.rows - training.rows;
+
+    record.warnings = training.warnings;
+    record.outline = training.outline;
+    Ok(())
+}
+
+/// Adds the evaluation, if there is one, and returns its details for the report.
+fn add_evaluation(context: &TaskContext, record: &mut Record) -> Result<Option<Details>> {
+    if context.train()?.holdout == 0.0 {
+        return Ok(None);
+    }
+    let concluded: Option<(Evaluation, Details)> = context.work().load(WorkFile::Evaluation)?;
+    let Some((evaluation, details)) = concluded else {
+        let warning = "The holdout has too few rows to evaluate the policy.";
+        record.warnings.push(warning.into());
+        return Ok(None);
+    };
+
+    let file = EvaluationFile { evaluation, details };
+    add_json(context, record, "evaluation.json", &file)?;
+    record.summary.evaluation = Some(file.evaluation);
+    Ok(Some(file.details))
+}
+
+fn add_scores(context: &TaskContext, policy: &Policy, source: &Source, record: &mut Record) -> Result<()> {
+    let work = context.work();
+    let mut totals = ScoreTotals::new(policy);
+    let input_splits: Vec<u32> = (0..source.splits()).collect();
+    for some_splits in input_splits.chunks(RECEIPTS_AT_ONCE) {
+        for receipt in overlapped(some_splits, |&split| work.load::<Receipt>(WorkFile::Receipt(split)))? {
+            totals.merge(&receipt.totals);
+            record.files.extend(receipt.file);
+        }
+    }
+
+    let scored_rows = totals.arm_rows.iter().sum();
+    if scored_rows == 0 {
+        return Err(source.empty());
+    }
+    refuse_numbers_for_words(policy.contract(), &totals)?;
+
+    let summary = &mut record.summary;
+    summary.rows.scored = scored_rows;
+    if context.executor.job.train.is_none() {
+        summary.rows.read = scored_rows;
+    }
+    summary.scores_signature = Some(totals.signature.signature());
+    summary.decision = Some(decided(policy, &totals.arm_rows, context.cutoff()?));
+    record.warnings.extend(warnings::of_scores(policy, &totals));
+    Ok(())
+}
+
+/// Refuses a feature whose categories were all words in training, and whose scored values are all numbers.
+fn refuse_numbers_for_words(contract: &Contract, totals: &ScoreTotals) -> Result<()> {
+    for ((feature, unseen), bin_rows) in contract.features.iter().zip(&totals.unseen).zip(&totals.bin_rows) {
+        let Some(known) = feature.categories() else { continue };
+        let trained_on_words = known.concat().iter().all(|name| name.parse::<f64>().is_err());
+        let unseen_are_numbers = unseen.numbers > 1 && unseen.numbers == unseen.rows;
+        // Bin 0 has the missing values and the unseen ones.
+        let none_is_known = bin_rows[1..].iter().all(|&rows| rows == 0);
+        if trained_on_words && unseen_are_numbers && none_is_known {
+            refuse!(
+                "score.input: column {} holds only numbers, and the contract has words there",
+                quote(&feature.name)
+            );
+        }
+    }
+    Ok(())
+}
+
+fn limit_warnings(warnings: &mut Vec<String>) {
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.split_off(MAX_WARNINGS - 1).len();
+        warnings.push(format!("There are {more} more warnings."));
+    }
+}
+
+/// A file's content with the format version before it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned<'a, T> {
+    format_version: u32,
+    #[serde(flatten)]
+    content: &'a T,
+}
+
+fn add_json(context: &TaskContext, record: &mut Record, path: &str, content: &impl Serialize) -> Result<()> {
+    let json = pretty_json(&Versioned {
+        format_version: FORMAT_VERSION,
+        content,
+    })?;
+    record.files.push(context.results().add(path, json)?);
+    Ok(())
+}
