@@ -11,6 +11,7 @@ pub mod driver;
 pub mod local;
 pub mod plan;
 pub mod spec;
+pub mod verify;
 
 /// A moment, as the time since its owner's clock started. State machines are given it, and never read a clock.
 pub type Time = std::time::Duration;

@@ -5,7 +5,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::text::{self, Reading};
 use crate::phrase::{list, quote};
 use crate::{Invalid, refuse};
 
@@ -19,29 +18,29 @@ impl ArmId {
     }
 }
 
-fn value(name: &str) -> Option<f64> {
-    let is = |words: [&str; 2]| words.iter().any(|word| name.eq_ignore_ascii_case(word));
-    match text::read(Some(name)) {
-        Reading::Number(number) => Some(number),
-        Reading::Boolean(value) => Some(f64::from(value)),
-        _ if is(["y", "on"]) => Some(1.0),
-        _ if is(["n", "off"]) => Some(0.0),
+/// The number or boolean that YAML 1.1 makes of a name.
+fn yaml_value(name: &str) -> Option<f64> {
+    let is_one_of = |words: [&str; 4]| words.iter().any(|word| name.eq_ignore_ascii_case(word));
+    match name.parse::<f64>() {
+        Ok(number) if !number.is_nan() => Some(number),
+        _ if is_one_of(["true", "yes", "y", "on"]) => Some(1.0),
+        _ if is_one_of(["false", "no", "n", "off"]) => Some(0.0),
         _ => None,
     }
 }
 
 /// The arm that `wanted`, the value of the job's `field`, names.
 pub fn find(field: &str, wanted: &str, arms: &[String]) -> Result<Option<ArmId>, Invalid> {
-    let ids = || (0..=u8::MAX).map(ArmId).zip(arms);
-    if let Some((id, _)) = ids().find(|(_, arm)| *arm == wanted) {
+    let with_ids = || (0..=u8::MAX).map(ArmId).zip(arms);
+    if let Some((id, _)) = with_ids().find(|(_, arm)| *arm == wanted) {
         return Ok(Some(id));
     }
-    let Some(number) = value(wanted) else { return Ok(None) };
-    match ids()
-        .filter(|(_, arm)| value(arm) == Some(number))
-        .collect::<Vec<_>>()
-        .as_slice()
-    {
+
+    let Some(value) = yaml_value(wanted) else {
+        return Ok(None);
+    };
+    let of_value: Vec<_> = with_ids().filter(|(_, arm)| yaml_value(arm) == Some(value)).collect();
+    match of_value.as_slice() {
         [] => Ok(None),
         [(id, _)] => Ok(Some(*id)),
         several => refuse!(
@@ -51,25 +50,27 @@ pub fn find(field: &str, wanted: &str, arms: &[String]) -> Result<Option<ArmId>,
     }
 }
 
-/// The score column of each arm: `score_` and the name in lower case, with `_` for each run of other characters.
-pub fn score_columns(arms: &[String]) -> Vec<String> {
-    let plain = |arm: &String| {
-        let mut name = String::new();
-        for character in arm.to_lowercase().chars() {
-            if character.is_alphanumeric() {
-                name.push(character);
-            } else if !name.ends_with('_') {
-                name.push('_');
-            }
+/// `score_` and the arm's name in lower case, with `_` for each run of other characters.
+fn unnumbered_score_column(arm: &str) -> String {
+    let mut name = String::new();
+    for character in arm.to_lowercase().chars() {
+        if character.is_alphanumeric() {
+            name.push(character);
+        } else if !name.ends_with('_') {
+            name.push('_');
         }
-        format!("score_{name}")
-    };
-    let plain: Vec<String> = arms.iter().map(plain).collect();
+    }
+    format!("score_{name}")
+}
+
+/// The score column of each arm. Where two would share a name, the later gets a number that no other arm's name has.
+pub fn score_columns(arms: &[String]) -> Vec<String> {
+    let unnumbered: Vec<String> = arms.iter().map(|arm| unnumbered_score_column(arm)).collect();
     let mut columns = Vec::new();
-    for name in &plain {
+    for name in &unnumbered {
         let mut column = name.clone();
         let mut number = 1;
-        while columns.contains(&column) || (number > 1 && plain.contains(&column)) {
+        while columns.contains(&column) || (number > 1 && unnumbered.contains(&column)) {
             number += 1;
             column = format!("{name}_{number}");
         }

@@ -1,90 +1,23 @@
-//! Dates and times, which features and SQL take as days since 1970-01-01 in UTC.
+//! Writing out dates and times, which features and SQL take as days since 1970-01-01 in UTC.
 
-use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{DateTime, NaiveDateTime};
 
-/// The spellings that can be read in only one way.
-const DATES: [&str; 9] = [
-    "%Y-%m-%d",
-    "%Y.%m.%d",
-    "%Y/%m/%d",
-    "%d.%m.%Y",
-    "%d %B %Y",
-    "%d-%B-%Y",
-    "%B %d, %Y",
-    "%B %d %Y",
-    "%d-%B-%y",
-];
-const TIMES: [&str; 4] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
+pub use super::sql_parsing::{parse, resembles};
 
-/// Whole days and the rest are divided apart, so that every unit of time gives the same value.
-pub fn days(count: i64, per_day: i64) -> f64 {
-    count.div_euclid(per_day) as f64 + count.rem_euclid(per_day) as f64 / per_day as f64
-}
+const MILLIS_PER_DAY: f64 = 86_400_000.0;
 
-/// What the first of `formats` that fits finds at the start of `text`, and the rest of it.
-fn start<'a>(text: &'a str, formats: &[&str], fits: fn(&Parsed) -> bool) -> Option<(Parsed, &'a str)> {
-    formats.iter().find_map(|format| {
-        let mut parsed = Parsed::new();
-        let rest = parse_and_remainder(&mut parsed, text, StrftimeItems::new(format)).ok()?;
-        fits(&parsed).then_some((parsed, rest))
-    })
-}
-
-/// A date, and perhaps a time and an offset.
-pub fn parse(text: &str) -> Option<f64> {
-    if !(8..=48).contains(&text.len()) || text.bytes().filter(u8::is_ascii_digit).count() < 3 {
-        return None;
-    }
-    let (date, rest) = start(text, &DATES, |date| {
-        date.year().is_none_or(|year| (1000..10_000).contains(&year))
-    })?;
-    let mut moment = date.to_naive_date().ok()?.and_hms_opt(0, 0, 0)?;
-    let mut offset = 0;
-    if !rest.is_empty() {
-        let (time, zone) = start(rest.trim_start_matches(',').strip_prefix([' ', 'T'])?, &TIMES, |_| true)?;
-        moment = moment.date().and_time(time.to_naive_time().ok()?);
-        if !matches!(zone.trim_start(), "" | "UTC") {
-            offset = start(zone, &["%#z"], |_| true)
-                .filter(|(_, rest)| rest.is_empty())?
-                .0
-                .offset()?;
-        }
-    }
-    Some(days(
-        moment.and_utc().timestamp_micros() - i64::from(offset) * 1_000_000,
-        86_400_000_000,
-    ))
-}
-
-/// Whether a text starts as a day, a month and a year do in some order, such as 01/02/24.
-pub fn resembles(text: &str) -> bool {
-    let day = text.split([' ', 'T', ',']).next().unwrap_or_default();
-    let number = |part: &str, most: u32| {
-        part.bytes().all(|byte| byte.is_ascii_digit()) && part.parse().is_ok_and(|value| (1..=most).contains(&value))
-    };
-    match day.split(['/', '-', '.']).collect::<Vec<_>>()[..] {
-        [first, second, year] => {
-            day.len() >= 7
-                && number(first, 31)
-                && number(second, 31)
-                && [2, 4].contains(&year.len())
-                && number(year, 2200)
-        }
-        _ => false,
-    }
-}
-
+/// To the nearest millisecond, if the calendar reaches so far.
 pub fn moment(days: f64) -> Option<NaiveDateTime> {
-    Some(DateTime::from_timestamp_millis((days * 86_400_000.0).round() as i64)?.naive_utc())
+    let millis = (days * MILLIS_PER_DAY).round() as i64;
+    Some(DateTime::from_timestamp_millis(millis)?.naive_utc())
 }
 
 /// As ISO 8601 with a space, and without the time at midnight.
 pub fn format(days: f64) -> String {
-    moment(days).map_or_else(
-        || days.to_string(),
-        |moment| moment.to_string().trim_end_matches(" 00:00:00").into(),
-    )
+    match moment(days) {
+        Some(moment) => moment.to_string().trim_end_matches(" 00:00:00").into(),
+        None => days.to_string(),
+    }
 }
 
 #[cfg(test)]
@@ -92,45 +25,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_spelling_of_a_moment_has_one_value() {
-        for text in [
-            "2024-01-31",
-            "2024/1/31",
-            "31.01.2024",
-            "31 Jan 2024",
-            "31-Jan-2024",
-            "31-Jan-24",
-            "2024.01.31",
-            "January 31, 2024",
-        ] {
-            assert_eq!(parse(text), Some(19_753.0), "{text}");
-        }
-        for time in [
-            "T18:00:00",
-            " 18:00",
-            " 6:00 PM",
-            ", 6:00 pm",
-            "T18:00:00.000Z",
-            "T19:30:00+01:30",
-            " 20:00:00+02",
-            " 18:00:00 UTC",
-        ] {
-            assert_eq!(parse(&format!("2024-01-31{time}")), Some(19_753.75), "{time}");
-        }
-        assert_eq!(
-            [
-                "2024-02-30",
-                "01/02/2024",
-                "10-20-3000",
-                "2024-01-31 or so",
-                "192.168.1.1"
-            ]
-            .map(parse),
-            [None; 5]
-        );
-        assert_eq!(
-            [format(19_753.0), format(19_753.75)],
-            ["2024-01-31", "2024-01-31 18:00:00"]
-        );
+    fn midnight_is_left_out() {
+        assert_eq!(format(19_753.0), "2024-01-31");
+        assert_eq!(format(19_753.75), "2024-01-31 18:00:00");
     }
 }

@@ -1,6 +1,5 @@
-//! Rows as learning takes them: a batch of columns, free of any file format.
+//! Rows as learning takes them: a batch of typed columns, free of any file format or spelling.
 
-use super::text::Reading;
 use crate::numeric::hash::{self, MISSING};
 
 /// One feature's values in a batch.
@@ -10,7 +9,28 @@ pub enum Column<'a> {
     Numbers(Vec<f32>),
     /// In days since 1970.
     Dates(Vec<f32>),
-    Texts(Vec<Option<&'a str>>),
+    /// Names, taken as they are spelt.
+    Categories(Vec<Option<&'a str>>),
+    /// Cells that came as text, and may each be of another kind.
+    Parsed(Vec<ParsedCell<'a>>),
+}
+
+/// A cell of text, with what the reader made of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ParsedCell<'a> {
+    pub value: CellValue,
+    /// A word's name, and for other cells what a message quotes.
+    pub text: &'a str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CellValue {
+    Missing,
+    Number(f32),
+    Boolean(bool),
+    /// In days since 1970.
+    Date(f32),
+    Word,
 }
 
 /// A batch of an experiment's rows, each with an arm and an outcome. Features are in name order.
@@ -61,24 +81,47 @@ pub(crate) fn category_bits(value: Option<&str>) -> u64 {
     value.map_or(MISSING, hash::text)
 }
 
-impl Reading<'_> {
-    /// The cell as a feature's value; NaN for a word.
+impl CellValue {
+    /// As a feature's value; NaN for a word.
     pub(crate) fn number(self) -> f32 {
         match self {
-            Self::Number(number) | Self::Date(number) => number as f32,
+            Self::Number(number) | Self::Date(number) => number,
             Self::Boolean(value) => f32::from(value),
-            Self::Missing | Self::Word(_) => f32::NAN,
+            Self::Missing | Self::Word => f32::NAN,
+        }
+    }
+}
+
+impl<'a> ParsedCell<'a> {
+    /// Each name as a word.
+    pub(crate) fn words(names: &[Option<&'a str>]) -> Vec<Self> {
+        let word = |name: &Option<&'a str>| Self {
+            value: name.map_or(CellValue::Missing, |_| CellValue::Word),
+            text: name.unwrap_or_default(),
+        };
+        names.iter().map(word).collect()
+    }
+
+    /// The hash input, which is the same as in a column of numbers or of categories.
+    pub(crate) fn hash_bits(&self) -> u64 {
+        match self.value {
+            CellValue::Word => category_bits(Some(self.text)),
+            value => number_bits(value.number()),
         }
     }
 }
 
 impl Column<'_> {
-    /// Each cell as a category's name. Numbers have no spelling of their own, so the reader supplies text.
-    pub(crate) fn categories(&self) -> Option<&[Option<&str>]> {
-        if let Self::Texts(cells) = self {
-            Some(cells)
-        } else {
-            None
+    /// The cells of the given rows.
+    pub fn select(&self, rows: &[usize]) -> Self {
+        fn pick<T: Copy>(cells: &[T], rows: &[usize]) -> Vec<T> {
+            rows.iter().map(|&row| cells[row]).collect()
+        }
+        match self {
+            Self::Numbers(values) => Self::Numbers(pick(values, rows)),
+            Self::Dates(days) => Self::Dates(pick(days, rows)),
+            Self::Categories(names) => Self::Categories(pick(names, rows)),
+            Self::Parsed(cells) => Self::Parsed(pick(cells, rows)),
         }
     }
 }
@@ -86,26 +129,27 @@ impl Column<'_> {
 impl Rows<'_> {
     /// An extra column's values, of which there are none if the rows do not have it.
     fn extra(&self, column: ExtraColumn) -> &[f32] {
-        self.extras
-            .iter()
-            .find(|extra| extra.column == column)
-            .map_or(&[], |extra| &extra.values)
+        match self.extras.iter().find(|extra| extra.column == column) {
+            Some(extra) => &extra.values,
+            None => &[],
+        }
     }
 
     /// Each row's hash over its arm, outcome, weight and logged propensity, to be extended by each feature in turn.
     pub(crate) fn start_hashes(&self) -> Vec<u64> {
         let hash = |(arm, outcome): (&&str, &f64)| hash::chain(hash::text(arm), (outcome + 0.0).to_bits());
         let mut hashes: Vec<u64> = self.arms.iter().zip(&self.outcomes).map(hash).collect();
-        let weightings = self
-            .extra(ExtraColumn::Weight)
-            .iter()
-            .zip(self.extra(ExtraColumn::Propensity));
-        let bits = weightings.map(|(&weight, &propensity)| number_bits(weight) << u32::BITS | number_bits(propensity));
+
+        let weights = self.extra(ExtraColumn::Weight);
+        let propensities = self.extra(ExtraColumn::Propensity);
+        let pairs = weights.iter().zip(propensities);
+        let bits = pairs.map(|(&weight, &propensity)| number_bits(weight) << u32::BITS | number_bits(propensity));
         extend_hashes(&mut hashes, bits);
         hashes
     }
 }
 
+/// Chains one column's hash inputs onto the rows' hashes.
 pub(crate) fn extend_hashes(hashes: &mut [u64], values: impl Iterator<Item = u64>) {
     for (hash, value) in hashes.iter_mut().zip(values) {
         *hash = hash::chain(*hash, value);

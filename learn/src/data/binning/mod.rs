@@ -10,8 +10,8 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::contract::{Binning, Feature, MISSING, Values};
-use super::table::{BadCell, Column, category_bits, extend_hashes, number_bits};
-use super::text::{self, Reading};
+use super::date;
+use super::table::{BadCell, CellValue, Column, ParsedCell, category_bits, extend_hashes, number_bits};
 use crate::numeric::kernel::Kernel;
 use crate::phrase::quote;
 
@@ -25,10 +25,8 @@ pub struct Unseen {
 
 impl std::ops::AddAssign for Unseen {
     fn add_assign(&mut self, other: Self) {
-        *self = Self {
-            rows: self.rows + other.rows,
-            numbers: self.numbers + other.numbers,
-        };
+        self.rows += other.rows;
+        self.numbers += other.numbers;
     }
 }
 
@@ -53,64 +51,83 @@ impl Feature {
                 Ok(Unseen::default())
             }
             Binning::Category { categories, rare } => {
-                let not_text = || BadCell {
-                    row: 0,
-                    message: format!("column {}: categories must be text", quote(&self.name)),
+                // Numbers have no spelling of their own, so the reader supplies text.
+                let Column::Categories(names) = column else {
+                    let message = format!("column {}: categories must be text", quote(&self.name));
+                    return Err(BadCell { row: 0, message });
                 };
-                let (names, mut unseen) = (column.categories().ok_or_else(not_text)?, Unseen::default());
-                for (bin, name) in bins.iter_mut().zip(names) {
-                    let find = |names: &[String]| names.binary_search_by(|known| Some(known.as_str()).cmp(name)).ok();
-                    let place = find(categories).or_else(|| find(rare).map(|_| categories.len()));
-                    if let (Some(name), None) = (name, place) {
-                        unseen += Unseen {
-                            rows: 1,
-                            numbers: name.parse::<f64>().is_ok().into(),
-                        };
-                    }
-                    *bin = place.map_or(MISSING, |place| place as u8 + 1);
-                }
+                let unseen = bin_categories(categories, rare, names, bins);
                 extend_hashes(hashes, names.iter().copied().map(category_bits));
                 Ok(unseen)
             }
         }
     }
 
+    /// The column's values, if all are of the kind that the contract has.
     fn numbers<'a>(&self, column: &'a Column, wanted: Values) -> Result<Cow<'a, [f32]>, BadCell> {
-        let dates = wanted == Values::Dates;
-        let refuse = |row: usize, cell: String| {
-            let (name, kind) = (quote(&self.name), if dates { "date" } else { "number" });
-            Err(BadCell {
-                row,
-                message: format!("column {name}: {cell} is not a {kind}, and the contract has {kind}s there"),
-            })
-        };
-        let number = |(row, &cell): (usize, &Option<&str>)| match (text::read(cell), wanted) {
-            (reading @ Reading::Missing, _)
-            | (reading @ Reading::Number(_), Values::Numbers | Values::Binary)
-            | (reading @ Reading::Boolean(_), Values::Binary)
-            | (reading @ Reading::Date(_), Values::Dates) => Ok(reading.number()),
-            _ => refuse(row, quote(cell.unwrap_or_default())),
-        };
-        let (values, is_date) = match column {
-            Column::Numbers(values) => (values, false),
-            Column::Dates(values) => (values, true),
-            Column::Texts(cells) => return cells.iter().enumerate().map(number).collect(),
-        };
-        if is_date != dates
-            && let Some(row) = values.iter().position(|value| !value.is_nan())
-        {
-            refuse(
-                row,
-                if is_date {
-                    super::date::format(values[row].into())
-                } else {
-                    values[row].to_string()
-                },
-            )?;
+        let wants_dates = wanted == Values::Dates;
+        let first_present = |values: &[f32]| values.iter().position(|value| !value.is_nan());
+        match column {
+            Column::Numbers(values) if wants_dates && let Some(row) = first_present(values) => {
+                Err(self.wrong_kind(row, &values[row].to_string(), wanted))
+            }
+            Column::Dates(days) if !wants_dates && let Some(row) = first_present(days) => {
+                Err(self.wrong_kind(row, &date::format(days[row].into()), wanted))
+            }
+            Column::Numbers(values) | Column::Dates(values) => Ok(Cow::Borrowed(values)),
+            Column::Parsed(cells) => self.parsed_numbers(cells, wanted).map(Cow::Owned),
+            Column::Categories(names) => self.parsed_numbers(&ParsedCell::words(names), wanted).map(Cow::Owned),
         }
-        Ok(Cow::Borrowed(values))
+    }
+
+    fn parsed_numbers(&self, cells: &[ParsedCell], wanted: Values) -> Result<Vec<f32>, BadCell> {
+        let mut numbers = Vec::with_capacity(cells.len());
+        for (row, cell) in cells.iter().enumerate() {
+            let fits = match cell.value {
+                CellValue::Missing => true,
+                CellValue::Number(_) => wanted != Values::Dates,
+                CellValue::Boolean(_) => wanted == Values::Binary,
+                CellValue::Date(_) => wanted == Values::Dates,
+                CellValue::Word => false,
+            };
+            if !fits {
+                return Err(self.wrong_kind(row, &quote(cell.text), wanted));
+            }
+            numbers.push(cell.value.number());
+        }
+        Ok(numbers)
+    }
+
+    fn wrong_kind(&self, row: usize, cell: &str, wanted: Values) -> BadCell {
+        let name = quote(&self.name);
+        let kind = if wanted == Values::Dates { "date" } else { "number" };
+        let message = format!("column {name}: {cell} is not a {kind}, and the contract has {kind}s there");
+        BadCell { row, message }
     }
 }
+
+/// Writes each name's bin: 1 plus its place among the `frequent` ones, the bin after those if it is `rare`, and else 0.
+fn bin_categories(frequent: &[String], rare: &[String], names: &[Option<&str>], bins: &mut [u8]) -> Unseen {
+    let mut unseen = Unseen::default();
+    for (bin, &name) in bins.iter_mut().zip(names) {
+        let Some(name) = name else {
+            *bin = MISSING;
+            continue;
+        };
+        let place_in = |known: &[String]| known.binary_search_by(|known| known.as_str().cmp(name)).ok();
+        if let Some(place) = place_in(frequent) {
+            *bin = place as u8 + 1;
+        } else if place_in(rare).is_some() {
+            *bin = frequent.len() as u8 + 1;
+        } else {
+            *bin = MISSING;
+            unseen.rows += 1;
+            unseen.numbers += u64::from(name.parse::<f64>().is_ok());
+        }
+    }
+    unseen
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -121,16 +138,14 @@ mod tests {
             categories: vec!["a".into()],
             rare: vec!["b".into(), "c".into()],
         };
-        let column = Column::Texts(vec![Some("a"), Some("b"), Some("c"), Some("new"), None]);
+        let column = Column::Categories(vec![Some("a"), Some("b"), Some("c"), Some("new"), None]);
         let mut bins = [9; 5];
-        assert_eq!(
-            Feature {
-                name: "f".into(),
-                binning
-            }
-            .bin(Kernel::Scalar, &column, &mut bins, &mut []),
-            Ok(Unseen { rows: 1, numbers: 0 })
-        );
+        let feature = Feature {
+            name: "f".into(),
+            binning,
+        };
+        let unseen = feature.bin(Kernel::Scalar, &column, &mut bins, &mut []);
+        assert_eq!(unseen, Ok(Unseen { rows: 1, numbers: 0 }));
         assert_eq!(bins, [1, 2, 2, MISSING, MISSING]);
     }
 }

@@ -1,16 +1,20 @@
 //! What one pass over the rows learns about them, in a form that merges in any order, and the contract that follows.
 
+mod doubts;
 mod facts;
+mod names;
 pub mod sample;
 
 use serde::{Deserialize, Serialize};
 
-use self::facts::{FeatureFacts, NameCounts};
+use self::facts::{FeatureFacts, RowPlace};
+use self::names::NameCounts;
 use self::sample::Sample;
-use super::contract::request::{ColumnType, ContractRequest};
-use super::contract::{Binning, Contract, Feature};
+use super::arms::{self, ArmId};
+use super::boundaries;
+use super::contract::request::{ColumnType, ContractRequest, FeatureRequest};
+use super::contract::{Binning, Contract, Feature, reuse};
 use super::table::Rows;
-use super::{arms, boundaries};
 use crate::numeric::fixed_point::Magnitudes;
 use crate::phrase::{count, list, quote, suggestion};
 use crate::{Invalid, limits, refuse};
@@ -20,6 +24,8 @@ use crate::{Invalid, limits, refuse};
 pub struct Profile {
     /// Rows that had no arm or no outcome.
     pub skipped: u64,
+    /// Whether the control is named as the reader spells a missing value, which would explain that no row has it.
+    pub control_reads_as_missing: bool,
     arms: NameCounts,
     outcomes: Magnitudes,
     features: Vec<FeatureFacts>,
@@ -36,31 +42,32 @@ pub enum Conclusion {
 
 impl Profile {
     pub fn new(features: usize) -> Self {
-        let (arms, outcomes) = Default::default();
         Self {
             skipped: 0,
-            arms,
-            outcomes,
+            control_reads_as_missing: false,
+            arms: NameCounts::default(),
+            outcomes: Magnitudes::default(),
             features: vec![FeatureFacts::default(); features],
             sample: Sample::new(features),
         }
     }
 
     /// Takes in a batch. `place` names the file and line of a row.
-    pub fn add(&mut self, request: &ContractRequest, rows: &Rows, place: &dyn Fn(usize) -> String) {
-        rows.arms.iter().for_each(|arm| self.arms.add(arm, 1, limits::ARMS));
-        rows.outcomes.iter().for_each(|&outcome| self.outcomes.add(outcome));
+    pub fn add(&mut self, request: &ContractRequest, rows: &Rows, place: RowPlace) {
+        for arm in &rows.arms {
+            self.arms.add(arm, 1, limits::ARMS);
+        }
+        for &outcome in &rows.outcomes {
+            self.outcomes.add(outcome);
+        }
+
         let mut hashes = rows.start_hashes();
         let mut columns = Vec::new();
         for ((facts, column), feature) in self.features.iter_mut().zip(&rows.features).zip(&request.features) {
-            columns.push(facts.add(
-                column,
-                feature.declared == Some(ColumnType::Category),
-                &mut hashes,
-                place,
-            ));
+            columns.push(facts.add(feature, column, &mut hashes, place));
         }
         for (row, hash) in hashes.into_iter().enumerate() {
+            // Adding zero turns −0 into 0.
             self.sample.add(hash, 1, columns.iter().map(|column| column[row] + 0.0));
         }
     }
@@ -72,69 +79,72 @@ impl Profile {
 
     pub fn merge(&mut self, other: Self) {
         self.skipped += other.skipped;
+        self.control_reads_as_missing |= other.control_reads_as_missing;
         self.arms.merge(other.arms, limits::ARMS);
         self.outcomes.merge(&other.outcomes);
-        self.features
-            .iter_mut()
-            .zip(other.features)
-            .for_each(|(facts, other)| facts.merge(other));
+        for (facts, other) in self.features.iter_mut().zip(other.features) {
+            facts.merge(other);
+        }
         self.sample.merge(other.sample);
     }
 
     pub fn conclude(&self, request: &ContractRequest) -> Result<Conclusion, Invalid> {
-        let (arms, control) = self.arms(request)?;
-        let (mut features, mut declare) = (Vec::new(), Vec::new());
+        let (arms, control) = self.arms_and_control(request)?;
+
+        let mut features = Vec::new();
+        let mut to_declare = Vec::new();
         for (index, (facts, feature)) in self.features.iter().zip(&request.features).enumerate() {
             let binning = match facts.column_type(feature)? {
                 ColumnType::Category => {
-                    facts.categories.check(
-                        "train.features",
-                        &feature.name,
-                        limits::CATEGORIES,
-                        "leave it out with train.exclude",
-                    )?;
+                    let advice = "leave it out with train.exclude";
+                    facts
+                        .categories
+                        .check("train.features", &feature.name, limits::CATEGORIES, advice)?;
                     if facts.has_values() {
-                        declare.push(index as u16);
+                        to_declare.push(index as u16);
                     }
                     facts.category_bins(request.max_bins)
                 }
-                ColumnType::Number => {
-                    let boundaries = match &feature.boundaries {
-                        Some(given) => boundaries::tidy(given.iter().copied()),
-                        None if facts.distinct.len() <= request.max_bins => boundaries::one_each(&facts.distinct),
-                        None => boundaries::quantiles(self.sample.values(index), request.max_bins),
-                    };
-                    Binning::Number {
-                        boundaries,
-                        values: facts.values(),
-                    }
-                }
+                ColumnType::Number => self.number_bins(index, feature, request.max_bins),
             };
             features.push(Feature {
                 name: feature.name.clone(),
                 binning,
             });
         }
-        if !declare.is_empty() {
-            return Ok(Conclusion::Declare(declare));
+        if !to_declare.is_empty() {
+            return Ok(Conclusion::Declare(to_declare));
         }
-        let (id, treatment, outcome) = (request.id.clone(), request.treatment.clone(), request.outcome.clone());
-        let own = Contract {
+
+        let contract = Contract {
             features,
             derive: request.derive.clone(),
-            id,
-            treatment,
+            id: request.id.clone(),
+            treatment: request.treatment.clone(),
             arms,
             control,
-            outcome,
+            outcome: request.outcome.clone(),
         };
         Ok(Conclusion::Contract(match &request.reused {
-            Some(earlier) => super::contract::reuse::fit(earlier, own)?,
-            None => own,
+            Some(earlier) => reuse::fit(earlier, contract)?,
+            None => contract,
         }))
     }
 
-    fn arms(&self, request: &ContractRequest) -> Result<(Vec<String>, arms::ArmId), Invalid> {
+    fn number_bins(&self, index: usize, feature: &FeatureRequest, max_bins: usize) -> Binning {
+        let facts = &self.features[index];
+        let boundaries = match &feature.boundaries {
+            Some(given) => boundaries::tidy(given.iter().copied()),
+            None if facts.distinct.len() <= max_bins => boundaries::one_each(&facts.distinct),
+            None => boundaries::quantiles(self.sample.values(index), max_bins),
+        };
+        Binning::Number {
+            boundaries,
+            values: facts.values(),
+        }
+    }
+
+    fn arms_and_control(&self, request: &ContractRequest) -> Result<(Vec<String>, ArmId), Invalid> {
         let column = quote(&request.treatment);
         self.arms.check(
             "train.treatment.column",
@@ -142,13 +152,10 @@ impl Profile {
             limits::ARMS,
             "name the column that holds each row's arm",
         )?;
-        let names: Vec<String> = self.arms.0.keys().cloned().collect();
-        let found = list(
-            self.arms
-                .0
-                .iter()
-                .map(|(arm, &rows)| format!("{} ({} rows)", quote(arm), count(rows))),
-        );
+
+        let names: Vec<String> = self.arms.names().cloned().collect();
+        let describe = |(arm, &rows): (&String, &u64)| format!("{} ({} rows)", quote(arm), count(rows));
+        let found = list(self.arms.rows.iter().map(describe));
         match names.len() {
             0 => refuse!(
                 "train.input: none of the {} rows has both an arm in {column} and an outcome in {}",
@@ -161,9 +168,10 @@ impl Profile {
             ),
             _ => {}
         }
+
         match arms::find("train.treatment.control", &request.control, &names)? {
             Some(control) => Ok((names, control)),
-            None if self.skipped > 0 && super::text::NULLS.contains(&request.control.as_str()) => refuse!(
+            None if self.skipped > 0 && self.control_reads_as_missing => refuse!(
                 "train.treatment.control: {} is read as a missing value; set train.input.csv.nullValues to a list without it",
                 quote(&request.control)
             ),
@@ -175,93 +183,9 @@ impl Profile {
         }
     }
 
-    /// The features that look like ids: nearly every row has its own name, or its own number from a dense range.
-    pub fn id_like<'a>(&self, contract: &'a Contract) -> Vec<&'a str> {
-        let rows = self.arm_rows().iter().sum::<u64>() as f64;
-        let id_like = |index: usize, feature: &Feature| {
-            if feature.is_category() {
-                return self.features[index].categories.0.len() as f64 > 0.5 * rows;
-            }
-            let mut values: Vec<f32> = self.sample.values(index).into_iter().map(|(value, _)| value).collect();
-            if !values.iter().all(|value| value.fract() == 0.0) {
-                return false;
-            }
-            let (sampled, name) = (values.len() as f64, feature.name.to_lowercase());
-            values.sort_by(f32::total_cmp);
-            values.dedup();
-            let range = values
-                .last()
-                .zip(values.first())
-                .map_or(0.0, |(high, low)| f64::from(high - low));
-            let named_so = name
-                .split(|letter: char| !letter.is_alphanumeric())
-                .any(|word| word == "id");
-            let distinct = values.len() as f64 / sampled;
-            values.len() >= 100
-                && if named_so {
-                    distinct > 0.2
-                } else {
-                    distinct > 0.99 && range <= 4.0 * rows
-                }
-        };
-        let features = contract
-            .features
-            .iter()
-            .enumerate()
-            .filter(|&(index, feature)| rows >= 100.0 && id_like(index, feature));
-        features.map(|(_, feature)| feature.name.as_str()).collect()
-    }
-
-    /// Warnings of arms and categories that may not be what they seem.
-    pub fn doubts(&self, request: &ContractRequest) -> Vec<String> {
-        let features = request
-            .features
-            .iter()
-            .zip(&self.features)
-            .map(|(feature, facts)| (&feature.name, &facts.categories));
-        let alike = [(&request.treatment, &self.arms)]
-            .into_iter()
-            .chain(features)
-            .filter_map(|(column, names)| {
-                let [first, second] = names.look_alike()?.map(quote);
-                Some(format!(
-                    "Column {} has both {first} and {second}, which were taken as different values.",
-                    quote(column)
-                ))
-            });
-        let known = request
-            .reused
-            .iter()
-            .flat_map(|earlier| &earlier.features)
-            .zip(&self.features);
-        let unseen = known.filter_map(|(feature, facts)| {
-            let known = feature.categories()?;
-            let new = facts
-                .categories
-                .0
-                .keys()
-                .filter(|name| known.iter().all(|known| known.binary_search(name).is_err()));
-            let new = Some(list(new.map(|name| quote(name)))).filter(|new| !new.is_empty())?;
-            Some(format!(
-                "The reused contract lacks these categories of {}, so they were treated as missing: {new}.",
-                quote(&feature.name)
-            ))
-        });
-        let dated = request.features.iter().zip(&self.features).filter_map(|(feature, facts)| {
-            let names = &facts.categories.0;
-            let example = names.keys().next().filter(|_| names.len() > 12 && names.keys().all(|name| super::date::resembles(name)))?;
-            Some(format!(
-                "Column {} was taken as categories, though values such as {} look like dates. Write dates as 2024-01-31.",
-                quote(&feature.name),
-                quote(example)
-            ))
-        });
-        alike.chain(dated).chain(unseen).collect()
-    }
-
     /// Rows of each arm, in name order.
     pub fn arm_rows(&self) -> Vec<u64> {
-        self.arms.0.values().copied().collect()
+        self.arms.rows.values().copied().collect()
     }
 
     pub fn outcomes(&self) -> &Magnitudes {

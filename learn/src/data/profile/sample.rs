@@ -2,12 +2,23 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A sample holds about this many cells, within the limits on its rows.
+const CELLS: usize = 1 << 20;
+const MIN_ROWS: usize = 1 << 10;
+const MAX_ROWS: usize = 1 << 14;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct HashedRow {
+    hash: u64,
+    copies: u64,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sample {
     capacity: usize,
     features: usize,
-    /// Each row's hash and copies. Until it is settled, a hash may be there twice, and more rows than the capacity.
-    rows: Vec<(u64, u64)>,
+    /// Until the sample is settled, a hash may be there twice, and more rows than the capacity.
+    rows: Vec<HashedRow>,
     /// One row after another.
     values: Vec<f32>,
     /// Rows with a larger hash can no longer enter.
@@ -16,7 +27,7 @@ pub struct Sample {
 
 impl Sample {
     pub fn new(features: usize) -> Self {
-        let capacity = ((1 << 20) / features.max(1)).clamp(1 << 10, 1 << 14);
+        let capacity = (CELLS / features.max(1)).clamp(MIN_ROWS, MAX_ROWS);
         Self {
             capacity,
             features,
@@ -29,7 +40,7 @@ impl Sample {
     #[inline]
     pub fn add(&mut self, hash: u64, copies: u64, values: impl Iterator<Item = f32>) {
         if hash <= self.cutoff {
-            self.rows.push((hash, copies));
+            self.rows.push(HashedRow { hash, copies });
             self.values.extend(values);
             if self.rows.len() >= 2 * self.capacity {
                 self.settle();
@@ -39,32 +50,36 @@ impl Sample {
 
     /// Joins the copies of a row, and drops the rows past the capacity.
     pub fn settle(&mut self) {
-        let mut order: Vec<(u64, usize)> = self.rows.iter().map(|&(hash, _)| hash).zip(0..).collect();
-        order.sort_unstable();
-        let (mut rows, mut values) = (Vec::new(), Vec::with_capacity(self.values.len()));
-        for same in order.chunk_by(|a, b| a.0 == b.0).take(self.capacity) {
-            rows.push((same[0].0, same.iter().map(|&(_, row)| self.rows[row].1).sum()));
-            values.extend_from_slice(&self.values[same[0].1 * self.features..][..self.features]);
+        let mut by_hash: Vec<(u64, usize)> = self.rows.iter().map(|row| row.hash).zip(0..).collect();
+        by_hash.sort_unstable();
+
+        let mut rows = Vec::new();
+        let mut values = Vec::with_capacity(self.values.len());
+        for equal in by_hash.chunk_by(|(a, _), (b, _)| a == b).take(self.capacity) {
+            let (hash, first) = equal[0];
+            let copies = equal.iter().map(|&(_, row)| self.rows[row].copies).sum();
+            rows.push(HashedRow { hash, copies });
+            values.extend_from_slice(&self.values[first * self.features..][..self.features]);
         }
-        self.cutoff = rows.get(self.capacity - 1).map_or(u64::MAX, |&(hash, _)| hash);
-        (self.rows, self.values) = (rows, values);
+
+        self.cutoff = rows.get(self.capacity - 1).map_or(u64::MAX, |row| row.hash);
+        self.rows = rows;
+        self.values = values;
     }
 
     pub fn merge(&mut self, other: Self) {
-        for (&(hash, copies), values) in other.rows.iter().zip(other.values.chunks(self.features.max(1))) {
-            self.add(hash, copies, values.iter().copied());
+        for (row, values) in other.rows.iter().zip(other.values.chunks(self.features.max(1))) {
+            self.add(row.hash, row.copies, values.iter().copied());
         }
         self.settle();
     }
 
     /// One feature's values in a settled sample, with the rows that each stands for.
     pub fn values(&self, feature: usize) -> Vec<(f32, u64)> {
-        self.values
-            .iter()
-            .skip(feature)
-            .step_by(self.features)
+        let values = self.values.iter().skip(feature).step_by(self.features);
+        values
             .zip(&self.rows)
-            .map(|(&value, &(_, copies))| (value, copies))
+            .map(|(&value, row)| (value, row.copies))
             .collect()
     }
 }

@@ -1,6 +1,4 @@
-//! Opening an input: reading its files' schemas, and cutting them into splits.
-
-use std::collections::BTreeSet;
+//! Opening an input: reading its files' schemas, and cutting them into input splits.
 
 use arrow_schema::{DataType, Field};
 use policyjob_learn::phrase::count;
@@ -8,202 +6,226 @@ use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::input::{Input, InputFormat};
 
-use super::{FilePiece, MAX_SPLITS, Source, constants, operators};
+use super::table::TableFile;
+use super::{FilePiece, InputFile, Source};
+use crate::input::MAX_SPLITS;
+use crate::input::batch::Batch;
+use crate::input::cells::parse::NULLS;
 use crate::input::expr::{Expression, Type};
-use crate::input::files::partitions;
-use crate::input::lookup::Lookup;
-use crate::input::plan::{Plan, PlanStep};
-use crate::input::{Batch, Header, InputFile, Inspected, Look};
-use crate::meter::OperatorUsage;
-use crate::storage::{Pinned, Storage};
+use crate::input::formats::{self, InspectRequest, InspectedFile};
+use crate::input::plan::Plan;
+use crate::input::schema::header::Header;
+use crate::storage::Storage;
 use crate::threads::overlapped;
 
-impl Source {
-    /// Looks at a file, unless its folders' names rule it out.
-    fn inspect(&self, look: Look, format: InputFormat) -> Result<Option<(InputFormat, Inspected)>> {
-        let (address, mut by_content) = (&look.file.address, Vec::new());
-        let folders = partitions(address);
-        for &condition in look.conditions {
+/// Schemas are dropped after this many files, since a wide one repeated for every file would fill the memory.
+const FILES_AT_ONCE: usize = 256;
+
+/// A source, while its files are added in order.
+struct SourceBuilder {
+    source: Source,
+    header: Header,
+    pieces: Vec<FilePiece>,
+    /// How many more rows the limit lets pass, if there is one.
+    rows_left: Option<u64>,
+}
+
+impl SourceBuilder {
+    fn new(input: &Input, plan: Plan) -> Self {
+        let mut header = Header::default();
+        header.derived = plan.derived().map(|(name, _)| name.clone()).collect();
+        let nulls = match &input.csv.null_values {
+            Some(nulls) => nulls.clone(),
+            None => NULLS.map(String::from).into(),
+        };
+        Self {
+            header,
+            pieces: Vec::new(),
+            rows_left: plan.limit(),
+            source: Source {
+                plan,
+                all_columns: Vec::new(),
+                nulls,
+                files: Vec::new(),
+                splits: Vec::new(),
+                pruned: 0,
+            },
+        }
+    }
+
+    /// Whether the limit is met, and the plan reads no further.
+    fn is_full(&self) -> bool {
+        self.source.plan.stops_early() && self.rows_left == Some(0)
+    }
+
+    /// After how many rows the rest of the next file is not wanted.
+    fn enough_rows(&self) -> u64 {
+        match self.rows_left {
+            Some(rows) if self.source.plan.stops_early() && !self.source.plan.is_filtered() => rows,
+            _ => u64::MAX,
+        }
+    }
+
+    /// Inspects a file, unless its partition values rule it out.
+    fn inspect(&self, file: &TableFile, format: InputFormat, request: InspectRequest) -> Result<Option<InspectedFile>> {
+        let mut on_content = Vec::new();
+        for &condition in request.conditions {
             let names: Vec<&str> = condition.inputs.iter().map(|(name, _)| name.as_str()).collect();
-            let columns = constants(&folders, &names, 1);
+            let columns = file.partition_columns(&names, 1);
             if columns.is_empty() {
-                by_content.push(condition);
+                on_content.push(condition);
             } else if columns.len() == names.len() {
-                let mut batch = Batch::new(columns, 1, address, &|_| "its folder".into(), &self.nulls);
+                let locate = |_| "its folder".into();
+                let mut batch = Batch::new(columns, 1, &file.pinned.address, &locate, &self.source.nulls);
                 batch.filter(condition)?;
                 if batch.rows() == 0 {
                     return Ok(None);
                 }
             }
         }
-        let format = crate::input::format::resolve(format, look)?;
-        let mut inspected = crate::input::format::reader(format).inspect(Look {
-            conditions: &by_content,
-            ..look
-        })?;
-        // A folder's value stands in for a column of the same name.
-        let lookup = Lookup::new(folders.iter().map(|(name, _)| name));
-        inspected
-            .fields
-            .retain(|field| folders.is_empty() || lookup.find(field.name()).is_none());
-        inspected.fields.extend(
-            folders
-                .into_iter()
-                .map(|(name, _)| Field::new(name, DataType::Utf8, true)),
-        );
-        Ok(Some((format, inspected)))
-    }
 
-    /// How many rows of a part pass the filters.
-    fn passing(&self, storage: &Storage, part: &FilePiece) -> Result<u64> {
-        let steps: Vec<PlanStep> = self.plan.filters().cloned().map(PlanStep::Filter).collect();
-        if steps.is_empty() {
-            return Ok(part.piece.rows);
+        let request = InspectRequest {
+            conditions: &on_content,
+            ..request
+        };
+        let mut inspected = formats::inspect(format, request)?;
+
+        // A partition value stands in for a column of the same name.
+        if !file.partition_values.is_empty() {
+            let partitions = file.partition_lookup();
+            inspected.fields.retain(|field| partitions.find(field.name()).is_none());
+            for partition in &file.partition_values {
+                inspected
+                    .fields
+                    .push(Field::new(&partition.column, DataType::Utf8, true));
+            }
         }
-        let (names, mut rows): (BTreeSet<String>, _) = (steps.iter().flat_map(PlanStep::columns).collect(), 0);
-        let names: Vec<&str> = names.iter().map(String::as_str).collect();
-        self.run(
-            storage,
-            part,
-            &names,
-            &operators(&steps)?,
-            &mut vec![OperatorUsage::default(); steps.len() + 1],
-            &mut |batch| {
-                rows += batch.rows() as u64;
-                Ok(())
-            },
-        )?;
-        Ok(rows)
+        Ok(Some(inspected))
     }
 
-    /// Reads the files' schemas and cuts them into splits of about `split_bytes`, in order.
+    fn add_file(&mut self, storage: &Storage, file: &TableFile, inspected: InspectedFile) -> Result<()> {
+        let index = self.source.files.len();
+        self.source.pruned += inspected.pruned;
+        self.source.files.push(InputFile {
+            table_file: file.clone(),
+            format: inspected.format,
+        });
+        self.header
+            .add_file(&file.pinned.address, &inspected.fields, inspected.absent_column);
+
+        // Counting the rows within a limit runs the filters already.
+        if self.rows_left.is_some() && !inspected.pieces.is_empty() {
+            self.source.require_columns(&self.header, &self.source.filter_steps())?;
+        }
+
+        for piece in inspected.pieces {
+            if self.is_full() {
+                break;
+            }
+            let mut piece = FilePiece {
+                file: index,
+                piece,
+                rows_within_limit: u64::MAX,
+            };
+            if let Some(rows_left) = &mut self.rows_left {
+                piece.rows_within_limit = self.source.count_passing(storage, &piece)?.min(*rows_left);
+                *rows_left -= piece.rows_within_limit;
+            }
+            if piece.rows_within_limit > 0 || !self.source.plan.stops_early() {
+                self.pieces.push(piece);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Joins pieces, in order, into input splits of about `split_bytes`.
+fn pack_splits(pieces: Vec<FilePiece>, split_bytes: u64) -> Vec<Vec<FilePiece>> {
+    let mut splits: Vec<Vec<FilePiece>> = Vec::new();
+    let mut room = 0;
+    for piece in pieces {
+        let bytes = piece.piece.memory_bytes;
+        match splits.last_mut() {
+            Some(split) if bytes <= room => split.push(piece),
+            _ => {
+                splits.push(vec![piece]);
+                room = split_bytes;
+            }
+        }
+        room = room.saturating_sub(bytes);
+    }
+    splits
+}
+
+impl Source {
+    /// Reads the files' schemas and cuts them into input splits of about `split_bytes`, in order.
     ///
     /// `hints` are names that the files probably have, which help to find a header below a title.
     pub fn open(
         storage: &Storage,
-        files: &[Pinned],
+        files: &[TableFile],
         input: &Input,
         plan: Plan,
         hints: &[String],
         split_bytes: u64,
     ) -> Result<(Self, Header)> {
-        let nulls = input
-            .csv
-            .null_values
-            .clone()
-            .unwrap_or_else(|| policyjob_learn::data::text::NULLS.map(String::from).into());
-        let conditions: Vec<_> = plan
-            .pruning()
-            .into_iter()
-            .map(|sql| Expression::new(sql, Some(Type::Boolean)))
-            .collect::<Result<_, _>>()?;
-        let conditions = &conditions.iter().collect::<Vec<_>>();
-        let (mut header, mut parts, mut left) = (Header::default(), Vec::new(), plan.limit());
-        header.derived = plan.derived().map(|(name, _)| name.clone()).collect();
-        let (stops_early, filtered) = (plan.stops_early(), plan.is_filtered());
-        let mut source = Self {
-            plan,
-            all_columns: Vec::new(),
-            nulls,
-            files: Vec::new(),
-            splits: Vec::new(),
-            pruned: 0,
-        };
-        // Schemas are dropped chunk by chunk, since a wide one repeated for every file would fill the memory.
-        for files in files.chunks(if stops_early { 1 } else { 256 }) {
-            let enough = left.filter(|_| stops_early && !filtered).unwrap_or(u64::MAX);
-            let look = |file: &Pinned| {
-                source.inspect(
-                    Look {
-                        storage,
-                        file,
-                        csv: &input.csv,
-                        bytes: split_bytes,
-                        hints,
-                        enough,
-                        conditions,
-                    },
-                    input.format,
-                )
-            };
-            for (file, found) in files.iter().zip(overlapped(files, look)?) {
-                source.pruned += found.as_ref().map_or(1, |(_, found)| found.pruned);
-                let Some((
-                    format,
-                    Inspected {
-                        fields,
-                        pieces,
-                        dialect,
-                        omits_nulls,
-                        ..
-                    },
-                )) = found
-                else {
-                    continue;
+        let mut conditions = Vec::new();
+        for sql in plan.pruning() {
+            conditions.push(Expression::new(sql, Some(Type::Boolean))?);
+        }
+        let conditions: Vec<&Expression> = conditions.iter().collect();
+        let files_at_once = if plan.stops_early() { 1 } else { FILES_AT_ONCE };
+
+        let mut builder = SourceBuilder::new(input, plan);
+        for files in files.chunks(files_at_once) {
+            let inspected = overlapped(files, |file| {
+                let request = InspectRequest {
+                    storage,
+                    file: &file.pinned,
+                    csv: &input.csv,
+                    piece_bytes: split_bytes,
+                    hints,
+                    enough_rows: builder.enough_rows(),
+                    conditions: &conditions,
                 };
-                header.add(&file.address, &fields, !omits_nulls);
-                source.files.push(InputFile {
-                    pinned: file.clone(),
-                    format,
-                    dialect,
-                });
-                if left.is_some() && !pieces.is_empty() {
-                    source.require(&header, source.plan.filters().cloned().map(PlanStep::Filter))?;
-                }
-                for piece in pieces {
-                    let mut part = FilePiece {
-                        file: source.files.len() - 1,
-                        piece,
-                        take: u64::MAX,
-                    };
-                    match &mut left {
-                        Some(0) if stops_early => break,
-                        Some(left) => {
-                            part.take = source.passing(storage, &part)?.min(*left);
-                            *left -= part.take;
-                        }
-                        None => {}
-                    }
-                    parts.extend((part.take > 0 || !stops_early).then_some(part));
+                builder.inspect(file, input.format, request)
+            })?;
+            for (file, inspected) in files.iter().zip(inspected) {
+                match inspected {
+                    Some(inspected) => builder.add_file(storage, file, inspected)?,
+                    None => builder.source.pruned += 1,
                 }
             }
-            if stops_early && left == Some(0) {
+            if builder.is_full() {
                 break;
             }
         }
-        source.cut(parts, split_bytes)?;
-        source.all_columns.clone_from(&header.names);
-        Ok((source, header))
+
+        let mut source = builder.source;
+        source.splits = pack_splits(builder.pieces, split_bytes);
+        source.all_columns.clone_from(&builder.header.names);
+        source.check_split_count()?;
+        Ok((source, builder.header))
     }
 
-    fn cut(&mut self, parts: Vec<FilePiece>, split_bytes: u64) -> Result<()> {
-        let mut room = 0;
-        for part in parts {
-            let weight = part.piece.weight;
-            match self.splits.last_mut() {
-                Some(split) if weight <= room => split.push(part),
-                _ => {
-                    self.splits.push(vec![part]);
-                    room = split_bytes;
-                }
-            }
-            room = room.saturating_sub(weight);
-        }
+    fn check_split_count(&self) -> Result<()> {
         let field = &self.plan.field;
-        match (self.splits.len(), self.files.first()) {
-            (0, Some(file)) if !self.plan.is_filtered() => {
-                refuse!(
+        if self.splits.is_empty() {
+            match self.files.first() {
+                Some(file) if !self.plan.is_filtered() => refuse!(
                     "{field}: {} is empty: it has column names but no rows",
-                    file.pinned.address
-                )
+                    file.table_file.pinned.address
+                ),
+                _ => return Err(self.empty()),
             }
-            (0, _) => Err(self.empty()),
-            (1..=MAX_SPLITS, _) => Ok(()),
-            (splits, _) => refuse!(
-                "{field}: the files make {} splits, and one job reads at most {}",
-                count(splits as u64),
-                count(MAX_SPLITS as u64)
-            ),
         }
+        if self.splits.len() > MAX_SPLITS {
+            refuse!(
+                "{field}: the files make {} splits, and one job reads at most {}",
+                count(self.splits.len() as u64),
+                count(MAX_SPLITS as u64)
+            );
+        }
+        Ok(())
     }
 }

@@ -12,34 +12,40 @@ use crate::input::Expected;
 use crate::tasks::cache::BlockPart;
 use crate::tasks::{TaskContext, TaskResult};
 
+/// The shards that a `Gather` puts, in order.
+const TRAINING_SHARD: u32 = 0;
+const HOLDOUT_SHARD: u32 = 1;
+
+/// Bins an input split's rows, and puts a shard of them for each block.
 pub fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<TaskResult> {
     let contract = &context.experiment()?.contract;
     let features: Vec<_> = contract.features.iter().map(Expected::of).collect();
-    let mut blocks = vec![Vec::new(); blocks as usize];
-    let read = read_experiment(context, split, &features, |batch, rows, used| {
-        block::scatter(context.executor.kernel, contract, rows, &mut blocks).map_err(|cell| {
-            batch.refuse(BadCell {
-                row: used[cell.row],
-                ..cell
-            })
+    let mut shards = vec![Vec::new(); blocks as usize];
+
+    let rows_read = read_experiment(context, split, &features, |batch, rows, used| {
+        block::scatter(context.executor.kernel, contract, rows, &mut shards).map_err(|cell| {
+            let row = used[cell.row];
+            batch.refuse(BadCell { row, ..cell })
         })
     })?;
     Ok(TaskResult {
-        rows: read,
-        ..TaskResult::shards(blocks)
+        rows: rows_read,
+        ..TaskResult::shards(shards)
     })
 }
 
-pub fn gather(context: &TaskContext, index: u32) -> Result<TaskResult> {
+/// Joins one block's shard of every input split, and sets its holdout apart.
+pub fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
     let train = context.train()?;
-    let pieces = context.get(context.assignment.inputs.iter().map(|input| (input, index)))?;
-    let pieces: Vec<&[u8]> = pieces.iter().map(Bytes::as_ref).collect();
+    let shards = context.get(context.assignment.inputs.iter().map(|input| (input, block)))?;
+    let shards: Vec<&[u8]> = shards.iter().map(Bytes::as_ref).collect();
+
     let holdout = HoldoutDraw {
         has_id: train.id.is_some(),
         seed: train.learner.seed,
         share: train.holdout,
     };
-    let gathered = block::gather(&context.format()?, &pieces, holdout);
+    let gathered = block::gather(&context.format()?, &shards, holdout);
     Ok(TaskResult::shards(vec![gathered.training, gathered.holdout]))
 }
 
@@ -58,14 +64,15 @@ impl TaskContext<'_> {
         }
         let rows = self.part(BlockPart::Rows, || {
             self.make_room_for_block();
-            let block = Block::new(self.get_one(0)?, self.format()?);
+            let block = Block::new(self.get_one(TRAINING_SHARD)?, self.format()?);
             let bytes = block.bytes();
             Ok((block, bytes))
         })?;
         Ok(self.rows.get_or_init(|| rows).clone())
     }
 
+    /// The holdout rows of the task's `Gather`.
     pub(crate) fn holdout(&self) -> Result<Block> {
-        Ok(Block::new(self.get_one(1)?, self.format()?))
+        Ok(Block::new(self.get_one(HOLDOUT_SHARD)?, self.format()?))
     }
 }

@@ -12,18 +12,51 @@ use policyjob_protocol::input::Input;
 use policyjob_protocol::job::{Job, Score, Train};
 
 use crate::input::plan::Plan;
-use crate::input::{self, Source, select};
+use crate::input::{self, Source, TableFile, select};
 use crate::output::results::{find_contract, find_policy};
 use crate::output::work::{Manifest, Scoring};
-use crate::storage::{Pinned, Storage};
+use crate::storage::Storage;
 
 /// What a job refers to, each as it is now.
 pub struct References {
-    /// Of `train` and of `score`.
-    pub files: [Vec<Pinned>; 2],
+    pub train_files: Vec<TableFile>,
+    pub score_files: Vec<TableFile>,
     /// The policy that a scoring job names, with the job's prices.
     pub policy: Option<Policy>,
     pub contract: Option<Contract>,
+}
+
+/// The training input, opened.
+struct OpenedTraining {
+    /// As it was before it was optimised.
+    logical_plan: Plan,
+    source: Source,
+    request: ContractRequest,
+}
+
+/// What a policy needs of the rows that it scores.
+struct PolicyColumns<'a> {
+    features: Vec<&'a String>,
+    derive: &'a BTreeMap<String, String>,
+    id: Option<&'a String>,
+}
+
+impl<'a> PolicyColumns<'a> {
+    fn of_saved(contract: &'a Contract) -> Self {
+        Self {
+            features: contract.features.iter().map(|feature| &feature.name).collect(),
+            derive: &contract.derive,
+            id: contract.id.as_ref(),
+        }
+    }
+
+    fn of_requested(request: &'a ContractRequest) -> Self {
+        Self {
+            features: request.features.iter().map(|feature| &feature.name).collect(),
+            derive: &request.derive,
+            id: request.id.as_ref(),
+        }
+    }
 }
 
 /// The column in which a scored row has a feature that the policy derives.
@@ -33,169 +66,164 @@ fn derived_column(feature: &str) -> String {
 
 /// The derivations that scoring repeats, unless the job's own input has the same.
 fn inherited(score: &Score, derive: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
-    let own = Plan::logical("score.input", &score.input, &BTreeMap::new())?;
-    let own: BTreeMap<&String, &String> = own.derived().collect();
-    if let Some((name, sql)) = derive
-        .iter()
-        .find(|(name, sql)| own.get(name).is_some_and(|own| own != sql))
-    {
-        refuse!(
-            "score.input.derive: {} is derived differently\n  in the policy: {sql}\n  in this job: {}\n  remove it: scoring repeats the policy's by itself",
-            quote(name),
-            own[name]
-        );
+    let own_plan = Plan::logical("score.input", &score.input, &BTreeMap::new())?;
+    let own: BTreeMap<&String, &String> = own_plan.derived().collect();
+
+    let mut inherited = BTreeMap::new();
+    for (name, sql) in derive {
+        match own.get(name) {
+            None => {
+                inherited.insert(derived_column(name), sql.clone());
+            }
+            Some(&own_sql) if own_sql == sql => {}
+            Some(own_sql) => refuse!(
+                "score.input.derive: {} is derived differently\n  in the policy: {sql}\n  in this job: {own_sql}\n  \
+                 remove it: scoring repeats the policy's by itself",
+                quote(name)
+            ),
+        }
     }
-    Ok(derive
-        .iter()
-        .filter(|(name, _)| !own.contains_key(name))
-        .map(|(name, sql)| (derived_column(name), sql.clone()))
-        .collect())
+    Ok(inherited)
+}
+
+fn addresses(files: &[TableFile]) -> Vec<String> {
+    files.iter().map(|file| file.pinned.address.clone()).collect()
 }
 
 impl References {
     pub fn find(job: &Job, storage: &Storage) -> Result<Self> {
-        let files = |field, input: Option<&Input>| {
-            input::find(storage, input.map_or(&[], |input| &input.paths), &job.output)
-                .map_err(|failure| failure.in_field(field))
+        let train = job.train.as_ref();
+        let score = job.score.as_ref();
+        let in_field = |field: &'static str| move |failure: Failure| failure.in_field(field);
+        let find_files = |input: Option<&Input>| match input {
+            Some(input) => input::find(storage, &input.paths, &job.output),
+            None => Ok(Vec::new()),
         };
-        let (train, score) = (job.train.as_ref(), job.score.as_ref());
-        let policy = score
-            .and_then(|score| score.policy.as_ref())
-            .map(|address| find_policy(storage, address));
-        let contract = train
-            .and_then(|train| train.contract.as_ref())
-            .map(|address| find_contract(storage, address));
-        let policy = policy.transpose().map_err(|failure| failure.in_field("score.policy"))?;
+
+        let saved_policy = match score.and_then(|score| score.policy.as_ref()) {
+            Some(address) => Some(find_policy(storage, address).map_err(in_field("score.policy"))?),
+            None => None,
+        };
+        let train_files = find_files(train.map(|train| &train.input)).map_err(in_field("train.input.paths"))?;
+        let score_files = find_files(score.map(|score| &score.input)).map_err(in_field("score.input.paths"))?;
+        let policy = saved_policy.map(|saved| saved.policy.priced(&job.prices)).transpose()?;
+        let contract = match train.and_then(|train| train.contract.as_ref()) {
+            Some(address) => Some(find_contract(storage, address).map_err(in_field("train.contract"))?),
+            None => None,
+        };
         Ok(Self {
-            files: [
-                files("train.input.paths", train.map(|train| &train.input))?,
-                files("score.input.paths", score.map(|score| &score.input))?,
-            ],
-            policy: policy.map(|saved| saved.policy.priced(&job.prices)).transpose()?,
-            contract: contract
-                .transpose()
-                .map_err(|failure| failure.in_field("train.contract"))?,
+            train_files,
+            score_files,
+            policy,
+            contract,
         })
     }
 
     /// The job with another output path. It names each file, so that what lies under its own output is still left out.
     pub fn redirect(&self, job: &Job, output: String) -> Job {
         let mut job = Job { output, ..job.clone() };
-        let inputs = [
-            job.train.as_mut().map(|train| &mut train.input),
-            job.score.as_mut().map(|score| &mut score.input),
-        ];
-        for (input, files) in inputs
-            .into_iter()
-            .zip(&self.files)
-            .filter_map(|(input, files)| Some((input?, files)))
-        {
-            input.paths = files.iter().map(|file| file.address.clone()).collect();
+        if let Some(train) = &mut job.train {
+            train.input.paths = addresses(&self.train_files);
+        }
+        if let Some(score) = &mut job.score {
+            score.input.paths = addresses(&self.score_files);
         }
         job
     }
 
-    fn training(&self, job: &Job, storage: &Storage, train: &Train) -> Result<(Plan, Source, ContractRequest)> {
+    fn open_training(&self, job: &Job, storage: &Storage, train: &Train) -> Result<OpenedTraining> {
         let mut input = train.input.clone();
-        for (name, sql) in self.contract.iter().flat_map(|contract| &contract.derive) {
-            input.derive.entry(name.clone()).or_insert_with(|| sql.clone());
+        if let Some(contract) = &self.contract {
+            for (name, sql) in &contract.derive {
+                input.derive.entry(name.clone()).or_insert_with(|| sql.clone());
+            }
         }
-        let logical = Plan::logical("train.input", &input, &BTreeMap::new())?;
-        let roles = || train.roles().map(|(_, column)| column.to_owned());
-        let hints: Vec<String> = roles().chain(train.features.iter().cloned()).collect();
-        let (mut source, header) = Source::open(
-            storage,
-            &self.files[0],
-            &input,
-            logical.clone().pushed_down(),
-            &hints,
-            job.split_bytes,
-        )?;
-        let mut request = select::request(train, &header, &logical)?;
+        let logical_plan = Plan::logical("train.input", &input, &BTreeMap::new())?;
+
+        let role_columns = || train.roles().map(|(_, column)| column.to_owned());
+        let hints: Vec<String> = role_columns().chain(train.features.iter().cloned()).collect();
+        let plan = logical_plan.clone().pushed_down();
+        let (mut source, header) = Source::open(storage, &self.train_files, &input, plan, &hints, job.split_bytes)?;
+
+        let mut request = select::request(train, &header, &logical_plan)?;
         if let Some(contract) = &self.contract {
             request = reuse::bind(request, contract.clone())?;
         }
-        source.project(
-            &header,
-            &roles()
-                .chain(request.features.iter().map(|feature| feature.name.clone()))
-                .collect(),
-        )?;
-        Ok((logical, source, request))
+
+        let mut wanted: BTreeSet<String> = role_columns().collect();
+        wanted.extend(request.features.iter().map(|feature| feature.name.clone()));
+        source.project(&header, &wanted)?;
+        Ok(OpenedTraining {
+            logical_plan,
+            source,
+            request,
+        })
     }
 
-    fn scoring(
+    /// The scored input, and its plan as it was before it was optimised.
+    fn open_scoring(
         &self,
         job: &Job,
         storage: &Storage,
         score: &Score,
         trained: Option<&ContractRequest>,
     ) -> Result<(Plan, Scoring)> {
-        let (features, derive, id): (Vec<&String>, _, _) = match (self.policy.as_ref().map(Policy::contract), trained) {
-            (Some(saved), _) => (
-                saved.features.iter().map(|feature| &feature.name).collect(),
-                &saved.derive,
-                &saved.id,
-            ),
-            (None, Some(own)) => (
-                own.features.iter().map(|feature| &feature.name).collect(),
-                &own.derive,
-                &own.id,
-            ),
+        let needed = match (&self.policy, trained) {
+            (Some(saved), _) => PolicyColumns::of_saved(saved.contract()),
+            (None, Some(request)) => PolicyColumns::of_requested(request),
             (None, None) => return Err(Failure::bug("the job has no policy to score with")),
         };
-        let inherited = inherited(score, derive)?;
-        let derived = |name: &str| Some(derived_column(name)).filter(|column| inherited.contains_key(column));
-        let features: Vec<String> = features
-            .into_iter()
-            .map(|name| derived(name).unwrap_or(name.clone()))
-            .collect();
-        let logical = Plan::logical("score.input", &score.input, &inherited)?;
-        let hints: Vec<String> = features
-            .iter()
-            .chain(id)
-            .chain(score.keep.iter().flatten())
-            .cloned()
-            .collect();
-        let (mut source, header) = Source::open(
-            storage,
-            &self.files[1],
-            &score.input,
-            logical.clone().pushed_down(),
-            &hints,
-            job.split_bytes,
-        )?;
-        features
-            .iter()
-            .try_for_each(|name| header.require("score.input (a feature of the policy)", name))?;
-        let kept = select::kept(score, &header, id.as_ref(), derived)?;
-        self.policy
-            .iter()
-            .try_for_each(|policy| select::check_kept(&kept, &policy.contract().arms))?;
-        source.project(
-            &header,
-            &features
-                .iter()
-                .chain(kept.iter().map(|kept| &kept.column))
-                .cloned()
-                .collect::<BTreeSet<_>>(),
-        )?;
-        Ok((logical, Scoring { source, features, kept }))
+        let inherited = inherited(score, needed.derive)?;
+        let inherited_column = |name: &str| {
+            let column = derived_column(name);
+            inherited.contains_key(&column).then_some(column)
+        };
+        let column_of = |name: &String| inherited_column(name).unwrap_or_else(|| name.clone());
+        let features: Vec<String> = needed.features.into_iter().map(column_of).collect();
+        let logical_plan = Plan::logical("score.input", &score.input, &inherited)?;
+
+        let mut hints = features.clone();
+        hints.extend(needed.id.cloned());
+        hints.extend(score.keep.iter().flatten().cloned());
+        let plan = logical_plan.clone().pushed_down();
+        let (mut source, header) =
+            Source::open(storage, &self.score_files, &score.input, plan, &hints, job.split_bytes)?;
+
+        for name in &features {
+            header.require("score.input (a feature of the policy)", name)?;
+        }
+        let kept = select::kept(score, &header, needed.id, inherited_column)?;
+        if let Some(policy) = &self.policy {
+            select::check_kept(&kept, &policy.contract().arms)?;
+        }
+
+        let mut wanted: BTreeSet<String> = features.iter().cloned().collect();
+        wanted.extend(kept.iter().map(|kept| kept.column.clone()));
+        source.project(&header, &wanted)?;
+        Ok((logical_plan, Scoring { source, features, kept }))
     }
 
-    /// The manifest, and the inputs' plans as they were before they were optimised.
+    /// The manifest, and the plans of `train` and of `score` as they were before they were optimised.
     pub fn manifest(&self, job: &Job, storage: &Storage) -> Result<(Manifest, [Option<Plan>; 2])> {
-        let train = job
-            .train
-            .as_ref()
-            .map(|train| self.training(job, storage, train))
-            .transpose()?;
-        let (train_plan, train) = train.map(|(plan, source, request)| (plan, (source, request))).unzip();
-        let score = job
-            .score
-            .as_ref()
-            .map(|score| self.scoring(job, storage, score, train.as_ref().map(|(_, request)| request)));
-        let (score_plan, score) = score.transpose()?.unzip();
-        Ok((Manifest { train, score }, [train_plan, score_plan]))
+        let mut manifest = Manifest {
+            train: None,
+            score: None,
+        };
+
+        let mut train_plan = None;
+        if let Some(train) = &job.train {
+            let opened = self.open_training(job, storage, train)?;
+            train_plan = Some(opened.logical_plan);
+            manifest.train = Some((opened.source, opened.request));
+        }
+
+        let mut score_plan = None;
+        if let Some(score) = &job.score {
+            let trained = manifest.train.as_ref().map(|(_, request)| request);
+            let (plan, scoring) = self.open_scoring(job, storage, score, trained)?;
+            score_plan = Some(plan);
+            manifest.score = Some(scoring);
+        }
+        Ok((manifest, [train_plan, score_plan]))
     }
 }

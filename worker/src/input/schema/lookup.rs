@@ -5,26 +5,26 @@ use std::collections::{BTreeSet, HashMap};
 use arrow_schema::Schema;
 use policyjob_learn::data::text::fold;
 
+/// From a name to its place in a list.
 #[derive(Clone, Debug, Default)]
-pub struct Lookup {
+pub struct NameLookup {
     exact: HashMap<String, usize>,
     /// None where several names fold alike.
     folded: HashMap<String, Option<usize>>,
 }
 
-impl Lookup {
+impl NameLookup {
     pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut lookup = Self::default();
-        names
-            .into_iter()
-            .enumerate()
-            .for_each(|(place, name)| lookup.add(name.as_ref(), place));
+        for (place, name) in names.into_iter().enumerate() {
+            lookup.add(name.as_ref(), place);
+        }
         lookup
     }
 
     /// Whether a name is the only one that folds as it does.
     pub fn is_unambiguous(&self, name: &str) -> bool {
-        self.folded.get(&fold(name)).is_some_and(Option::is_some)
+        matches!(self.folded.get(&fold(name)), Some(Some(_)))
     }
 
     pub fn add(&mut self, name: &str, place: usize) {
@@ -36,26 +36,31 @@ impl Lookup {
     }
 
     pub fn find(&self, name: &str) -> Option<usize> {
-        self.exact.get(name).copied().or_else(|| *self.folded.get(&fold(name))?)
+        match self.exact.get(name) {
+            Some(&place) => Some(place),
+            None => self.folded.get(&fold(name)).copied().flatten(),
+        }
     }
 }
 
 /// The columns of a file to read for some names.
 pub struct Projection {
     /// Their places in the file, in rising order.
-    pub read: Vec<usize>,
-    /// For each name, its place among those.
-    pub named: Vec<Option<usize>>,
+    pub in_file: Vec<usize>,
+    /// For each name, its place among the columns that are read.
+    pub by_name: Vec<Option<usize>>,
 }
 
 impl Projection {
     pub fn new(schema: &Schema, names: &[&str]) -> Self {
-        let lookup = Lookup::new(schema.fields().iter().map(|field| field.name()));
-        let places = || names.iter().map(|name| lookup.find(name));
-        let read: Vec<usize> = places().flatten().collect::<BTreeSet<_>>().into_iter().collect();
-        Self {
-            named: places().map(|place| read.binary_search(&place?).ok()).collect(),
-            read,
-        }
+        let lookup = NameLookup::new(schema.fields().iter().map(|field| field.name()));
+        let places: Vec<Option<usize>> = names.iter().map(|name| lookup.find(name)).collect();
+        let distinct: BTreeSet<usize> = places.iter().flatten().copied().collect();
+        let in_file = Vec::from_iter(distinct);
+        let by_name = places
+            .into_iter()
+            .map(|place| in_file.binary_search(&place?).ok())
+            .collect();
+        Self { in_file, by_name }
     }
 }

@@ -8,51 +8,64 @@ use policyjob_learn::data::contract::request::{ColumnType, ContractRequest, Feat
 use policyjob_learn::data::{arms, text};
 use policyjob_learn::phrase::{count, quote, suggestion};
 use policyjob_learn::{limits, refuse};
-use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::{Score, Train};
 use serde::{Deserialize, Serialize};
 
-use super::plan::Plan;
-use super::{Header, Widened};
+use super::header::{Header, Widened};
+use crate::input::plan::Plan;
 
-/// The columns that a name or a pattern stands for: the header's spelling of each, and the job's.
+/// A column that a name or a pattern of the job stands for.
+struct MatchedColumn<'a> {
+    /// As the header spells it.
+    name: &'a str,
+    /// As the job does, or for a pattern as the header does.
+    job_spelling: &'a str,
+}
+
+/// The columns that a pattern matches; none if it is not a valid one.
+fn glob_matches<'a>(header: &'a Header, glob: &GlobBuilder) -> Vec<MatchedColumn<'a>> {
+    let Ok(glob) = glob.build() else { return Vec::new() };
+    let matcher = glob.compile_matcher();
+    let names = header.all_names().filter(|name| matcher.is_match(name));
+    names
+        .map(|name| MatchedColumn {
+            name,
+            job_spelling: name,
+        })
+        .collect()
+}
+
+/// The columns that a name or a pattern stands for.
 ///
 /// A column's name is never a pattern. Letter case counts only if something matches with it.
-fn matching<'a>(header: &'a Header, field: &str, pattern: &'a str) -> Result<Vec<(&'a str, &'a str)>> {
+fn matching<'a>(header: &'a Header, field: &str, pattern: &'a str) -> Result<Vec<MatchedColumn<'a>>> {
     if let Some(name) = header.resolve(pattern) {
-        return Ok(vec![(name, pattern)]);
+        return Ok(vec![MatchedColumn {
+            name,
+            job_spelling: pattern,
+        }]);
     }
-    let matches = |any_case: bool| {
-        let glob = GlobBuilder::new(pattern)
-            .case_insensitive(any_case)
-            .build()
-            .ok()?
-            .compile_matcher();
-        let names = header
-            .names
-            .iter()
-            .chain(&header.derived)
-            .map(String::as_str)
-            .filter(|name| glob.is_match(name));
-        Some(names.map(|name| (name, name)).collect::<Vec<_>>()).filter(|names| !names.is_empty())
-    };
-    matches(false)
-        .or_else(|| matches(true))
-        .ok_or_else(|| header.unknown(field, pattern))
+    for ignores_case in [false, true] {
+        let matches = glob_matches(header, GlobBuilder::new(pattern).case_insensitive(ignores_case));
+        if !matches.is_empty() {
+            return Ok(matches);
+        }
+    }
+    Err(header.unknown(field, pattern))
 }
 
 /// The job's spelling of each feature, by the header's.
 fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeMap<&'a str, &'a str>> {
-    train
-        .roles()
-        .try_for_each(|(field, name)| header.require(field, name))?;
-    let roles: BTreeMap<_, _> = train
-        .roles()
-        .map(|(field, name)| (header.resolve(name), field))
-        .collect();
+    let mut roles = BTreeMap::new();
+    for (field, name) in train.roles() {
+        header.require(field, name)?;
+        roles.insert(header.resolve(name), field);
+    }
     if roles.len() < train.roles().count() {
         refuse!("train: the id, treatment, outcome, weight and probability must be different columns");
     }
+
     let mut features = BTreeMap::new();
     for pattern in &train.features {
         if let Some(field) = roles.get(&header.resolve(pattern)) {
@@ -61,18 +74,20 @@ fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeMap<&'a str
                 quote(pattern)
             );
         }
-        for (name, spelt) in matching(header, "train.features", pattern)? {
+        for MatchedColumn { name, job_spelling } in matching(header, "train.features", pattern)? {
             // A name that the job spells out wins over a pattern's, in any order.
-            if !roles.contains_key(&Some(name)) && (spelt == pattern || !features.contains_key(name)) {
-                features.insert(name, spelt);
+            let wins = job_spelling == pattern || !features.contains_key(name);
+            if wins && !roles.contains_key(&Some(name)) {
+                features.insert(name, job_spelling);
             }
         }
     }
     for pattern in &train.exclude {
-        for (name, _) in matching(header, "train.exclude", pattern)? {
-            features.remove(name);
+        for excluded in matching(header, "train.exclude", pattern)? {
+            features.remove(excluded.name);
         }
     }
+
     if features.is_empty() {
         refuse!("train.features: no column is left once the id, treatment, outcome and excluded columns are set aside");
     }
@@ -83,9 +98,9 @@ fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeMap<&'a str
             count(limits::FEATURES as u64)
         );
     }
-    features
-        .values()
-        .try_for_each(|name| header.require("train.features", name))?;
+    for name in features.values() {
+        header.require("train.features", name)?;
+    }
     Ok(features)
 }
 
@@ -95,18 +110,18 @@ fn by_column<'a, T>(
     field: &str,
     settings: &'a BTreeMap<String, T>,
 ) -> Result<BTreeMap<&'a str, &'a T>> {
-    settings
-        .iter()
-        .map(|(name, value)| Ok((header.resolve(name).ok_or_else(|| header.unknown(field, name))?, value)))
-        .collect()
+    let mut resolved = BTreeMap::new();
+    for (name, setting) in settings {
+        let column = header.resolve(name).ok_or_else(|| header.unknown(field, name))?;
+        resolved.insert(column, setting);
+    }
+    Ok(resolved)
 }
 
 /// What the job asks of the contract, given the columns that there are.
 pub fn request(train: &Train, header: &Header, plan: &Plan) -> Result<ContractRequest> {
-    let (features, types) = (
-        features(train, header)?,
-        by_column(header, "train.input.types", &train.input.types)?,
-    );
+    let features = features(train, header)?;
+    let types = by_column(header, "train.input.types", &train.input.types)?;
     let boundaries = by_column(header, "train.boundaries", &train.boundaries)?;
     for name in boundaries.keys() {
         if !features.contains_key(name) {
@@ -123,21 +138,27 @@ pub fn request(train: &Train, header: &Header, plan: &Plan) -> Result<ContractRe
             );
         }
     }
-    let feature = |(name, spelt): (&&str, &&str)| FeatureRequest {
-        name: spelt.to_string(),
-        declared: types.get(name).map(|&&declared| declared),
-        boundaries: boundaries.get(name).map(|&boundaries| boundaries.clone()),
-    };
-    let mut requests: Vec<FeatureRequest> = features.iter().map(feature).collect();
+
+    let mut requests = Vec::new();
+    for (name, &job_spelling) in &features {
+        requests.push(FeatureRequest {
+            name: job_spelling.into(),
+            declared: types.get(name).map(|&&declared| declared),
+            boundaries: boundaries.get(name).map(|&boundaries| boundaries.clone()),
+        });
+    }
     requests.sort_by(|a, b| feature_order(&a.name).cmp(&feature_order(&b.name)));
-    let needed = |name: &String| features.contains_key(name.as_str()) || train.id.as_ref() == Some(name);
+
+    let mut derive = BTreeMap::new();
+    for (name, sql) in plan.derived() {
+        if features.contains_key(name.as_str()) || train.id.as_ref() == Some(name) {
+            derive.insert(name.clone(), sql.clone());
+        }
+    }
+
     Ok(ContractRequest {
         features: requests,
-        derive: plan
-            .derived()
-            .filter(|(name, _)| needed(name))
-            .map(|(name, sql)| (name.clone(), sql.clone()))
-            .collect(),
+        derive,
         id: train.id.clone(),
         treatment: train.treatment.clone(),
         control: text::tidy(&train.control).into(),
@@ -168,28 +189,33 @@ pub fn kept(
         (None, Some(id)) => ("score.keep (unset, so the id column)", std::slice::from_ref(id)),
         (None, None) => ("score.keep (unset, so all columns)", header.names.as_slice()),
     };
+
     let mut seen = BTreeSet::new();
-    let kept = |name: &String| {
-        let column = derived(name)
-            .filter(|_| header.resolve(name).is_none())
-            .unwrap_or(name.clone());
-        Ok(PassThrough {
+    let mut kept = Vec::new();
+    for name in names.iter().filter(|name| seen.insert(*name)) {
+        let column = match derived(name) {
+            Some(column) if header.resolve(name).is_none() => column,
+            _ => name.clone(),
+        };
+        kept.push(PassThrough {
             name: name.clone(),
             widened: header.widened(field, &column)?,
             column,
-        })
-    };
-    names.iter().filter(|name| seen.insert(*name)).map(kept).collect()
+        });
+    }
+    Ok(kept)
 }
 
 /// Refuses a kept column that has the name of one that scoring writes. Warehouses ignore letter case, so this does.
 pub fn check_kept(kept: &[PassThrough], arms: &[String]) -> Result<()> {
-    let written = [arms::score_columns(arms), vec!["action".into(), "gain".into()]].concat();
-    match kept.iter().find(|kept| written.contains(&kept.name.to_lowercase())) {
-        None => Ok(()),
-        Some(kept) => Err(Failure::Invalid(format!(
+    let mut written = arms::score_columns(arms);
+    written.extend(["action".into(), "gain".into()]);
+
+    if let Some(clash) = kept.iter().find(|kept| written.contains(&kept.name.to_lowercase())) {
+        refuse!(
             "score.keep: column {} has the name of a column that scoring writes; list the columns to keep without it",
-            quote(&kept.name)
-        ))),
+            quote(&clash.name)
+        );
     }
+    Ok(())
 }

@@ -1,0 +1,220 @@
+//! From Arrow arrays of any type to texts, numbers, dates and hashes that are the same in every file format.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, TimeUnit};
+use policyjob_learn::data::date;
+use policyjob_learn::data::text::MAX_EXACT_NUMBER;
+use policyjob_learn::numeric::hash;
+use policyjob_learn::phrase::quote;
+use policyjob_protocol::failure::Result;
+
+use super::Batch;
+use super::tidy::{CellTidier, Respell, null_numbers};
+use crate::input::catch_complaint;
+use crate::input::cells::parse::{self, Reading, SECONDS_PER_DAY};
+
+/// The type of an array's values, also where a dictionary holds them.
+pub fn value_type(array: &dyn Array) -> &DataType {
+    match array.data_type() {
+        DataType::Dictionary(_, values) => values,
+        other => other,
+    }
+}
+
+/// For dates, times and lengths of time, how many of the array's ticks make a day.
+pub fn ticks_per_day(array: &dyn Array) -> Option<i64> {
+    let unit = match value_type(array) {
+        DataType::Date32 => return Some(1),
+        DataType::Date64 => TimeUnit::Millisecond,
+        DataType::Timestamp(unit, _) | DataType::Duration(unit) => *unit,
+        _ => return None,
+    };
+    let ticks_per_second = match unit {
+        TimeUnit::Second => 1,
+        TimeUnit::Millisecond => 1_000,
+        TimeUnit::Microsecond => 1_000_000,
+        TimeUnit::Nanosecond => 1_000_000_000,
+    };
+    Some(SECONDS_PER_DAY * ticks_per_second)
+}
+
+/// One text for all the spellings of a value. Codes and long ids stay as they are.
+fn canonical_text(cell: &str) -> String {
+    match parse::cell(Some(cell)) {
+        Reading::Number(number) if number.abs() < MAX_EXACT_NUMBER && (!cell.starts_with('0') || number < 1.0) => {
+            (number + 0.0).to_string()
+        }
+        Reading::Boolean(value) => u8::from(value).to_string(),
+        Reading::Date(days) => date::format(days),
+        _ => cell.into(),
+    }
+}
+
+fn cell_hash(cell: Option<&str>) -> u64 {
+    if let Some(Ok(whole)) = cell.map(str::parse::<i64>) {
+        return whole as u64;
+    }
+    match parse::cell(cell) {
+        Reading::Missing => hash::MISSING,
+        Reading::Number(number) if number.fract() == 0.0 => number as i64 as u64,
+        Reading::Number(number) | Reading::Date(number) => hash::mix((number as f32).to_bits().into()),
+        Reading::Boolean(value) => value.into(),
+        Reading::Word(word) => hash::text(word),
+    }
+}
+
+impl Batch<'_> {
+    pub fn cast(&self, name: &str, to: &DataType) -> Result<ArrayRef> {
+        let array = &self.cells(name)?.array;
+        let strict = CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        };
+        catch_complaint(|| cast_with_options(array, to, &strict)).map_err(|error| {
+            let cause = format!("cannot use its type, {}, here or below: {error}", array.data_type());
+            self.refuse_in(name, 0, cause)
+        })
+    }
+
+    /// The cells as they are spelt. Bytes that are not text are given in hexadecimal.
+    pub fn text(&self, name: &str) -> Result<StringArray> {
+        if !value_type(&self.cells(name)?.array).is_binary() {
+            return Ok(self.cast(name, &DataType::Utf8)?.as_string().clone());
+        }
+        let spell = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes), String::from);
+        let binary = self.cast(name, &DataType::Binary)?;
+        Ok(binary.as_binary::<i32>().iter().map(|cell| cell.map(spell)).collect())
+    }
+
+    /// The cells without padding, and null where missing. The `known` names are never missing.
+    pub(super) fn tidied(&self, name: &str, known: &[&[String]], respell: Respell) -> Result<StringArray> {
+        let texts = self.text(name)?;
+        let spelling = match respell {
+            Respell::Nothing => None,
+            Respell::NumbersAndDates => self.cells(name)?.spelling,
+        };
+        CellTidier::new(self.nulls, known, spelling)
+            .tidy(texts)
+            .map_err(|unclear| self.refuse_in(name, unclear.row, unclear.cause))
+    }
+
+    /// The cells in the usual spelling, ready to be parsed.
+    pub(super) fn respelt(&self, name: &str) -> Result<StringArray> {
+        self.tidied(name, &[], Respell::NumbersAndDates)
+    }
+
+    /// The cells as names of arms or categories.
+    pub fn names(&self, name: &str) -> Result<StringArray> {
+        self.tidied(name, &[], Respell::Nothing)
+    }
+
+    /// The cells as SQL sees text. A whole number has no decimals, whichever type holds it.
+    pub(super) fn sql_texts(&self, name: &str, respell: Respell) -> Result<StringArray> {
+        if !value_type(&self.cells(name)?.array).is_floating() {
+            return self.tidied(name, &[], respell);
+        }
+        let spell = |number: f64| (!number.is_nan()).then(|| (number + 0.0).to_string());
+        Ok(self.strict_numbers(name, "value")?.into_iter().map(spell).collect())
+    }
+
+    /// The cells as texts that are equal wherever their values are.
+    pub(super) fn canonical_texts(&self, name: &str) -> Result<StringArray> {
+        let texts = self.sql_texts(name, Respell::NumbersAndDates)?;
+        Ok(texts.iter().map(|cell| cell.map(canonical_text)).collect())
+    }
+
+    /// Whether a column's numbers can be taken as they are, and need not be read as text.
+    pub(super) fn holds_plain_numbers(&self, array: &dyn Array) -> bool {
+        let kind = value_type(array);
+        let holds_numbers = kind.is_numeric() || matches!(kind, DataType::Boolean | DataType::Null);
+        holds_numbers && null_numbers(self.nulls).is_empty()
+    }
+
+    /// A column of dates, times or lengths of time, in days. NaN stands for null.
+    pub(super) fn days(&self, name: &str, ticks_per_day: i64) -> Result<impl Iterator<Item = f64> + use<>> {
+        let ticks = self.cast(name, &DataType::Int64)?.as_primitive::<Int64Type>().clone();
+        Ok((0..ticks.len()).map(move |row| {
+            if ticks.is_valid(row) {
+                parse::days(ticks.value(row), ticks_per_day)
+            } else {
+                f64::NAN
+            }
+        }))
+    }
+
+    /// Each row's date, or NaN. A plain number is refused, since 20240131 is no count of days.
+    pub(super) fn dates(&self, name: &str) -> Result<Vec<f64>> {
+        if let Some(ticks_per_day) = ticks_per_day(&self.cells(name)?.array) {
+            return Ok(self.days(name, ticks_per_day)?.collect());
+        }
+
+        let texts = self.respelt(name)?;
+        let mut dates = Vec::with_capacity(texts.len());
+        for (row, cell) in texts.iter().enumerate() {
+            dates.push(match parse::cell(cell) {
+                Reading::Missing => f64::NAN,
+                Reading::Date(days) => days,
+                _ => {
+                    let cause = format!("{} is not a date", quote(cell.unwrap_or_default()));
+                    return Err(self.refuse_in(name, row, cause));
+                }
+            });
+        }
+        Ok(dates)
+    }
+
+    /// Each row's number, or NaN. A date is refused.
+    pub(super) fn strict_numbers(&self, name: &str, role: &str) -> Result<Vec<f64>> {
+        self.numbers(name, role, false)
+    }
+
+    /// Each row's number, or NaN. A date counts as its days since 1970.
+    pub(in crate::input) fn numbers_or_days(&self, name: &str, role: &str) -> Result<Vec<f64>> {
+        self.numbers(name, role, true)
+    }
+
+    /// Each row's number, or NaN. `role` says in a message what the column is for.
+    ///
+    /// An `f32` is read as it prints, so that it agrees with its CSV text.
+    pub fn numbers(&self, name: &str, role: &str, takes_dates: bool) -> Result<Vec<f64>> {
+        let array = &self.cells(name)?.array;
+        if takes_dates && let Some(ticks_per_day) = ticks_per_day(array) {
+            return Ok(self.days(name, ticks_per_day)?.collect());
+        }
+        if self.holds_plain_numbers(array) && *value_type(array) != DataType::Float32 {
+            let doubles = self.cast(name, &DataType::Float64)?;
+            let doubles = doubles.as_primitive::<Float64Type>();
+            return Ok(doubles.iter().map(|number| number.unwrap_or(f64::NAN)).collect());
+        }
+
+        let texts = self.respelt(name)?;
+        let mut numbers = Vec::with_capacity(texts.len());
+        for (row, cell) in texts.iter().enumerate() {
+            numbers.push(match parse::cell(cell) {
+                Reading::Missing | Reading::Word("NaN") => f64::NAN,
+                Reading::Number(number) => number,
+                Reading::Date(days) if takes_dates => days,
+                Reading::Boolean(value) => f64::from(value),
+                _ => {
+                    let cell = quote(cell.unwrap_or_default());
+                    let cause = format!("the {role} {cell} is neither a number nor true or false");
+                    return Err(self.refuse_in(name, row, cause));
+                }
+            });
+        }
+        Ok(numbers)
+    }
+
+    /// A hash of each cell that is the same in every file format. A nested column's are all equal.
+    pub fn hashes(&self, name: &str) -> Result<Vec<u64>> {
+        if self.find(name).is_none_or(|array| array.data_type().is_nested()) {
+            return Ok(vec![hash::MISSING; self.rows()]);
+        }
+        // A kept column is never refused, so one whose spelling is unclear is taken as it stands.
+        let texts = self.respelt(name).or_else(|_| self.names(name))?;
+        Ok(texts.iter().map(cell_hash).collect())
+    }
+}

@@ -1,0 +1,50 @@
+//! What a cell's text means.
+//!
+//! [`spelling`] undoes what is particular to a CSV file, and [`parse`] then reads the usual spelling.
+
+pub mod parse;
+pub mod spelling;
+
+use std::collections::HashMap;
+
+use arrow_array::ArrayRef;
+use arrow_schema::Field;
+
+use self::spelling::Spelling;
+
+/// The key of an Arrow field's metadata under which a column of text states its [`Spelling`].
+const SPELLING_KEY: &str = "policyjob.spelling";
+
+/// One column of a batch.
+#[derive(Clone)]
+pub struct Cells {
+    pub array: ArrayRef,
+    /// How the file writes this column's numbers and dates, if that may differ from the usual way.
+    pub spelling: Option<Spelling>,
+}
+
+impl From<ArrayRef> for Cells {
+    fn from(array: ArrayRef) -> Self {
+        Self { array, spelling: None }
+    }
+}
+
+impl Cells {
+    /// An Arrow column, with any spelling that its field states.
+    pub fn from_arrow(field: &Field, array: ArrayRef) -> Self {
+        let json = field.metadata().get(SPELLING_KEY);
+        let spelling = json.and_then(|json| serde_json::from_str(json).ok());
+        Self { array, spelling }
+    }
+
+    /// The field with which [`Self::from_arrow`] gives these cells again.
+    pub fn arrow_field(&self, name: &str) -> Field {
+        let mut metadata = HashMap::new();
+        if let Some(spelling) = &self.spelling
+            && let Ok(json) = serde_json::to_string(spelling)
+        {
+            metadata.insert(SPELLING_KEY.to_owned(), json);
+        }
+        Field::new(name, self.array.data_type().clone(), true).with_metadata(metadata)
+    }
+}

@@ -1,0 +1,221 @@
+//! How a CSV column spells numbers and dates: with which decimal mark, and with the day or the month first.
+//!
+//! The first cell that can be read in only one way decides. A cell that then could still mean two things is refused.
+
+use policyjob_learn::phrase::quote;
+use policyjob_protocol::input::{DateOrder, Decimal};
+use serde::{Deserialize, Serialize};
+
+use super::parse;
+
+/// Two-digit years from this one on are of the 1900s, as in POSIX.
+const FIRST_YEAR_OF_1900S: &str = "69";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spelling {
+    pub decimal: Option<Decimal>,
+    pub order: Option<DateOrder>,
+    /// Whether 1.234 is a decimal fraction as long as nothing says otherwise.
+    pub points_are_usual: bool,
+}
+
+/// One of two ways to write a kind of value.
+trait Convention: Copy + PartialEq {
+    const BOTH: [Self; 2];
+    /// How a job chooses between them, for messages.
+    const SETTING: &str;
+
+    /// The cell in the usual spelling, if it is a value under this convention.
+    fn respell(self, cell: &str) -> Option<String>;
+}
+
+impl Convention for Decimal {
+    const BOTH: [Self; 2] = [Self::Point, Self::Comma];
+    const SETTING: &str = "csv.decimal to \".\" or \",\"";
+
+    fn respell(self, cell: &str) -> Option<String> {
+        let (mark, other_mark) = match self {
+            Self::Point => ('.', ','),
+            Self::Comma => (',', '.'),
+        };
+        let (sign, digits) = cell.split_at(cell.find(|letter: char| !"+-−".contains(letter))?);
+        let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, "0"));
+
+        let is_separator = |letter: &char| *letter == other_mark || " '’".contains(*letter);
+        let groups: Vec<&str> = match whole.chars().find(is_separator) {
+            Some(separator) => whole.split(separator).collect(),
+            None => vec![whole],
+        };
+        let all_digits = groups
+            .iter()
+            .all(|group| group.bytes().all(|byte| byte.is_ascii_digit()));
+        if !all_digits || (groups.len() > 1 && !are_thousands(&groups, self)) {
+            return None;
+        }
+
+        let text = format!("{}{}.{fraction}", sign.replace('−', "-"), groups.concat());
+        text.parse::<f64>().is_ok().then_some(text)
+    }
+}
+
+/// Thousands come in threes, or in India, which has a decimal point, in twos before the last three.
+fn are_thousands(groups: &[&str], decimal: Decimal) -> bool {
+    let [first, middle @ .., last] = groups else {
+        return false;
+    };
+    let fits_middle = |group: &&str| group.len() == 3 || (group.len() == 2 && decimal == Decimal::Point);
+    (1..=3).contains(&first.len()) && !first.starts_with('0') && middle.iter().all(fits_middle) && last.len() == 3
+}
+
+impl Convention for DateOrder {
+    const BOTH: [Self; 2] = [Self::DayFirst, Self::MonthFirst];
+    const SETTING: &str = "csv.dateOrder to DayFirst or MonthFirst";
+
+    fn respell(self, cell: &str) -> Option<String> {
+        let (date, time) = cell.split_at(cell.find([' ', 'T', ',']).unwrap_or(cell.len()));
+        let separator = if date.contains('/') { '/' } else { '-' };
+        let [first, second, year] = date.split(separator).collect::<Vec<_>>().try_into().ok()?;
+        let century = match year.len() {
+            2 if separator == '/' && year < FIRST_YEAR_OF_1900S => "20",
+            2 if separator == '/' => "19",
+            4 => "",
+            _ => return None,
+        };
+        let (day, month) = match self {
+            Self::DayFirst => (first, second),
+            Self::MonthFirst => (second, first),
+        };
+
+        let text = format!("{century}{year}-{month:0>2}-{day:0>2}{time}");
+        parse::date(&text).is_some().then_some(text)
+    }
+}
+
+/// Whether a cell ends as a number or a time does (in a digit, AM, PM, Z or UTC), and is more than digits.
+fn may_differ(cell: &str) -> bool {
+    cell.ends_with(|last: char| last.is_ascii_digit() || "MmZC".contains(last))
+        && !cell.bytes().skip(1).all(|byte| byte.is_ascii_digit())
+}
+
+/// The one convention under which a cell can be read, if it cannot under the other.
+fn only_convention<C: Convention>(cell: &str) -> Option<C> {
+    let [first, second] = C::BOTH;
+    match (first.respell(cell), second.respell(cell)) {
+        (Some(_), None) => Some(first),
+        (None, Some(_)) => Some(second),
+        _ => None,
+    }
+}
+
+/// The cell's usual spelling under the `decided` convention, or else the only one that it has.
+fn respell_under<C: Convention>(decided: Option<C>, cell: &str) -> Result<Option<String>, String> {
+    let [first, second] = C::BOTH.map(|convention| convention.respell(cell));
+    if first.is_none() && second.is_none() {
+        return Ok(None);
+    }
+
+    if let Some(decided) = decided {
+        let respelt = if decided == C::BOTH[0] { first } else { second };
+        if respelt.is_none() {
+            return Err(format!(
+                "{} is spelt unlike the column's other values; correct it, or set the input's {}",
+                quote(cell),
+                C::SETTING
+            ));
+        }
+        return Ok(respelt);
+    }
+
+    match (first, second) {
+        (Some(first), Some(second)) if first != second => Err(format!(
+            "{} could be {} or {}, and no other value tells which; set the input's {}",
+            quote(cell),
+            first.trim_end_matches(".0"),
+            second.trim_end_matches(".0"),
+            C::SETTING
+        )),
+        (first, second) => Ok(first.or(second)),
+    }
+}
+
+impl Spelling {
+    /// Learns from a cell, and says whether further ones could tell more.
+    pub fn observe(&mut self, cell: &str) -> bool {
+        if may_differ(cell) {
+            self.decimal = only_convention(cell);
+            self.order = only_convention(cell);
+        }
+        self.decimal.is_none() && self.order.is_none()
+    }
+
+    /// The usual spelling of a number or a date, if the cell has another.
+    pub fn respell(self, cell: &str) -> Result<Option<String>, String> {
+        let point_is_decimal = match self.decimal {
+            Some(decimal) => decimal == Decimal::Point,
+            None => self.points_are_usual,
+        };
+        let is_usual = |byte: u8| byte.is_ascii_digit() || (point_is_decimal && byte == b'.');
+        let unsigned = cell.strip_prefix('-').unwrap_or(cell);
+        if unsigned.bytes().all(is_usual) || !may_differ(cell) {
+            return Ok(None);
+        }
+
+        match respell_under(self.decimal, cell)? {
+            Some(number) => Ok(Some(number)),
+            None => respell_under(self.order, cell),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The last cell, in the spelling that all of them decide.
+    fn last(cells: &[&str]) -> Result<String, String> {
+        let mut spelling = Spelling::default();
+        for cell in cells {
+            if !spelling.observe(cell) {
+                break;
+            }
+        }
+        let cell = cells[cells.len() - 1];
+        Ok(spelling.respell(cell)?.unwrap_or(cell.into()))
+    }
+
+    #[test]
+    fn one_clear_cell_decides_for_its_column() {
+        let columns: [(&[&str], &str); 8] = [
+            (&["12,5", "1.234"], "1234.0"),
+            (&["0,125", "1,234"], "1.234"),
+            (&["1,234.5", "-1,234"], "-1234.0"),
+            (&["1 234 567,5"], "1234567.5"),
+            (&["12,34,567"], "1234567.0"),
+            (&["13/01/2024", "01/02/2024 10:30"], "2024-02-01 10:30"),
+            (&["1/13/24", "1/2/24"], "2024-01-02"),
+            (&["7", "1,2,3"], "1,2,3"),
+        ];
+        for (cells, expected) in columns {
+            assert_eq!(last(cells).as_deref(), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn a_cell_that_is_unclear_or_out_of_line_is_refused() {
+        assert!(
+            last(&["5", "1,234"])
+                .unwrap_err()
+                .starts_with("\"1,234\" could be 1234 or 1.234")
+        );
+        assert!(
+            last(&["01/02/2024"])
+                .unwrap_err()
+                .contains("could be 2024-02-01 or 2024-01-02")
+        );
+        assert!(
+            last(&["1,5", "2.5"])
+                .unwrap_err()
+                .contains("unlike the column's other values")
+        );
+    }
+}

@@ -1,0 +1,193 @@
+//! The file formats. Each has a `FormatReader`, which inspects a file once and then reads any piece of it.
+//!
+//! To add a format, write its module, and give it a variant of [`InputFormat`] and a row in `READERS`.
+
+mod csv;
+mod cursor;
+mod ipc;
+mod json;
+mod parquet;
+mod text;
+
+use std::ops::Range;
+
+use arrow_schema::{Field, Schema};
+use policyjob_learn::refuse;
+use policyjob_protocol::failure::Result;
+use policyjob_protocol::input::{CsvSettings, InputFormat};
+use serde::{Deserialize, Serialize};
+
+use self::csv::{CsvDialect, CsvReader};
+use self::ipc::IpcReader;
+use self::json::JsonLinesReader;
+use self::parquet::ParquetReader;
+use self::text::TextCodec;
+use super::batch::Locate;
+use super::cells::Cells;
+use super::expr::Expression;
+use super::schema::header::AbsentColumn;
+use crate::storage::{Pinned, Storage};
+
+/// In the order in which they are asked. CSV takes whatever is left.
+const READERS: [(InputFormat, &dyn FormatReader); 4] = [
+    (InputFormat::Parquet, &ParquetReader),
+    (InputFormat::Arrow, &IpcReader),
+    (InputFormat::JsonLines, &JsonLinesReader),
+    (InputFormat::Csv, &CsvReader),
+];
+
+/// How many of a file's first bytes tell its format.
+const MAGIC_BYTES: u64 = 8;
+
+/// About what a row takes in memory, beside its cells.
+const ROW_OVERHEAD_BYTES: u64 = 32;
+
+pub trait FormatReader {
+    /// Whether a file that starts with `magic` is in this format. One that cannot tell says no.
+    fn recognises(&self, _request: InspectRequest, _magic: &[u8]) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn inspect(&self, request: InspectRequest) -> Result<InspectedFile>;
+
+    fn read(&self, request: ReadRequest, sink: &mut BatchSink) -> Result<()>;
+}
+
+/// Takes a batch's columns and its number of rows. A column that the file lacks is `None`.
+pub type BatchSink<'a> = dyn FnMut(Vec<Option<Cells>>, usize, Locate) -> Result<()> + 'a;
+
+/// A file to inspect, and how.
+#[derive(Clone, Copy)]
+pub struct InspectRequest<'a> {
+    pub storage: &'a Storage,
+    pub file: &'a Pinned,
+    pub csv: &'a CsvSettings,
+    /// About the most that a piece should take in memory.
+    pub piece_bytes: u64,
+    /// Names that the header probably has.
+    pub hints: &'a [String],
+    /// The rest of the file is not wanted once this many rows have been found.
+    pub enough_rows: u64,
+    /// Pieces in which one of these cannot hold may be left out.
+    pub conditions: &'a [&'a Expression],
+}
+
+impl InspectRequest<'_> {
+    fn has_extension(&self, extensions: &[&str]) -> bool {
+        let address = self.file.address.to_lowercase();
+        extensions.iter().any(|extension| address.ends_with(extension))
+    }
+}
+
+#[derive(Default)]
+pub struct InspectedFile {
+    pub format: FileFormat,
+    pub fields: Vec<Field>,
+    pub absent_column: AbsentColumn,
+    pub pieces: Vec<Piece>,
+    /// How many row groups the conditions ruled out.
+    pub pruned: usize,
+}
+
+/// How one file is written, as far as reading a piece needs to know.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FileFormat {
+    kind: InputFormat,
+    /// For CSV and JSON Lines.
+    pub codec: TextCodec,
+    dialect: CsvDialect,
+}
+
+impl FileFormat {
+    fn of(kind: InputFormat) -> Self {
+        Self {
+            kind,
+            ..Self::default()
+        }
+    }
+
+    pub fn reader(&self) -> &'static dyn FormatReader {
+        reader(self.kind)
+    }
+}
+
+/// A stretch of one file that can be read by itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Piece {
+    /// Bytes of a text file; rows of a row group; batches of an Arrow file.
+    range: Range<u64>,
+    /// Only in Parquet.
+    row_group: usize,
+    /// The line or row of the file at which the piece starts, from 1.
+    first_row: u64,
+    pub rows: u64,
+    /// About how many bytes it takes in memory.
+    pub memory_bytes: u64,
+}
+
+/// The columns of a piece to read.
+#[derive(Clone, Copy)]
+pub struct ReadRequest<'a> {
+    pub storage: &'a Storage,
+    pub file: &'a Pinned,
+    pub format: &'a FileFormat,
+    pub piece: &'a Piece,
+    pub names: &'a [&'a str],
+}
+
+impl ReadRequest<'_> {
+    /// Rows in one batch: enough to spread the cost of a batch, and few enough to stay in the processor's cache.
+    fn batch_rows(&self) -> usize {
+        const CELLS: usize = 1 << 20;
+        const MIN_ROWS: usize = 256;
+        const MAX_ROWS: usize = 8192;
+        (CELLS / self.names.len().max(1)).clamp(MIN_ROWS, MAX_ROWS)
+    }
+}
+
+/// Inspects a file in the given format, or for `Auto` in its own.
+pub fn inspect(format: InputFormat, request: InspectRequest) -> Result<InspectedFile> {
+    let format = match format {
+        InputFormat::Auto => detect(request)?,
+        given => given,
+    };
+    reader(format).inspect(request)
+}
+
+fn reader(wanted: InputFormat) -> &'static dyn FormatReader {
+    match READERS.iter().find(|(format, _)| *format == wanted) {
+        Some((_, reader)) => *reader,
+        None => &CsvReader,
+    }
+}
+
+fn detect(request: InspectRequest) -> Result<InputFormat> {
+    let file = request.file;
+    let magic = request.storage.read_range(file, 0..file.size.min(MAGIC_BYTES))?;
+    if let Some(kind) = unsupported_format(&magic) {
+        refuse!(
+            "{} is {kind}; the formats are Parquet, Arrow, and CSV or JSON Lines, plain or in gzip or zstd",
+            file.address
+        );
+    }
+    for (format, reader) in READERS {
+        if reader.recognises(request, &magic)? {
+            return Ok(format);
+        }
+    }
+    Ok(InputFormat::Csv)
+}
+
+/// What a file is that no reader takes, by its first bytes.
+fn unsupported_format(magic: &[u8]) -> Option<&'static str> {
+    match magic {
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("a zip archive or a spreadsheet"),
+        [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] | [0xfd, b'7', b'z', ..] => Some("compressed with bzip2 or xz"),
+        [b'O', b'b', b'j', 1, ..] | [b'O', b'R', b'C', 0..=31, ..] => Some("Avro or ORC"),
+        _ => None,
+    }
+}
+
+fn owned_fields(schema: &Schema) -> Vec<Field> {
+    schema.fields().iter().map(|field| Field::clone(field)).collect()
+}

@@ -1,0 +1,139 @@
+//! Parquet files, read by row group and only in the columns that are asked for.
+
+mod file;
+mod metadata;
+mod statistics;
+
+use std::ops::Range;
+
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
+use policyjob_protocol::failure::Result;
+use policyjob_protocol::input::InputFormat;
+
+use self::file::ParquetFile;
+use self::statistics::RowGroupStatistics;
+use super::{
+    BatchSink, FileFormat, FormatReader, InspectRequest, InspectedFile, Piece, ROW_OVERHEAD_BYTES, ReadRequest,
+    owned_fields,
+};
+use crate::input::MAX_SPLITS;
+use crate::input::cells::Cells;
+use crate::input::schema::lookup::Projection;
+
+const MAGIC: &[u8] = b"PAR1";
+/// The least that a cell is taken to need. Encoded sizes say little of a compressible file's size in memory.
+const MIN_CELL_BYTES: u64 = 2;
+
+fn row_count(group: &RowGroupMetaData) -> u64 {
+    group.num_rows().max(0) as u64
+}
+
+/// Cuts a row group into equal pieces of about `piece_bytes`.
+fn cut_row_group(group: &RowGroupMetaData, index: usize, first_row: u64, piece_bytes: u64) -> Vec<Piece> {
+    let rows = row_count(group);
+    let encoded_row_bytes = group.total_byte_size().max(0) as u64 / rows.max(1);
+    let row_bytes = encoded_row_bytes.max(ROW_OVERHEAD_BYTES + MIN_CELL_BYTES * group.num_columns() as u64);
+    // One piece past the limit is enough to refuse the input.
+    let piece_count = (rows.saturating_mul(row_bytes) / piece_bytes).clamp(1, MAX_SPLITS as u64 + 1);
+    let piece_rows = rows.div_ceil(piece_count).max(1);
+
+    let mut pieces = Vec::new();
+    for start in (0..rows).step_by(piece_rows as usize) {
+        let end = rows.min(start + piece_rows);
+        pieces.push(Piece {
+            range: start..end,
+            row_group: index,
+            first_row: first_row.saturating_add(start),
+            rows: end - start,
+            memory_bytes: (end - start).saturating_mul(row_bytes),
+        });
+    }
+    pieces
+}
+
+/// Where a row group's chosen columns lie in the file.
+fn chunk_ranges(group: &RowGroupMetaData, mask: &ProjectionMask, file_bytes: u64) -> Vec<Range<u64>> {
+    let mut ranges = Vec::new();
+    for (leaf, chunk) in group.columns().iter().enumerate() {
+        if mask.leaf_included(leaf) {
+            let (start, length) = chunk.byte_range();
+            ranges.push(start..file_bytes.min(start + length));
+        }
+    }
+    ranges
+}
+
+pub struct ParquetReader;
+
+impl FormatReader for ParquetReader {
+    fn recognises(&self, request: InspectRequest, magic: &[u8]) -> Result<bool> {
+        Ok(magic.starts_with(MAGIC) || request.has_extension(&[".parquet"]))
+    }
+
+    fn inspect(&self, request: InspectRequest) -> Result<InspectedFile> {
+        let metadata = metadata::read(&ParquetFile::new(request.storage, request.file))?;
+        let statistics = RowGroupStatistics::new(&metadata);
+
+        let mut pieces = Vec::new();
+        let mut pruned = 0;
+        let mut first_row = 1;
+        for (index, group) in metadata.metadata().row_groups().iter().enumerate() {
+            let mut conditions = request.conditions.iter();
+            if conditions.all(|condition| statistics.may_hold(index, condition)) {
+                pieces.extend(cut_row_group(group, index, first_row, request.piece_bytes));
+            } else {
+                pruned += 1;
+            }
+            first_row = first_row.saturating_add(row_count(group));
+        }
+
+        Ok(InspectedFile {
+            format: FileFormat::of(InputFormat::Parquet),
+            fields: owned_fields(metadata.schema()),
+            pieces,
+            pruned,
+            ..InspectedFile::default()
+        })
+    }
+
+    fn read(&self, request: ReadRequest, sink: &mut BatchSink) -> Result<()> {
+        let piece = request.piece;
+        let mut file = ParquetFile::new(request.storage, request.file);
+        let metadata = metadata::read(&file)?;
+        let projection = Projection::new(metadata.schema(), request.names);
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), projection.in_file);
+
+        // A damaged footer makes either of these panic.
+        let group = file.decode(|| Ok::<_, ParquetError>(metadata.metadata().row_group(piece.row_group)))?;
+        let ranges = file.decode(|| Ok::<_, ParquetError>(chunk_ranges(group, &mask, request.file.size)))?;
+        file.prefetch(ranges)?;
+
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
+            .with_row_groups(vec![piece.row_group])
+            .with_projection(mask)
+            .with_batch_size(request.batch_rows());
+        if piece.rows != group.num_rows() as u64 {
+            builder = builder
+                .with_offset(piece.range.start as usize)
+                .with_limit(piece.rows as usize);
+        }
+        let mut batches = file.decode(|| builder.build())?;
+
+        let mut rows_read = 0;
+        while let Some(batch) = file.decode(|| batches.next().transpose())? {
+            let cells = |place: usize| batch.columns().get(place).cloned().map(Cells::from);
+            let columns = projection.by_name.iter().map(|place| place.and_then(cells)).collect();
+            let locate = |row: usize| format!("row {}", piece.first_row + rows_read + row as u64);
+            sink(columns, batch.num_rows(), &locate)?;
+            rows_read += batch.num_rows() as u64;
+        }
+        if rows_read != piece.rows {
+            let cause = format!("row group {} gave {rows_read} of {} rows", piece.row_group, piece.rows);
+            return Err(file.failure(&cause));
+        }
+        Ok(())
+    }
+}
