@@ -66,7 +66,7 @@ fn floats(criterion: &mut Criterion) {
                 .unwrap();
         }
         let scores = scorer.score(Kernel::Vector, &bins);
-        black_box(policy.decision().choose_all(contract.control, &scores));
+        black_box(policy.chooser(None).choose_all(&scores, |_| Default::default()));
     };
     let on_two_threads = || {
         std::thread::scope(|scope| {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use policyjob_engine::plan::guess::{self, SampledColumn};
 use policyjob_protocol::failure::Failure;
 use policyjob_protocol::input::Input;
+use policyjob_worker::input::TableFile;
 use policyjob_worker::input::plan::Plan;
 use policyjob_worker::input::{self, Batch, Header, Source};
-use policyjob_worker::storage::{Pinned, Storage};
+use policyjob_worker::storage::Storage;
 
 use super::{CommandError, argument_address, print};
 
@@ -94,7 +95,7 @@ impl DataSample {
 }
 
 /// The first `limit` rows of the `files` that were found at `address`.
-fn open(storage: &Storage, files: &[Pinned], address: &str, limit: u64) -> Result<(Source, Header), Failure> {
+fn open(storage: &Storage, files: &[TableFile], address: &str, limit: u64) -> Result<(Source, Header), Failure> {
     let input = Input {
         paths: vec![address.into()],
         limit: Some(limit),

@@ -37,7 +37,7 @@ pub struct JobFile {
 
 /// A job that is ready to run.
 #[derive(Clone)]
-pub struct Loaded {
+pub struct LoadedJob {
     pub name: String,
     pub spec: PolicyJobSpec,
     pub job: Job,
@@ -53,7 +53,7 @@ struct CheckedJobFile {
 
 impl JobFile {
     /// The job, to be run by so many worker processes, or else by threads of this one.
-    pub fn load(&self, workers: Option<usize>) -> Result<Loaded, CommandError> {
+    pub fn load(&self, workers: Option<usize>) -> Result<LoadedJob, CommandError> {
         let CheckedJobFile { name, spec, job } = blocking(|| {
             let checked = self.read().with_context(|| self.file.display().to_string());
             checked.map_err(CommandError::Usage)
@@ -73,7 +73,7 @@ impl JobFile {
             tuning: self.tuning.into(),
             resources,
         };
-        Ok(Loaded {
+        Ok(LoadedJob {
             name,
             spec,
             job,

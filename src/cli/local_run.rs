@@ -10,14 +10,14 @@ use policyjob_engine::driver::{Stage, View};
 use policyjob_engine::local;
 use policyjob_worker::meter::Meter;
 
-use super::job_file::Loaded;
+use super::job_file::LoadedJob;
 use super::{CommandError, note, stop_on_signal, warn};
 use crate::api::status::{JobState, Phase, PolicyJobStatus, WorkerCounts};
 
 const BAR_LENGTH: u64 = 1000;
 const BAR_TEMPLATE: &str = "{msg:8} {wide_bar} {percent:>3}% {elapsed}";
 
-impl Loaded {
+impl LoadedJob {
     /// Runs the job with a progress bar. What runs in this process is added to `meter`.
     ///
     /// Where standard error is no terminal, each stage gets a line in place of the bar, unless the run is `quiet`.

@@ -11,12 +11,12 @@ use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_protocol::input::{Input, InputFormat};
 use policyjob_protocol::job::Job;
 use policyjob_worker::output::record::Summary;
-use policyjob_worker::output::work::Manifest;
+use policyjob_worker::output::work::{Manifest, TrainingInput};
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 use tempfile::TempDir;
 
-use super::job_file::{JobFile, Loaded};
+use super::job_file::{JobFile, LoadedJob};
 use super::{CommandError, blocking, print};
 
 /// The folders that hold the copies of a job's inputs.
@@ -54,7 +54,7 @@ struct InputCopy {
 
 fn read_inputs(manifest: &Manifest, storage: &Storage) -> Result<Vec<InputCopy>, CommandError> {
     let mut copies = Vec::new();
-    if let Some((source, _)) = &manifest.train {
+    if let Some(TrainingInput { source, .. }) = &manifest.train {
         let rows = InputRows::read(source, storage)?;
         copies.push(InputCopy {
             folder: TRAIN_FOLDER,
@@ -81,7 +81,7 @@ fn use_copy(input: &mut Input, folder: &Path) {
 
 /// The job for copies of its inputs in `folder`, which have only the rows and columns that it uses.
 fn on_copies(mut job: Job, manifest: &Manifest, folder: &Path) -> Job {
-    if let (Some(train), Some((_, request))) = (&mut job.train, &manifest.train) {
+    if let (Some(train), Some(TrainingInput { request, .. })) = (&mut job.train, &manifest.train) {
         use_copy(&mut train.input, &folder.join(TRAIN_FOLDER));
         train.features = request.features.iter().map(|feature| feature.name.clone()).collect();
         train.exclude = Vec::new();
@@ -118,7 +118,7 @@ fn scratch_folder() -> std::io::Result<TempDir> {
 }
 
 /// Runs a job into an output folder that is new, so that nothing is reused.
-async fn run_afresh(mut loaded: Loaded, folder: &Path) -> Result<Summary, CommandError> {
+async fn run_afresh(mut loaded: LoadedJob, folder: &Path) -> Result<Summary, CommandError> {
     loaded.job.output = folder.join("out").to_string_lossy().into();
     let status = loaded.run(Arc::default(), true).await?;
     let cause = status.holds("Failed").map(|failed| failed.message.clone());

@@ -5,7 +5,7 @@
 use policyjob::api::pool::{Mode, PolicyPoolSpec};
 use policyjob::api::quantity::Millis;
 use policyjob::api::workers::WorkersSpec;
-use policyjob::controller::allocation::ramp::{Ramp, TaskLoad, WorkerBounds};
+use policyjob::controller::allocation::ramp::{Ramp, TaskBacklog, WorkerBounds};
 use policyjob::controller::allocation::share::{Claim, QuotaAllocator, QuotaCapacity, WorkerAllocation};
 use policyjob_engine::Time;
 use rand::{Rng, SeedableRng};
@@ -109,7 +109,7 @@ impl SimulatedJob {
             self.started.get_or_insert(now);
         }
 
-        let load = TaskLoad {
+        let load = TaskBacklog {
             waiting: tasks - running,
             unfinished: tasks,
             slots: self.started.map(|_| 1),

@@ -20,7 +20,7 @@ const MAX_TASKS: usize = 150_000;
 pub type Result<T> = std::result::Result<T, Cause>;
 
 /// A worker sent what its task cannot produce.
-pub fn unexpected() -> Cause {
+pub fn unexpected_report() -> Cause {
     Cause::new("WorkerFault", "a worker's report does not fit its task")
 }
 
@@ -62,7 +62,7 @@ impl SchedulerHandle {
             pending.push_back(async move {
                 let output = task.output.await;
                 self.advance(steps);
-                output.map_err(|_| unexpected())
+                output.map_err(|_| unexpected_report())
             });
         }
         let results: Vec<Result<TaskOutput>> = pending.collect().await;
@@ -83,7 +83,7 @@ impl SchedulerHandle {
     pub async fn run_one(&self, request: TaskRequest) -> Result<TaskOutput> {
         let mut done = self.run(vec![request], 0).await?;
         self.forget(&done.ids);
-        done.outputs.pop().ok_or_else(unexpected)
+        done.outputs.pop().ok_or_else(unexpected_report)
     }
 
     /// Runs tasks side by side, and then one that merges their shards.

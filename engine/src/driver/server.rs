@@ -38,7 +38,7 @@ const RENEWALS_PER_TOKEN_LIFETIME: u32 = 12;
 
 /// A worker that has proved who it is.
 pub struct Admitted {
-    pub host: Arc<DriverRuntime>,
+    pub runtime: Arc<DriverRuntime>,
     pub name: String,
     pub node: String,
 }
@@ -88,7 +88,7 @@ impl Driver for DriverService {
 
         let (outgoing, stream) = mpsc::channel(OUTBOX_MESSAGES);
         let session = DriverSession {
-            runtime: admitted.host,
+            runtime: admitted.runtime,
             name: admitted.name.clone(),
             outgoing,
             identity: self.identity.clone(),

@@ -102,7 +102,7 @@ impl Authenticator for LocalAuthenticator {
             return Err(Status::unauthenticated("the token is not known"));
         };
         Ok(Admitted {
-            host: self.runtime.clone(),
+            runtime: self.runtime.clone(),
             name,
             node: LOCAL.into(),
         })

@@ -6,7 +6,8 @@ use policyjob_protocol::job::{Dimensions, Job, Train};
 use policyjob_worker::input::Source;
 use policyjob_worker::input::plan::Plan;
 use policyjob_worker::meter::{Meter, OperatorUsage};
-use policyjob_worker::output::work::Manifest;
+use policyjob_worker::output::work::{Manifest, TrainingInput};
+use policyjob_worker::tasks::LogicalPlans;
 
 /// The widths of the physical plan's first two columns.
 const STAGE_WIDTH: usize = 9;
@@ -23,13 +24,12 @@ const ANY_DIMENSIONS: Dimensions = Dimensions {
 /// The three plans, given the `logical` ones of the training input and of the scored one.
 ///
 /// What `meter` has measured is added to the physical plan; its times are summed over all threads.
-pub fn describe(job: &Job, manifest: &Manifest, logical: &[Option<Plan>; 2], meter: &Meter) -> Vec<String> {
-    let [logical_train, logical_score] = logical;
-    let optimised_train = manifest.train.as_ref().map(|(source, _)| &source.plan);
+pub fn describe(job: &Job, manifest: &Manifest, logical: &LogicalPlans, meter: &Meter) -> Vec<String> {
+    let optimised_train = manifest.train.as_ref().map(|train| &train.source.plan);
     let optimised_score = manifest.score.as_ref().map(|scoring| &scoring.source.plan);
 
     let mut lines = vec!["Logical plan".into()];
-    lines.extend(pipelines(job, logical_train.as_ref(), logical_score.as_ref()));
+    lines.extend(pipelines(job, logical.train.as_ref(), logical.score.as_ref()));
     lines.push("\nOptimised plan".into());
     lines.extend(pipelines(job, optimised_train, optimised_score));
     lines.push("\nPhysical plan".into());
@@ -114,7 +114,7 @@ fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
         "Inspect",
         "pin the files and cut them into splits",
     )];
-    if let (Some(train), Some((source, _))) = (&job.train, &manifest.train) {
+    if let (Some(train), Some(TrainingInput { source, .. })) = (&job.train, &manifest.train) {
         lines.extend(training_tasks(train, source));
     }
     if job.prices.budget.is_some() {

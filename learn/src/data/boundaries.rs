@@ -23,21 +23,21 @@ pub fn one_each(distinct: &[f32]) -> Vec<f32> {
 
 /// A value, and the rows that have it.
 #[derive(Clone, Copy)]
-struct DistinctValue {
-    value: f32,
-    rows: u64,
+pub struct CountedValue {
+    pub value: f32,
+    pub rows: u64,
 }
 
 /// The distinct values other than NaN, rising.
-fn distinct_values(mut weighted: Vec<(f32, u64)>) -> Vec<DistinctValue> {
-    weighted.retain(|(value, _)| !value.is_nan());
-    weighted.sort_unstable_by(|(a, _), (b, _)| a.total_cmp(b));
+fn distinct_values(mut weighted: Vec<CountedValue>) -> Vec<CountedValue> {
+    weighted.retain(|counted| !counted.value.is_nan());
+    weighted.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
 
-    let mut distinct: Vec<DistinctValue> = Vec::new();
-    for (value, rows) in weighted {
+    let mut distinct: Vec<CountedValue> = Vec::new();
+    for CountedValue { value, rows } in weighted {
         match distinct.last_mut() {
             Some(last) if last.value == value => last.rows += rows,
-            _ => distinct.push(DistinctValue { value, rows }),
+            _ => distinct.push(CountedValue { value, rows }),
         }
     }
     distinct
@@ -46,7 +46,7 @@ fn distinct_values(mut weighted: Vec<(f32, u64)>) -> Vec<DistinctValue> {
 /// At most `bins` bins of about equal weight, for values that are each given with a number of rows.
 ///
 /// A *heavy* value has a bin's share of the rows by itself. It takes one bin and leaves the others to the light ones.
-pub fn quantiles(weighted: Vec<(f32, u64)>, bins: usize) -> Vec<f32> {
+pub fn quantiles(weighted: Vec<CountedValue>, bins: usize) -> Vec<f32> {
     let distinct = distinct_values(weighted);
     let row_counts = || distinct.iter().map(|value| value.rows);
     let total_rows: u64 = row_counts().sum();
@@ -86,8 +86,13 @@ pub fn quantiles(weighted: Vec<(f32, u64)>, bins: usize) -> Vec<f32> {
 mod tests {
     use super::*;
 
-    fn ramp() -> Vec<(f32, u64)> {
-        (1..=100).map(|value| (value as f32, 1)).collect()
+    fn ramp() -> Vec<CountedValue> {
+        (1..=100)
+            .map(|value| CountedValue {
+                value: value as f32,
+                rows: 1,
+            })
+            .collect()
     }
 
     #[test]
@@ -98,11 +103,21 @@ mod tests {
     #[test]
     fn a_heavy_value_takes_one_bin_at_either_end() {
         assert_eq!(
-            quantiles([ramp(), vec![(0.0, 9000)]].concat(), 5),
+            quantiles([ramp(), vec![CountedValue { value: 0.0, rows: 9000 }]].concat(), 5),
             [0.0, 25.0, 50.0, 75.0]
         );
         assert_eq!(
-            quantiles([ramp(), vec![(999.0, 9000)]].concat(), 5),
+            quantiles(
+                [
+                    ramp(),
+                    vec![CountedValue {
+                        value: 999.0,
+                        rows: 9000
+                    }]
+                ]
+                .concat(),
+                5
+            ),
             [25.0, 50.0, 75.0, 100.0]
         );
     }

@@ -2,8 +2,6 @@
 
 use chrono::{DateTime, NaiveDateTime};
 
-pub use super::sql_parsing::{parse, resembles};
-
 const MILLIS_PER_DAY: f64 = 86_400_000.0;
 
 /// To the nearest millisecond, if the calendar reaches so far.

@@ -8,6 +8,5 @@ pub mod boundaries;
 pub mod contract;
 pub mod date;
 pub mod profile;
-mod sql_parsing;
 pub mod table;
 pub mod text;

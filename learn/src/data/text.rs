@@ -4,8 +4,6 @@ use std::borrow::Cow;
 
 use unicode_normalization::UnicodeNormalization;
 
-pub use super::sql_parsing::{Reading, read};
-
 /// Below this a double holds every whole number. A longer run of digits is an id, which it could round.
 pub const MAX_EXACT_NUMBER: f64 = 1e15;
 

@@ -180,13 +180,6 @@ impl<'a> ArmChooser<'a> {
     }
 }
 
-impl Decision {
-    /// [`ArmChooser::choose_all`] with no budget.
-    pub fn choose_all(&self, control: ArmId, scores: &[Vec<f32>]) -> ArmChoices {
-        ArmChooser::new(self, control, None).choose_by_columns(scores)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,14 +14,22 @@ const SAMPLE_ROWS: f64 = 100_000.0;
 /// Arms past this many share their counts, which bounds the memory.
 pub(super) const ARM_GROUPS: usize = 8;
 
-/// The rows of a block that belong to a sample of about `wanted` out of `all`, and whether each is its unit's first.
-pub fn sample(block: &Block, wanted: f64, all: u64) -> Vec<(u32, bool)> {
+pub struct SampledRow {
+    pub row: u32,
+    pub starts_unit: bool,
+}
+
+/// The rows of a block that belong to a sample of about `wanted` out of `all`.
+pub fn sample(block: &Block, wanted: f64, all: u64) -> Vec<SampledRow> {
     let draw = Draw::new(0, Purpose::Diagnostics);
     let cutoff = Draw::cutoff((wanted / all as f64).min(1.0));
     (0..)
         .zip(block.row_keys())
         .filter(|(_, row_key)| draw.of(row_key.key) < cutoff)
-        .map(|(row, row_key)| (row, row_key.starts_unit))
+        .map(|(row, row_key)| SampledRow {
+            row,
+            starts_unit: row_key.starts_unit,
+        })
         .collect()
 }
 
@@ -79,7 +87,7 @@ impl Diagnostics {
         let features = contract.features.len();
         let mut diagnostics = Self::new(contract);
 
-        for (row, starts_unit) in sample(block, SAMPLE_ROWS, all) {
+        for SampledRow { row, starts_unit } in sample(block, SAMPLE_ROWS, all) {
             let row = row as usize;
             let outcome = fixed_point.quantize(outcomes[row]);
             let nonzero = outcomes[row] != 0.0;

@@ -53,7 +53,7 @@ pub fn sample_rows(features: usize) -> f64 {
 }
 
 /// A policy's rules, before any budget, from a sample of its training rows in any order.
-pub fn outline(policy: &Policy, label_stats: &LabelStats, kernel: Kernel, sample: &Block) -> Option<SurrogateTree> {
+pub fn fit(policy: &Policy, label_stats: &LabelStats, kernel: Kernel, sample: &Block) -> Option<SurrogateTree> {
     let rows: Vec<usize> = (0..sample.len()).collect();
     if rows.is_empty() {
         return None;

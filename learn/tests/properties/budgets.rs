@@ -1,7 +1,7 @@
-//! Narrowing histograms of upgrades, against sorting them all.
+//! Narrowing histograms of increments, against sorting them all.
 
 use policyjob_learn::data::arms::ArmId;
-use policyjob_learn::decision::budget::allocation::{Increments, RowIdentity};
+use policyjob_learn::decision::budget::allocation::{Cutoff, Increments, RowIdentity};
 use policyjob_learn::decision::budget::convex_hull::ConvexHull;
 use policyjob_learn::decision::budget::cost_histogram::{CostHistogram, Narrowed, Window};
 use policyjob_learn::decision::budget::money::Money;
@@ -13,41 +13,73 @@ use rand_chacha::ChaCha8Rng;
 
 const COSTS: [f64; 4] = [0.0, 0.15, 0.15, 0.4];
 
+const ROWS: u64 = 500;
+const INPUT_SPLITS: u32 = 3;
+
+/// Few hashes, so that many rows tie on them too.
+fn identity(row: u32) -> RowIdentity {
+    RowIdentity {
+        hash: u64::from(row % 7) << 60,
+        input_split: row % INPUT_SPLITS,
+        number: row,
+    }
+}
+
+fn cutoff_by_narrowing(input_splits: &[Increments], budget: f64) -> Cutoff {
+    let mut window = Window::default();
+    for _ in 0..Window::PASSES {
+        let mut costs = CostHistogram::default();
+        for increments in input_splits {
+            costs.merge(CostHistogram::of(increments, &COSTS, &window));
+        }
+        match costs.narrow(&window, budget, 0.0).unwrap() {
+            Narrowed::Found(cutoff) => return cutoff,
+            Narrowed::To(narrower) => window = narrower,
+        }
+    }
+    panic!("the window did not close");
+}
+
+fn key_by_sorting(input_splits: Vec<Increments>, budget: f64) -> u128 {
+    let mut sorted: Vec<_> = input_splits
+        .into_iter()
+        .flat_map(|of_split| of_split.increments)
+        .collect();
+    sorted.sort_by_key(|increment| increment.key);
+    let mut given = [ROWS, 0, 0, 0];
+    for increment in sorted {
+        given[increment.from.index()] -= 1;
+        given[increment.to.index()] += 1;
+        if Money::spent(&COSTS, &given) > Money::of(budget) {
+            return increment.key;
+        }
+    }
+    u128::MAX
+}
+
 proptest! {
     #![proptest_config(crate::seeded(100))]
 
     #[test]
-    fn the_cutoff_is_the_first_increment_that_does_not_fit(seed: u64, levels in prop::sample::select(vec![2, 9, 1_000_000]), cents in 0u32..9000) {
-        let (mut rng, budget) = (ChaCha8Rng::seed_from_u64(seed), f64::from(cents) / 100.0);
+    fn the_cutoff_is_the_first_increment_that_does_not_fit(
+        seed: u64,
+        levels in prop::sample::select(vec![2, 9, 1_000_000]),
+        cents in 0u32..9000,
+    ) {
+        let budget = f64::from(cents) / 100.0;
         let decision = Decision { costs: COSTS.into(), ..Decision::new(Goal::Maximize, 4) };
-        let (mut hull, mut splits) = (ConvexHull::new(&decision, ArmId(0), &COSTS), vec![Increments::default(); 3]);
-        let rows: Vec<[f64; 4]> = (0..500).map(|_| [(); 4].map(|()| f64::from(rng.random_range(0..levels)) / f64::from(levels))).collect();
-        let identity = |row: u32| RowIdentity { hash: u64::from(row % 7) << 60, input_split: row % 3, number: row };
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut score = |()| f64::from(rng.random_range(0..levels)) / f64::from(levels);
+        let rows: Vec<[f64; 4]> = (0..ROWS).map(|_| [(); 4].map(&mut score)).collect();
+
+        let mut hull = ConvexHull::new(&decision, ArmId(0), &COSTS);
+        let mut input_splits = vec![Increments::default(); INPUT_SPLITS as usize];
         for (row, scores) in (0..).zip(&rows) {
             hull.build(|arm| scores[arm]);
-            splits[identity(row).input_split as usize].add_row(identity(row), hull.increments());
+            input_splits[identity(row).input_split as usize].add_row(identity(row), hull.increments());
         }
-        let mut window = Window::default();
-        let cutoff = (0..Window::PASSES).find_map(|_| {
-            let mut bids = CostHistogram::default();
-            splits.iter().for_each(|offers| bids.merge(CostHistogram::of(offers, &COSTS, &window)));
-            match bids.narrow(&window, budget, 0.0).unwrap() {
-                Narrowed::Found(cutoff) => return Some(cutoff),
-                Narrowed::To(narrower) => window = narrower,
-            }
-            None
-        });
-        let cutoff = cutoff.unwrap();
-
-        let mut sorted: Vec<_> = splits.into_iter().flat_map(|offers| offers.increments).collect();
-        sorted.sort_by_key(|increment| increment.key);
-        let mut given = [500, 0, 0, 0];
-        let first_left_out = sorted.into_iter().find(|increment| {
-            given[increment.from.index()] -= 1;
-            given[increment.to.index()] += 1;
-            Money::spent(&COSTS, &given) > Money::of(budget)
-        });
-        prop_assert_eq!(cutoff.key, first_left_out.map_or(u128::MAX, |increment| increment.key));
+        let cutoff = cutoff_by_narrowing(&input_splits, budget);
+        prop_assert_eq!(cutoff.key, key_by_sorting(input_splits, budget));
 
         let mut chooser = ArmChooser::new(&decision, ArmId(0), Some(BudgetLimit::TiesByKey(cutoff)));
         for (row, scores) in (0..).zip(&rows) {

@@ -94,7 +94,7 @@ impl Binned {
             features: vec![
                 numbers(0),
                 numbers(1),
-                Column::Texts(raw.iter().map(|row| row.category).collect()),
+                Column::Categories(raw.iter().map(|row| row.category).collect()),
             ],
             arms: raw.iter().map(|row| ARMS[row.arm]).collect(),
             outcomes: raw.iter().map(|row| row.outcome).collect(),

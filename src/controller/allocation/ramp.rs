@@ -45,7 +45,7 @@ impl WorkerBounds {
 
 /// What a job's driver has to do.
 #[derive(Clone, Copy, Debug)]
-pub struct TaskLoad {
+pub struct TaskBacklog {
     pub waiting: u32,
     /// Waiting and running tasks.
     pub unfinished: u32,
@@ -95,7 +95,7 @@ impl Ramp {
     }
 
     /// Whether, at its recent pace, the job will end before a new worker could start.
-    fn ends_soon(&self, load: &TaskLoad, now: Time) -> bool {
+    fn ends_soon(&self, load: &TaskBacklog, now: Time) -> bool {
         let Some(oldest) = self.history.front() else {
             return false;
         };
@@ -104,7 +104,7 @@ impl Ramp {
         gained * load.startup.as_secs_f64() > remaining * (now - oldest.at).as_secs_f64()
     }
 
-    pub fn observe(&mut self, bounds: &WorkerBounds, load: &TaskLoad, now: Time) {
+    pub fn observe(&mut self, bounds: &WorkerBounds, load: &TaskBacklog, now: Time) {
         let needed = self.sample(load, now);
 
         if load.waiting > 0 {
@@ -134,7 +134,7 @@ impl Ramp {
     }
 
     /// Adds the load to the history, and returns the most workers that were needed within the window.
-    fn sample(&mut self, load: &TaskLoad, now: Time) -> u32 {
+    fn sample(&mut self, load: &TaskBacklog, now: Time) -> u32 {
         let workers_needed = load.unfinished.div_ceil(load.slots.unwrap_or(1)).max(1);
         self.history.retain(|sample| now - sample.at < WINDOW);
         self.history.push_back(LoadSample {
@@ -172,7 +172,7 @@ impl Ramp {
 mod tests {
     use super::*;
 
-    const BUSY: TaskLoad = TaskLoad {
+    const BUSY: TaskBacklog = TaskBacklog {
         waiting: 90,
         unfinished: 100,
         slots: Some(2),
@@ -181,7 +181,7 @@ mod tests {
     };
 
     /// The target after each second.
-    fn targets(bounds: WorkerBounds, load: impl Fn(u64) -> TaskLoad, seconds: u64) -> Vec<u32> {
+    fn targets(bounds: WorkerBounds, load: impl Fn(u64) -> TaskBacklog, seconds: u64) -> Vec<u32> {
         let mut ramp = Ramp::new(&bounds);
         let mut observe = |second| {
             ramp.observe(&bounds, &load(second), Time::from_secs(second));
@@ -216,7 +216,7 @@ mod tests {
 
     #[test]
     fn gaps_between_bursts_do_not_reset_the_ramp_but_a_lull_lowers_the_target() {
-        let quiet = TaskLoad {
+        let quiet = TaskBacklog {
             waiting: 0,
             unfinished: 1,
             ..BUSY
@@ -241,7 +241,7 @@ mod tests {
         assert_eq!(
             targets(
                 bounds(9),
-                |second| TaskLoad {
+                |second| TaskBacklog {
                     progress: 0.3 * second as f64,
                     ..BUSY
                 },
@@ -253,7 +253,7 @@ mod tests {
 
     #[test]
     fn the_initial_workers_are_asked_for_until_the_first_has_worked_a_while() {
-        let load = |second| TaskLoad {
+        let load = |second| TaskBacklog {
             waiting: 1,
             unfinished: 1,
             slots: (second >= 5).then_some(1),

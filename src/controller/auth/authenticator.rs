@@ -92,7 +92,7 @@ impl Authenticator for Operator {
 
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
         Ok(Admitted {
-            host: driver.runtime,
+            runtime: driver.runtime,
             name: bound.name.into(),
             node: node.unwrap_or_default(),
         })

@@ -17,7 +17,10 @@ use super::expr::{Expression, Type};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum PlanStep {
     /// A column's name and its SQL.
-    Derive(String, String),
+    Derive {
+        name: String,
+        sql: String,
+    },
     Filter(String),
     Limit(u64),
 }
@@ -50,7 +53,7 @@ fn always_holds(sql: &str) -> bool {
 fn derive_step(name: &str, expanded: Expr) -> Result<PlanStep, Invalid> {
     let sql = expanded.to_string();
     Expression::new(&sql, None)?;
-    Ok(PlanStep::Derive(name.into(), sql))
+    Ok(PlanStep::Derive { name: name.into(), sql })
 }
 
 /// A checked step for each condition of an expanded `where`.
@@ -67,7 +70,7 @@ impl PlanStep {
     /// The files' columns that it reads.
     pub fn columns(&self) -> BTreeSet<String> {
         match self {
-            Self::Derive(_, sql) | Self::Filter(sql) => match syntax::parse(sql) {
+            Self::Derive { sql, .. } | Self::Filter(sql) => match syntax::parse(sql) {
                 Ok(parsed) => syntax::columns(&parsed),
                 Err(_) => BTreeSet::new(),
             },
@@ -77,7 +80,7 @@ impl PlanStep {
 
     fn describe(&self) -> String {
         match self {
-            Self::Derive(name, sql) => format!("Derive {} = {sql}", quote(name)),
+            Self::Derive { name, sql } => format!("Derive {} = {sql}", quote(name)),
             Self::Filter(sql) => format!("Filter {sql}"),
             Self::Limit(rows) => format!("Limit {}", count(*rows)),
         }
@@ -118,7 +121,7 @@ impl Plan {
     /// The name and the SQL of each derived column.
     pub fn derived(&self) -> impl Iterator<Item = (&String, &String)> {
         self.steps.iter().filter_map(|step| match step {
-            PlanStep::Derive(name, sql) => Some((name, sql)),
+            PlanStep::Derive { name, sql } => Some((name, sql)),
             _ => None,
         })
     }
@@ -141,7 +144,7 @@ impl Plan {
     pub fn pushed_down(mut self) -> Self {
         self.steps
             .retain(|step| !matches!(step, PlanStep::Filter(sql) if always_holds(sql)));
-        self.steps.sort_by_key(|step| matches!(step, PlanStep::Derive(..)));
+        self.steps.sort_by_key(|step| matches!(step, PlanStep::Derive { .. }));
         Self { skips: true, ..self }
     }
 
@@ -165,7 +168,7 @@ impl Plan {
     /// Drops what does not lead to the `wanted` columns.
     pub fn projected(mut self, wanted: &BTreeSet<String>) -> Self {
         self.steps
-            .retain(|step| !matches!(step, PlanStep::Derive(name, _) if !wanted.contains(name)));
+            .retain(|step| !matches!(step, PlanStep::Derive { name, .. } if !wanted.contains(name)));
 
         let is_derived = |name: &String| self.derived().any(|(derived, _)| derived == name);
         let mut columns: BTreeSet<String> = wanted.iter().filter(|name| !is_derived(name)).cloned().collect();

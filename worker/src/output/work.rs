@@ -68,8 +68,14 @@ impl std::fmt::Display for WorkFile {
 /// The pinned inputs, and the columns that the job takes from them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
-    pub train: Option<(Source, ContractRequest)>,
+    pub train: Option<TrainingInput>,
     pub score: Option<Scoring>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrainingInput {
+    pub source: Source,
+    pub request: ContractRequest,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,7 +90,7 @@ impl Manifest {
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.train
             .iter()
-            .map(|(source, _)| source)
+            .map(|train| &train.source)
             .chain(self.score.iter().map(|scoring| &scoring.source))
     }
 }

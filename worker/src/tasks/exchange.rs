@@ -25,7 +25,7 @@ struct ServiceFetch {
 
 impl TaskContext<'_> {
     /// Stores the task's shards with the first service that takes them.
-    pub(crate) fn put(&self, shards: Vec<Vec<u8>>) -> Result<Option<ServiceAddress>> {
+    pub(crate) fn put_shards(&self, shards: Vec<Vec<u8>>) -> Result<Option<ServiceAddress>> {
         if shards.is_empty() {
             return Ok(None);
         }
@@ -47,7 +47,7 @@ impl TaskContext<'_> {
     }
 
     /// The wanted shards in order, with one call to each service. Each is named by an input and its index in that.
-    pub(crate) fn get<'a>(&self, wanted: impl IntoIterator<Item = (&'a Stored, u32)>) -> Result<Vec<Bytes>> {
+    pub(crate) fn get_shards<'a>(&self, wanted: impl IntoIterator<Item = (&'a Stored, u32)>) -> Result<Vec<Bytes>> {
         let mut fetches: BTreeMap<&ServiceAddress, ServiceFetch> = BTreeMap::new();
         let mut shards = Vec::new();
         for (input, index) in wanted {
@@ -80,16 +80,21 @@ impl TaskContext<'_> {
     }
 
     /// One shard of the task's only input.
-    pub(crate) fn get_one(&self, index: u32) -> Result<Bytes> {
+    pub(crate) fn get_shard(&self, index: u32) -> Result<Bytes> {
         let wanted = self.assignment.inputs.first().map(|input| (input, index));
-        let shard = self.get(wanted)?.pop();
+        let shard = self.get_shards(wanted)?.pop();
         shard.ok_or_else(|| Failure::bug("a task has no input"))
     }
 
     /// Hands `take` one shard of each input, in order. Only a few are held at a time.
-    pub(crate) fn each(&self, inputs: &[Stored], index: u32, mut take: impl FnMut(Bytes) -> Result<()>) -> Result<()> {
+    pub(crate) fn for_each_shard(
+        &self,
+        inputs: &[Stored],
+        index: u32,
+        mut take: impl FnMut(Bytes) -> Result<()>,
+    ) -> Result<()> {
         for inputs in inputs.chunks(FAN_IN) {
-            for shard in self.get(inputs.iter().map(|input| (input, index)))? {
+            for shard in self.get_shards(inputs.iter().map(|input| (input, index)))? {
                 take(shard)?;
             }
         }
@@ -97,8 +102,8 @@ impl TaskContext<'_> {
     }
 
     /// Hands `take` the value in one shard of each of the task's inputs, in order.
-    pub(crate) fn merge<T: DeserializeOwned>(&self, index: u32, mut take: impl FnMut(T)) -> Result<()> {
-        self.each(&self.assignment.inputs, index, |shard| {
+    pub(crate) fn merge_shards<T: DeserializeOwned>(&self, index: u32, mut take: impl FnMut(T)) -> Result<()> {
+        self.for_each_shard(&self.assignment.inputs, index, |shard| {
             take(decode(&shard)?);
             Ok(())
         })

@@ -23,7 +23,7 @@ use policyjob_shuffle::Shuffle;
 use self::apply::{allocate, evaluate, score};
 use self::cache::BlockCache;
 pub use self::ingest::inspect::METHOD_VERSION;
-pub use self::ingest::manifest::References;
+pub use self::ingest::manifest::{LogicalPlans, References};
 use self::ingest::{blocks, inspect, profile};
 use self::train::{assemble, boost, grow, labels, leaves, optimal};
 use crate::input::{Batch, Source};
@@ -122,7 +122,7 @@ impl Executor {
         let TaskResult { output, shards, rows } = dispatch(&context)?;
 
         let shuffled_bytes = shards.iter().map(|shard| shard.len() as u64).sum();
-        let service = context.put(shards)?;
+        let service = context.put_shards(shards)?;
         let usage = OperatorUsage {
             runs: 1,
             rows,
@@ -194,9 +194,9 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
         Task::SaveTrees { trees } => leaves::save_trees(context, trees),
         Task::Diagnose => assemble::diagnose(context),
         Task::Assemble => assemble::assemble(context),
-        Task::ListIncrements { input_split } => allocate::price(context, *input_split),
-        Task::SumCosts { window } => allocate::bid(context, window),
-        Task::NarrowWindow { window } => allocate::narrow(context, window),
+        Task::ListIncrements { input_split } => allocate::list_increments(context, *input_split),
+        Task::SumCosts { window } => allocate::sum_costs(context, window),
+        Task::NarrowWindow { window } => allocate::narrow_window(context, window),
         Task::Evaluate => evaluate::evaluate(context),
         Task::ConcludeEvaluation => evaluate::conclude(context),
         Task::Score { input_split } => score::score(context, *input_split),

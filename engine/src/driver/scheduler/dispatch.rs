@@ -65,7 +65,7 @@ impl Scheduler {
             let input_node = self.input_node(request);
             // A task may wait for its block's home, which must then be asked even if it is outside the window.
             for (id, worker) in free.iter().copied().chain(self.free_home(request)) {
-                let Some(fit) = self.caches.fit(id, request) else {
+                let Some(fit) = self.locality.fit(id, request) else {
                     continue;
                 };
                 let rank = PairingRank {
@@ -89,7 +89,7 @@ impl Scheduler {
 
     /// The home of a task's block, if that worker can take a task.
     fn free_home(&self, request: &TaskRequest) -> Option<(WorkerId, &ConnectedWorker)> {
-        let id = self.caches.home(request)?;
+        let id = self.locality.home(request)?;
         let worker = self.workers.connected.get(&id)?;
         self.workers.is_free(worker).then_some((id, worker))
     }
@@ -106,8 +106,8 @@ impl Scheduler {
         self.next_attempt += 1;
         self.workers.start(worker, attempt, task, self.now);
         // A straggler's copy may go to a worker that the task would not wait for. That does not move the block.
-        if self.caches.fit(worker, &entry.request).is_some() {
-            self.caches.assign(worker, &entry.request);
+        if self.locality.fit(worker, &entry.request).is_some() {
+            self.locality.assign(worker, &entry.request);
         }
 
         let assignment = Assignment {

@@ -49,7 +49,7 @@ pub struct Locality {
 
 impl Locality {
     /// Starts afresh, for blocks that take this many bytes.
-    pub fn expect(&mut self, needed_bytes: u64) {
+    pub fn reset(&mut self, needed_bytes: u64) {
         self.needed_bytes = needed_bytes;
         self.homes.clear();
         for cache in self.caches.values_mut() {

@@ -55,7 +55,7 @@ struct ShardRefusal {
 pub struct Scheduler {
     pub graph: Graph,
     pub workers: ConnectedWorkers,
-    pub caches: Locality,
+    pub locality: Locality,
     pub run: RunId,
     pub now: Time,
     pub tasks_done: u64,
@@ -81,7 +81,7 @@ impl Scheduler {
         Self {
             graph: Graph::default(),
             workers: ConnectedWorkers::default(),
-            caches: Locality::default(),
+            locality: Locality::default(),
             run: RunId::default(),
             now: Time::ZERO,
             tasks_done: 0,
@@ -141,7 +141,7 @@ impl Scheduler {
         if self.now - self.short_since? < RAMP_UP {
             return None;
         }
-        self.caches.shortage()
+        self.locality.shortage()
     }
 
     /// Why tasks cannot run although workers are there.
@@ -157,7 +157,7 @@ impl Scheduler {
         if let Some(earlier) = self.workers.named(&arrival.name) {
             self.expel(earlier);
         }
-        self.caches.join(id, arrival.cache_bytes);
+        self.locality.join(id, arrival.cache_bytes);
         self.workers.join(id, arrival, now);
     }
 
@@ -182,7 +182,7 @@ impl Scheduler {
 
     fn drain(&mut self, name: String) {
         if let Some(id) = self.workers.named(&name) {
-            self.caches.leave(id);
+            self.locality.leave(id);
         }
         self.workers.draining.insert(name);
     }
@@ -209,7 +209,7 @@ impl Scheduler {
             if worker.remote && now - worker.last_heard > HEARTBEAT_TIMEOUT {
                 silent.push(id);
             } else if worker.full_since().is_some_and(|since| now - since > STUCK_TIMEOUT) {
-                self.caches.vacate(id);
+                self.locality.vacate(id);
             }
         }
         for id in silent {
@@ -218,7 +218,7 @@ impl Scheduler {
 
         self.suspected.retain(|_, since| now - *since < SUSPECTED_FOR);
 
-        if self.caches.shortage().is_some_and(|shortage| shortage.held > 0) {
+        if self.locality.shortage().is_some_and(|shortage| shortage.held > 0) {
             self.short_since.get_or_insert(now);
         } else {
             self.short_since = None;
@@ -236,7 +236,7 @@ impl Scheduler {
         let Some(worker) = self.workers.connected.remove(&id) else {
             return;
         };
-        self.caches.leave(id);
+        self.locality.leave(id);
 
         let tasks: Vec<TaskId> = worker.attempts.values().map(|attempt| attempt.task).collect();
         for &task in &tasks {

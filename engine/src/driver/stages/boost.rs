@@ -6,7 +6,7 @@ use policyjob_learn::boosting::{Booster, EarlyStopping, Loss};
 use policyjob_protocol::task::{History, Task};
 
 use super::grow::DistributedGrower;
-use crate::driver::handle::{Result, unexpected};
+use crate::driver::handle::{Result, unexpected_report};
 use crate::driver::scheduler::graph::TaskRequest;
 
 /// The steps of progress that one booster counts for.
@@ -21,7 +21,7 @@ pub async fn fit(grower: &DistributedGrower<'_>, id: u16, booster: &Booster, sav
     let mut early_stopping = EarlyStopping::new(booster);
     let saved_rounds = saved.iter().take_while(|&&loss| early_stopping.goes_on(loss)).count() as u32;
     if saved_rounds as usize != saved.len() || !saved_rounds.is_multiple_of(History::SEGMENT) {
-        return Err(unexpected());
+        return Err(unexpected_report());
     }
 
     let mut history = History {
@@ -66,6 +66,6 @@ pub async fn fit(grower: &DistributedGrower<'_>, id: u16, booster: &Booster, sav
     };
     handle.run_one(TaskRequest::new(save)).await?;
     handle.advance(STEPS - steps_shown);
-    handle.lock().scheduler.caches.forget_tree_batch(tree_batch);
+    handle.lock().scheduler.locality.forget_tree_batch(tree_batch);
     Ok(())
 }

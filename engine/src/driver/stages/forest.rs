@@ -11,7 +11,7 @@ use policyjob_protocol::job::Dimensions;
 use policyjob_protocol::task::{GrowingTree, History, Task, TaskOutput};
 
 use super::grow::DistributedGrower;
-use crate::driver::handle::{Result, unexpected};
+use crate::driver::handle::{Result, unexpected_report};
 use crate::driver::scheduler::graph::TaskRequest;
 
 /// Root features are tried side by side until about this many tasks count their pairs, whose shards are large.
@@ -74,7 +74,7 @@ async fn fill_and_save(grower: &DistributedGrower<'_>, tree_batch: u32, trees: V
     handle
         .reduce(sums.on_each(grower.gathers), 0, Task::SaveTrees { trees })
         .await?;
-    handle.lock().scheduler.caches.forget_tree_batch(tree_batch);
+    handle.lock().scheduler.locality.forget_tree_batch(tree_batch);
     handle.advance(steps);
     Ok(())
 }
@@ -86,9 +86,9 @@ async fn best_with_root(grower: &DistributedGrower<'_>, root: u16) -> Result<Opt
         .reduce(counts.on_each(grower.gathers), 0, Task::FindOptimalTree { root })
         .await?;
     let TaskOutput::OptimalTree(best) = output else {
-        return Err(unexpected());
+        return Err(unexpected_report());
     };
-    handle.lock().scheduler.caches.forget_tree_batch(root.into());
+    handle.lock().scheduler.locality.forget_tree_batch(root.into());
     handle.advance(1);
     Ok(best.map(|tree| *tree))
 }

@@ -11,7 +11,7 @@ use policyjob_learn::tree::learner::Learner;
 use policyjob_learn::tree::split::Candidate;
 use policyjob_protocol::task::{CountedNode, DerivedNode, GrowingTree, History, NodeBatch, NodeId, Task, TaskOutput};
 
-use crate::driver::handle::{Result, SchedulerHandle, unexpected};
+use crate::driver::handle::{Result, SchedulerHandle, unexpected_report};
 use crate::driver::scheduler::graph::{TaskId, TaskRequest};
 use crate::plan::layout::TaskLayout;
 
@@ -83,7 +83,7 @@ fn best_of_reducers(outputs: Vec<TaskOutput>, nodes: usize) -> Result<Vec<Option
     for output in outputs {
         let found = match output {
             TaskOutput::Splits(found) if found.len() == nodes => found,
-            _ => return Err(unexpected()),
+            _ => return Err(unexpected_report()),
         };
         for (best, found) in best.iter_mut().zip(found) {
             if let Some(found) = found {

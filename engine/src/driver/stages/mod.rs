@@ -16,7 +16,7 @@ use policyjob_worker::input::MAX_SPLITS;
 use policyjob_worker::output::record::Published;
 
 use self::train::Trainer;
-use super::handle::{Result, SchedulerHandle, unexpected};
+use super::handle::{Result, SchedulerHandle, unexpected_report};
 use super::progress::Stage;
 use super::scheduler::graph::{TaskId, TaskRequest};
 use crate::plan::layout::{TaskLayout, Tuning};
@@ -69,9 +69,9 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
 
 fn published(output: TaskOutput) -> Result<Published> {
     let TaskOutput::Published(json) = output else {
-        return Err(unexpected());
+        return Err(unexpected_report());
     };
-    serde_json::from_str(&json).map_err(|_| unexpected())
+    serde_json::from_str(&json).map_err(|_| unexpected_report())
 }
 
 /// Makes the blocks, and trains on them.
@@ -116,7 +116,7 @@ async fn profile(handle: &SchedulerHandle, input_splits: u32) -> Result<Dimensio
             _ => break,
         }
     }
-    Err(unexpected())
+    Err(unexpected_report())
 }
 
 async fn make_blocks(handle: &SchedulerHandle, input_splits: u32, blocks: u32) -> Result<BlockTasks> {
@@ -145,7 +145,7 @@ async fn allocate(handle: &SchedulerHandle, input_splits: u32) -> Result<()> {
         };
         window = narrower;
     }
-    Err(unexpected())
+    Err(unexpected_report())
 }
 
 async fn evaluate(handle: &SchedulerHandle, gathers: &[TaskId]) -> Result<()> {

@@ -72,7 +72,7 @@ impl Trainer<'_> {
     }
 
     fn expect_cached(&self, bytes: u64) {
-        self.handle.lock().scheduler.caches.expect(bytes);
+        self.handle.lock().scheduler.locality.reset(bytes);
     }
 
     /// Fits the boosters that take the labels of a stage.

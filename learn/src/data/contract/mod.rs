@@ -62,6 +62,27 @@ pub enum Values {
     Dates,
 }
 
+/// The categories that training saw, each list in name order.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct KnownCategories<'a> {
+    /// They have a bin each.
+    pub frequent: &'a [String],
+    /// They share the last bin.
+    pub rare: &'a [String],
+}
+
+impl<'a> KnownCategories<'a> {
+    pub fn iter(self) -> impl Iterator<Item = &'a String> {
+        self.frequent.iter().chain(self.rare)
+    }
+
+    /// A name's place among them all, the frequent ones first.
+    pub fn position(self, name: &str) -> Option<usize> {
+        let among = |names: &[String]| names.binary_search_by(|known| known.as_str().cmp(name)).ok();
+        among(self.frequent).or_else(|| Some(self.frequent.len() + among(self.rare)?))
+    }
+}
+
 /// Features are in the order of this key, so that a header's letter case changes nothing.
 pub fn feature_order(name: &str) -> (String, &str) {
     (text::fold(name), name)
@@ -80,10 +101,12 @@ impl Feature {
         matches!(self.binning, Binning::Category { .. })
     }
 
-    /// The categories that have a bin each, and the rare ones, if it has categories.
-    pub fn categories(&self) -> Option<[&[String]; 2]> {
+    pub fn categories(&self) -> Option<KnownCategories<'_>> {
         if let Binning::Category { categories, rare } = &self.binning {
-            Some([categories, rare])
+            Some(KnownCategories {
+                frequent: categories,
+                rare,
+            })
         } else {
             None
         }

@@ -36,7 +36,12 @@ impl Profile {
             return self.features[index].categories.distinct() as f64 > ID_SHARE_OF_CATEGORY * rows;
         }
 
-        let mut values: Vec<f32> = self.sample.values(index).into_iter().map(|(value, _)| value).collect();
+        let mut values: Vec<f32> = self
+            .sample
+            .values(index)
+            .into_iter()
+            .map(|counted| counted.value)
+            .collect();
         if !values.iter().all(|value| value.fract() == 0.0) {
             return false;
         }
@@ -99,7 +104,7 @@ fn unread_dates(column: &str, counts: &NameCounts, resembles_date: fn(&str) -> b
 
 fn unseen_categories(reused: &Feature, counts: &NameCounts) -> Option<String> {
     let known = reused.categories()?;
-    let is_unseen = |name: &&String| known.iter().all(|names| names.binary_search(name).is_err());
+    let is_unseen = |name: &&String| known.position(name).is_none();
     let unseen = list(counts.names().filter(is_unseen).map(|name| quote(name)));
     if unseen.is_empty() {
         return None;

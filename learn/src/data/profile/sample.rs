@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::boundaries::CountedValue;
+
 /// A sample holds about this many cells, within the limits on its rows.
 const CELLS: usize = 1 << 20;
 const MIN_ROWS: usize = 1 << 10;
@@ -75,11 +77,14 @@ impl Sample {
     }
 
     /// One feature's values in a settled sample, with the rows that each stands for.
-    pub fn values(&self, feature: usize) -> Vec<(f32, u64)> {
+    pub fn values(&self, feature: usize) -> Vec<CountedValue> {
         let values = self.values.iter().skip(feature).step_by(self.features);
         values
             .zip(&self.rows)
-            .map(|(&value, row)| (value, row.copies))
+            .map(|(&value, row)| CountedValue {
+                value,
+                rows: row.copies,
+            })
             .collect()
     }
 }

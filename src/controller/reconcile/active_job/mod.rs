@@ -20,7 +20,7 @@ use super::status_writer::StatusWriter;
 use super::validation::ValidatedJob;
 use crate::api::status::{JobState, Phase, PolicyJobStatus, WorkerCounts};
 use crate::controller::allocation::cost::apply_defaults;
-use crate::controller::allocation::ramp::{Ramp, TaskLoad, WorkerBounds};
+use crate::controller::allocation::ramp::{Ramp, TaskBacklog, WorkerBounds};
 
 /// How long a job with no worker waits for a pod that is refused or cannot start, before it fails.
 const STUCK_TIMEOUT: Time = Time::from_secs(300);
@@ -164,7 +164,7 @@ impl ActiveJob {
 
     /// Moves the ramp, and describes the change if there is one.
     fn update_target(&mut self, now: Time) -> Option<Cause> {
-        let load = TaskLoad {
+        let load = TaskBacklog {
             waiting: self.driver.waiting,
             unfinished: self.driver.unfinished,
             slots: self.slots,

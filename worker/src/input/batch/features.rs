@@ -4,8 +4,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, Float32Array, StringArray};
 use arrow_schema::DataType;
-use policyjob_learn::data::contract::Feature;
 use policyjob_learn::data::contract::request::{ColumnType, FeatureRequest};
+use policyjob_learn::data::contract::{Feature, KnownCategories};
 use policyjob_learn::data::table::Column;
 use policyjob_protocol::failure::Result;
 
@@ -19,7 +19,7 @@ use crate::input::cells::parse;
 pub struct Expected<'a> {
     pub column: &'a str,
     /// For a category, a contract's frequent and rare names. They are no missing values, however they are spelt.
-    pub categories: Option<[&'a [String]; 2]>,
+    pub categories: Option<KnownCategories<'a>>,
 }
 
 impl<'a> Expected<'a> {
@@ -28,7 +28,7 @@ impl<'a> Expected<'a> {
         let is_category = feature.declared == Some(ColumnType::Category);
         Self {
             column: &feature.name,
-            categories: is_category.then_some([&[]; 2]),
+            categories: is_category.then(KnownCategories::default),
         }
     }
 
@@ -76,7 +76,11 @@ impl Batch<'_> {
         let array = &self.cells(name)?.array;
 
         if let Some(known) = expected.categories {
-            return Ok(Decoded::Categories(self.tidied(name, &known, Respell::Nothing)?));
+            return Ok(Decoded::Categories(self.tidied(
+                name,
+                &[known.frequent, known.rare],
+                Respell::Nothing,
+            )?));
         }
         if let Some(ticks_per_day) = ticks_per_day(array) {
             let days = Float32Array::from_iter_values(self.days(name, ticks_per_day)?.map(|days| days as f32));

@@ -2,10 +2,10 @@
 
 use datafusion_expr::expr::{Cast, TryCast};
 use datafusion_expr::{BinaryExpr, Expr, Operator};
-use policyjob_learn::data::date;
 
 use super::functions;
 use super::types::Type::{self, Boolean, Number, Text};
+use crate::input::cells::parse;
 
 /// Where types meet, the first of these that occurs is taken.
 const PRECEDENCE: [Type; 3] = [Number, Text, Boolean];
@@ -62,7 +62,7 @@ fn quoted_text(expression: &Expr) -> Option<&str> {
 
 /// A date in quotes, as days since 1970.
 pub fn quoted_date(expression: &Expr) -> Option<f64> {
-    date::parse(quoted_text(expression)?)
+    parse::date(quoted_text(expression)?)
 }
 
 /// A number in quotes, unless a leading zero shows that it is a code.

@@ -11,9 +11,15 @@ use super::typing::input_index;
 /// A column's lowest and highest value.
 #[derive(Clone, Debug)]
 pub enum ColumnRange {
-    Numbers(f64, f64),
+    Numbers {
+        low: f64,
+        high: f64,
+    },
     /// Of the cells as they are stored, before they are trimmed.
-    Texts(String, String),
+    Texts {
+        low: String,
+        high: String,
+    },
 }
 
 /// False only if no row can meet the typed `condition`, given the `bounds` of each of its inputs where they are known.
@@ -53,7 +59,7 @@ pub fn may_hold(condition: &Expr, bounds: &[Option<ColumnRange>]) -> bool {
 /// Only a comparison of a column with a literal, in that order, can be ruled out.
 fn comparison_may_hold(left: &Expr, operator: Operator, right: &Expr, bounds: &[Option<ColumnRange>]) -> bool {
     match (column_range(left, bounds), right.as_literal()) {
-        (Some(&ColumnRange::Numbers(low, high)), Some(&ScalarValue::Float64(Some(value)))) => match operator {
+        (Some(&ColumnRange::Numbers { low, high }), Some(&ScalarValue::Float64(Some(value)))) => match operator {
             Operator::Eq => low <= value && value <= high,
             Operator::NotEq => low != value || high != value,
             Operator::Lt => low < value,
@@ -62,7 +68,7 @@ fn comparison_may_hold(left: &Expr, operator: Operator, right: &Expr, bounds: &[
             Operator::GtEq => high >= value,
             _ => true,
         },
-        (Some(ColumnRange::Texts(low, high)), Some(ScalarValue::Utf8(Some(value)))) if operator == Operator::Eq => {
+        (Some(ColumnRange::Texts { low, high }), Some(ScalarValue::Utf8(Some(value)))) if operator == Operator::Eq => {
             text_may_occur(low, high, value)
         }
         _ => true,

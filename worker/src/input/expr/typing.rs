@@ -4,13 +4,14 @@ use arrow_schema::DataType;
 use datafusion_common::ScalarValue;
 use datafusion_expr::expr::{Between, Case, Cast, InList, Like, ScalarFunction, TryCast};
 use datafusion_expr::{BinaryExpr, Expr, Operator, binary_expr, cast, ident, lit};
-use policyjob_learn::data::{date, text};
+use policyjob_learn::data::text;
 use policyjob_learn::{Invalid, refuse};
 
 use super::functions::{self, SqlParameter};
 use super::inference::{equality_type, is_date, natural_type, ordering_type, quoted_date, quoted_number};
 use super::types::Type::{self, Boolean, Date, Number, Text, Unknown};
 use super::udfs::{self, CastMode};
+use crate::input::cells::parse;
 
 /// A double holds every integer up to this one.
 const MAX_EXACT_INTEGER: i128 = 1 << f64::MANTISSA_DIGITS;
@@ -70,7 +71,7 @@ fn number_literal(number: f64) -> Expr {
 }
 
 fn text_literal(value: &str) -> Result<Expr, Invalid> {
-    if date::resembles(value) && date::parse(value).is_none() {
+    if parse::resembles_date(value) && parse::date(value).is_none() {
         refuse!("'{value}' could be read in several ways; write a date as '2024-01-31'");
     }
     // As a column's text is, but with its padding, which may be meant.

@@ -11,10 +11,10 @@ use chrono::{Datelike, Timelike};
 use datafusion_common::{Result, ScalarValue, exec_err};
 use datafusion_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use policyjob_learn::data::date;
-use policyjob_learn::data::text::{self, Reading};
 use policyjob_learn::phrase::quote;
 
 use super::types::Type::{self, Number, Text};
+use crate::input::cells::parse::{self, Reading};
 
 /// What a cast does with text that is not a number.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,7 +123,7 @@ pub fn text_to_number(mode: CastMode) -> Arc<ScalarUDF> {
 
 fn read_number(cell: Option<&str>, mode: CastMode) -> Result<Option<f64>> {
     let trimmed = cell.map(str::trim).filter(|cell| !cell.is_empty());
-    match text::read(trimmed) {
+    match parse::cell(trimmed) {
         Reading::Number(number) | Reading::Date(number) => Ok(Some(number)),
         Reading::Boolean(value) => Ok(Some(value.into())),
         Reading::Word(word) if mode == CastMode::Strict => {

@@ -72,7 +72,7 @@ impl Source {
     fn require_columns(&self, header: &Header, steps: &[PlanStep]) -> Result<()> {
         for step in steps {
             let field = match step {
-                PlanStep::Derive(name, _) => format!("{}.derive, {name:?}", self.plan.field),
+                PlanStep::Derive { name, .. } => format!("{}.derive, {name:?}", self.plan.field),
                 _ => format!("{}.where", self.plan.field),
             };
             for name in step.columns() {

@@ -42,7 +42,7 @@ impl<'a> ReadPipeline<'a> {
         let mut operators = Vec::new();
         for step in steps {
             operators.push(match step {
-                PlanStep::Derive(name, sql) => PlanOperator::Derive(name, Expression::new(sql, None)?),
+                PlanStep::Derive { name, sql } => PlanOperator::Derive(name, Expression::new(sql, None)?),
                 PlanStep::Filter(sql) => PlanOperator::Filter(Expression::new(sql, Some(Type::Boolean))?),
                 PlanStep::Limit(_) => PlanOperator::Limit,
             });

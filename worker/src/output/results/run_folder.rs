@@ -72,7 +72,7 @@ impl RunFolder<'_> {
     }
 
     /// A test of whether a file is there at its recorded size.
-    pub fn present(&self) -> Result<impl Fn(&FileEntry) -> bool> {
+    pub fn presence_test(&self) -> Result<impl Fn(&FileEntry) -> bool> {
         let files = self.storage.list(&self.address())?;
         let sizes: HashMap<String, u64> = files.into_iter().map(|file| (file.address, file.size)).collect();
         Ok(move |entry: &FileEntry| sizes.get(&self.address_of(&entry.path)) == Some(&entry.bytes))
@@ -84,7 +84,7 @@ impl RunFolder<'_> {
         let Some(bytes) = self.storage.read(&mark)? else {
             return Ok(None);
         };
-        let is_present = self.present()?;
+        let is_present = self.presence_test()?;
         if let Ok(record) = serde_json::from_slice::<Record>(&bytes)
             && record.files.iter().all(is_present)
         {

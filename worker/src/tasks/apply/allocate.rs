@@ -13,8 +13,8 @@ use crate::output::work::WorkFile;
 use crate::tasks::{TaskContext, TaskResult, expected};
 
 /// Lists the increments of an input split's rows.
-pub fn price(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
-    let (policy, _) = &*context.policy()?;
+pub fn list_increments(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
+    let policy = &context.policy()?.policy;
     let mut hull = policy.hull();
     let mut increments = Increments::default();
     let rows = context.score_batches(input_split, |batch, scored| {
@@ -31,18 +31,18 @@ pub fn price(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
 }
 
 /// Sums the costs of one input split's increments over a window.
-pub fn bid(context: &TaskContext, window: &Window) -> Result<TaskResult> {
-    let increments: Increments = decode(&context.get_one(0)?)?;
-    let (policy, _) = &*context.policy()?;
+pub fn sum_costs(context: &TaskContext, window: &Window) -> Result<TaskResult> {
+    let increments: Increments = decode(&context.get_shard(0)?)?;
+    let policy = &context.policy()?.policy;
     let histogram = CostHistogram::of(&increments, &policy.decision().costs, window);
     Ok(TaskResult::shards(vec![encode(&histogram)?]))
 }
 
 /// Merges a pass's histograms, and gives the next window or saves the cutoff.
-pub fn narrow(context: &TaskContext, window: &Window) -> Result<TaskResult> {
-    let (policy, _) = &*context.policy()?;
+pub fn narrow_window(context: &TaskContext, window: &Window) -> Result<TaskResult> {
+    let policy = &context.policy()?.policy;
     let mut histogram = CostHistogram::default();
-    context.merge(0, |part| histogram.merge(part))?;
+    context.merge_shards(0, |part| histogram.merge(part))?;
 
     let budget = *expected(&context.executor.job.prices.budget)?;
     let cheapest_arm = policy.hull().arms_by_cost()[0];

@@ -7,6 +7,7 @@ use policyjob_protocol::failure::Result;
 
 use crate::input::{Batch, Expected};
 use crate::output::scores::ScoredBatch;
+use crate::tasks::cache::ReadyPolicy;
 use crate::tasks::{TaskContext, expected};
 
 impl TaskContext<'_> {
@@ -17,7 +18,7 @@ impl TaskContext<'_> {
         mut take: impl FnMut(&Batch, ScoredBatch) -> Result<()>,
     ) -> Result<u64> {
         let manifest = self.manifest()?;
-        let (policy, scorer) = &*self.policy()?;
+        let ReadyPolicy { policy, scorer } = &*self.policy()?;
         let scoring = expected(&manifest.score)?;
         let features = &policy.contract().features;
         let kernel = self.executor.kernel;

@@ -23,7 +23,7 @@ fn with_estimator<T>(context: &TaskContext, apply: impl FnOnce(&DoublyRobust) ->
     } else {
         &given_stats.shares
     };
-    let (policy, _) = &*context.policy()?;
+    let policy = &context.policy()?.policy;
     let learner_stats = context.learner_label_stats()?;
 
     apply(&DoublyRobust {
@@ -43,7 +43,7 @@ pub fn evaluate(context: &TaskContext) -> Result<TaskResult> {
     let block = &context.holdout()?;
     let totals = with_estimator(context, |estimator| {
         let propensities = context.propensities(block, estimator.arm_shares, NuisanceModel::averaged)?;
-        let (_, scorer) = &*context.policy()?;
+        let scorer = &context.policy()?.scorer;
         let holdout = Holdout {
             block,
             scores: scorer.score(context.executor.kernel, block.columns()),
@@ -58,7 +58,7 @@ pub fn evaluate(context: &TaskContext) -> Result<TaskResult> {
 /// Merges the blocks' sums, and saves the evaluation.
 pub fn conclude(context: &TaskContext) -> Result<TaskResult> {
     let mut totals = HoldoutTotals::new(context.experiment()?.contract.arms.len());
-    context.merge(0, |part| totals.merge(part))?;
+    context.merge_shards(0, |part| totals.merge(part))?;
     let evaluation = with_estimator(context, |estimator| Ok(estimator.conclude(&totals)))?;
     context.work().save(WorkFile::Evaluation, &evaluation)?;
     Ok(TaskOutput::Done.into())

@@ -15,7 +15,7 @@ use crate::tasks::{TaskContext, TaskResult, expected};
 
 pub fn score(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
     let manifest = context.manifest()?;
-    let (policy, _) = &*context.policy()?;
+    let policy = &context.policy()?.policy;
     let mut chooser = policy.chooser(context.cutoff()?.map(BudgetLimit::TiesByKey));
     let kept = &expected(&manifest.score)?.kept;
     let id = kept_id(policy, kept);

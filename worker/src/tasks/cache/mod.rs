@@ -31,6 +31,12 @@ pub enum BlockPart {
     SampledResiduals(u16),
 }
 
+/// A policy, and its trees laid out for scoring.
+pub struct ReadyPolicy {
+    pub policy: Policy,
+    pub scorer: Scorer,
+}
+
 pub struct BlockCache {
     /// Work files are few, and most tasks need them, so none is evicted.
     files: BudgetedCache<(RunId, WorkFile)>,
@@ -113,11 +119,11 @@ impl TaskContext<'_> {
         self.file(WorkFile::LabelStats(stage))
     }
 
-    pub(crate) fn policy(&self) -> Result<Arc<(Policy, Scorer)>> {
+    pub(crate) fn policy(&self) -> Result<Arc<ReadyPolicy>> {
         self.made_from(WorkFile::Policy, |json| {
             let policy = Policy::from_json(json).map_err(Failure::bug)?;
             let scorer = policy.scorer();
-            Ok((policy, scorer))
+            Ok(ReadyPolicy { policy, scorer })
         })
     }
 }

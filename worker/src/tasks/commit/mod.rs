@@ -17,14 +17,12 @@ pub fn commit(context: &TaskContext, timings: &Timings) -> Result<TaskResult> {
         Some(record) => record,
         None => result::write(context, timings)?,
     };
-    let reused = false;
-    publish(context.executor, context.assignment.run, record, reused)
+    publish(context.executor, context.assignment.run, record)
 }
 
-/// Points `latest` at a committed run, and clears its work files. It is `reused` if an earlier job committed it.
-pub(crate) fn publish(executor: &Executor, run: RunId, mut record: Record, reused: bool) -> Result<TaskResult> {
+/// Points `latest` at a committed run, and clears its work files.
+pub(crate) fn publish(executor: &Executor, run: RunId, record: Record) -> Result<TaskResult> {
     executor.check_wanted()?;
-    record.summary.reused = reused;
     let mut published = executor.results(run).publish(record)?;
     if let Err(failure) = executor.work(run).clear() {
         let warning = format!("The work files were left behind: {failure}");

@@ -27,7 +27,7 @@ const RECEIPTS_AT_ONCE: usize = 1024;
 /// Writes and commits the result, and returns its record.
 pub fn write(context: &TaskContext, timings: &Timings) -> Result<Record> {
     let manifest = context.manifest()?;
-    let (policy, _) = &*context.policy()?;
+    let policy = &context.policy()?.policy;
     let results = context.results();
     for source in manifest.sources() {
         source.check_unchanged(&context.executor.storage)?;
@@ -51,7 +51,7 @@ pub fn write(context: &TaskContext, timings: &Timings) -> Result<Record> {
     let page = report::page(&record, policy, details.as_ref()).map_err(Failure::bug)?;
     record.files.push(results.add_once("report.html", page.into())?);
 
-    let is_present = results.present()?;
+    let is_present = results.presence_test()?;
     if let Some(file) = record.files.iter().find(|file| !is_present(file)) {
         let cause = format!("{} is gone from {}", file.path, results.address());
         return Err(Failure::StartOver(cause));
@@ -147,7 +147,7 @@ fn add_scores(context: &TaskContext, policy: &Policy, source: &Source, record: &
 fn refuse_numbers_for_words(contract: &Contract, totals: &ScoreTotals) -> Result<()> {
     for ((feature, unseen), bin_rows) in contract.features.iter().zip(&totals.unseen).zip(&totals.bin_rows) {
         let Some(known) = feature.categories() else { continue };
-        let trained_on_words = known.concat().iter().all(|name| name.parse::<f64>().is_err());
+        let trained_on_words = known.iter().all(|name| name.parse::<f64>().is_err());
         let unseen_are_numbers = unseen.numbers > 1 && unseen.numbers == unseen.rows;
         // Bin 0 has the missing values and the unseen ones.
         let none_is_known = bin_rows[1..].iter().all(|&rows| rows == 0);

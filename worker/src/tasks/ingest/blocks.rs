@@ -37,7 +37,7 @@ pub fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<TaskRes
 /// Joins one block's shard of every input split, and sets its holdout apart.
 pub fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
     let train = context.train()?;
-    let shards = context.get(context.assignment.inputs.iter().map(|input| (input, block)))?;
+    let shards = context.get_shards(context.assignment.inputs.iter().map(|input| (input, block)))?;
     let shards: Vec<&[u8]> = shards.iter().map(Bytes::as_ref).collect();
 
     let holdout = HoldoutDraw {
@@ -45,12 +45,12 @@ pub fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
         seed: train.learner.seed,
         share: train.holdout,
     };
-    let gathered = block::gather(&context.format()?, &shards, holdout);
+    let gathered = block::gather(&context.row_layout()?, &shards, holdout);
     Ok(TaskResult::shards(vec![gathered.training, gathered.holdout]))
 }
 
 impl TaskContext<'_> {
-    pub(crate) fn format(&self) -> Result<RowLayout> {
+    pub(crate) fn row_layout(&self) -> Result<RowLayout> {
         Ok(RowLayout {
             features: self.experiment()?.contract.features.len(),
             extras: self.train()?.extra_columns(),
@@ -64,7 +64,7 @@ impl TaskContext<'_> {
         }
         let rows = self.part(BlockPart::Rows, || {
             self.make_room_for_block();
-            let block = Block::new(self.get_one(TRAINING_SHARD)?, self.format()?);
+            let block = Block::new(self.get_shard(TRAINING_SHARD)?, self.row_layout()?);
             let bytes = block.bytes();
             Ok((block, bytes))
         })?;
@@ -73,6 +73,6 @@ impl TaskContext<'_> {
 
     /// The holdout rows of the task's `Gather`.
     pub(crate) fn holdout(&self) -> Result<Block> {
-        Ok(Block::new(self.get_one(HOLDOUT_SHARD)?, self.format()?))
+        Ok(Block::new(self.get_shard(HOLDOUT_SHARD)?, self.row_layout()?))
     }
 }

@@ -69,7 +69,7 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
     let work = executor.work(run);
     let results = executor.results(run);
     let is_saved = work.saved()?;
-    let is_present = results.present()?;
+    let is_present = results.presence_test()?;
 
     // An input split is scored if it has a receipt, and the file that the receipt names is still there.
     let score_splits = manifest.score.as_ref().map_or(0, |scoring| scoring.source.splits());
@@ -99,7 +99,7 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
     let trees = executor.job.train.as_ref().map_or(0, |train| train.learner.trees);
     Ok(Inspection {
         run,
-        train_splits: manifest.train.as_ref().map_or(0, |(source, _)| source.splits()),
+        train_splits: manifest.train.as_ref().map_or(0, |train| train.source.splits()),
         score_splits,
         dimensions,
         saved_trees: (0..trees).filter(|&tree| is_saved(WorkFile::Tree(tree))).collect(),
@@ -118,8 +118,9 @@ pub fn inspect(executor: &Executor) -> Result<TaskResult> {
     let run = run_id(job, &references)?;
 
     let in_output = |failure: Failure| failure.in_field("output.path");
-    if let Some(record) = executor.results(run).committed().map_err(in_output)? {
-        return commit::publish(executor, run, record, true);
+    if let Some(mut record) = executor.results(run).committed().map_err(in_output)? {
+        record.summary.reused = true;
+        return commit::publish(executor, run, record);
     }
 
     let work = executor.work(run);

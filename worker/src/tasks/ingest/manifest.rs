@@ -14,7 +14,7 @@ use policyjob_protocol::job::{Job, Score, Train};
 use crate::input::plan::Plan;
 use crate::input::{self, Source, TableFile, select};
 use crate::output::results::{find_contract, find_policy};
-use crate::output::work::{Manifest, Scoring};
+use crate::output::work::{Manifest, Scoring, TrainingInput};
 use crate::storage::Storage;
 
 /// What a job refers to, each as it is now.
@@ -88,6 +88,13 @@ fn inherited(score: &Score, derive: &BTreeMap<String, String>) -> Result<BTreeMa
 
 fn addresses(files: &[TableFile]) -> Vec<String> {
     files.iter().map(|file| file.pinned.address.clone()).collect()
+}
+
+/// The plans of a job's inputs, before they are optimised.
+#[derive(Default)]
+pub struct LogicalPlans {
+    pub train: Option<Plan>,
+    pub score: Option<Plan>,
 }
 
 impl References {
@@ -203,27 +210,29 @@ impl References {
         Ok((logical_plan, Scoring { source, features, kept }))
     }
 
-    /// The manifest, and the plans of `train` and of `score` as they were before they were optimised.
-    pub fn manifest(&self, job: &Job, storage: &Storage) -> Result<(Manifest, [Option<Plan>; 2])> {
+    /// The manifest, and the plans that it was optimised from.
+    pub fn manifest(&self, job: &Job, storage: &Storage) -> Result<(Manifest, LogicalPlans)> {
         let mut manifest = Manifest {
             train: None,
             score: None,
         };
 
-        let mut train_plan = None;
+        let mut logical = LogicalPlans::default();
         if let Some(train) = &job.train {
             let opened = self.open_training(job, storage, train)?;
-            train_plan = Some(opened.logical_plan);
-            manifest.train = Some((opened.source, opened.request));
+            logical.train = Some(opened.logical_plan);
+            manifest.train = Some(TrainingInput {
+                source: opened.source,
+                request: opened.request,
+            });
         }
 
-        let mut score_plan = None;
         if let Some(score) = &job.score {
-            let trained = manifest.train.as_ref().map(|(_, request)| request);
+            let trained = manifest.train.as_ref().map(|train| &train.request);
             let (plan, scoring) = self.open_scoring(job, storage, score, trained)?;
-            score_plan = Some(plan);
+            logical.score = Some(plan);
             manifest.score = Some(scoring);
         }
-        Ok((manifest, [train_plan, score_plan]))
+        Ok((manifest, logical))
     }
 }

@@ -25,7 +25,7 @@ pub(crate) fn read_experiment(
 ) -> Result<u64> {
     let train = context.train()?;
     let manifest = context.manifest()?;
-    let (source, _) = expected(&manifest.train)?;
+    let source = &expected(&manifest.train)?.source;
     context.read(source, split, |batch| {
         batch.experiment(train, features, |rows, used| take(batch, rows, used))
     })
@@ -34,7 +34,7 @@ pub(crate) fn read_experiment(
 /// The job's request, with the features at the places in `categories` declared as such.
 fn request(context: &TaskContext, categories: &[u16]) -> Result<ContractRequest> {
     let manifest = context.manifest()?;
-    let (_, request) = expected(&manifest.train)?;
+    let request = &expected(&manifest.train)?.request;
     let mut request = request.clone();
     for (index, feature) in (0..).zip(&mut request.features) {
         if categories.contains(&index) {
@@ -68,10 +68,10 @@ pub fn contract(context: &TaskContext, categories: &[u16]) -> Result<TaskResult>
     let request = request(context, categories)?;
     let mut profile = Profile::new(request.features.len());
     profile.control_reads_as_missing = parse::NULLS.contains(&request.control.as_str());
-    context.merge(0, |part| profile.merge(part))?;
+    context.merge_shards(0, |part| profile.merge(part))?;
     if profile.skipped == 0 && profile.arm_rows().is_empty() {
         let manifest = context.manifest()?;
-        let (source, _) = expected(&manifest.train)?;
+        let source = &expected(&manifest.train)?.source;
         return Err(source.empty());
     }
 

@@ -27,7 +27,7 @@ pub fn diagnose(context: &TaskContext) -> Result<TaskResult> {
 
     let diagnostics = Diagnostics::of(contract, &block, all_rows, experiment.cap());
     let sample = diagnostics::sample(&block, surrogate::sample_rows(contract.features.len()), all_rows);
-    let sample: Vec<u32> = sample.into_iter().map(|(row, _)| row).collect();
+    let sample: Vec<u32> = sample.into_iter().map(|sampled| sampled.row).collect();
     Ok(TaskResult::shards(vec![encode(&diagnostics)?, block.store(&sample)]))
 }
 
@@ -57,11 +57,11 @@ fn boosted_trees(context: &TaskContext) -> Result<Vec<Tree>> {
 /// The rows that every `Diagnose` drew.
 fn sample(context: &TaskContext) -> Result<Block> {
     let mut shards = Vec::new();
-    context.each(&context.assignment.inputs, SAMPLE, |shard| {
+    context.for_each_shard(&context.assignment.inputs, SAMPLE, |shard| {
         shards.push(shard);
         Ok(())
     })?;
-    Ok(Block::join(&shards, context.format()?))
+    Ok(Block::join(&shards, context.row_layout()?))
 }
 
 pub fn assemble(context: &TaskContext) -> Result<TaskResult> {
@@ -71,7 +71,7 @@ pub fn assemble(context: &TaskContext) -> Result<TaskResult> {
     let label_stats = context.learner_label_stats()?;
 
     let mut diagnostics = Diagnostics::new(contract);
-    context.merge(DIAGNOSTICS, |part| diagnostics.merge(&part))?;
+    context.merge_shards(DIAGNOSTICS, |part| diagnostics.merge(&part))?;
 
     let mut decision = context.decision()?;
     let too_small = |arm: &ArmId| !train.learner.can_split_arm(label_stats.arm_rows[arm.index()]);
@@ -87,7 +87,7 @@ pub fn assemble(context: &TaskContext) -> Result<TaskResult> {
     let training = Training {
         rows: label_stats.rows(),
         warnings: warnings::of_training(train, &experiment, &label_stats, &diagnostics, &policy),
-        outline: surrogate::outline(&policy, &label_stats, context.executor.kernel, &sample(context)?),
+        outline: surrogate::fit(&policy, &label_stats, context.executor.kernel, &sample(context)?),
     };
     context
         .work()

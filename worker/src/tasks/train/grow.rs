@@ -136,7 +136,7 @@ impl NodeBatchWork<'_> {
     fn fetch(&self, context: &TaskContext, blocks: &[Stored], reducer: u32) -> Result<Vec<Bytes>> {
         let mut shards = Vec::new();
         let mut held_bytes = 0;
-        context.each(blocks, reducer, |shard| {
+        context.for_each_shard(blocks, reducer, |shard| {
             if held_bytes > HELD_BYTES {
                 shards = vec![self.merge_shards(&shards, &self.batch.reducers[reducer as usize])?];
                 held_bytes = 0;
@@ -253,8 +253,8 @@ pub fn find_splits(context: &TaskContext, batch: &NodeBatch, reducer: u32, block
     let nodes = with_work(context, batch, |work| {
         let shards = work.fetch(context, counts, reducer)?;
         let derived = batch.nodes.iter().filter_map(|counted| counted.sibling);
-        let parents =
-            context.get(derived.map(|node| (&earlier_searches[node.parent_input as usize], node.parent_shard)))?;
+        let parents = context
+            .get_shards(derived.map(|node| (&earlier_searches[node.parent_input as usize], node.parent_shard)))?;
         work.search_nodes(&shards, &parents, &batch.reducers[reducer as usize])
     })?;
     let output = TaskOutput::Splits(nodes.iter().map(|node| node.best).collect());

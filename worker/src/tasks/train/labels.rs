@@ -50,7 +50,7 @@ pub fn merge_label_stats(context: &TaskContext, stage: LabelStage) -> Result<Tas
     let arms = context.experiment()?.contract.arms.len();
     let merged = |shard: u32| -> Result<Option<LabelStats>> {
         let mut sums = LabelStatsAccumulator::new(arms);
-        context.merge(shard, |part| sums.merge(&part))?;
+        context.merge_shards(shard, |part| sums.merge(&part))?;
         Ok(sums.conclude(stage))
     };
     if stage == LabelStage::Given {

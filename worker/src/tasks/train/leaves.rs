@@ -45,7 +45,7 @@ pub fn save_trees(context: &TaskContext, trees: &[GrowingTree]) -> Result<TaskRe
     let estimator = estimator(context, &label_stats)?;
     for (shard, tree) in (0..).zip(trees) {
         let mut sums = LeafSums::new(&tree.structure, label_stats.shares.len());
-        context.merge(shard, |part| sums.merge(&part))?;
+        context.merge_shards(shard, |part| sums.merge(&part))?;
         context
             .work()
             .save(WorkFile::Tree(tree.number), &estimator.fill(&tree.structure, sums))?;

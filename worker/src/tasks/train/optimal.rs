@@ -35,7 +35,7 @@ pub fn build_pair_histograms(context: &TaskContext, root: usize) -> Result<TaskR
 /// A feature's histogram in each bin of the root.
 fn merged(context: &TaskContext, contract: &Contract, root: usize, feature: usize) -> Result<Vec<Histogram>> {
     let mut by_bin = vec![Histogram::empty(contract, feature); contract.features[root].bins()];
-    context.each(&context.assignment.inputs, feature as u32, |shard| {
+    context.for_each_shard(&context.assignment.inputs, feature as u32, |shard| {
         let mut reader = HistogramReader::new(&shard);
         for histogram in &mut by_bin {
             reader.next_node()?;

@@ -47,10 +47,14 @@ impl<'a> RowGroupStatistics<'a> {
         let high = converter.row_group_maxes([row_group]).ok()?;
         let stored = low.data_type().clone();
         match kind {
-            Type::Number | Type::Date if stored.is_numeric() || stored.is_temporal() => {
-                Some(ColumnRange::Numbers(as_number(low)?, as_number(high)?))
-            }
-            Type::Text if stored.is_string() => Some(ColumnRange::Texts(as_text(low)?, as_text(high)?)),
+            Type::Number | Type::Date if stored.is_numeric() || stored.is_temporal() => Some(ColumnRange::Numbers {
+                low: as_number(low)?,
+                high: as_number(high)?,
+            }),
+            Type::Text if stored.is_string() => Some(ColumnRange::Texts {
+                low: as_text(low)?,
+                high: as_text(high)?,
+            }),
             _ => None,
         }
     }
