@@ -7,19 +7,19 @@ pub const ARMS: usize = 255;
 /// Bins for one feature's present values: with the bin for missing values they fill a byte.
 pub const BINS: usize = 255;
 /// Distinct values of one category feature.
-pub const CATEGORIES: usize = 100_000;
+pub(crate) const CATEGORIES: usize = 100_000;
 /// Bytes of one arm's or category's name.
-pub const NAME_BYTES: usize = 1_000;
+pub(crate) const NAME_BYTES: usize = 1_000;
 /// Levels of splits in a tree.
 pub const DEPTH: u32 = 16;
 /// Levels of splits in a boosted tree.
-pub const BOOSTED_DEPTH: u32 = 8;
+pub(crate) const BOOSTED_DEPTH: u32 = 8;
 /// Trees of a forest, and rounds of boosting.
 pub const TREES: u32 = 5_000;
 /// Leaves of one policy.
-pub const LEAVES: u64 = 500_000;
+pub(crate) const LEAVES: u64 = 500_000;
 /// Scores in one policy: leaves times arms.
-pub const LEAF_SCORES: u64 = 8_000_000;
+pub(crate) const LEAF_SCORES: u64 = 8_000_000;
 /// The size of an outcome, so that a sum over every tree still fits an `f32`.
 pub const OUTCOME: f64 = 1e30;
 /// The range of a weight, other than zero.
@@ -27,9 +27,9 @@ pub const WEIGHT: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
 /// The range of a logged propensity.
 pub const PROPENSITY: std::ops::RangeInclusive<f64> = 1e-6..=1.0;
 /// Features of an `OptimalTree` of depth 2.
-pub const PAIRED_FEATURES: usize = 256;
+pub(crate) const PAIRED_FEATURES: usize = 256;
 /// Histogram cells of one of its root features.
-pub const PAIRED_CELLS: usize = 4_000_000;
+pub(crate) const PAIRED_CELLS: usize = 4_000_000;
 
 /// Leaves of one policy with this many arms.
 pub fn leaves(arms: usize) -> u64 {

@@ -14,7 +14,7 @@ use rcgen::{
 use crate::id::random_name;
 use crate::tls::{CERTIFICATE, Identity, PRIVATE_KEY, SERVER_NAME, TOKEN_KEY};
 
-pub const AUTHORITY: &str = "ca.crt";
+pub(crate) const AUTHORITY: &str = "ca.crt";
 const AUTHORITY_KEY: &str = "ca.key";
 const AUTHORITY_ISSUED: &str = "ca.issued";
 const SERVER_ISSUED: &str = "tls.issued";

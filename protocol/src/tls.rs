@@ -18,7 +18,7 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Server};
 use crate::token::TokenKey;
 
 /// The name in every server's certificate. Pods come and go, so their addresses cannot be in it.
-pub const SERVER_NAME: &str = "policyjob.internal";
+pub(crate) const SERVER_NAME: &str = "policyjob.internal";
 
 /// The names of an [`Identity`]'s parts, as files and as the keys of a Secret.
 pub const CERTIFICATE: &str = "tls.crt";

@@ -29,7 +29,7 @@ const ROW_OVERHEAD_BYTES: usize = 8;
 
 /// The descriptor of a put.
 #[derive(Serialize, Deserialize)]
-pub struct PutDescriptor {
+pub(crate) struct PutDescriptor {
     pub scope: String,
     pub attempt: AttemptId,
     /// Tells a whole upload from one that was cut off.
@@ -38,19 +38,19 @@ pub struct PutDescriptor {
 
 /// The ticket of a get. Chunks come back numbered by their shard's place in `shards`.
 #[derive(Serialize, Deserialize)]
-pub struct GetTicket {
+pub(crate) struct GetTicket {
     pub scope: String,
     pub shards: Vec<ShardId>,
 }
 
 /// A shard's number and some of its bytes.
-pub struct Frame {
+pub(crate) struct Frame {
     pub shard: u32,
     pub chunk: Bytes,
 }
 
 /// A shard's frames; an empty shard has one.
-pub fn cut(shard: u32, bytes: Bytes) -> impl Iterator<Item = Frame> {
+pub(crate) fn cut(shard: u32, bytes: Bytes) -> impl Iterator<Item = Frame> {
     let starts = (0..bytes.len().max(1)).step_by(CHUNK_BYTES);
     starts.map(move |start| {
         let end = bytes.len().min(start + CHUNK_BYTES);

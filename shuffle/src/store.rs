@@ -81,7 +81,7 @@ impl AttemptShards {
 }
 
 /// Shards on their way in. They count against the limits at once, and can be read only after [`Upload::finish`].
-pub struct Upload<'a> {
+pub(crate) struct Upload<'a> {
     store: &'a Store,
     scope: &'a str,
     shards: AttemptShards,
@@ -180,7 +180,7 @@ impl Store {
         })
     }
 
-    pub fn upload<'a>(&'a self, scope: &'a str) -> Upload<'a> {
+    pub(crate) fn upload<'a>(&'a self, scope: &'a str) -> Upload<'a> {
         let mut scopes = self.scopes.lock();
         let now = Instant::now();
         let entry = scopes.entry(scope.into()).or_insert_with(|| Scope {
@@ -234,12 +234,12 @@ impl Store {
     }
 
     /// Drops the scopes that nobody has used or vouched for within `lifetime`.
-    pub fn expire(&self, now: Instant, lifetime: Duration) {
+    pub(crate) fn expire(&self, now: Instant, lifetime: Duration) {
         let mut scopes = self.scopes.lock();
         scopes.retain(|_, scope| now.saturating_duration_since(scope.last_used) < lifetime);
     }
 
-    pub fn usage(&self) -> StoreUsage {
+    pub(crate) fn usage(&self) -> StoreUsage {
         StoreUsage {
             scopes: self.scopes.lock().len() as u64,
             bytes: self.node_quota.used(),

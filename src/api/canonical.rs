@@ -4,10 +4,10 @@ use policyjob_learn::numeric::signature::Signer;
 use serde::Serialize;
 use serde_json::Value;
 
-pub const FINGERPRINT_LENGTH: usize = 10;
+pub(crate) const FINGERPRINT_LENGTH: usize = 10;
 
 /// Removes the fields whose value is null, which mean the same as unset ones.
-pub fn drop_nulls(value: &mut Value) {
+pub(crate) fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, field| !field.is_null());
@@ -25,7 +25,7 @@ pub fn drop_nulls(value: &mut Value) {
 }
 
 /// A short hash of a part of a spec. Unset fields do not enter, so adding one to the API changes no hash.
-pub fn fingerprint(value: &impl Serialize) -> String {
+pub(crate) fn fingerprint(value: &impl Serialize) -> String {
     let mut value = serde_json::to_value(value).unwrap_or_default();
     drop_nulls(&mut value);
     value.sort_all_objects();

@@ -49,7 +49,7 @@ fn definition<K: CustomResourceExt>() -> Value {
 }
 
 /// The schema of a PolicyJob's `spec`.
-pub fn job_spec_schema() -> Value {
+pub(crate) fn job_spec_schema() -> Value {
     definition::<PolicyJob>()
         .pointer(&format!("{SCHEMA}/properties/spec"))
         .cloned()

@@ -61,13 +61,13 @@ pub struct PolicyJobSpec {
     pub suspend: Option<bool>,
     /// How often one task may fail through the job's own fault. Default: 4.
     #[schemars(range(max = 100))]
-    pub backoff_limit: Option<u32>,
+    pub(crate) backoff_limit: Option<u32>,
     /// How long the job may run. Time queued or suspended does not count. Default: no limit.
     #[schemars(range(min = 1, max = 2_000_000_000))]
-    pub active_deadline_seconds: Option<u32>,
+    pub(crate) active_deadline_seconds: Option<u32>,
     /// Deletes the object, though not its result, this long after it ends. Leave it unset under GitOps.
     #[schemars(range(max = 2_000_000_000))]
-    pub ttl_seconds_after_finished: Option<u32>,
+    pub(crate) ttl_seconds_after_finished: Option<u32>,
 }
 
 const DEFAULT_BACKOFF_LIMIT: u32 = 4;
@@ -98,7 +98,7 @@ impl PolicyJobSpec {
     }
 
     /// Two hashes: of the fields whose change starts a new run, and of those whose change gives a failed job another try.
-    pub fn hash(&self) -> String {
+    pub(crate) fn hash(&self) -> String {
         let run = fingerprint(&(&self.train, &self.decision, &self.score, &self.output, &self.trigger));
         let WorkersSpec {
             resources, template, ..
@@ -109,11 +109,11 @@ impl PolicyJobSpec {
 }
 
 /// The resource, for reading and writing jobs as untyped objects.
-pub fn job_resource() -> ApiResource {
+pub(crate) fn job_resource() -> ApiResource {
     ApiResource::erase::<PolicyJob>(&())
 }
 
 /// Whether two results of [`PolicyJobSpec::hash`] stand for the same run.
-pub fn same_run(a: &str, b: &str) -> bool {
+pub(crate) fn same_run(a: &str, b: &str) -> bool {
     a.split('-').next() == b.split('-').next()
 }

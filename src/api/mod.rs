@@ -1,7 +1,7 @@
 //! The resources that users write and read. The CRDs are generated from these types, and so are the checks that
 //! `policyjob run` applies, so a file means the same on a laptop as on a cluster.
 
-pub mod canonical;
+pub(crate) mod canonical;
 pub mod check;
 pub mod crd;
 pub mod job;
@@ -13,4 +13,4 @@ pub mod workers;
 pub mod yaml;
 
 /// The `apiVersion` of both resources.
-pub const API_VERSION: &str = "policyjob.dev/v1";
+pub(crate) const API_VERSION: &str = "policyjob.dev/v1";

@@ -3,10 +3,10 @@
 pub type Millis = i128;
 
 /// The quantity `1`.
-pub const ONE: Millis = 1000;
+pub(crate) const ONE: Millis = 1000;
 
 /// What [`parse`] reads, for a schema.
-pub const PATTERN: &str = "^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$";
+pub(crate) const PATTERN: &str = "^([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$";
 
 /// Sums of any number of pods stay far inside the type.
 const LARGEST: Millis = 1 << 90;
@@ -74,7 +74,7 @@ pub fn parse(text: &str) -> Option<Millis> {
 }
 
 /// A quantity as Kubernetes would print it.
-pub fn show(millis: Millis) -> String {
+pub(crate) fn show(millis: Millis) -> String {
     if millis == 0 {
         return "0".into();
     }

@@ -26,7 +26,7 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Pending,
         Self::Queued,
         Self::Running,
@@ -148,17 +148,17 @@ impl PolicyJobStatus {
         matches!(self.phase, Some(Phase::Succeeded | Phase::Failed))
     }
 
-    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+    pub(crate) fn condition(&self, type_: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == type_)
     }
 
     /// The condition of this type, if it holds.
-    pub fn holds(&self, type_: &str) -> Option<&Condition> {
+    pub(crate) fn holds(&self, type_: &str) -> Option<&Condition> {
         self.condition(type_).filter(|condition| condition.status == "True")
     }
 
     /// Adds a warning unless it is there, in place of the oldest if there are many.
-    pub fn warn(&mut self, warning: &str) {
+    pub(crate) fn warn(&mut self, warning: &str) {
         let warning = shorten(warning, MAX_WARNING_LENGTH);
         if !self.warnings.contains(&warning) {
             let excess = (self.warnings.len() + 1).saturating_sub(MAX_WARNINGS);
@@ -175,7 +175,7 @@ impl PolicyJobStatus {
         }
     }
 
-    pub fn set_progress(&mut self, view: &View) {
+    pub(crate) fn set_progress(&mut self, view: &View) {
         let percent = (view.progress * 100.0).floor();
         self.stage = Some(view.stage.to_string());
         self.progress = Some(format!("{percent:.0}%"));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::quantity;
 
 /// The name of the container that runs the worker.
-pub const CONTAINER: &str = "worker";
+pub(crate) const CONTAINER: &str = "worker";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -71,7 +71,7 @@ impl WorkersSpec {
 pub struct Span(pub String);
 
 impl Span {
-    pub fn duration(&self) -> Option<Duration> {
+    pub(crate) fn duration(&self) -> Option<Duration> {
         let duration: kube::core::Duration = self.0.parse().ok()?;
         if duration.is_negative() {
             return None;

@@ -13,7 +13,7 @@ use super::summary::printable;
 use super::{CommandError, blocking, print};
 
 #[derive(clap::Args)]
-pub struct ExplainArguments {
+pub(crate) struct ExplainArguments {
     #[command(flatten)]
     job: JobFile,
     /// Run the job into a temporary folder, and add each operator's rows, bytes and time
@@ -21,7 +21,7 @@ pub struct ExplainArguments {
     analyze: bool,
 }
 
-pub async fn explain(arguments: ExplainArguments) -> Result<(), CommandError> {
+pub(crate) async fn explain(arguments: ExplainArguments) -> Result<(), CommandError> {
     let mut loaded = arguments.job.load(None)?;
     let job = loaded.job.clone();
     let storage = Storage::default();

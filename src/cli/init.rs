@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use policyjob_engine::plan::guess::{self, SampledColumn};
 use policyjob_protocol::failure::Failure;
 use policyjob_protocol::input::Input;
-use policyjob_worker::input::TableFile;
 use policyjob_worker::input::plan::Plan;
-use policyjob_worker::input::{self, Batch, Header, Source};
+use policyjob_worker::input::{self, Batch, Header, Source, TableFile};
 use policyjob_worker::storage::Storage;
 
 use super::{CommandError, argument_address, print};
@@ -24,13 +23,13 @@ const MAX_SAMPLE_ROWS: u64 = 400_000;
 const SPLIT_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
-pub struct InitArguments {
+pub(crate) struct InitArguments {
     /// The experiment: a file, a folder or a glob
     #[arg(value_name = "DATA")]
     data: String,
 }
 
-pub fn init(arguments: &InitArguments) -> Result<(), CommandError> {
+pub(crate) fn init(arguments: &InitArguments) -> Result<(), CommandError> {
     let job = guess_job(&arguments.data).map_err(CommandError::Usage)?;
     Ok(print(job)?)
 }

@@ -24,7 +24,7 @@ const MAX_FILE_BYTES: u64 = 3 << 20;
 
 /// A job file, and how to run it on this machine.
 #[derive(clap::Args)]
-pub struct JobFile {
+pub(crate) struct JobFile {
     /// The PolicyJob. Its relative paths start at this file's folder
     #[arg(value_name = "JOB.yaml")]
     file: PathBuf,
@@ -37,11 +37,11 @@ pub struct JobFile {
 
 /// A job that is ready to run.
 #[derive(Clone)]
-pub struct LoadedJob {
+pub(crate) struct LoadedJob {
     pub name: String,
     pub spec: PolicyJobSpec,
     pub job: Job,
-    pub options: Options,
+    pub(crate) options: Options,
 }
 
 /// What a job file holds, once it is checked.
@@ -53,7 +53,7 @@ struct CheckedJobFile {
 
 impl JobFile {
     /// The job, to be run by so many worker processes, or else by threads of this one.
-    pub fn load(&self, workers: Option<usize>) -> Result<LoadedJob, CommandError> {
+    pub(crate) fn load(&self, workers: Option<usize>) -> Result<LoadedJob, CommandError> {
         let CheckedJobFile { name, spec, job } = blocking(|| {
             let checked = self.read().with_context(|| self.file.display().to_string());
             checked.map_err(CommandError::Usage)

@@ -5,12 +5,12 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 /// The memory that is taken to be free where the system does not say.
 const ASSUMED_FREE_BYTES: u64 = 3 << 30;
 
-pub fn cores() -> usize {
+pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 /// What a local run may cache: a third of the memory that is free, or of its cgroup's limit if that is less.
-pub fn local_cache_bytes() -> usize {
+pub(crate) fn local_cache_bytes() -> usize {
     (usable_memory() / 3) as usize
 }
 

@@ -30,7 +30,7 @@ const MAX_SHUFFLE_MEMORY_BYTES: u64 = 1 << 30;
 const RELOAD_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
-pub struct ProcessArguments {
+pub(crate) struct ProcessArguments {
     /// The memory that this process may use
     #[arg(long, env = "POLICYJOB_MEMORY", default_value = "4Gi", value_parser = bytes)]
     memory: u64,
@@ -63,7 +63,7 @@ impl ProcessArguments {
 }
 
 #[derive(clap::Args)]
-pub struct WorkerArguments {
+pub(crate) struct WorkerArguments {
     /// The controller, as HOST:PORT
     #[arg(long)]
     driver: String,
@@ -108,7 +108,7 @@ pub async fn worker(arguments: WorkerArguments) -> Result<(), CommandError> {
 }
 
 #[derive(clap::Args)]
-pub struct ShuffleArguments {
+pub(crate) struct ShuffleArguments {
     /// Where workers connect
     #[arg(long)]
     listen: SocketAddr,

@@ -7,7 +7,7 @@ use super::summary::{self, ResultStyle};
 use super::{CommandError, MAX_LOCAL_WORKERS};
 
 #[derive(clap::Args)]
-pub struct RunArguments {
+pub(crate) struct RunArguments {
     #[command(flatten)]
     job: JobFile,
     /// Use this many worker processes and a shuffle process, as a cluster would

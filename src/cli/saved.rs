@@ -12,7 +12,7 @@ use super::summary::{describe, printable};
 use super::{CommandError, argument_address, print, warn};
 
 #[derive(clap::Args)]
-pub struct ResultArguments {
+pub(crate) struct ResultArguments {
     /// An output folder, a run folder or a policy.json
     #[arg(value_name = "RESULT")]
     result: String,
@@ -25,7 +25,7 @@ enum ExportFormat {
 }
 
 #[derive(clap::Args)]
-pub struct ExportArguments {
+pub(crate) struct ExportArguments {
     #[command(flatten)]
     saved: ResultArguments,
     #[arg(long, value_enum, default_value = "sql")]
@@ -61,7 +61,7 @@ impl OpenedResult {
     }
 }
 
-pub fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
+pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
     let result = OpenedResult::open(arguments).map_err(CommandError::Usage)?;
     let record = result.record.as_ref();
 
@@ -118,7 +118,7 @@ fn rules(surrogate: &SurrogateTree) -> Vec<String> {
     lines
 }
 
-pub fn export(arguments: &ExportArguments) -> Result<(), CommandError> {
+pub(crate) fn export(arguments: &ExportArguments) -> Result<(), CommandError> {
     let result = OpenedResult::open(&arguments.saved).map_err(CommandError::Usage)?;
     match arguments.format {
         ExportFormat::Sql => export_sql(&result),

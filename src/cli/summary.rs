@@ -13,7 +13,7 @@ const MAX_DECIMALS: f64 = 8.0;
 const WHOLE_PART_WIDTH: usize = 5;
 
 #[derive(Clone, Copy)]
-pub enum ResultStyle {
+pub(crate) enum ResultStyle {
     /// The result, for a person to read.
     Summary,
     /// The whole status.
@@ -21,7 +21,7 @@ pub enum ResultStyle {
 }
 
 /// Prints a job's result and its warnings, and fails if the job did.
-pub fn conclude(name: &str, status: &PolicyJobStatus, style: ResultStyle) -> Result<(), CommandError> {
+pub(crate) fn conclude(name: &str, status: &PolicyJobStatus, style: ResultStyle) -> Result<(), CommandError> {
     match (style, &status.result) {
         (ResultStyle::Json, _) => print(serde_json::to_string_pretty(status)? + "\n")?,
         (ResultStyle::Summary, Some(result)) => {
@@ -49,7 +49,7 @@ pub fn conclude(name: &str, status: &PolicyJobStatus, style: ResultStyle) -> Res
 }
 
 /// A name from the data, with nothing in it that a terminal would obey.
-pub fn printable(name: &str) -> String {
+pub(crate) fn printable(name: &str) -> String {
     let mut text = String::new();
     for character in name.chars() {
         if character.is_control() {
@@ -87,7 +87,7 @@ impl AlignedTable {
 }
 
 /// A result's summary, line by line.
-pub fn describe(result: &Summary) -> Vec<String> {
+pub(crate) fn describe(result: &Summary) -> Vec<String> {
     let mut facts = AlignedTable::default();
     facts.push("Result", printable(&result.path));
     facts.push("Rows", describe_rows(&result.rows));

@@ -138,7 +138,7 @@ fn short_signatures(summary: &Summary) -> String {
     }
 }
 
-pub async fn verify(file: JobFile) -> Result<(), CommandError> {
+pub(crate) async fn verify(file: JobFile) -> Result<(), CommandError> {
     let mut loaded = file.load(None)?;
     let storage = Storage::default();
     let (manifest, copies) = blocking(|| {

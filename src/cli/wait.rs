@@ -27,7 +27,7 @@ const MIN_TIMEOUT: Duration = Duration::from_secs(1);
 const KIND_NAMES: [&str; 3] = ["pj", "policyjob", "policyjobs"];
 
 #[derive(clap::Args)]
-pub struct WaitArguments {
+pub(crate) struct WaitArguments {
     /// The PolicyJob's name, alone or as pj/NAME
     #[arg(value_parser = parse_job_name)]
     name: String,

@@ -24,12 +24,12 @@ use crate::api::pool::PolicyPool;
 const PAGE_SIZE: u32 = 100;
 
 /// Jobs are watched untyped, and pools behind a guard, so that one which cannot be read stops no other.
-pub struct WatchCaches {
+pub(crate) struct WatchCaches {
     pub jobs: WatchCache<DynamicObject>,
     pools: WatchCache<DeserializeGuard<PolicyPool>>,
     pub pods: WatchCache<Pod>,
     pub quotas: WatchCache<ResourceQuota>,
-    pub limit_ranges: WatchCache<LimitRange>,
+    pub(crate) limit_ranges: WatchCache<LimitRange>,
 }
 
 impl WatchCaches {
@@ -56,13 +56,13 @@ impl WatchCaches {
     }
 
     /// Whether a namespace has a job, a pool or a worker's pod.
-    pub fn has_own_objects(&self, namespace: &str) -> bool {
+    pub(crate) fn has_own_objects(&self, namespace: &str) -> bool {
         !self.jobs.within(namespace).is_empty()
             || !self.pools.within(namespace).is_empty()
             || !self.pods.within(namespace).is_empty()
     }
 
-    pub fn readable_pools(&self, namespace: &str) -> Vec<PolicyPool> {
+    pub(crate) fn readable_pools(&self, namespace: &str) -> Vec<PolicyPool> {
         let guarded = self.pools.within(namespace);
         guarded.iter().filter_map(|pool| pool.0.clone().ok()).collect()
     }
@@ -105,7 +105,7 @@ fn drop_huge_spec(job: &mut DynamicObject) {
 }
 
 /// One kind of object, over all watched namespaces.
-pub struct WatchCache<K: Resource<DynamicType: Eq + Hash> + 'static> {
+pub(crate) struct WatchCache<K: Resource<DynamicType: Eq + Hash> + 'static> {
     stores: Vec<Store<K>>,
 }
 
@@ -184,7 +184,7 @@ where
     }
 
     /// A namespace's objects, oldest first.
-    pub fn within(&self, namespace: &str) -> Vec<Arc<K>> {
+    pub(crate) fn within(&self, namespace: &str) -> Vec<Arc<K>> {
         let mut objects: Vec<_> = self
             .stores
             .iter()

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::ControllerSettings;
 use super::resources::merge::merge;
 
-pub fn settings() -> ControllerSettings {
+pub(crate) fn settings() -> ControllerSettings {
     #[derive(Parser)]
     struct TestArguments {
         #[command(flatten)]

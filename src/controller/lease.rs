@@ -22,7 +22,7 @@ const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 const RENEW_TIMEOUT: Duration = Duration::from_secs(4);
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub struct Leadership {
+pub(crate) struct Leadership {
     api: Api<Lease>,
     name: String,
     identity: String,
@@ -48,7 +48,7 @@ impl Leadership {
     }
 
     /// Whether this replica may write. Check it before every write: the process may have been paused.
-    pub fn holds(&self) -> bool {
+    pub(crate) fn holds(&self) -> bool {
         self.valid_until.lock().is_some_and(|until| Instant::now() < until)
     }
 
@@ -92,7 +92,7 @@ impl Leadership {
     }
 
     /// Returns once this replica holds the lease.
-    pub async fn acquire(&self) {
+    pub(crate) async fn acquire(&self) {
         let mut observed_version = None;
         let mut observed_at = Instant::now();
         loop {

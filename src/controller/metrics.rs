@@ -27,7 +27,7 @@ const BUCKETS: u16 = 9;
 
 type MetricLabels = Vec<(&'static str, String)>;
 
-pub struct Metrics {
+pub(crate) struct Metrics {
     registry: Registry,
     pub leader: Gauge,
     jobs: Family<MetricLabels, Gauge>,
@@ -87,7 +87,7 @@ impl Metrics {
     }
 
     /// Sets a namespace's gauges, and removes those that are zero so that old namespaces leave no series.
-    pub fn set_namespace(&self, namespace: &str, stats: &NamespaceStats, since_last: Time) {
+    pub(crate) fn set_namespace(&self, namespace: &str, stats: &NamespaceStats, since_last: Time) {
         let labels = vec![("namespace", namespace.to_owned())];
         let labels_with = |name, value: &str| vec![("namespace", namespace.to_owned()), (name, value.to_owned())];
 
@@ -108,7 +108,7 @@ impl Metrics {
         set_or_remove(&self.quota_limited, &labels, stats.quota_limited);
     }
 
-    pub fn count_create(&self, result: &str) {
+    pub(crate) fn count_create(&self, result: &str) {
         self.creates.get_or_create(&vec![("result", result.into())]).inc();
     }
 
@@ -121,7 +121,7 @@ impl Metrics {
         self.rows.get_or_create(&labels).inc_by(task.rows);
     }
 
-    pub fn set_stored(&self, nodes: impl Iterator<Item = (String, StoreUsage)>) {
+    pub(crate) fn set_stored(&self, nodes: impl Iterator<Item = (String, StoreUsage)>) {
         self.stored.clear();
         for (node, usage) in nodes {
             self.stored.get_or_create(&vec![("node", node)]).set(usage.bytes as i64);

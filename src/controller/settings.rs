@@ -21,22 +21,22 @@ pub struct ControllerSettings {
     #[arg(long)]
     pub image: String,
     #[arg(long, default_value = "IfNotPresent")]
-    pub image_pull_policy: String,
+    pub(crate) image_pull_policy: String,
     /// A namespace to run jobs in; without any, all of them
     #[arg(long = "watch")]
-    pub watched: Vec<String>,
+    pub(crate) watched: Vec<String>,
     /// A pod template, as JSON, to merge over the shuffle service's
     #[arg(long, default_value = "{}", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
-    pub shuffle_template: serde_json::Value,
+    pub(crate) shuffle_template: serde_json::Value,
     /// The most bytes of blocks on one node
     #[arg(long, default_value = "20Gi", value_parser = quantity::bytes)]
-    pub shuffle_size: u64,
+    pub(crate) shuffle_size: u64,
     /// The most bytes of one job's blocks on one node
     #[arg(long, default_value = "10Gi", value_parser = quantity::bytes)]
-    pub shuffle_job_size: u64,
+    pub(crate) shuffle_job_size: u64,
     /// Where workers connect
     #[arg(long, default_value = "0.0.0.0:7070")]
-    pub listen: SocketAddr,
+    pub(crate) listen: SocketAddr,
     /// Where probes and metrics are served
     #[arg(long, default_value = "0.0.0.0:8080")]
     pub http: SocketAddr,
@@ -45,11 +45,11 @@ pub struct ControllerSettings {
 }
 
 impl ControllerSettings {
-    pub fn secret_name(&self) -> String {
+    pub(crate) fn secret_name(&self) -> String {
         format!("{}-credentials", self.name)
     }
 
-    pub fn daemon_set_name(&self) -> String {
+    pub(crate) fn daemon_set_name(&self) -> String {
         format!("{}-shuffle", self.name)
     }
 }

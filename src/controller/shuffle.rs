@@ -34,7 +34,7 @@ const SWEEP_CONCURRENCY: usize = 64;
 
 /// The ready services, and a client for them.
 #[derive(Clone)]
-pub struct ShuffleServices {
+pub(crate) struct ShuffleServices {
     client: Arc<Client>,
     key: TokenKey,
     ready: Arc<Mutex<Vec<ShuffleService>>>,
@@ -51,11 +51,11 @@ impl ShuffleServices {
         }
     }
 
-    pub fn ready(&self) -> Vec<ShuffleService> {
+    pub(crate) fn ready(&self) -> Vec<ShuffleService> {
         self.ready.lock().clone()
     }
 
-    pub fn request_sweep(&self) {
+    pub(crate) fn request_sweep(&self) {
         self.sweep_requested.notify_one();
     }
 
@@ -72,7 +72,7 @@ impl ShuffleServices {
 }
 
 /// Applies the DaemonSet after each change to it, and now and then. An apply that changes nothing is no change.
-pub async fn keep_deployed(operator: &Operator, owner: &OwnerReference) {
+pub(crate) async fn keep_deployed(operator: &Operator, owner: &OwnerReference) {
     let settings = &operator.settings;
     let api = Api::<DaemonSet>::namespaced(operator.client.clone(), &settings.namespace);
     let name = settings.daemon_set_name();
@@ -109,7 +109,7 @@ fn ready_service(pod: &Pod) -> Option<ShuffleService> {
 }
 
 /// Tells every driver when the ready services change.
-pub async fn watch_ready(operator: &Operator) {
+pub(crate) async fn watch_ready(operator: &Operator) {
     let api = Api::<Pod>::namespaced(operator.client.clone(), &operator.settings.namespace);
     let (pods, writer) = reflector::store();
     let config = watcher::Config::default().labels(&format!("{SHUFFLE_LABEL}={}", operator.settings.name));
@@ -132,7 +132,7 @@ pub async fn watch_ready(operator: &Operator) {
 }
 
 /// Tells the services which jobs are running, so that they drop the shards of all others.
-pub async fn sweep(operator: &Operator) {
+pub(crate) async fn sweep(operator: &Operator) {
     let services = &operator.shuffle_services;
     loop {
         let _ = timeout(SWEEP_INTERVAL, services.sweep_requested.notified()).await;

@@ -49,7 +49,7 @@ pub fn thread() -> std::thread::Builder {
 /// Applies a call that mostly waits on storage to each item, several at a time, and keeps the order.
 ///
 /// Not through rayon: a task's thread that waited for it would run other tasks meanwhile, perhaps holding a mutex.
-pub fn overlapped<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
+pub(crate) fn overlapped<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
     let call_each = |chunk: &[T]| chunk.iter().map(&call).collect::<Result<Vec<U>>>();
     if items.len() <= MAX_SERIAL_ITEMS {
         return call_each(items);

@@ -20,23 +20,23 @@ const MAX_TASKS: usize = 150_000;
 pub type Result<T> = std::result::Result<T, Cause>;
 
 /// A worker sent what its task cannot produce.
-pub fn unexpected_report() -> Cause {
+pub(crate) fn unexpected_report() -> Cause {
     Cause::new("WorkerFault", "a worker's report does not fit its task")
 }
 
 /// What the driver and its stages share.
-pub struct DriverState {
-    pub scheduler: Scheduler,
+pub(crate) struct DriverState {
+    pub(crate) scheduler: Scheduler,
     pub progress: Progress,
 }
 
 #[derive(Clone)]
-pub struct SchedulerHandle(Arc<Mutex<DriverState>>);
+pub(crate) struct SchedulerHandle(Arc<Mutex<DriverState>>);
 
 /// Finished tasks, in the order in which they were submitted.
-pub struct Done {
+pub(crate) struct Done {
     pub ids: Arc<[TaskId]>,
-    pub outputs: Vec<TaskOutput>,
+    pub(crate) outputs: Vec<TaskOutput>,
 }
 
 impl SchedulerHandle {
@@ -80,14 +80,14 @@ impl SchedulerHandle {
     }
 
     /// Runs a task whose shards no other needs.
-    pub async fn run_one(&self, request: TaskRequest) -> Result<TaskOutput> {
+    pub(crate) async fn run_one(&self, request: TaskRequest) -> Result<TaskOutput> {
         let mut done = self.run(vec![request], 0).await?;
         self.forget(&done.ids);
         done.outputs.pop().ok_or_else(unexpected_report)
     }
 
     /// Runs tasks side by side, and then one that merges their shards.
-    pub async fn reduce(&self, requests: Vec<TaskRequest>, steps: u64, merge: Task) -> Result<TaskOutput> {
+    pub(crate) async fn reduce(&self, requests: Vec<TaskRequest>, steps: u64, merge: Task) -> Result<TaskOutput> {
         let tree_batch = requests.first().map_or(0, |request| request.tree_batch);
         let parts = self.run(requests, steps).await?.ids;
         let merge = TaskRequest::new(merge).needs(parts.clone()).in_tree_batch(tree_batch);
@@ -107,16 +107,16 @@ impl SchedulerHandle {
     }
 
     /// Starts a stage that has this many steps of progress.
-    pub fn begin(&self, stage: Stage, steps: u64) {
+    pub(crate) fn begin(&self, stage: Stage, steps: u64) {
         let DriverState { scheduler, progress } = &mut *self.lock();
         progress.begin(stage, steps, scheduler.now, scheduler.tasks_done);
     }
 
-    pub fn advance(&self, steps: u64) {
+    pub(crate) fn advance(&self, steps: u64) {
         self.lock().progress.advance(steps);
     }
 
-    pub fn timings(&self) -> Timings {
+    pub(crate) fn timings(&self) -> Timings {
         let state = self.lock();
         Timings {
             stages: state.progress.past().into(),

@@ -15,12 +15,12 @@
 //! A [`runtime`] gives a driver a clock and its workers, and the [`server`] lets other processes join as workers.
 
 mod event;
-pub mod handle;
+pub(crate) mod handle;
 mod progress;
 pub mod runtime;
 mod scheduler;
 pub mod server;
-pub mod stages;
+pub(crate) mod stages;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

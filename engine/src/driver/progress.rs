@@ -71,7 +71,7 @@ impl Progress {
     }
 
     /// Starts a stage. Starting the current one again resets its steps, but not its time.
-    pub fn begin(&mut self, stage: Stage, steps: u64, now: Time, tasks_done: u64) {
+    pub(crate) fn begin(&mut self, stage: Stage, steps: u64, now: Time, tasks_done: u64) {
         if stage != self.stage {
             self.past.push(StageTime {
                 stage: self.stage.to_string(),
@@ -86,7 +86,7 @@ impl Progress {
         self.steps = steps.max(1);
     }
 
-    pub fn advance(&mut self, steps: u64) {
+    pub(crate) fn advance(&mut self, steps: u64) {
         self.steps_done = self.steps.min(self.steps_done + steps);
     }
 
@@ -95,7 +95,7 @@ impl Progress {
     }
 
     /// How much of the job is done, from 0 to 1.
-    pub fn fraction(&self) -> f64 {
+    pub(crate) fn fraction(&self) -> f64 {
         let total: f64 = self.weights.values().sum();
         let earlier: f64 = self.weights.range(..self.stage).map(|(_, weight)| weight).sum();
         let current = self.weights.get(&self.stage).copied().unwrap_or(0.0);
@@ -103,7 +103,7 @@ impl Progress {
     }
 
     /// The stages that have ended.
-    pub fn past(&self) -> &[StageTime] {
+    pub(crate) fn past(&self) -> &[StageTime] {
         &self.past
     }
 }

@@ -28,7 +28,7 @@ pub trait DriverHooks: Send + Sync {
 }
 
 /// Sends a task to one worker. Dropping it ends that worker's connection.
-pub type Outbox = Box<dyn Fn(WorkerId, Assignment) + Send>;
+pub(crate) type Outbox = Box<dyn Fn(WorkerId, Assignment) + Send>;
 
 /// One mutex guards both, so that workers get their tasks in the order in which the driver gave them.
 struct ConnectedDriver {
@@ -86,7 +86,7 @@ impl DriverRuntime {
         worker
     }
 
-    pub fn leave(&self, worker: WorkerId) {
+    pub(crate) fn leave(&self, worker: WorkerId) {
         self.state.lock().outboxes.remove(&worker);
         self.handle(Event::Left { worker });
         self.hooks.changed();

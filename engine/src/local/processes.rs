@@ -114,7 +114,7 @@ struct WorkerProcess {
     process: ChildProcess,
 }
 
-pub struct ProcessWorkers {
+pub(crate) struct ProcessWorkers {
     runtime: Arc<DriverRuntime>,
     authenticator: Arc<LocalAuthenticator>,
     workers: Vec<WorkerProcess>,

@@ -30,7 +30,7 @@ impl DriverHooks for Store {
     }
 }
 
-pub struct ThreadWorker {
+pub(crate) struct ThreadWorker {
     runtime: Arc<DriverRuntime>,
 }
 

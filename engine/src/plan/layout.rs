@@ -58,20 +58,20 @@ impl Default for Tuning {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TaskLayout {
+pub(crate) struct TaskLayout {
     pub blocks: u32,
     /// A node batch covers one group of features, and each reducer takes one range of a group.
-    pub feature_groups: Vec<Vec<Range<usize>>>,
-    pub nodes_per_batch: usize,
+    pub(crate) feature_groups: Vec<Vec<Range<usize>>>,
+    pub(crate) nodes_per_batch: usize,
     /// Whether the larger child's histograms are its parent's less its sibling's.
-    pub subtracts: bool,
+    pub(crate) subtracts: bool,
     /// Trees grow in batches: a few together, level by level, and several batches at once.
-    pub trees_per_batch: usize,
-    pub tree_batches: usize,
+    pub(crate) trees_per_batch: usize,
+    pub(crate) tree_batches: usize,
 }
 
 /// About what the training rows take in caches, where their bins are held both by row and by feature.
-pub fn cached_bytes(dimensions: Dimensions, holdout: f64) -> u64 {
+pub(crate) fn cached_bytes(dimensions: Dimensions, holdout: f64) -> u64 {
     let row_bytes = 2.0 * f64::from(dimensions.features) + ROW_OVERHEAD_BYTES;
     (dimensions.rows as f64 * (1.0 - holdout) * row_bytes) as u64
 }
@@ -111,7 +111,7 @@ impl TaskLayout {
     }
 
     /// The layout of a booster over the same blocks. Its node batches are small, so they need few reducers.
-    pub fn for_booster(&self, dimensions: Dimensions, booster: &Booster) -> Self {
+    pub(crate) fn for_booster(&self, dimensions: Dimensions, booster: &Booster) -> Self {
         let columns = booster.columns(None, dimensions.arms.into());
         let mut layout = Self::over(
             self.blocks as usize,

@@ -27,7 +27,7 @@ pub struct Computation<'a> {
 pub struct DecisionSpec {
     /// Money per unit of outcome. Default: 1.
     #[schemars(range(min = 0, max = 1e15), extend("x-kubernetes-validations" = [{"rule": "self > 0.0", "message": "must be above 0"}]))]
-    pub outcome_value: Option<f64>,
+    pub(crate) outcome_value: Option<f64>,
     /// Money per row that is given an arm, by arm. Default: 0.
     pub costs: Option<BTreeMap<String, Cost>>,
     /// The most to spend over all scored rows. It is never inherited. Default: no limit.

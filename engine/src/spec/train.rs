@@ -70,7 +70,7 @@ pub struct TreatmentSpec {
     /// Observational estimates each row's chances from its features.
     pub assignment: Option<AssignmentSpec>,
     /// A column with the logged chance of the arm that the row got.
-    pub probability_column: Option<String>,
+    pub(crate) probability_column: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,22 +112,22 @@ pub struct LearnerSpec {
     pub trees: Option<u32>,
     /// Levels of splits; 1 is a stump. Default: 7 for a Forest, 4 for a Tree, 2 for an OptimalTree, and else 3.
     #[schemars(range(min = 1, max = limits::DEPTH))]
-    pub max_depth: Option<u32>,
+    pub(crate) max_depth: Option<u32>,
     /// The fewest rows on a side of a split, of those that choose the splits. Default: 100.
     #[schemars(range(min = 1, max = 2_000_000_000))]
-    pub min_leaf_rows: Option<u32>,
+    pub(crate) min_leaf_rows: Option<u32>,
     /// The fewest rows of each arm on a side of a split. Default: 10.
     #[schemars(range(min = 1, max = 2_000_000_000))]
-    pub min_arm_rows: Option<u32>,
+    pub(crate) min_arm_rows: Option<u32>,
     /// The most bins for a feature's values. Default: 64.
     #[schemars(range(min = 2, max = limits::BINS))]
-    pub max_bins: Option<u32>,
+    pub(crate) max_bins: Option<u32>,
     /// The share of the rows that each tree of a Forest or of boosting draws. Default: 0.5.
     #[schemars(range(min = 0.000_001, max = 1))]
-    pub row_share: Option<f64>,
+    pub(crate) row_share: Option<f64>,
     /// The share of the features that each split of a Forest or of boosting draws. Default: 0.5.
     #[schemars(range(min = 0.000_001, max = 1))]
-    pub feature_share: Option<f64>,
+    pub(crate) feature_share: Option<f64>,
     /// Whether half of a tree's rows choose its splits and the others fill its leaves. Default: true.
     pub honest: Option<bool>,
     /// Decides the holdout and every draw. Default: 0.

@@ -26,13 +26,13 @@ pub struct Booster {
     /// How each tree grows. `trees` is the most rounds.
     pub learner: Learner,
     pub rate: f64,
-    pub folds: u32,
+    pub(crate) folds: u32,
     /// How many of the folds get a model.
     pub models: u32,
     /// The share of the rows that take part at all.
     pub row_share: f64,
     /// It stops after this many rounds in which the loss fell by less than `tolerance` of its first value.
-    pub patience: u32,
+    pub(crate) patience: u32,
     pub tolerance: f64,
 }
 
@@ -46,7 +46,7 @@ pub(super) struct FirstResiduals {
 }
 
 impl Booster {
-    pub fn objective(&self) -> Objective {
+    pub(crate) fn objective(&self) -> Objective {
         Objective::SquaredError
     }
 

@@ -7,7 +7,7 @@ mod booster;
 mod early_stopping;
 mod fit;
 mod model;
-pub mod objective;
+pub(crate) mod objective;
 mod r_loss;
 mod splitting;
 mod state;

@@ -31,7 +31,7 @@ impl Model {
 pub struct Predictions {
     pub intercept: f64,
     /// What each row has beyond the intercept.
-    pub own_parts: Vec<f32>,
+    pub(crate) own_parts: Vec<f32>,
 }
 
 impl Predictions {

@@ -4,21 +4,21 @@
 
 /// A loss, and the link from the sum of the trees to a prediction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Objective {
+pub(crate) enum Objective {
     /// With no link. A row's margin is its residual.
     SquaredError,
 }
 
 impl Objective {
     /// The raw score that predicts `mean`, from which boosting starts.
-    pub fn first_score(self, mean: f64) -> f64 {
+    pub(crate) fn first_score(self, mean: f64) -> f64 {
         match self {
             Self::SquaredError => mean,
         }
     }
 
     /// The prediction that a raw score stands for.
-    pub fn inverse_link(self, score: f64) -> f64 {
+    pub(crate) fn inverse_link(self, score: f64) -> f64 {
         match self {
             Self::SquaredError => score,
         }

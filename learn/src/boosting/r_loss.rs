@@ -30,7 +30,7 @@ impl ArmPair {
     }
 
     #[inline]
-    pub fn less(self, other: Self) -> Self {
+    pub(crate) fn less(self, other: Self) -> Self {
         Self {
             moved: self.moved - other.moved,
             rest: self.rest - other.rest,
@@ -47,7 +47,7 @@ pub(super) struct Derivatives {
 
 impl Derivatives {
     /// The Newton step.
-    pub fn step(self) -> f64 {
+    pub(crate) fn step(self) -> f64 {
         self.negative_gradient / self.hessian
     }
 
@@ -78,7 +78,7 @@ impl Direction {
     }
 
     #[inline]
-    pub fn derivatives(self, quantizer: &Quantizer, rows: ArmPair) -> Derivatives {
+    pub(crate) fn derivatives(self, quantizer: &Quantizer, rows: ArmPair) -> Derivatives {
         let Self { moved, rest } = self;
         Derivatives {
             negative_gradient: moved * quantizer.total(rows.moved) + rest * quantizer.total(rows.rest),

@@ -26,7 +26,7 @@ pub enum PropensitySource {
 pub struct Propensity {
     pub own: f64,
     /// 1 where the propensities are the arms' shares, and near 0 where some arm is hardly ever given.
-    pub overlap: f64,
+    pub(crate) overlap: f64,
     /// Whether some arm's estimate was raised to its floor.
     pub clipped: bool,
 }
@@ -66,7 +66,7 @@ impl Propensity {
 }
 
 /// The arms whose propensities have a model. With two arms, the second's gives the first's.
-pub fn modelled_arms(arms: u8) -> std::ops::Range<u8> {
+pub(crate) fn modelled_arms(arms: u8) -> std::ops::Range<u8> {
     u8::from(arms == 2)..arms
 }
 

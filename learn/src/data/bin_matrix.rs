@@ -21,7 +21,7 @@ const SWAP_ROUNDS: [(usize, u64); 3] = [
 pub(crate) struct Tile<'a> {
     pub bytes: &'a [u8],
     /// The distance from one feature's bins to the next one's.
-    pub stride: usize,
+    pub(crate) stride: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -104,7 +104,7 @@ impl BinMatrix {
     }
 
     /// From each row's bins, one row after another.
-    pub fn from_rows(features: usize, by_row: &[u8]) -> Self {
+    pub(crate) fn from_rows(features: usize, by_row: &[u8]) -> Self {
         let mut bins = Self::new(features, by_row.len() / features);
         let from = Strided {
             bytes: by_row,

@@ -13,7 +13,7 @@ pub fn tidy(values: impl IntoIterator<Item = f32>) -> Vec<f32> {
 }
 
 /// A bin for each of a few distinct values, given in rising order.
-pub fn one_each(distinct: &[f32]) -> Vec<f32> {
+pub(crate) fn one_each(distinct: &[f32]) -> Vec<f32> {
     match distinct.split_last() {
         // The last bin needs no boundary.
         Some((_, below)) => tidy(below.iter().copied()),
@@ -23,7 +23,7 @@ pub fn one_each(distinct: &[f32]) -> Vec<f32> {
 
 /// A value, and the rows that have it.
 #[derive(Clone, Copy)]
-pub struct CountedValue {
+pub(crate) struct CountedValue {
     pub value: f32,
     pub rows: u64,
 }
@@ -46,7 +46,7 @@ fn distinct_values(mut weighted: Vec<CountedValue>) -> Vec<CountedValue> {
 /// At most `bins` bins of about equal weight, for values that are each given with a number of rows.
 ///
 /// A *heavy* value has a bin's share of the rows by itself. It takes one bin and leaves the others to the light ones.
-pub fn quantiles(weighted: Vec<CountedValue>, bins: usize) -> Vec<f32> {
+pub(crate) fn quantiles(weighted: Vec<CountedValue>, bins: usize) -> Vec<f32> {
     let distinct = distinct_values(weighted);
     let row_counts = || distinct.iter().map(|value| value.rows);
     let total_rows: u64 = row_counts().sum();

@@ -25,7 +25,7 @@ pub fn fold(name: &str) -> String {
 }
 
 /// What two values have in common if they are probably the same one, typed in two ways.
-pub fn gist(value: &str) -> String {
+pub(crate) fn gist(value: &str) -> String {
     if let Ok(number) = value.parse::<f64>()
         && !value.starts_with('0')
         && number.abs() < MAX_EXACT_NUMBER

@@ -67,7 +67,7 @@ pub struct ArmChoices {
 
 /// An arm's merit in closed form: its effect on the outcome times `outcome_value`, less `cost`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct MeritTerms {
+pub(crate) struct MeritTerms {
     pub outcome_value: f64,
     pub cost: f64,
 }
@@ -158,7 +158,7 @@ impl<'a> ArmChooser<'a> {
     }
 
     /// The arms that may be given. Of equals the first wins: control and then by name, or under a budget the cheapest.
-    pub fn arms_by_preference(&self) -> Vec<ArmId> {
+    pub(crate) fn arms_by_preference(&self) -> Vec<ArmId> {
         match self.limit {
             None => self.decision.allowed_arms(self.control).collect(),
             Some(_) => self.hull.arms_by_cost().to_vec(),
@@ -168,7 +168,7 @@ impl<'a> ArmChooser<'a> {
     /// The choice for a language with no loops: a row gets the arm of the highest merit, and control's is zero.
     ///
     /// Under a budget, money is charged for at just above the shadow price, so the ties are left out.
-    pub fn merit_terms(&self, arm: ArmId) -> MeritTerms {
+    pub(crate) fn merit_terms(&self, arm: ArmId) -> MeritTerms {
         let price = match self.limit.as_ref().map(BudgetLimit::shadow_price) {
             Some(price) if price > 0.0 => f64::from(price.next_up().min(f32::MAX)),
             _ => 0.0,

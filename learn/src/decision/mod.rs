@@ -106,7 +106,7 @@ impl Decision {
 
     /// What an arm costs more than control.
     #[inline]
-    pub fn extra_cost(&self, control: ArmId, arm: ArmId) -> f64 {
+    pub(crate) fn extra_cost(&self, control: ArmId, arm: ArmId) -> f64 {
         self.costs[arm.index()] - self.costs[control.index()]
     }
 
@@ -124,7 +124,7 @@ impl Decision {
     }
 
     /// Control, and then the treatments that may be chosen.
-    pub fn allowed_arms(&self, control: ArmId) -> impl Iterator<Item = ArmId> {
+    pub(crate) fn allowed_arms(&self, control: ArmId) -> impl Iterator<Item = ArmId> {
         std::iter::once(control).chain(self.treatments(control))
     }
 

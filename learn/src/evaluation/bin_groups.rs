@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// Joins neighbouring bins until each group's sizes add up to `least`. The last group takes what is left over.
-pub fn join_bins(sizes: impl Iterator<Item = u64>, least: f64) -> Vec<Range<usize>> {
+pub(crate) fn join_bins(sizes: impl Iterator<Item = u64>, least: f64) -> Vec<Range<usize>> {
     let mut groups = Vec::new();
     let mut open = 0..0;
     let mut open_size = 0;

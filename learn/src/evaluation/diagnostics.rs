@@ -16,7 +16,7 @@ pub(super) const ARM_GROUPS: usize = 8;
 
 pub struct SampledRow {
     pub row: u32,
-    pub starts_unit: bool,
+    pub(crate) starts_unit: bool,
 }
 
 /// The rows of a block that belong to a sample of about `wanted` out of `all`.
@@ -38,9 +38,9 @@ pub fn sample(block: &Block, wanted: f64, all: u64) -> Vec<SampledRow> {
 pub(super) struct SampledBin {
     pub rows: u64,
     /// In fixed-point steps.
-    pub outcome_sum: i64,
+    pub(crate) outcome_sum: i64,
     /// The rows whose outcome is other than zero.
-    pub nonzero_rows: i64,
+    pub(crate) nonzero_rows: i64,
     /// Units by the arm of their first row. Further rows would not be independent draws.
     pub units: [u32; ARM_GROUPS],
 }

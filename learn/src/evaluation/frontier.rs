@@ -36,11 +36,11 @@ impl Add for FrontierSums {
 ///
 /// Each `money_bound` is the same bound on costs and on what an outcome is worth.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Frontier(Ranking<FrontierSums>);
+pub(crate) struct Frontier(Ranking<FrontierSums>);
 
 impl Frontier {
     /// The price of the arm that a row starts at, which comes before every increment.
-    pub const STARTING_PRICE: f32 = f32::INFINITY;
+    pub(crate) const STARTING_PRICE: f32 = f32::INFINITY;
 
     /// Adds what is spent and gained at `price` for one row.
     pub fn add(&mut self, money_bound: f64, price: f32, weight: f64, change: SpendPoint) {

@@ -10,7 +10,7 @@ mod bin_groups;
 pub mod diagnostics;
 pub mod doubly_robust;
 pub mod drift;
-pub mod frontier;
+pub(crate) mod frontier;
 pub mod leakage;
 pub mod qini;
 mod ranking;

@@ -32,7 +32,7 @@ pub struct Decile {
 pub struct Curves {
     /// 0 for a random order and 1 for a perfect one. Only a 0/1 outcome has an uplift area.
     pub qini_area: Option<f64>,
-    pub uplift_area: Option<f64>,
+    pub(crate) uplift_area: Option<f64>,
     pub points: Vec<CurvePoint>,
     /// Highest predictions first. Tied rows stay together, so there can be fewer than ten.
     pub deciles: Vec<Decile>,
@@ -40,7 +40,7 @@ pub struct Curves {
 
 /// The range of the rows' values. The bounds are powers of two, which bring the values into a ranking's range.
 #[derive(Clone, Copy, Debug)]
-pub struct CurveBounds {
+pub(crate) struct CurveBounds {
     pub weight: f64,
     pub outcome: f64,
     /// Whether every outcome is 0 or 1.
@@ -49,11 +49,11 @@ pub struct CurveBounds {
 
 /// A row that got the treatment or control.
 #[derive(Clone, Copy, Debug)]
-pub struct CurveRow {
+pub(crate) struct CurveRow {
     pub treated: bool,
     pub weight: f64,
     pub outcome: f64,
-    pub predicted_effect: f32,
+    pub(crate) predicted_effect: f32,
 }
 
 /// Weighted sums over some rows.
@@ -117,7 +117,7 @@ impl CurveSums {
 
 /// The rows of one treatment and of control. Accumulators merge in any order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct CurveAccumulator {
+pub(crate) struct CurveAccumulator {
     by_prediction: Ranking<CurveSums<RankSum>>,
     /// In the order that is perfect for the Qini curve.
     by_outcome: Ranking<CurveSums<RankSum>>,

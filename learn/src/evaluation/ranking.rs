@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 /// A ranking merges neighbouring predictions until it has no more ranks than this.
 const MAX_RANKS: usize = 8192;
 /// The most points that a stored curve has, after its origin.
-pub const CURVE_POINTS: usize = 100;
+pub(crate) const CURVE_POINTS: usize = 100;
 
 /// A sum in steps of 2⁻⁶⁴, of values below 2²⁸.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct RankSum(i128);
+pub(crate) struct RankSum(i128);
 
 impl RankSum {
     const STEPS_IN_ONE: f64 = (1u128 << 64) as f64;
@@ -43,7 +43,7 @@ impl Add for RankSum {
 
 /// Some sums `S` for each prediction. Rankings merge in any order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Ranking<S> {
+pub(crate) struct Ranking<S> {
     /// How many low bits of a prediction are dropped.
     shift: u32,
     /// Highest predictions first.
@@ -74,7 +74,7 @@ impl<S: Copy + Default + Add<Output = S>> Ranking<S> {
     }
 
     /// For each rank, the sums over it and all before it.
-    pub fn cumulative(&self) -> impl Iterator<Item = S> {
+    pub(crate) fn cumulative(&self) -> impl Iterator<Item = S> {
         self.ranks.values().scan(S::default(), |total, &sums| {
             *total = *total + sums;
             Some(*total)
@@ -82,7 +82,7 @@ impl<S: Copy + Default + Add<Output = S>> Ranking<S> {
     }
 
     #[cfg(test)]
-    pub fn is_coarsened(&self) -> bool {
+    pub(crate) fn is_coarsened(&self) -> bool {
         self.shift > 0
     }
 
@@ -110,7 +110,7 @@ impl<S: Copy + Default + Add<Output = S>> Ranking<S> {
 }
 
 /// The first point, and those at which `along` reaches each of `parts` equal parts of its end.
-pub fn thinned<T: Copy>(points: &[T], parts: usize, along: impl Fn(&T) -> f64) -> Vec<T> {
+pub(crate) fn thinned<T: Copy>(points: &[T], parts: usize, along: impl Fn(&T) -> f64) -> Vec<T> {
     /// Lets a point reach a part that it misses only by rounding.
     const TOLERANCE: f64 = 1e-9;
 

@@ -11,12 +11,12 @@ use crate::numeric::exact_sum::ExactSum;
 
 /// A `T` for each of the means that an evaluation estimates.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Estimands<T> {
+pub(crate) struct Estimands<T> {
     /// Each arm's net value, if everyone gets it.
-    pub arm_values: Vec<T>,
+    pub(crate) arm_values: Vec<T>,
     /// Each arm's outcome less control's.
     pub effects: Vec<T>,
-    pub policy_value: T,
+    pub(crate) policy_value: T,
     /// The policy's net value less the best single arm's.
     pub advantage: T,
 }
@@ -55,7 +55,7 @@ impl<T> Estimands<T> {
 }
 
 /// One unit's weight W, and its weighted total S of each estimand.
-pub struct UnitSums {
+pub(crate) struct UnitSums {
     pub weight: f64,
     pub totals: Estimands<f64>,
 }

@@ -11,14 +11,14 @@ type WideCell = [[u8; 16]; 2];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct NodeHeader {
-    pub cell_bytes: usize,
-    pub count_bits: u8,
+    pub(crate) cell_bytes: usize,
+    pub(crate) count_bits: u8,
     pub weighted: bool,
 }
 
 impl NodeHeader {
     /// Of a node with no rows, which has no cells.
-    pub const EMPTY: Self = Self {
+    pub(crate) const EMPTY: Self = Self {
         cell_bytes: 0,
         count_bits: 0,
         weighted: false,

@@ -6,7 +6,7 @@
 pub(crate) mod builder;
 pub mod encoding;
 mod packed;
-pub mod quantizer;
+pub(crate) mod quantizer;
 
 use std::ops::{Add, AddAssign, Sub};
 
@@ -40,7 +40,7 @@ impl BinStats {
     }
 
     #[inline]
-    pub fn of_all(cells: &[Self]) -> Self {
+    pub(crate) fn of_all(cells: &[Self]) -> Self {
         cells.iter().fold(Self::default(), |all, &cell| all + cell)
     }
 }
@@ -124,12 +124,12 @@ impl Histogram {
         &self.cells[usize::from(bin) * self.arms..][..self.arms]
     }
 
-    pub fn last_bin(&self) -> u8 {
+    pub(crate) fn last_bin(&self) -> u8 {
         (self.bins().len() - 1) as u8
     }
 
     /// The bins of present values that hold rows.
-    pub fn filled(&self) -> Vec<u8> {
+    pub(crate) fn filled(&self) -> Vec<u8> {
         let present = (0..=u8::MAX).zip(self.bins()).skip(1);
         present
             .filter(|(_, cells)| cells.iter().any(|cell| cell.rows > 0))

@@ -10,12 +10,12 @@ pub struct Quantizer {
     pub value: FixedPoint,
     pub weight: FixedPoint,
     /// Sums are multiplied by this, so that the mean row weighs 1.
-    pub per_mean_weight: f64,
+    pub(crate) per_mean_weight: f64,
 }
 
 impl Quantizer {
     /// No weight rounds to zero, so that some rows always have some mass.
-    pub fn quantize_weights(&self, weights: impl Iterator<Item = f32>) -> Vec<u32> {
+    pub(crate) fn quantize_weights(&self, weights: impl Iterator<Item = f32>) -> Vec<u32> {
         weights
             .map(|weight| self.weight.quantize(weight.into()).max(1) as u32)
             .collect()
@@ -23,7 +23,7 @@ impl Quantizer {
 
     /// A row's weight as histograms count it. There are no `quantized` weights if every row weighs 1.
     #[inline]
-    pub fn weight_of(&self, quantized: &[u32], row: usize) -> f64 {
+    pub(crate) fn weight_of(&self, quantized: &[u32], row: usize) -> f64 {
         quantized
             .get(row)
             .map_or(1.0, |&weight| f64::from(weight) * self.weight.step)
@@ -31,7 +31,7 @@ impl Quantizer {
 
     /// The cell's weight, in mean rows.
     #[inline]
-    pub fn mass(&self, cell: BinStats) -> f64 {
+    pub(crate) fn mass(&self, cell: BinStats) -> f64 {
         // No sum reaches 2⁶³, and a signed conversion is the faster one.
         cell.weight as i64 as f64 * (self.weight.step * self.per_mean_weight)
     }

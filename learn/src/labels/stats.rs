@@ -19,7 +19,7 @@ pub struct LabelStats {
     /// Each arm's mean label. An arm with no rows takes the mean of all.
     pub means: Vec<f64>,
     /// The same with outliers capped, as boosting takes the labels.
-    pub capped_means: Vec<f64>,
+    pub(crate) capped_means: Vec<f64>,
     /// Of the capped labels within an arm.
     pub variance: f64,
     /// From the lowest capped label to the highest.
@@ -27,10 +27,10 @@ pub struct LabelStats {
     /// The largest such range within one arm.
     pub arm_spread: f64,
     /// A power of two above every weight.
-    pub weight_bound: f64,
+    pub(crate) weight_bound: f64,
     pub quantizer: Quantizer,
     /// For the rows' weighted parts of the baseline.
-    pub baseline_fixed_point: FixedPoint,
+    pub(crate) baseline_fixed_point: FixedPoint,
     pub intercept: f64,
     pub clipped: u64,
 }
@@ -41,7 +41,7 @@ impl LabelStats {
     }
 
     /// The mean over arms, by their shares.
-    pub fn pooled(&self, by_arm: &[f64]) -> f64 {
+    pub(crate) fn pooled(&self, by_arm: &[f64]) -> f64 {
         self.shares.iter().zip(by_arm).map(|(share, value)| share * value).sum()
     }
 }

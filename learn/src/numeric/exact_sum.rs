@@ -10,7 +10,7 @@ const BUCKETS: usize = EXPONENTS / EXPONENTS_PER_BUCKET;
 /// Integer sums of mantissas, in a bucket for each 16 exponents. Each has room for 2⁵⁸ values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "SparseBuckets", into = "SparseBuckets")]
-pub struct ExactSum {
+pub(crate) struct ExactSum {
     buckets: Box<[i128; BUCKETS]>,
 }
 

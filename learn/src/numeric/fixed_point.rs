@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::float_bits::{self, EXPONENT_BIAS, EXPONENTS, IMPLICIT_BIT, MANTISSA_BIAS};
 
 /// The bits that let a block's count and sum share one 64-bit cell.
-pub const PACKED_BITS: u32 = 24;
+pub(crate) const PACKED_BITS: u32 = 24;
 
 /// The binary digits that a precise scale keeps below the median size.
 const PRECISE_DIGITS: i32 = 30;
@@ -138,7 +138,7 @@ impl Magnitudes {
     }
 
     /// The largest power of two of which every value is a multiple.
-    pub fn finest(&self) -> f64 {
+    pub(crate) fn finest(&self) -> f64 {
         libm::scalbn(1.0, self.finest_exponent())
     }
 
@@ -181,7 +181,7 @@ impl Magnitudes {
     }
 
     /// A step of 2⁻³⁰ of the median size.
-    pub fn precise(&self) -> FixedPoint {
+    pub(crate) fn precise(&self) -> FixedPoint {
         self.scale(self.median_exponent() - PRECISE_DIGITS)
     }
 
@@ -191,7 +191,7 @@ impl Magnitudes {
     }
 
     /// A scale of [`PACKED_BITS`], or of more if the median size would be left with fewer than ten.
-    pub fn coarse(&self) -> FixedPoint {
+    pub(crate) fn coarse(&self) -> FixedPoint {
         self.scale(self.packed_exponent().min(self.median_exponent() - COARSE_DIGITS))
     }
 }
@@ -216,7 +216,7 @@ impl FixedPoint {
     }
 
     /// A scale of [`PACKED_BITS`] for values up to `bound`.
-    pub fn reaching(bound: f64) -> Self {
+    pub(crate) fn reaching(bound: f64) -> Self {
         let largest_exponent = libm::ilogb(bound.max(MIN_BOUND));
         Self::new(largest_exponent + 1 - PACKED_BITS as i32, PACKED_BITS)
     }

@@ -31,7 +31,7 @@ pub fn text(text: &str) -> u64 {
 
 /// What a draw decides. Draws for different purposes are independent.
 #[derive(Clone, Copy, Debug)]
-pub enum Purpose {
+pub(crate) enum Purpose {
     Holdout = 1,
     Subsample = 2,
     Features = 3,
@@ -43,7 +43,7 @@ pub enum Purpose {
 
 /// A random number for each key, fixed by a seed and a purpose.
 #[derive(Clone, Copy, Debug)]
-pub struct Draw(u64);
+pub(crate) struct Draw(u64);
 
 impl Draw {
     pub fn new(seed: u64, purpose: Purpose) -> Self {

@@ -1,6 +1,6 @@
 //! Arithmetic that gives the same bits in any order and on any processor.
 
-pub mod exact_sum;
+pub(crate) mod exact_sum;
 pub mod fixed_point;
 mod float_bits;
 pub mod hash;

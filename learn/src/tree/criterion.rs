@@ -23,7 +23,7 @@ const LEAST_RATE: f64 = 1e-6;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct ArmMean {
     pub rows: f64,
-    pub inverse_rows: f64,
+    pub(crate) inverse_rows: f64,
     pub mean: f64,
 }
 
@@ -104,7 +104,7 @@ impl Criterion {
     }
 
     /// Whether it works on outcomes less a fitted baseline.
-    pub fn takes_baseline(self) -> bool {
+    pub(crate) fn takes_baseline(self) -> bool {
         matches!(self, Self::Effect | Self::PolicyValue)
     }
 

@@ -96,7 +96,7 @@ impl Learner {
     }
 
     /// How many rows of a parent's estimate join an arm's own `rows`: `minArmRows`, fading as it has more.
-    pub fn shrinkage(&self, rows: u64) -> f64 {
+    pub(crate) fn shrinkage(&self, rows: u64) -> f64 {
         (self.min_arm_rows as f64 - rows as f64 / SHRINKAGE_FADES_AT).max(0.0)
     }
 

@@ -79,7 +79,7 @@ pub enum Node {
 pub struct Tree(pub Vec<Node>);
 
 impl Tree {
-    pub fn branches(&self) -> impl Iterator<Item = &Branch> {
+    pub(crate) fn branches(&self) -> impl Iterator<Item = &Branch> {
         self.0.iter().filter_map(|node| match node {
             Node::Branch(branch) => Some(branch),
             Node::Leaf(_) => None,

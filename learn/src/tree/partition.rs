@@ -6,7 +6,7 @@ use super::TreeStructure;
 use crate::data::block::Block;
 
 #[derive(Clone, Debug)]
-pub struct Partition {
+pub(crate) struct Partition {
     /// Row numbers, arranged so that each node's are adjacent.
     order: Vec<u32>,
     nodes: Vec<Range<usize>>,

@@ -34,7 +34,7 @@ pub struct WorkerAllocation {
     /// Workers that the job is entitled to.
     pub share: u32,
     /// The limit that keeps the job below its demand.
-    pub limited_by: Option<usize>,
+    pub(crate) limited_by: Option<usize>,
     /// Workers to create now.
     pub create: u32,
     /// Workers to drain now, for jobs below their share.

@@ -11,10 +11,10 @@ use crate::api::quantity::{self, Millis, ONE};
 /// Quantities by the resource's name, as objects hold them.
 type ResourceList = BTreeMap<String, Quantity>;
 /// The same, parsed.
-pub type Amounts = BTreeMap<String, Millis>;
+pub(crate) type Amounts = BTreeMap<String, Millis>;
 
 /// Leaves out any quantity that cannot be read.
-pub fn amounts(quantities: Option<&ResourceList>) -> Amounts {
+pub(crate) fn amounts(quantities: Option<&ResourceList>) -> Amounts {
     quantities
         .into_iter()
         .flatten()
@@ -23,7 +23,7 @@ pub fn amounts(quantities: Option<&ResourceList>) -> Amounts {
 }
 
 /// Fills in requests and limits as the API server and the namespace's LimitRanges will.
-pub fn apply_defaults(pod: &mut PodSpec, ranges: &[Arc<LimitRange>]) {
+pub(crate) fn apply_defaults(pod: &mut PodSpec, ranges: &[Arc<LimitRange>]) {
     let container_ranges: Vec<&LimitRangeItem> = ranges
         .iter()
         .flat_map(|range| &range.spec)
@@ -90,7 +90,7 @@ fn effective(pod: &PodSpec, select: fn(&ResourceRequirements) -> Option<&Resourc
 }
 
 /// A pod that has ended costs only its place among `count/pods`.
-pub fn cost_when_ended() -> Amounts {
+pub(crate) fn cost_when_ended() -> Amounts {
     Amounts::from([("count/pods".into(), ONE)])
 }
 

@@ -14,7 +14,7 @@ use crate::api::quantity::Millis;
 /// Fractions are in fixed point with this many bits, so that equal uses compare equal.
 const FRACTION_BITS: u32 = 30;
 
-pub struct FairShares {
+pub(crate) struct FairShares {
     /// One for each claim, with nothing to create or drain yet.
     pub allocations: Vec<WorkerAllocation>,
     /// The job of each worker, in the order granted.
@@ -22,7 +22,7 @@ pub struct FairShares {
 }
 
 /// `totals` is what each limit has for workers.
-pub fn fair_shares(totals: &[Millis], pools: &[PolicyPoolSpec], claims: &[Claim]) -> FairShares {
+pub(crate) fn fair_shares(totals: &[Millis], pools: &[PolicyPoolSpec], claims: &[Claim]) -> FairShares {
     let empty_queue = |spec| PoolQueue {
         spec,
         jobs: BinaryHeap::new(),

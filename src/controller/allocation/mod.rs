@@ -3,8 +3,8 @@
 //! All of it is pure, so that a simulation can run it with a thousand workers.
 
 mod claim;
-pub mod cost;
+pub(crate) mod cost;
 mod fair_share;
-pub mod quota;
+pub(crate) mod quota;
 pub mod ramp;
 pub mod share;

@@ -7,7 +7,7 @@ use crate::api::quantity::{Millis, show};
 
 /// One resource of one quota.
 #[derive(Clone, Debug)]
-pub struct QuotaLimit<'a> {
+pub(crate) struct QuotaLimit<'a> {
     quota: &'a ResourceQuota,
     resource: String,
     pub hard: Millis,
@@ -16,7 +16,7 @@ pub struct QuotaLimit<'a> {
 
 impl QuotaLimit<'_> {
     /// The quota's name and numbers, beside what one worker takes.
-    pub fn describe(&self, worker: Millis) -> String {
+    pub(crate) fn describe(&self, worker: Millis) -> String {
         let name = self.quota.metadata.name.as_deref().unwrap_or_default();
         let resource = &self.resource;
         let used = show(self.used);
@@ -50,12 +50,12 @@ pub fn limits<'a>(quotas: impl IntoIterator<Item = &'a ResourceQuota>) -> Vec<Qu
 }
 
 /// What a pod takes from each limit: nothing where the quota's scopes leave it out.
-pub fn charges(limits: &[QuotaLimit], pod: &PodSpec) -> Vec<Millis> {
+pub(crate) fn charges(limits: &[QuotaLimit], pod: &PodSpec) -> Vec<Millis> {
     charge(limits, pod, &cost(pod))
 }
 
 /// As [`charges`], for a pod that has ended.
-pub fn charges_when_ended(limits: &[QuotaLimit], pod: &PodSpec) -> Vec<Millis> {
+pub(crate) fn charges_when_ended(limits: &[QuotaLimit], pod: &PodSpec) -> Vec<Millis> {
     charge(limits, pod, &cost_when_ended())
 }
 

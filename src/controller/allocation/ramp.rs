@@ -161,7 +161,7 @@ impl Ramp {
     }
 
     /// How many of `held` workers to release, when `idle` of them have been so for the idle timeout.
-    pub fn surplus(&self, bounds: &WorkerBounds, held: u32, idle: u32) -> u32 {
+    pub(crate) fn surplus(&self, bounds: &WorkerBounds, held: u32, idle: u32) -> u32 {
         let above_target = held.saturating_sub(self.target);
         let above_max = held.saturating_sub(bounds.max);
         idle.min(above_target).max(above_max)

@@ -2,4 +2,4 @@
 //! ([`authenticator`]).
 
 mod authenticator;
-pub mod secret;
+pub(crate) mod secret;

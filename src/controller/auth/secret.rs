@@ -18,7 +18,11 @@ use crate::controller::{ControllerSettings, Operator};
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The stored credentials, after making or renewing what is needed.
-pub async fn ensure(client: &Client, settings: &ControllerSettings, owner: &OwnerReference) -> Result<Credentials> {
+pub(crate) async fn ensure(
+    client: &Client,
+    settings: &ControllerSettings,
+    owner: &OwnerReference,
+) -> Result<Credentials> {
     let api = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
     let name = settings.secret_name();
     let found = api.get_opt(&name).await?;
@@ -58,7 +62,11 @@ fn write_credentials(secret: &mut Secret, Credentials(texts): &Credentials) {
 }
 
 /// Keeps the certificate fresh. A new authority ends the controller, whose successor replaces the pods that trust the old.
-pub async fn renew(operator: &Operator, owner: &OwnerReference, identity: &watch::Sender<Identity>) -> Result<()> {
+pub(crate) async fn renew(
+    operator: &Operator,
+    owner: &OwnerReference,
+    identity: &watch::Sender<Identity>,
+) -> Result<()> {
     loop {
         tokio::time::sleep(CHECK_INTERVAL).await;
         ensure!(operator.leadership.holds(), "the lease was lost");

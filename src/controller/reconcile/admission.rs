@@ -15,7 +15,7 @@ const ADMISSION_LIFETIME: Time = Time::from_secs(60);
 const TRANSIENT_LIMIT: Time = Time::from_secs(30);
 
 #[derive(Default)]
-pub struct PodAdmission {
+pub(crate) struct PodAdmission {
     /// The pod as a dry run returned it.
     admitted: Option<Arc<PodSpec>>,
     admitted_at: Time,
@@ -54,25 +54,25 @@ impl PodAdmission {
     }
 
     /// Forgets the answers about a pod that the job no longer asks for.
-    pub fn forget(&mut self) {
+    pub(crate) fn forget(&mut self) {
         self.admitted = None;
         self.refusal = None;
     }
 
-    pub fn admitted(&self) -> Option<&Arc<PodSpec>> {
+    pub(crate) fn admitted(&self) -> Option<&Arc<PodSpec>> {
         self.admitted.as_ref()
     }
 
-    pub fn was_admitted_lately(&self, now: Time) -> bool {
+    pub(crate) fn was_admitted_lately(&self, now: Time) -> bool {
         now - self.admitted_at < ADMISSION_LIFETIME
     }
 
-    pub fn refusal(&self) -> Option<&Refusal> {
+    pub(crate) fn refusal(&self) -> Option<&Refusal> {
         self.refusal.as_ref()
     }
 
     /// Why the namespace forbids the pod, if it does.
-    pub fn forbidden(&self) -> Option<&Cause> {
+    pub(crate) fn forbidden(&self) -> Option<&Cause> {
         match &self.refusal {
             Some(Refusal::Forbidden(cause)) => Some(cause),
             _ => None,
@@ -80,7 +80,7 @@ impl PodAdmission {
     }
 
     /// Whether it is too soon to ask again.
-    pub fn is_backing_off(&self, now: Time) -> bool {
+    pub(crate) fn is_backing_off(&self, now: Time) -> bool {
         matches!(self.refusal, Some(Refusal::Forbidden(_) | Refusal::Transient(_)))
             && now - self.refused_at < REFUSAL_LIFETIME
     }

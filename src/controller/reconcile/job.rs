@@ -15,7 +15,7 @@ use crate::api::canonical::fingerprint;
 use crate::api::job::same_run;
 use crate::api::status::{JobState, Phase, PolicyJobStatus};
 
-pub struct JobReconciler {
+pub(crate) struct JobReconciler {
     pub writer: StatusWriter,
     /// `None` while the job is suspended or finished.
     pub active: Option<ActiveJob>,
@@ -38,12 +38,12 @@ impl JobReconciler {
         }
     }
 
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.active.is_some()
     }
 
     /// Acts on the job's spec, and then on what its driver and its pods say.
-    pub fn reconcile(
+    pub(crate) fn reconcile(
         &mut self,
         object: &DynamicObject,
         pod_tracker: &mut PodTracker,
@@ -140,14 +140,14 @@ impl JobReconciler {
     }
 
     /// How long until the finished job's object is to be deleted.
-    pub fn time_to_live(&self, snapshot: &Snapshot) -> Option<Time> {
+    pub(crate) fn time_to_live(&self, snapshot: &Snapshot) -> Option<Time> {
         let completed = self.writer.status.completion_time.as_ref()?;
         let ttl = Time::from_secs(self.ttl_seconds?.into());
         let age = Time::try_from(snapshot.wall_clock.duration_since(completed.0)).unwrap_or_default();
         Some(ttl.saturating_sub(age))
     }
 
-    pub fn delete_if_expired(&self, snapshot: &Snapshot, commands: &mut Vec<Command>) {
+    pub(crate) fn delete_if_expired(&self, snapshot: &Snapshot, commands: &mut Vec<Command>) {
         // The last status is written first, so that whoever watches the job sees it.
         if self.writer.is_written() && self.time_to_live(snapshot) == Some(Time::ZERO) {
             commands.push(Command::DeleteJob {

@@ -33,15 +33,15 @@ pub struct NamespaceReconciler {
 /// One namespace's jobs, in numbers.
 #[derive(Clone, Debug, Default)]
 pub struct NamespaceStats {
-    pub phases: BTreeMap<Phase, i64>,
-    pub running_workers: i64,
-    pub target_workers: i64,
-    pub backlog: i64,
-    pub quota_limited: i64,
+    pub(crate) phases: BTreeMap<Phase, i64>,
+    pub(crate) running_workers: i64,
+    pub(crate) target_workers: i64,
+    pub(crate) backlog: i64,
+    pub(crate) quota_limited: i64,
 }
 
 impl NamespaceReconciler {
-    pub fn reconcile(&mut self, snapshot: &Snapshot) -> Vec<Command> {
+    pub(crate) fn reconcile(&mut self, snapshot: &Snapshot) -> Vec<Command> {
         let mut commands = Vec::new();
         self.pod_tracker.observe(snapshot);
         self.reconcile_jobs(snapshot, &mut commands);
@@ -88,7 +88,7 @@ impl NamespaceReconciler {
     }
 
     /// How long the namespace can be left alone if nothing in it changes.
-    pub fn requeue_after(&self, snapshot: &Snapshot) -> Time {
+    pub(crate) fn requeue_after(&self, snapshot: &Snapshot) -> Time {
         let has_busy_job = self
             .jobs
             .values()
@@ -103,16 +103,16 @@ impl NamespaceReconciler {
             .clamp(MIN_IDLE_REQUEUE, MAX_IDLE_REQUEUE)
     }
 
-    pub fn has_pods(&self) -> bool {
+    pub(crate) fn has_pods(&self) -> bool {
         !self.pod_tracker.pods().is_empty()
     }
 
-    pub fn job_reference(&self, job: &JobUid) -> Option<ObjectReference> {
+    pub(crate) fn job_reference(&self, job: &JobUid) -> Option<ObjectReference> {
         Some(self.jobs.get(job)?.writer.job.clone())
     }
 
     /// Takes in the API server's answer to a [`Command::CreatePod`].
-    pub fn admission_answered(&mut self, job: &JobUid, answer: Result<PodSpec, Refusal>, now: Time) {
+    pub(crate) fn admission_answered(&mut self, job: &JobUid, answer: Result<PodSpec, Refusal>, now: Time) {
         if let Some(job) = self.jobs.get_mut(job)
             && let Some(active) = &mut job.active
         {
@@ -121,19 +121,19 @@ impl NamespaceReconciler {
     }
 
     /// Counts a pod before the cache shows it, and returns how many the job now has.
-    pub fn pod_created(&mut self, job: &JobUid, pod: Pod, now: Time) -> usize {
+    pub(crate) fn pod_created(&mut self, job: &JobUid, pod: Pod, now: Time) -> usize {
         self.pod_tracker.assume(pod, now);
         self.pod_tracker.held_by(job)
     }
 
     /// Has a later reconcile repeat a [`Command::WriteJobStatus`].
-    pub fn status_write_failed(&mut self, job: &JobUid) {
+    pub(crate) fn status_write_failed(&mut self, job: &JobUid) {
         if let Some(job) = self.jobs.get_mut(job) {
             job.writer.write_failed();
         }
     }
 
-    pub fn stats(&self) -> NamespaceStats {
+    pub(crate) fn stats(&self) -> NamespaceStats {
         let mut stats = NamespaceStats::default();
         for job in self.jobs.values() {
             let status = &job.writer.status;

@@ -7,12 +7,12 @@ use policyjob_learn::phrase::shorten;
 
 use crate::api::workers::CONTAINER;
 
-pub const UNSCHEDULABLE: &str = "Unschedulable";
+pub(crate) const UNSCHEDULABLE: &str = "Unschedulable";
 /// How much of the last line of a crashed container's log is shown.
 const MAX_LOG_LINE: usize = 300;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum PodHealth {
+pub(crate) enum PodHealth {
     Starting,
     /// It has not started, for a cause that may pass.
     Stuck(Cause),
@@ -65,7 +65,7 @@ impl PodHealth {
     }
 }
 
-pub fn has_ended(pod: &Pod) -> bool {
+pub(crate) fn has_ended(pod: &Pod) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     matches!(phase, Some("Succeeded" | "Failed"))
 }

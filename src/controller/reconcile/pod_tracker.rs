@@ -65,7 +65,7 @@ struct AssumedPod {
 }
 
 /// A pod that counts as one of its job's workers.
-pub struct WorkerPod {
+pub(crate) struct WorkerPod {
     pub pod: Arc<Pod>,
     pub running: bool,
     /// How long it has had no task; `None` while it has one.
@@ -74,22 +74,22 @@ pub struct WorkerPod {
 
 /// One job's pods.
 #[derive(Default)]
-pub struct PodSummary {
+pub(crate) struct PodSummary {
     /// Those that can best be spared come last: the ones that have not started, and then the longest idle.
     pub workers: Vec<WorkerPod>,
     /// Why a pod is not working, while that lasts.
     pub trouble: Option<Cause>,
     /// Why a pod can never start.
-    pub fatal: Option<Cause>,
+    pub(crate) fatal: Option<Cause>,
     /// What happened to pods that are now being replaced.
-    pub losses: Vec<Cause>,
+    pub(crate) losses: Vec<Cause>,
     /// How long a worker that has just connected took to start.
     pub startup: Option<Time>,
 }
 
 impl PodSummary {
     /// How many workers have had no task for `time` or longer.
-    pub fn count_idle_for(&self, time: Time) -> u32 {
+    pub(crate) fn count_idle_for(&self, time: Time) -> u32 {
         let idle_times = self.workers.iter().filter_map(|worker| worker.idle);
         idle_times.filter(|&idle| idle >= time).count() as u32
     }
@@ -103,7 +103,7 @@ enum PodDeletion {
 }
 
 #[derive(Default)]
-pub struct PodTracker {
+pub(crate) struct PodTracker {
     /// The cached and the assumed pods, as of the latest snapshot.
     pods: Vec<Arc<Pod>>,
     /// By the pod's name.
@@ -117,7 +117,7 @@ impl PodTracker {
     }
 
     /// Counts a pod that was just created, until the cache shows it.
-    pub fn assume(&mut self, pod: Pod, now: Time) {
+    pub(crate) fn assume(&mut self, pod: Pod, now: Time) {
         self.assumed.push(AssumedPod {
             pod: Arc::new(pod),
             created_at: now,
@@ -154,13 +154,13 @@ impl PodTracker {
     }
 
     /// Whether a pod is on its way out, so that its quota will come back.
-    pub fn is_leaving(&self, pod: &Pod) -> bool {
+    pub(crate) fn is_leaving(&self, pod: &Pod) -> bool {
         let record = self.records.get(&pod.name_any());
         pod.metadata.deletion_timestamp.is_some()
             || record.is_some_and(|record| record.draining_since.is_some() || record.deleted_at.is_some())
     }
 
-    pub fn held_by(&self, job: &JobUid) -> usize {
+    pub(crate) fn held_by(&self, job: &JobUid) -> usize {
         let created_since_snapshot = self
             .assumed
             .iter()
@@ -199,7 +199,7 @@ impl PodTracker {
     }
 
     /// Deletes the pods of all jobs that `is_active` does not accept.
-    pub fn delete_orphans(
+    pub(crate) fn delete_orphans(
         &mut self,
         is_active: impl Fn(&JobUid) -> bool,
         snapshot: &Snapshot,
@@ -213,7 +213,7 @@ impl PodTracker {
     }
 
     /// Goes through one job's pods, and removes those that have ended, hang, or were built from another template.
-    pub fn reconcile_job(
+    pub(crate) fn reconcile_job(
         &mut self,
         template: &Pod,
         connected: &[WorkerView],

@@ -45,7 +45,7 @@ impl PoolTotals {
     }
 }
 
-pub fn share_quota<'a>(
+pub(crate) fn share_quota<'a>(
     jobs: impl Iterator<Item = &'a mut JobReconciler>,
     allocator: &mut QuotaAllocator,
     pod_tracker: &mut PodTracker,

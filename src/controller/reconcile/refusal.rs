@@ -29,7 +29,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub fn classify(code: u16, message: &str) -> Self {
+    pub(crate) fn classify(code: u16, message: &str) -> Self {
         let message = without_pod_name(message);
         let says_any = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
         match code {

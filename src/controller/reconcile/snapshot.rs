@@ -15,17 +15,17 @@ use crate::controller::resources::labels::JobUid;
 
 /// All that was seen of one namespace at one moment. Objects are in order of age.
 pub struct Snapshot<'a> {
-    pub settings: &'a ControllerSettings,
+    pub(crate) settings: &'a ControllerSettings,
     /// The certificate of the authority, for workers' pods.
     pub authority: &'a str,
     pub jobs: Vec<Arc<DynamicObject>>,
     pub pools: Vec<PolicyPool>,
     pub pods: Vec<Arc<Pod>>,
     pub quotas: Vec<Arc<ResourceQuota>>,
-    pub limit_ranges: Vec<Arc<LimitRange>>,
-    pub drivers: BTreeMap<JobUid, View>,
+    pub(crate) limit_ranges: Vec<Arc<LimitRange>>,
+    pub(crate) drivers: BTreeMap<JobUid, View>,
     /// A clock that never goes back, for timeouts.
     pub now: Time,
     /// For the times that objects hold.
-    pub wall_clock: Timestamp,
+    pub(crate) wall_clock: Timestamp,
 }

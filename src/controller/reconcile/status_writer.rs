@@ -17,7 +17,7 @@ const STATUS_INTERVAL: Time = Time::from_secs(1);
 /// The reasons that an active job has when nothing is amiss.
 const NORMAL_REASONS: [&str; 3] = ["Starting", "Running", "WaitingForQuota"];
 
-pub struct StatusWriter {
+pub(crate) struct StatusWriter {
     pub job: ObjectReference,
     pub status: PolicyJobStatus,
     /// What the API server has; `None` after a write that failed.
@@ -42,7 +42,7 @@ impl StatusWriter {
     }
 
     /// The command that records an event about the job.
-    pub fn event(&self, type_: EventType, cause: Cause) -> Command {
+    pub(crate) fn event(&self, type_: EventType, cause: Cause) -> Command {
         Command::RecordEvent {
             job: self.job.clone(),
             type_,
@@ -71,16 +71,16 @@ impl StatusWriter {
         }
     }
 
-    pub fn is_written(&self) -> bool {
+    pub(crate) fn is_written(&self) -> bool {
         self.written.as_ref() == Some(&self.status)
     }
 
-    pub fn write_failed(&mut self) {
+    pub(crate) fn write_failed(&mut self) {
         self.written = None;
     }
 
     /// Asks for a changed status to be written: at once after a transition, and otherwise when it is due.
-    pub fn flush(&mut self, now: Time, commands: &mut Vec<Command>) {
+    pub(crate) fn flush(&mut self, now: Time, commands: &mut Vec<Command>) {
         if self.is_written() {
             return;
         }

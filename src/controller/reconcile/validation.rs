@@ -18,7 +18,7 @@ const MAX_SPEC_KIB: usize = 256;
 pub const MAX_SPEC_BYTES: usize = MAX_SPEC_KIB * 1024;
 
 /// A spec that has passed every check, and what is built from it.
-pub struct ValidatedJob {
+pub(crate) struct ValidatedJob {
     pub spec: PolicyJobSpec,
     pub work: Arc<Job>,
     pub pod: Arc<Pod>,
@@ -32,7 +32,11 @@ pub fn parse(object: &DynamicObject) -> Result<PolicyJobSpec, Invalid> {
     check::spec(spec.clone())
 }
 
-pub fn validate(object: &DynamicObject, spec: PolicyJobSpec, snapshot: &Snapshot) -> Result<ValidatedJob, Invalid> {
+pub(crate) fn validate(
+    object: &DynamicObject,
+    spec: PolicyJobSpec,
+    snapshot: &Snapshot,
+) -> Result<ValidatedJob, Invalid> {
     let work = plan::job(spec.computation(), None, &snapshot.settings.tuning.into())?;
     let pod = worker_pod::build(&object.metadata, &spec, snapshot.settings, snapshot.authority)?;
     if let Some(pod_spec) = &pod.spec {

@@ -11,7 +11,7 @@ use super::pod_template::{limit_variable, restricted};
 use crate::api::canonical::fingerprint;
 use crate::controller::ControllerSettings;
 
-pub const SHUFFLE_PORT: u16 = 7071;
+pub(crate) const SHUFFLE_PORT: u16 = 7071;
 const CONTAINER: &str = "shuffle";
 /// The volume is this much larger than the service may fill, so that it refuses shards before the kubelet would evict it.
 const VOLUME_HEADROOM: u64 = 256 << 20;

@@ -3,16 +3,16 @@
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-pub const JOB_LABEL: &str = "policyjob.dev/job";
-pub const JOB_UID_LABEL: &str = "policyjob.dev/job-uid";
+pub(crate) const JOB_LABEL: &str = "policyjob.dev/job";
+pub(crate) const JOB_UID_LABEL: &str = "policyjob.dev/job-uid";
 /// A hash of all that a pod was built from. A pod with another is replaced.
-pub const REVISION_LABEL: &str = "policyjob.dev/revision";
+pub(crate) const REVISION_LABEL: &str = "policyjob.dev/revision";
 /// The label of the shuffle service's pods, whose value is the operator's name.
-pub const SHUFFLE_LABEL: &str = "policyjob.dev/shuffle";
+pub(crate) const SHUFFLE_LABEL: &str = "policyjob.dev/shuffle";
 
 /// A job's UID, which no later job of the same name shares.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct JobUid(String);
+pub(crate) struct JobUid(String);
 
 impl JobUid {
     pub fn new(uid: Option<&str>) -> Self {
@@ -21,6 +21,6 @@ impl JobUid {
 }
 
 /// The job that a pod claims to work for.
-pub fn job_of(pod: &Pod) -> JobUid {
+pub(crate) fn job_of(pod: &Pod) -> JobUid {
     JobUid::new(pod.labels().get(JOB_UID_LABEL).map(String::as_str))
 }

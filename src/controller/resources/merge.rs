@@ -28,7 +28,7 @@ fn list_strategy(field: &str) -> Option<ListStrategy> {
 }
 
 /// Merges `patch` into `base`: mappings by key, some lists by their [`ListStrategy`], and all else by replacing.
-pub fn merge(base: &mut Value, patch: &Value) {
+pub(crate) fn merge(base: &mut Value, patch: &Value) {
     let (Some(fields), Some(patch_fields)) = (base.as_object_mut(), patch.as_object()) else {
         *base = patch.clone();
         return;

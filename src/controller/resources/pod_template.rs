@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::controller::ControllerSettings;
 
 /// A pod template with one container that passes the `restricted` Pod Security level.
-pub fn restricted(container: &str, settings: &ControllerSettings) -> Value {
+pub(crate) fn restricted(container: &str, settings: &ControllerSettings) -> Value {
     json!({"spec": {
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
@@ -26,6 +26,6 @@ pub fn restricted(container: &str, settings: &ControllerSettings) -> Value {
 }
 
 /// An environment variable with one of the container's limits, or with the node's capacity if it has none.
-pub fn limit_variable(name: &str, resource: &str) -> Value {
+pub(crate) fn limit_variable(name: &str, resource: &str) -> Value {
     json!({"name": name, "valueFrom": {"resourceFieldRef": {"resource": resource}}})
 }

@@ -22,7 +22,7 @@ const PER_POD_SOURCES: [&str; 6] = [
 ];
 
 /// Refuses a local path that is not on a volume which all workers share. A result there would die with its pod.
-pub fn check_paths(job: &Job, pod: &PodSpec) -> Result<(), Invalid> {
+pub(crate) fn check_paths(job: &Job, pod: &PodSpec) -> Result<(), Invalid> {
     check_path("output.path", &job.output, pod)?;
     if let Some(train) = &job.train {
         for path in &train.input.paths {
@@ -71,7 +71,7 @@ fn is_shared(volume: &Volume) -> bool {
 }
 
 /// Refuses the slips in a template that would otherwise show only as a path on no volume.
-pub fn check_references(pod: &PodSpec) -> Result<(), Invalid> {
+pub(crate) fn check_references(pod: &PodSpec) -> Result<(), Invalid> {
     let volumes: Vec<&str> = pod
         .volumes
         .iter()

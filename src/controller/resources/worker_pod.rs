@@ -17,7 +17,7 @@ use crate::api::workers::{CONTAINER, WorkersSpec};
 use crate::controller::ControllerSettings;
 
 /// The audience of a worker's token. Neither the API server nor any other service takes a token for it.
-pub const AUDIENCE: &str = "policyjob.dev";
+pub(crate) const AUDIENCE: &str = "policyjob.dev";
 const TOKEN_FOLDER: &str = "/var/run/secrets/policyjob.dev";
 const TOKEN_VOLUME: &str = "policyjob-token";
 

@@ -35,7 +35,7 @@ const NO_STATUS_CODE: u16 = 0;
 impl NamespaceTask {
     /// A command that fails is not retried here: the next reconcile decides it again.
     #[tracing::instrument(skip_all, fields(namespace = self.namespace))]
-    pub async fn carry_out(&mut self, commands: Vec<Command>) {
+    pub(crate) async fn carry_out(&mut self, commands: Vec<Command>) {
         let mut refused_jobs = BTreeSet::new();
         for command in commands {
             if !self.operator.leadership.holds() {

@@ -12,11 +12,11 @@ use tokio::sync::Notify;
 use crate::controller::metrics::Metrics;
 use crate::controller::shuffle::ShuffleServices;
 
-pub struct ControllerHooks {
-    pub shuffle_services: ShuffleServices,
+pub(crate) struct ControllerHooks {
+    pub(crate) shuffle_services: ShuffleServices,
     pub metrics: Arc<Metrics>,
     /// Wakes the task of the job's namespace.
-    pub waker: Arc<Notify>,
+    pub(crate) waker: Arc<Notify>,
 }
 
 impl DriverHooks for ControllerHooks {

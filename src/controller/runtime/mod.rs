@@ -22,7 +22,7 @@ use super::resources::labels::JobUid;
 const DEBOUNCE: Time = Time::from_millis(20);
 
 /// Wakes each changed namespace's task, and starts one where there is none.
-pub async fn dispatch(operator: Arc<Operator>, mut changed: UnboundedReceiver<String>) -> anyhow::Result<()> {
+pub(crate) async fn dispatch(operator: Arc<Operator>, mut changed: UnboundedReceiver<String>) -> anyhow::Result<()> {
     let mut tasks = JoinSet::new();
     let mut wakers = HashMap::<String, Arc<Notify>>::new();
     loop {

@@ -6,7 +6,7 @@
 
 mod batch;
 mod cells;
-pub mod expr;
+pub(crate) mod expr;
 mod formats;
 pub mod plan;
 mod schema;

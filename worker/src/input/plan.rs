@@ -119,14 +119,14 @@ impl Plan {
     }
 
     /// The name and the SQL of each derived column.
-    pub fn derived(&self) -> impl Iterator<Item = (&String, &String)> {
+    pub(crate) fn derived(&self) -> impl Iterator<Item = (&String, &String)> {
         self.steps.iter().filter_map(|step| match step {
             PlanStep::Derive { name, sql } => Some((name, sql)),
             _ => None,
         })
     }
 
-    pub fn filters(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn filters(&self) -> impl Iterator<Item = &String> {
         self.steps.iter().filter_map(|step| match step {
             PlanStep::Filter(sql) => Some(sql),
             _ => None,
@@ -149,7 +149,7 @@ impl Plan {
     }
 
     /// Conditions by which partition folders and row groups are passed over.
-    pub fn pruning(&self) -> Vec<&str> {
+    pub(crate) fn pruning(&self) -> Vec<&str> {
         if !self.skips {
             return Vec::new();
         }
@@ -157,16 +157,16 @@ impl Plan {
     }
 
     /// Whether the read ends as soon as the limit is met.
-    pub fn stops_early(&self) -> bool {
+    pub(crate) fn stops_early(&self) -> bool {
         self.skips && self.limit().is_some()
     }
 
-    pub fn is_filtered(&self) -> bool {
+    pub(crate) fn is_filtered(&self) -> bool {
         self.filters().next().is_some()
     }
 
     /// Drops what does not lead to the `wanted` columns.
-    pub fn projected(mut self, wanted: &BTreeSet<String>) -> Self {
+    pub(crate) fn projected(mut self, wanted: &BTreeSet<String>) -> Self {
         self.steps
             .retain(|step| !matches!(step, PlanStep::Derive { name, .. } if !wanted.contains(name)));
 

@@ -98,7 +98,7 @@ pub struct FileEntry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
-    pub format_version: u32,
+    pub(crate) format_version: u32,
     pub run: String,
     #[serde(flatten)]
     pub summary: Summary,
@@ -106,16 +106,16 @@ pub struct Record {
     /// The policy as a few rules, if this job trained it.
     pub outline: Option<SurrogateTree>,
     /// Each arm's column in the scores.
-    pub score_columns: BTreeMap<String, String>,
+    pub(crate) score_columns: BTreeMap<String, String>,
     pub files: Vec<FileEntry>,
     pub timings: Timings,
 }
 
 /// `evaluation.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct EvaluationFile {
+pub(crate) struct EvaluationFile {
     #[serde(flatten)]
     pub evaluation: Evaluation,
     #[serde(flatten)]
-    pub details: Details,
+    pub(crate) details: Details,
 }

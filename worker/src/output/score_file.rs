@@ -24,7 +24,7 @@ use crate::input::{Batch, Widened};
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
 /// A file of scores that is being written, in memory.
-pub struct ScoreFile<'a> {
+pub(crate) struct ScoreFile<'a> {
     policy: &'a Policy,
     kept: &'a [PassThrough],
     format: OutputFormat,

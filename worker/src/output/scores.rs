@@ -17,7 +17,7 @@ use super::record::FileEntry;
 const BYTE_VALUES: usize = 256;
 
 /// What the policy's trees make of a batch.
-pub struct ScoredBatch {
+pub(crate) struct ScoredBatch {
     pub input_split: u32,
     /// The number of the batch's first row within its input split.
     pub first_row: u32,
@@ -27,7 +27,7 @@ pub struct ScoredBatch {
     /// For each feature, the rows with a category that training never saw.
     pub unseen: Vec<Unseen>,
     /// Under a budget, a hash of each row's features and kept columns.
-    pub tie_hashes: Vec<u64>,
+    pub(crate) tie_hashes: Vec<u64>,
 }
 
 impl ScoredBatch {
@@ -43,14 +43,14 @@ impl ScoredBatch {
 
 /// Sums over scored rows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ScoreTotals {
+pub(crate) struct ScoreTotals {
     pub signature: RowSum,
     /// Rows by the arm that they were given.
     pub arm_rows: Vec<u64>,
     /// For each feature, the rows with a category that training never saw.
     pub unseen: Vec<Unseen>,
     /// For each feature, the rows in each bin.
-    pub bin_rows: Vec<Vec<u64>>,
+    pub(crate) bin_rows: Vec<Vec<u64>>,
 }
 
 impl ScoreTotals {
@@ -125,7 +125,7 @@ impl ScoreTotals {
 
 /// What one input split's scoring wrote.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Receipt {
+pub(crate) struct Receipt {
     /// None if the input split had no rows.
     pub file: Option<FileEntry>,
     pub totals: ScoreTotals,

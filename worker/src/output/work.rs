@@ -23,7 +23,7 @@ use crate::storage::{self, Durability, Storage};
 
 /// The names of work files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum WorkFile {
+pub(crate) enum WorkFile {
     /// A [`Manifest`].
     Manifest,
     /// An [`Experiment`].
@@ -87,7 +87,7 @@ pub struct Scoring {
 }
 
 impl Manifest {
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Source> {
         self.train
             .iter()
             .map(|train| &train.source)
@@ -97,24 +97,24 @@ impl Manifest {
 
 /// What the profile found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Experiment {
+pub(crate) struct Experiment {
     pub contract: Contract,
     pub rows: u64,
     pub skipped: u64,
     /// Whether every outcome is 0 or 1.
-    pub binary: bool,
+    pub(crate) binary: bool,
     /// A size above every outcome's, and the median size.
     pub bound: f64,
-    pub typical: f64,
-    pub outliers: Option<Outliers>,
-    pub id_like: Vec<String>,
+    pub(crate) typical: f64,
+    pub(crate) outliers: Option<Outliers>,
+    pub(crate) id_like: Vec<String>,
     /// Warnings of arms and categories.
-    pub doubts: Vec<String>,
+    pub(crate) doubts: Vec<String>,
 }
 
 impl Experiment {
     /// The size at which boosting caps outcomes.
-    pub fn cap(&self) -> f64 {
+    pub(crate) fn cap(&self) -> f64 {
         self.outliers.map_or(self.bound, |outliers| outliers.cap)
     }
 
@@ -136,27 +136,27 @@ impl Experiment {
 
 /// Some rounds of a booster, and the loss before each.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Segment {
+pub(crate) struct Segment {
     pub rounds: Vec<Round>,
     pub losses: Vec<Loss>,
 }
 
 /// Each arm's rows in the holdout, and its share of the weight there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HeldOut {
+pub(crate) struct HeldOut {
     pub rows: Vec<u64>,
     pub shares: Vec<f64>,
 }
 
 /// What training found beside the policy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Training {
+pub(crate) struct Training {
     pub rows: u64,
     pub warnings: Vec<String>,
     pub outline: Option<SurrogateTree>,
 }
 
-pub struct WorkFolder<'a> {
+pub(crate) struct WorkFolder<'a> {
     pub storage: &'a Storage,
     pub output: &'a str,
     pub run: RunId,
@@ -167,7 +167,7 @@ impl WorkFolder<'_> {
         format!("{}/work/{}", self.output, self.run)
     }
 
-    pub fn save_bytes(&self, name: WorkFile, content: Vec<u8>) -> Result<()> {
+    pub(crate) fn save_bytes(&self, name: WorkFile, content: Vec<u8>) -> Result<()> {
         self.storage.replace(
             &format!("{}/{name}", self.address()),
             checksum::append(content),
@@ -175,12 +175,12 @@ impl WorkFolder<'_> {
         )
     }
 
-    pub fn save(&self, name: WorkFile, value: &impl Serialize) -> Result<()> {
+    pub(crate) fn save(&self, name: WorkFile, value: &impl Serialize) -> Result<()> {
         self.save_bytes(name, encode(value)?)
     }
 
     /// A file's content. One that is damaged casts doubt on the rest, so all are cleared.
-    pub fn load_bytes(&self, name: WorkFile) -> Result<Bytes> {
+    pub(crate) fn load_bytes(&self, name: WorkFile) -> Result<Bytes> {
         let address = format!("{}/{name}", self.address());
         let stored = self
             .storage

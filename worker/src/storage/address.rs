@@ -27,7 +27,7 @@ impl<'a> AddressParts<'a> {
     }
 
     /// The path inside the store. Only a web address has it percent-encoded.
-    pub fn object_path(&self) -> Result<Path, path::Error> {
+    pub(crate) fn object_path(&self) -> Result<Path, path::Error> {
         if self.root.starts_with("http") {
             Path::from_url_path(self.path)
         } else {

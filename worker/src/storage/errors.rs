@@ -16,7 +16,7 @@ fn io_causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a i
 }
 
 /// Whether there is no such file, which is also so if its path leads through another file.
-pub fn is_missing(error: &object_store::Error) -> bool {
+pub(crate) fn is_missing(error: &object_store::Error) -> bool {
     matches!(error, NotFound { .. }) || io_causes(error).any(|cause| cause.kind() == ErrorKind::NotADirectory)
 }
 

@@ -115,7 +115,7 @@ pub struct Storage {
 
 impl Storage {
     /// The same storage, with a count of its own.
-    pub fn counting(&self) -> Self {
+    pub(crate) fn counting(&self) -> Self {
         Self {
             stores: self.stores.clone(),
             bytes_read: Arc::default(),
@@ -170,7 +170,7 @@ impl Storage {
     }
 
     /// Every file below a folder, in name order.
-    pub fn list(&self, folder: &str) -> Result<Vec<Pinned>> {
+    pub(crate) fn list(&self, folder: &str) -> Result<Vec<Pinned>> {
         let location = self.locate(folder, Durability::Scratch)?;
         let list = async { location.store.list(Some(&location.path)).try_collect().await };
         let listed: Vec<ObjectMeta> = location.if_found("list", list)?.unwrap_or_default();
@@ -188,7 +188,7 @@ impl Storage {
     }
 
     /// Part of a file, provided that it is still the pinned version.
-    pub fn read_range(&self, file: &Pinned, range: Range<u64>) -> Result<Bytes> {
+    pub(crate) fn read_range(&self, file: &Pinned, range: Range<u64>) -> Result<Bytes> {
         if range.start > range.end || range.end > file.size {
             refuse!("{} is damaged: it refers to bytes past its end", file.address);
         }
@@ -242,7 +242,7 @@ impl Storage {
     }
 
     /// Deletes a folder with all that is in it.
-    pub fn delete_folder(&self, folder: &str) -> Result<()> {
+    pub(crate) fn delete_folder(&self, folder: &str) -> Result<()> {
         if is_local(folder) {
             return match std::fs::remove_dir_all(folder) {
                 Err(error) if error.kind() != ErrorKind::NotFound => Err(failure("delete", folder, &error)),

@@ -99,7 +99,7 @@ impl Executor {
     }
 
     /// Says that the driver has gone. Its job may have been edited since, so tasks that still run must not move `latest`.
-    pub fn abandon(&self) {
+    pub(crate) fn abandon(&self) {
         self.abandoned.store(true, Ordering::SeqCst);
     }
 

@@ -24,7 +24,7 @@ const NEGLIGIBLE_SPREAD: f64 = 1e-12;
 /// With outcomes this many times their spread, an `f32` has about two digits left for the differences.
 const BLURRING_RATIO: f64 = 1e5;
 
-pub fn of_training(
+pub(crate) fn of_training(
     train: &Train,
     experiment: &Experiment,
     label_stats: &LabelStats,
@@ -45,14 +45,14 @@ pub fn of_training(
     warnings
 }
 
-pub fn of_scores(policy: &Policy, totals: &ScoreTotals) -> Vec<String> {
+pub(crate) fn of_scores(policy: &Policy, totals: &ScoreTotals) -> Vec<String> {
     let mut warnings = Vec::new();
     warnings.extend(drifted_features(policy, totals));
     warnings.extend(unseen_categories(policy, totals));
     warnings
 }
 
-pub fn of_files(manifest: &Manifest) -> Option<String> {
+pub(crate) fn of_files(manifest: &Manifest) -> Option<String> {
     let file = manifest.sources().find_map(Source::guessed_encoding)?;
     Some(format!(
         "{file} is not UTF-8, and was read as Windows-1252. If it is in another encoding, set csv.encoding."

@@ -10,7 +10,7 @@ use crate::driver::event::{Shortage, WorkerId};
 
 /// How well a worker's cache suits a task, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum CacheFit {
+pub(crate) enum CacheFit {
     /// It lacks the block, and another worker has the tree batch's rows in place.
     Stolen,
     /// It lacks the block.
@@ -37,7 +37,7 @@ struct ClaimKey {
 }
 
 #[derive(Default)]
-pub struct Locality {
+pub(crate) struct Locality {
     /// About what all the blocks take in a cache.
     needed_bytes: u64,
     caches: BTreeMap<WorkerId, WorkerCache>,
@@ -49,7 +49,7 @@ pub struct Locality {
 
 impl Locality {
     /// Starts afresh, for blocks that take this many bytes.
-    pub fn reset(&mut self, needed_bytes: u64) {
+    pub(crate) fn reset(&mut self, needed_bytes: u64) {
         self.needed_bytes = needed_bytes;
         self.homes.clear();
         for cache in self.caches.values_mut() {
@@ -63,11 +63,11 @@ impl Locality {
     }
 
     /// Stops tasks from waiting for a worker.
-    pub fn vacate(&mut self, id: WorkerId) {
+    pub(crate) fn vacate(&mut self, id: WorkerId) {
         self.homes.retain(|_, home| *home != id);
     }
 
-    pub fn leave(&mut self, id: WorkerId) {
+    pub(crate) fn leave(&mut self, id: WorkerId) {
         self.vacate(id);
         self.caches.remove(&id);
     }
@@ -83,12 +83,12 @@ impl Locality {
         (held < needed).then_some(Shortage { needed, held })
     }
 
-    pub fn home(&self, request: &TaskRequest) -> Option<WorkerId> {
+    pub(crate) fn home(&self, request: &TaskRequest) -> Option<WorkerId> {
         self.homes.get(&request.block?).copied()
     }
 
     /// None if the task should wait for its block's home. A block moves only to even out the workers' loads.
-    pub fn fit(&self, id: WorkerId, request: &TaskRequest) -> Option<CacheFit> {
+    pub(crate) fn fit(&self, id: WorkerId, request: &TaskRequest) -> Option<CacheFit> {
         let Some(block) = request.block else {
             return Some(CacheFit::Full);
         };
@@ -116,7 +116,7 @@ impl Locality {
     }
 
     /// Notes that a worker was given a task.
-    pub fn assign(&mut self, id: WorkerId, request: &TaskRequest) {
+    pub(crate) fn assign(&mut self, id: WorkerId, request: &TaskRequest) {
         let Some(block) = request.block else {
             return;
         };
@@ -136,7 +136,7 @@ impl Locality {
         self.claims.insert(ClaimKey { tree_batch, block }, id);
     }
 
-    pub fn forget_tree_batch(&mut self, tree_batch: u32) {
+    pub(crate) fn forget_tree_batch(&mut self, tree_batch: u32) {
         self.claims.retain(|claim, _| claim.tree_batch != tree_batch);
     }
 }

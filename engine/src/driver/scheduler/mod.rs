@@ -4,10 +4,10 @@
 //! tasks with free workers, and [`outcomes`] decides what each success and each kind of failure leads to.
 
 mod dispatch;
-pub mod graph;
-pub mod locality;
+pub(crate) mod graph;
+pub(crate) mod locality;
 mod outcomes;
-pub mod workers;
+pub(crate) mod workers;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -35,7 +35,7 @@ const RAMP_UP: Time = Time::from_secs(20);
 const MAX_DEPARTED: usize = 1_000;
 
 /// Why the stages cannot go on.
-pub enum Halt {
+pub(crate) enum Halt {
     Fail(Cause),
     StartOver(String),
 }
@@ -52,13 +52,13 @@ struct ShardRefusal {
     cause: String,
 }
 
-pub struct Scheduler {
-    pub graph: Graph,
+pub(crate) struct Scheduler {
+    pub(crate) graph: Graph,
     pub workers: ConnectedWorkers,
-    pub locality: Locality,
+    pub(crate) locality: Locality,
     pub run: RunId,
     pub now: Time,
-    pub tasks_done: u64,
+    pub(crate) tasks_done: u64,
     retry_policy: RetryPolicy,
     services: Vec<ShuffleService>,
     /// The services that did not answer, and when.
@@ -116,7 +116,7 @@ impl Scheduler {
     }
 
     /// What should be done now.
-    pub fn take_actions(&mut self) -> Vec<Action> {
+    pub(crate) fn take_actions(&mut self) -> Vec<Action> {
         let load = self.graph.load();
         self.peak_load.waiting = self.peak_load.waiting.max(load.waiting);
         self.peak_load.unfinished = self.peak_load.unfinished.max(load.unfinished);
@@ -132,7 +132,7 @@ impl Scheduler {
     }
 
     /// The highest load since the last call.
-    pub fn take_peak_load(&mut self) -> TaskLoad {
+    pub(crate) fn take_peak_load(&mut self) -> TaskLoad {
         std::mem::replace(&mut self.peak_load, self.graph.load())
     }
 

@@ -16,27 +16,27 @@ const MAX_TIMED_WORKERS: usize = 2_000;
 const MAX_SLOTS: u32 = 256;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Attempt {
+pub(crate) struct Attempt {
     pub task: TaskId,
     pub started: Time,
     /// When the worker last showed that it had the attempt.
-    pub confirmed: Time,
+    pub(crate) confirmed: Time,
 }
 
-pub struct ConnectedWorker {
+pub(crate) struct ConnectedWorker {
     pub name: String,
     pub node: String,
     pub slots: u32,
     pub remote: bool,
     pub attempts: BTreeMap<AttemptId, Attempt>,
-    pub last_heard: Time,
+    pub(crate) last_heard: Time,
     /// When it joined, or last ended a task.
-    pub last_busy: Time,
+    pub(crate) last_busy: Time,
 }
 
 impl ConnectedWorker {
     /// Since when all its slots have been taken by the same tasks.
-    pub fn full_since(&self) -> Option<Time> {
+    pub(crate) fn full_since(&self) -> Option<Time> {
         if self.has_free_slot() {
             return None;
         }
@@ -49,10 +49,10 @@ impl ConnectedWorker {
 }
 
 #[derive(Default)]
-pub struct ConnectedWorkers {
+pub(crate) struct ConnectedWorkers {
     pub connected: BTreeMap<WorkerId, ConnectedWorker>,
     /// The names of those that get no more tasks.
-    pub draining: BTreeSet<String>,
+    pub(crate) draining: BTreeSet<String>,
     times: BTreeMap<String, WorkerTime>,
 }
 
@@ -70,7 +70,7 @@ impl ConnectedWorkers {
         self.connected.insert(id, worker);
     }
 
-    pub fn named(&self, name: &str) -> Option<WorkerId> {
+    pub(crate) fn named(&self, name: &str) -> Option<WorkerId> {
         self.connected
             .iter()
             .find(|(_, worker)| worker.name == name)
@@ -85,7 +85,7 @@ impl ConnectedWorkers {
             .map(|(&id, worker)| (id, worker))
     }
 
-    pub fn is_free(&self, worker: &ConnectedWorker) -> bool {
+    pub(crate) fn is_free(&self, worker: &ConnectedWorker) -> bool {
         worker.has_free_slot() && !self.draining.contains(&worker.name)
     }
 
@@ -102,7 +102,7 @@ impl ConnectedWorkers {
     }
 
     /// Ends an attempt, if the worker has it.
-    pub fn end(&mut self, id: WorkerId, attempt: AttemptId, now: Time) -> Option<Attempt> {
+    pub(crate) fn end(&mut self, id: WorkerId, attempt: AttemptId, now: Time) -> Option<Attempt> {
         let worker = self.connected.get_mut(&id)?;
         let attempt = worker.attempts.remove(&attempt)?;
         worker.last_busy = now;
@@ -126,11 +126,11 @@ impl ConnectedWorkers {
         Some(attempt)
     }
 
-    pub fn times(&self) -> Vec<WorkerTime> {
+    pub(crate) fn times(&self) -> Vec<WorkerTime> {
         self.times.values().cloned().collect()
     }
 
-    pub fn views(&self, now: Time) -> Vec<WorkerView> {
+    pub(crate) fn views(&self, now: Time) -> Vec<WorkerView> {
         let view = |worker: &ConnectedWorker| WorkerView {
             name: worker.name.clone(),
             slots: worker.slots,

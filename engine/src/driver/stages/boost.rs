@@ -10,12 +10,12 @@ use crate::driver::handle::{Result, unexpected_report};
 use crate::driver::scheduler::graph::TaskRequest;
 
 /// The steps of progress that one booster counts for.
-pub const STEPS: u64 = 20;
+pub(crate) const STEPS: u64 = 20;
 /// No one knows when a booster will stop, so its progress slows as it nears the end. It is half done at this round.
 const HALFWAY_ROUND: u64 = 100;
 
 /// Fits a booster. `saved` are the losses of the rounds that an earlier driver saved.
-pub async fn fit(grower: &DistributedGrower<'_>, id: u16, booster: &Booster, saved: &[Loss]) -> Result<()> {
+pub(crate) async fn fit(grower: &DistributedGrower<'_>, id: u16, booster: &Booster, saved: &[Loss]) -> Result<()> {
     let handle = grower.handle;
     let tree_batch = u32::from(id);
     let mut early_stopping = EarlyStopping::new(booster);

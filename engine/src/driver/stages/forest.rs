@@ -23,7 +23,7 @@ fn steps_per_tree(learner: &Learner) -> u64 {
 }
 
 /// The steps of progress that a learner's trees count for.
-pub fn steps(learner: &Learner, dimensions: Dimensions) -> u64 {
+pub(crate) fn steps(learner: &Learner, dimensions: Dimensions) -> u64 {
     if learner.pairs() {
         u64::from(dimensions.features) + 1
     } else {
@@ -94,7 +94,7 @@ async fn best_with_root(grower: &DistributedGrower<'_>, root: u16) -> Result<Opt
 }
 
 /// Finds and saves the best tree of depth 2, unless it is among `saved`.
-pub async fn optimal(grower: &DistributedGrower<'_>, dimensions: Dimensions, saved: &[u32]) -> Result<()> {
+pub(crate) async fn optimal(grower: &DistributedGrower<'_>, dimensions: Dimensions, saved: &[u32]) -> Result<()> {
     if !saved.is_empty() {
         return Ok(());
     }

@@ -61,14 +61,14 @@ struct Level<'a> {
     keeps: bool,
 }
 
-pub struct GrownBatch {
+pub(crate) struct GrownBatch {
     /// In the order of their numbers.
     pub trees: Vec<GrownTree>,
     /// A booster's loss before these trees.
     pub loss: Loss,
 }
 
-pub struct DistributedGrower<'a> {
+pub(crate) struct DistributedGrower<'a> {
     pub handle: &'a SchedulerHandle,
     pub learner: &'a Learner,
     pub layout: &'a TaskLayout,

@@ -17,10 +17,10 @@ use crate::plan::layout::{TaskLayout, cached_bytes};
 /// Each booster keeps residuals on the workers, so only a few run at one time.
 const BOOSTERS_AT_ONCE: usize = 4;
 
-pub struct Trainer<'a> {
+pub(crate) struct Trainer<'a> {
     pub handle: &'a SchedulerHandle,
     pub train: &'a Train,
-    pub dimensions: Dimensions,
+    pub(crate) dimensions: Dimensions,
     pub layout: &'a TaskLayout,
     pub gathers: &'a [TaskId],
     pub found: &'a Inspection,

@@ -1,6 +1,6 @@
 //! The names that treatments, controls and outcomes usually have, each list with the likeliest first.
 
-pub const TREATMENTS: &[&str] = &[
+pub(crate) const TREATMENTS: &[&str] = &[
     "treatment",
     "treated",
     "treat",
@@ -18,7 +18,7 @@ pub const TREATMENTS: &[&str] = &[
     "condition",
     "drug",
 ];
-pub const CONTROLS: &[&str] = &[
+pub(crate) const CONTROLS: &[&str] = &[
     "control",
     "placebo",
     "holdout",
@@ -31,7 +31,7 @@ pub const CONTROLS: &[&str] = &[
     "ctrl",
     "a",
 ];
-pub const OUTCOMES: &[&str] = &[
+pub(crate) const OUTCOMES: &[&str] = &[
     "outcome",
     "y",
     "response",
@@ -52,7 +52,7 @@ pub const OUTCOMES: &[&str] = &[
 ];
 
 /// The words of a name, in lower case.
-pub fn words(name: &str) -> impl Iterator<Item = String> {
+pub(crate) fn words(name: &str) -> impl Iterator<Item = String> {
     name.split(|letter: char| !letter.is_alphanumeric())
         .map(str::to_lowercase)
 }
@@ -60,7 +60,7 @@ pub fn words(name: &str) -> impl Iterator<Item = String> {
 /// How well a name fits a list: 0 if not at all, and higher for an earlier entry.
 ///
 /// A name that is an entry scores above every name that only has one among its words.
-pub fn likeness(name: &str, known: &[&str]) -> usize {
+pub(crate) fn likeness(name: &str, known: &[&str]) -> usize {
     let rank = |word: &str| {
         let index = known.iter().position(|entry| *entry == word)?;
         Some(known.len() - index)
@@ -72,6 +72,6 @@ pub fn likeness(name: &str, known: &[&str]) -> usize {
 }
 
 /// Whether the whole name is an entry of the list.
-pub fn is_listed(name: &str, known: &[&str]) -> bool {
+pub(crate) fn is_listed(name: &str, known: &[&str]) -> bool {
     known.contains(&name.to_lowercase().as_str())
 }

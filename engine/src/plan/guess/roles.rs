@@ -20,17 +20,17 @@ const FEW_CATEGORIES: u64 = 100;
 
 /// Why a column should not be a feature.
 #[derive(Clone, Copy)]
-pub enum FeatureDoubt {
+pub(crate) enum FeatureDoubt {
     AnotherOutcome,
     NearlyUnique,
 }
 
-pub struct FeatureGuess<'a> {
+pub(crate) struct FeatureGuess<'a> {
     pub name: &'a str,
-    pub doubt: Option<FeatureDoubt>,
+    pub(crate) doubt: Option<FeatureDoubt>,
 }
 
-pub struct ColumnRoles<'a> {
+pub(crate) struct ColumnRoles<'a> {
     pub id: Option<&'a SampledColumn>,
     pub treatment: &'a SampledColumn,
     pub control: &'a str,

@@ -32,7 +32,7 @@ impl Field {
 
     /// Where it lies in one row's record.
     #[inline]
-    pub fn in_record(self) -> Range<usize> {
+    pub(crate) fn in_record(self) -> Range<usize> {
         self.start..self.end()
     }
 

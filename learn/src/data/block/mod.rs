@@ -26,9 +26,9 @@ pub struct Block {
 
 /// A row's own key, by which it is drawn apart from the other rows of its unit.
 #[derive(Clone, Copy, Debug)]
-pub struct RowKey {
+pub(crate) struct RowKey {
     pub key: u64,
-    pub starts_unit: bool,
+    pub(crate) starts_unit: bool,
 }
 
 impl Block {
@@ -84,7 +84,7 @@ impl Block {
         keys.iter().map(|&key| u64::from_le_bytes(key))
     }
 
-    pub fn row_keys(&self) -> impl Iterator<Item = RowKey> {
+    pub(crate) fn row_keys(&self) -> impl Iterator<Item = RowKey> {
         let mut unit = None;
         let mut place_in_unit = 0;
         self.keys().map(move |key| {

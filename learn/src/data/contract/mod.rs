@@ -208,6 +208,6 @@ impl Contract {
 }
 
 /// A name in SQL's double quotes.
-pub fn identifier(name: &str) -> String {
+pub(crate) fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }

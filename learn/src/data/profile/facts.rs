@@ -20,7 +20,7 @@ const MAX_PLACEHOLDER_WORDS: usize = 3;
 const AMOUNT_SIGNS: [char; 7] = ['$', '€', '£', '¥', '%', ',', ' '];
 
 /// Names the file and line of a row.
-pub type RowPlace<'a> = &'a dyn Fn(usize) -> String;
+pub(crate) type RowPlace<'a> = &'a dyn Fn(usize) -> String;
 
 /// A cell, for messages only.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ impl KindTally {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct FeatureFacts {
+pub(crate) struct FeatureFacts {
     numbers: KindTally,
     booleans: KindTally,
     dates: KindTally,
@@ -145,7 +145,7 @@ impl FeatureFacts {
     }
 
     /// Whether some cells were read as values, so that their spelling is not among the categories.
-    pub fn has_values(&self) -> bool {
+    pub(crate) fn has_values(&self) -> bool {
         self.numbers.cells > 0 || self.booleans.cells > 0 || self.dates.cells > 0
     }
 
@@ -207,7 +207,7 @@ impl FeatureFacts {
     }
 
     /// The most frequent categories get a bin each, and the others share the last.
-    pub fn category_bins(&self, max_bins: usize) -> Binning {
+    pub(crate) fn category_bins(&self, max_bins: usize) -> Binning {
         let mut by_frequency: Vec<(&String, &u64)> = self.categories.rows.iter().collect();
         by_frequency.sort_by_key(|&(_, rows)| Reverse(rows));
 

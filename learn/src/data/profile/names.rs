@@ -10,7 +10,7 @@ use crate::{Invalid, limits, refuse};
 
 /// Rows by name. It stops taking new names one past its limit, which is enough to refuse the job.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct NameCounts {
+pub(crate) struct NameCounts {
     pub rows: BTreeMap<String, u64>,
 }
 
@@ -29,7 +29,7 @@ impl NameCounts {
         }
     }
 
-    pub fn distinct(&self) -> usize {
+    pub(crate) fn distinct(&self) -> usize {
         self.rows.len()
     }
 
@@ -39,7 +39,7 @@ impl NameCounts {
     }
 
     /// Two names that are probably one, typed in two ways.
-    pub fn look_alike(&self) -> Option<[&str; 2]> {
+    pub(crate) fn look_alike(&self) -> Option<[&str; 2]> {
         let mut by_gist = BTreeMap::new();
         for name in self.names() {
             if let Some(earlier) = by_gist.insert(text::gist(name), name) {

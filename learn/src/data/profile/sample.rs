@@ -16,7 +16,7 @@ struct HashedRow {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Sample {
+pub(crate) struct Sample {
     capacity: usize,
     features: usize,
     /// Until the sample is settled, a hash may be there twice, and more rows than the capacity.

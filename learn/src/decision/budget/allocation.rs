@@ -73,14 +73,14 @@ pub struct Cutoff {
     /// Increments with a lower key are bought.
     pub key: u128,
     /// The share of the increments at the shadow price which the money reaches.
-    pub tie_share: f64,
+    pub(crate) tie_share: f64,
     pub(super) scored_rows: u64,
     pub(super) budget: Money,
 }
 
 impl Cutoff {
     /// Whether every scored row could get an arm of this cost.
-    pub fn reaches_all(&self, cost: f64) -> bool {
+    pub(crate) fn reaches_all(&self, cost: f64) -> bool {
         Money::of(cost).times(self.scored_rows) <= self.budget
     }
 

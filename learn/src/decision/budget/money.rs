@@ -51,7 +51,7 @@ impl Money {
         self.0.checked_sub(other.0).map(Self)
     }
 
-    pub fn share_of(self, whole: Self) -> f64 {
+    pub(crate) fn share_of(self, whole: Self) -> f64 {
         self.0 as f64 / whole.0 as f64
     }
 }

@@ -3,7 +3,7 @@
 /// The most terms that are added up inside one pair of brackets.
 const TERMS_PER_GROUP: usize = 8;
 
-pub fn string_literal(text: &str) -> String {
+pub(crate) fn string_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 

@@ -56,13 +56,13 @@ pub(super) struct CompiledBranch {
 
 #[derive(Clone, Debug)]
 pub(super) struct CompiledTree {
-    pub branches: Vec<CompiledBranch>,
+    pub(crate) branches: Vec<CompiledBranch>,
     /// For each four arms, the scores by slot.
     pub leaves: Vec<Vec<Quad>>,
     /// By a row's slot after the first [`VECTOR_BRANCHES`], the branch at which its walk goes on, or [`AT_LEAF`].
     /// Empty if the tree has no further branches.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-    pub resume_at: Vec<u32>,
+    pub(crate) resume_at: Vec<u32>,
 }
 
 impl CompiledTree {

@@ -4,7 +4,7 @@
 //! with the missing values on either side, and so is missing against present. A [`SplitEvaluator`] scores them.
 
 mod contrast;
-pub mod policy_value;
+pub(crate) mod policy_value;
 
 use self::contrast::ContrastEvaluator;
 use self::policy_value::PolicyValueEvaluator;

@@ -14,7 +14,7 @@ const ROUNDING: f64 = 1e-14;
 
 /// The sum of Γ(`arm`), less the baseline, over rows that weigh `mass` and whose cell for that arm is `own`.
 #[inline]
-pub fn doubly_robust_sum(stats: &LabelStats, arm: usize, own: BinStats, mass: f64) -> f64 {
+pub(crate) fn doubly_robust_sum(stats: &LabelStats, arm: usize, own: BinStats, mass: f64) -> f64 {
     let mean = stats.means[arm];
     mass * mean + (stats.quantizer.total(own) - stats.quantizer.mass(own) * mean) / stats.shares[arm]
 }

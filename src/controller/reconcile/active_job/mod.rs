@@ -27,11 +27,11 @@ const STUCK_TIMEOUT: Time = Time::from_secs(300);
 /// How long a job may hold quota with pods that cannot start, while others wait for it.
 const YIELD_AFTER: Time = Time::from_secs(30);
 
-pub struct ActiveJob {
-    pub validated: ValidatedJob,
+pub(crate) struct ActiveJob {
+    pub(crate) validated: ValidatedJob,
     /// What the driver last said.
     pub driver: View,
-    pub admission: PodAdmission,
+    pub(crate) admission: PodAdmission,
     pods: PodSummary,
     bounds: WorkerBounds,
     ramp: Ramp,
@@ -73,7 +73,7 @@ impl ActiveJob {
     }
 
     /// Takes a changed spec that stands for the same run.
-    pub fn update(&mut self, validated: ValidatedJob) {
+    pub(crate) fn update(&mut self, validated: ValidatedJob) {
         if validated.pod != self.validated.pod {
             self.admission.forget();
             self.stuck_since = None;
@@ -84,7 +84,7 @@ impl ActiveJob {
     }
 
     /// The worker's pod as it would be admitted: as one was, or else as the LimitRanges suggest.
-    pub fn expected_pod(&self, snapshot: &Snapshot) -> Arc<PodSpec> {
+    pub(crate) fn expected_pod(&self, snapshot: &Snapshot) -> Arc<PodSpec> {
         if let Some(admitted) = self.admission.admitted()
             && (self.admission.was_admitted_lately(snapshot.now) || self.held() > 0)
         {
@@ -104,7 +104,7 @@ impl ActiveJob {
     }
 
     /// A job whose pods the namespace forbids claims no more quota than it has.
-    pub fn demand(&self) -> u32 {
+    pub(crate) fn demand(&self) -> u32 {
         match self.admission.forbidden() {
             Some(_) => self.target().min(self.held()),
             None => self.target(),
@@ -112,7 +112,7 @@ impl ActiveJob {
     }
 
     /// Whether the job has had only pods that cannot start, for so long that others should go first.
-    pub fn yields(&self, now: Time) -> bool {
+    pub(crate) fn yields(&self, now: Time) -> bool {
         self.start_failure
             .as_ref()
             .is_some_and(|failure| now - failure.since >= YIELD_AFTER)

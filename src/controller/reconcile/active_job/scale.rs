@@ -22,7 +22,7 @@ pub struct Inadmissible {
 }
 
 impl ActiveJob {
-    pub fn release_idle(
+    pub(crate) fn release_idle(
         &mut self,
         pod_tracker: &mut PodTracker,
         writer: &StatusWriter,
@@ -36,7 +36,7 @@ impl ActiveJob {
     }
 
     /// Drains every pod, and returns the job's state.
-    pub fn evict(
+    pub(crate) fn evict(
         &mut self,
         Inadmissible { cause, stalled }: Inadmissible,
         pod_tracker: &mut PodTracker,
@@ -56,7 +56,7 @@ impl ActiveJob {
 
     /// Creates and drains pods as allocated, and returns the job's state. `shortfall` says why that leaves it with
     /// fewer workers than it asks for.
-    pub fn scale(
+    pub(crate) fn scale(
         &mut self,
         allocation: WorkerAllocation,
         mut shortfall: Option<Cause>,

@@ -17,7 +17,7 @@ use crate::input::catch_complaint;
 use crate::input::cells::parse::{self, Reading, SECONDS_PER_DAY};
 
 /// The type of an array's values, also where a dictionary holds them.
-pub fn value_type(array: &dyn Array) -> &DataType {
+pub(crate) fn value_type(array: &dyn Array) -> &DataType {
     match array.data_type() {
         DataType::Dictionary(_, values) => values,
         other => other,
@@ -25,7 +25,7 @@ pub fn value_type(array: &dyn Array) -> &DataType {
 }
 
 /// For dates, times and lengths of time, how many of the array's ticks make a day.
-pub fn ticks_per_day(array: &dyn Array) -> Option<i64> {
+pub(crate) fn ticks_per_day(array: &dyn Array) -> Option<i64> {
     let unit = match value_type(array) {
         DataType::Date32 => return Some(1),
         DataType::Date64 => TimeUnit::Millisecond,
@@ -209,7 +209,7 @@ impl Batch<'_> {
     }
 
     /// A hash of each cell that is the same in every file format. A nested column's are all equal.
-    pub fn hashes(&self, name: &str) -> Result<Vec<u64>> {
+    pub(crate) fn hashes(&self, name: &str) -> Result<Vec<u64>> {
         if self.find(name).is_none_or(|array| array.data_type().is_nested()) {
             return Ok(vec![hash::MISSING; self.rows()]);
         }

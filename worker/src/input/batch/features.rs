@@ -24,7 +24,7 @@ pub struct Expected<'a> {
 
 impl<'a> Expected<'a> {
     /// Before there is a contract, when no category is known.
-    pub fn requested(feature: &'a FeatureRequest) -> Self {
+    pub(crate) fn requested(feature: &'a FeatureRequest) -> Self {
         let is_category = feature.declared == Some(ColumnType::Category);
         Self {
             column: &feature.name,

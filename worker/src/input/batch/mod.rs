@@ -25,7 +25,7 @@ use super::cells::Cells;
 use super::expr::{Expression, Type};
 
 /// Names the line or row of the file that a batch's row came from.
-pub type Locate<'a> = &'a dyn Fn(usize) -> String;
+pub(crate) type Locate<'a> = &'a dyn Fn(usize) -> String;
 
 pub struct Batch<'a> {
     stored: BTreeMap<&'a str, Cells>,
@@ -98,7 +98,7 @@ impl<'a> Batch<'a> {
     }
 
     /// The file and line of a row.
-    pub fn place(&self, row: usize) -> String {
+    pub(crate) fn place(&self, row: usize) -> String {
         format!("{}, {}", self.file, (self.locate)(self.origin(row)))
     }
 
@@ -106,7 +106,7 @@ impl<'a> Batch<'a> {
         Failure::Invalid(format!("{}, {}", self.place(cell.row), cell.message))
     }
 
-    pub fn refuse_in(&self, name: &str, row: usize, cause: impl Display) -> Failure {
+    pub(crate) fn refuse_in(&self, name: &str, row: usize, cause: impl Display) -> Failure {
         let message = format!("column {}: {cause}", quote(name));
         self.refuse(BadCell { row, message })
     }

@@ -9,19 +9,19 @@ use crate::input::cells::spelling::Spelling;
 
 /// What is given its usual spelling. A name, such as a category's, stays as the file has it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Respell {
+pub(crate) enum Respell {
     Nothing,
     NumbersAndDates,
 }
 
 /// A cell that its column's spelling cannot read.
-pub struct UnclearCell {
+pub(crate) struct UnclearCell {
     pub row: usize,
     pub cause: String,
 }
 
 /// The numbers, such as −999, among the spellings of a missing value. They match by value.
-pub fn null_numbers(nulls: &[String]) -> Vec<f64> {
+pub(crate) fn null_numbers(nulls: &[String]) -> Vec<f64> {
     nulls
         .iter()
         .filter_map(|null| null.trim().parse().ok())
@@ -29,7 +29,7 @@ pub fn null_numbers(nulls: &[String]) -> Vec<f64> {
         .collect()
 }
 
-pub struct CellTidier<'a> {
+pub(crate) struct CellTidier<'a> {
     null_texts: Vec<&'a str>,
     /// For each byte, whether one of those starts with it. That tells most cells from a null.
     starts_null: [bool; 256],
@@ -88,7 +88,7 @@ impl<'a> CellTidier<'a> {
     }
 
     /// The column is copied only if some cell changes.
-    pub fn tidy(&self, texts: StringArray) -> Result<StringArray, UnclearCell> {
+    pub(crate) fn tidy(&self, texts: StringArray) -> Result<StringArray, UnclearCell> {
         for row in (0..texts.len()).filter(|&row| texts.is_valid(row)) {
             let tidied = self.tidy_cell(&texts, row)?;
             let is_unchanged = matches!(tidied, Some(Cow::Borrowed(cell)) if cell.len() == texts.value(row).len());

@@ -2,8 +2,8 @@
 //!
 //! [`spelling`] undoes what is particular to a CSV file, and [`parse`] then reads the usual spelling.
 
-pub mod parse;
-pub mod spelling;
+pub(crate) mod parse;
+pub(crate) mod spelling;
 
 use std::collections::HashMap;
 
@@ -17,10 +17,10 @@ const SPELLING_KEY: &str = "policyjob.spelling";
 
 /// One column of a batch.
 #[derive(Clone)]
-pub struct Cells {
+pub(crate) struct Cells {
     pub array: ArrayRef,
     /// How the file writes this column's numbers and dates, if that may differ from the usual way.
-    pub spelling: Option<Spelling>,
+    pub(crate) spelling: Option<Spelling>,
 }
 
 impl From<ArrayRef> for Cells {
@@ -31,14 +31,14 @@ impl From<ArrayRef> for Cells {
 
 impl Cells {
     /// An Arrow column, with any spelling that its field states.
-    pub fn from_arrow(field: &Field, array: ArrayRef) -> Self {
+    pub(crate) fn from_arrow(field: &Field, array: ArrayRef) -> Self {
         let json = field.metadata().get(SPELLING_KEY);
         let spelling = json.and_then(|json| serde_json::from_str(json).ok());
         Self { array, spelling }
     }
 
     /// The field with which [`Self::from_arrow`] gives these cells again.
-    pub fn arrow_field(&self, name: &str) -> Field {
+    pub(crate) fn arrow_field(&self, name: &str) -> Field {
         let mut metadata = HashMap::new();
         if let Some(spelling) = &self.spelling
             && let Ok(json) = serde_json::to_string(spelling)

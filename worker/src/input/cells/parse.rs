@@ -6,7 +6,7 @@ use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use policyjob_learn::data::table::{CellValue, ParsedCell};
 
 /// The spellings of a missing value, beside the empty one, unless a job lists its own.
-pub const NULLS: [&str; 12] = [
+pub(crate) const NULLS: [&str; 12] = [
     "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "Null", "null", "NaN", "nan", "NaT", "\\N",
 ];
 
@@ -30,7 +30,7 @@ const DATE_BYTES: RangeInclusive<usize> = 8..=48;
 const MIN_DATE_DIGITS: usize = 3;
 const FOUR_DIGIT_YEARS: Range<i32> = 1000..10_000;
 
-pub const SECONDS_PER_DAY: i64 = 86_400;
+pub(crate) const SECONDS_PER_DAY: i64 = 86_400;
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
 /// One cell, before its column's type is known.
@@ -44,7 +44,7 @@ pub enum Reading<'a> {
     Word(&'a str),
 }
 
-pub fn cell(text: Option<&str>) -> Reading<'_> {
+pub(crate) fn cell(text: Option<&str>) -> Reading<'_> {
     let Some(text) = text else { return Reading::Missing };
     let is = |word: &str| text.eq_ignore_ascii_case(word);
     match text.parse::<f64>() {
@@ -56,7 +56,7 @@ pub fn cell(text: Option<&str>) -> Reading<'_> {
 }
 
 /// A cell as learning takes it. A number passes through `f64`, as that of a typed column does, so both round alike.
-pub fn feature_cell(text: Option<&str>) -> ParsedCell<'_> {
+pub(crate) fn feature_cell(text: Option<&str>) -> ParsedCell<'_> {
     let value = match cell(text) {
         Reading::Missing => CellValue::Missing,
         Reading::Number(number) => CellValue::Number(number as f32),
@@ -71,7 +71,7 @@ pub fn feature_cell(text: Option<&str>) -> ParsedCell<'_> {
 }
 
 /// Whole days and the rest are divided apart, so that every unit of time gives the same value.
-pub fn days(ticks: i64, ticks_per_day: i64) -> f64 {
+pub(crate) fn days(ticks: i64, ticks_per_day: i64) -> f64 {
     ticks.div_euclid(ticks_per_day) as f64 + ticks.rem_euclid(ticks_per_day) as f64 / ticks_per_day as f64
 }
 
@@ -116,7 +116,7 @@ pub fn date(text: &str) -> Option<f64> {
 }
 
 /// Whether a text starts as a day, a month and a year do in some order, such as 01/02/24.
-pub fn resembles_date(text: &str) -> bool {
+pub(crate) fn resembles_date(text: &str) -> bool {
     /// Anything shorter, such as 1.2.10, is more likely a version.
     const MIN_BYTES: usize = 7;
     const MAX_DAY: u32 = 31;

@@ -12,11 +12,11 @@ use super::parse;
 const FIRST_YEAR_OF_1900S: &str = "69";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spelling {
+pub(crate) struct Spelling {
     pub decimal: Option<Decimal>,
     pub order: Option<DateOrder>,
     /// Whether 1.234 is a decimal fraction as long as nothing says otherwise.
-    pub points_are_usual: bool,
+    pub(crate) points_are_usual: bool,
 }
 
 /// One of two ways to write a kind of value.
@@ -149,7 +149,7 @@ impl Spelling {
     }
 
     /// The usual spelling of a number or a date, if the cell has another.
-    pub fn respell(self, cell: &str) -> Result<Option<String>, String> {
+    pub(crate) fn respell(self, cell: &str) -> Result<Option<String>, String> {
         let point_is_decimal = match self.decimal {
             Some(decimal) => decimal == Decimal::Point,
             None => self.points_are_usual,

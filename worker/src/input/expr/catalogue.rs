@@ -12,7 +12,7 @@ use datafusion_functions::unicode::planner::UnicodeFunctionPlanner;
 
 use super::functions;
 
-pub struct Catalogue {
+pub(crate) struct Catalogue {
     options: ConfigOptions,
     /// For the functions with a syntax of their own, such as `SUBSTRING` and `EXTRACT`.
     planners: [Arc<dyn ExprPlanner>; 2],

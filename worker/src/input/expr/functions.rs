@@ -13,7 +13,7 @@ use super::udfs;
 
 /// What a function takes in one place.
 #[derive(Clone, Copy)]
-pub enum SqlParameter {
+pub(crate) enum SqlParameter {
     Of(Type),
     /// A number without its fraction.
     Whole,
@@ -21,16 +21,16 @@ pub enum SqlParameter {
     Same,
 }
 
-pub struct SqlFunction {
+pub(crate) struct SqlFunction {
     /// The first is the one that DataFusion knows it by, and the last the one that messages offer.
     names: &'static [&'static str],
-    pub udf: Arc<ScalarUDF>,
+    pub(crate) udf: Arc<ScalarUDF>,
     /// The last may be repeated.
     parameters: Vec<SqlParameter>,
     /// How many arguments it takes.
-    pub arity: RangeInclusive<usize>,
+    pub(crate) arity: RangeInclusive<usize>,
     /// None if it is the type of the arguments.
-    pub returns: Option<Type>,
+    pub(crate) returns: Option<Type>,
 }
 
 impl SqlFunction {
@@ -66,7 +66,7 @@ impl SqlFunction {
     }
 
     /// The parameter that takes the argument at `index`.
-    pub fn parameter(&self, index: usize) -> SqlParameter {
+    pub(crate) fn parameter(&self, index: usize) -> SqlParameter {
         self.parameters[index.min(self.parameters.len() - 1)]
     }
 }
@@ -133,6 +133,6 @@ pub fn find(name: &str) -> Result<&'static SqlFunction, Invalid> {
 }
 
 /// The name by which DataFusion knows each function.
-pub fn planner_names() -> impl Iterator<Item = &'static str> {
+pub(crate) fn planner_names() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().map(|function| function.names[0])
 }

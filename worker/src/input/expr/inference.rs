@@ -11,7 +11,7 @@ use crate::input::cells::parse;
 const PRECEDENCE: [Type; 3] = [Number, Text, Boolean];
 
 /// The type that an expression has whatever is wanted of it. A column has none.
-pub fn natural_type(expression: &Expr) -> Option<Type> {
+pub(crate) fn natural_type(expression: &Expr) -> Option<Type> {
     match expression {
         Expr::Column(_) => None,
         Expr::Alias(alias) => natural_type(&alias.expr),
@@ -33,7 +33,7 @@ pub fn natural_type(expression: &Expr) -> Option<Type> {
 }
 
 /// The type in which some expressions meet. A date in quotes is a date.
-pub fn common_type<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Option<Type> {
+pub(crate) fn common_type<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Option<Type> {
     let type_of = |expression| match quoted_date(expression) {
         Some(_) => Some(Number),
         None => natural_type(expression),
@@ -43,12 +43,12 @@ pub fn common_type<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Optio
 }
 
 /// The type in which some expressions are tested for equality.
-pub fn equality_type<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Type {
+pub(crate) fn equality_type<'a>(expressions: impl IntoIterator<Item = &'a Expr>) -> Type {
     common_type(expressions).unwrap_or(Type::Value)
 }
 
 /// The type in which some expressions are put in order.
-pub fn ordering_type(expressions: &[&Expr]) -> Type {
+pub(crate) fn ordering_type(expressions: &[&Expr]) -> Type {
     let may_be_number = |expression: &&Expr| natural_type(expression).is_none() || quoted_number(expression).is_some();
     if expressions.iter().all(may_be_number) {
         return Number;
@@ -61,12 +61,12 @@ fn quoted_text(expression: &Expr) -> Option<&str> {
 }
 
 /// A date in quotes, as days since 1970.
-pub fn quoted_date(expression: &Expr) -> Option<f64> {
+pub(crate) fn quoted_date(expression: &Expr) -> Option<f64> {
     parse::date(quoted_text(expression)?)
 }
 
 /// A number in quotes, unless a leading zero shows that it is a code.
-pub fn quoted_number(expression: &Expr) -> Option<f64> {
+pub(crate) fn quoted_number(expression: &Expr) -> Option<f64> {
     let text = quoted_text(expression)?;
     let number: f64 = text.parse().ok()?;
     let is_code = text.starts_with('0') && number.abs() >= 1.0;
@@ -74,7 +74,7 @@ pub fn quoted_number(expression: &Expr) -> Option<f64> {
 }
 
 /// Whether it is a date in quotes, or a cast to a date or a time.
-pub fn is_date(expression: &Expr) -> bool {
+pub(crate) fn is_date(expression: &Expr) -> bool {
     match expression {
         Expr::Cast(Cast { field, .. }) => field.data_type().is_temporal(),
         _ => quoted_date(expression).is_some(),

@@ -7,7 +7,7 @@ mod catalogue;
 mod functions;
 mod inference;
 mod prune;
-pub mod syntax;
+pub(crate) mod syntax;
 mod types;
 mod typing;
 mod udfs;
@@ -32,7 +32,7 @@ use self::typing::TypedExpr;
 const MAX_ERROR_CHARS: usize = 400;
 
 /// One SQL expression, ready to be evaluated.
-pub struct Expression {
+pub(crate) struct Expression {
     sql: String,
     /// The columns that it reads, each as some type.
     pub inputs: Vec<(String, Type)>,
@@ -59,7 +59,7 @@ impl Expression {
     }
 
     /// Its value for each of `rows`, given an array for each of its inputs.
-    pub fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef, Invalid> {
+    pub(crate) fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef, Invalid> {
         self.compute(inputs, rows)
             .map_err(|error| Invalid(format!("cannot compute {}: {}", quote(&self.sql), invalid(error))))
     }
@@ -71,7 +71,7 @@ impl Expression {
     }
 
     /// Whether a condition can hold for a row whose inputs lie within the given bounds.
-    pub fn may_hold(&self, bounds: &[Option<ColumnRange>]) -> bool {
+    pub(crate) fn may_hold(&self, bounds: &[Option<ColumnRange>]) -> bool {
         prune::may_hold(&self.typed, bounds)
     }
 }

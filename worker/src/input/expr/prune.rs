@@ -23,7 +23,7 @@ pub enum ColumnRange {
 }
 
 /// False only if no row can meet the typed `condition`, given the `bounds` of each of its inputs where they are known.
-pub fn may_hold(condition: &Expr, bounds: &[Option<ColumnRange>]) -> bool {
+pub(crate) fn may_hold(condition: &Expr, bounds: &[Option<ColumnRange>]) -> bool {
     match condition {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => match op {
             Operator::And => may_hold(left, bounds) && may_hold(right, bounds),

@@ -112,7 +112,7 @@ pub fn conditions(expression: &Expr) -> Vec<String> {
 }
 
 /// Writes derived columns out in terms of a file's own. Inside its own SQL, a derived name means the file's column.
-pub struct Expander<'a> {
+pub(crate) struct Expander<'a> {
     derive: &'a BTreeMap<String, String>,
     /// The derived columns that are being written out, the innermost last.
     in_progress: Vec<&'a str>,
@@ -129,7 +129,7 @@ impl<'a> Expander<'a> {
     }
 
     /// The SQL of a derived column, written out.
-    pub fn expand_column(&mut self, name: &'a str) -> Result<Expr, Invalid> {
+    pub(crate) fn expand_column(&mut self, name: &'a str) -> Result<Expr, Invalid> {
         if let Some(expression) = self.expanded.get(name) {
             return Ok(expression.clone());
         }
@@ -150,7 +150,7 @@ impl<'a> Expander<'a> {
     }
 
     /// The expression with no derived name left, and with every name in quotes.
-    pub fn expand(&mut self, sql: &str) -> Result<Expr, Invalid> {
+    pub(crate) fn expand(&mut self, sql: &str) -> Result<Expr, Invalid> {
         let mut expression = parse(sql)?;
         into_result(visit_expressions_mut(&mut expression, |part| {
             stop_at_error(self.replace_name(part))

@@ -17,7 +17,7 @@ use crate::input::cells::parse;
 const MAX_EXACT_INTEGER: i128 = 1 << f64::MANTISSA_DIGITS;
 
 /// An expression with every part typed.
-pub struct TypedExpr {
+pub(crate) struct TypedExpr {
     /// It refers to its inputs by [`input_name`].
     pub expression: Expr,
     /// The columns that it reads, each as some type. One column may be read as several.
@@ -25,7 +25,7 @@ pub struct TypedExpr {
 }
 
 /// Without a `wanted` type, the expression has its natural one.
-pub fn assign_types(expression: &Expr, wanted: Option<Type>) -> Result<TypedExpr, Invalid> {
+pub(crate) fn assign_types(expression: &Expr, wanted: Option<Type>) -> Result<TypedExpr, Invalid> {
     let wanted = wanted.or_else(|| natural_type(expression)).unwrap_or(Unknown);
     let mut checker = TypeChecker::default();
     let expression = checker.coerce(expression, wanted)?;
@@ -36,12 +36,12 @@ pub fn assign_types(expression: &Expr, wanted: Option<Type>) -> Result<TypedExpr
 }
 
 /// The name of the input at `index`.
-pub fn input_name(index: usize) -> String {
+pub(crate) fn input_name(index: usize) -> String {
     index.to_string()
 }
 
 /// The inverse of [`input_name`].
-pub fn input_index(name: &str) -> Option<usize> {
+pub(crate) fn input_index(name: &str) -> Option<usize> {
     name.parse().ok()
 }
 

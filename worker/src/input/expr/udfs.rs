@@ -18,7 +18,7 @@ use crate::input::cells::parse::{self, Reading};
 
 /// What a cast does with text that is not a number.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum CastMode {
+pub(crate) enum CastMode {
     /// It fails, as `CAST` does.
     Strict,
     /// It gives NULL, as `TRY_CAST` does.
@@ -68,7 +68,7 @@ fn finite_column(values: impl IntoIterator<Item = Option<f64>>) -> ArrayRef {
 }
 
 /// A function of one number.
-pub fn unary(name: &str, apply: fn(f64) -> f64) -> Arc<ScalarUDF> {
+pub(crate) fn unary(name: &str, apply: fn(f64) -> f64) -> Arc<ScalarUDF> {
     udf(name, &[Number], Number, move |arguments| {
         Ok(finite_column(numbers(&arguments[0]).map(|value| value.map(apply))))
     })
@@ -83,16 +83,16 @@ fn binary(name: &str, apply: impl Fn(f64, f64) -> f64 + Send + Sync + 'static) -
 }
 
 /// Follows all arithmetic, whose results are then like those of the functions here.
-pub fn tidy() -> Arc<ScalarUDF> {
+pub(crate) fn tidy() -> Arc<ScalarUDF> {
     unary("tidy", |value| value)
 }
 
-pub fn power() -> Arc<ScalarUDF> {
+pub(crate) fn power() -> Arc<ScalarUDF> {
     binary("power", libm::pow)
 }
 
 /// To a number of decimals, with halves away from zero.
-pub fn round() -> Arc<ScalarUDF> {
+pub(crate) fn round() -> Arc<ScalarUDF> {
     binary("round", |value, decimals| {
         let factor = libm::pow(10.0, libm::trunc(decimals.abs()));
         if decimals < 0.0 {
@@ -103,14 +103,14 @@ pub fn round() -> Arc<ScalarUDF> {
     })
 }
 
-pub fn number_to_text() -> Arc<ScalarUDF> {
+pub(crate) fn number_to_text() -> Arc<ScalarUDF> {
     udf("text", &[Number], Text, |arguments| {
         let spelt = numbers(&arguments[0]).map(|value| Some(value?.to_string()));
         Ok(Arc::new(spelt.collect::<StringArray>()))
     })
 }
 
-pub fn text_to_number(mode: CastMode) -> Arc<ScalarUDF> {
+pub(crate) fn text_to_number(mode: CastMode) -> Arc<ScalarUDF> {
     let name = match mode {
         CastMode::Strict => "number",
         CastMode::Lenient => "try_number",
@@ -133,7 +133,7 @@ fn read_number(cell: Option<&str>, mode: CastMode) -> Result<Option<f64>> {
     }
 }
 
-pub fn date_part() -> Arc<ScalarUDF> {
+pub(crate) fn date_part() -> Arc<ScalarUDF> {
     udf("date_part", &[Text, Number], Number, |arguments| {
         let pairs = texts(&arguments[0]).zip(numbers(&arguments[1]));
         let values = pairs.map(|(part, days)| part_of_date(part, days));

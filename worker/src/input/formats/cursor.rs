@@ -11,14 +11,14 @@ const MIN_REQUEST_BYTES: u64 = 16 << 10;
 const MAX_REQUEST_BYTES: u64 = 4 << 20;
 
 /// A file, read a little at a time.
-pub struct FileCursor<'a> {
+pub(crate) struct FileCursor<'a> {
     storage: &'a Storage,
     file: &'a Pinned,
     offset: u64,
 }
 
 impl<'a> FileCursor<'a> {
-    pub fn buffered(storage: &'a Storage, file: &'a Pinned) -> BufReader<Self> {
+    pub(crate) fn buffered(storage: &'a Storage, file: &'a Pinned) -> BufReader<Self> {
         let capacity = file.size.clamp(1, MAX_REQUEST_BYTES) as usize;
         let cursor = Self {
             storage,
@@ -53,7 +53,7 @@ impl Seek for FileCursor<'_> {
 }
 
 /// An error of storage as it was, and any other as the file's own fault.
-pub fn unreadable(file: &Pinned, error: io::Error) -> Failure {
+pub(crate) fn unreadable(file: &Pinned, error: io::Error) -> Failure {
     match error.downcast() {
         Ok(failure) => failure,
         Err(error) => Failure::Invalid(format!("{} cannot be read to its end: {error}", file.address)),

@@ -65,7 +65,7 @@ fn next_batch(file: &Pinned, batches: &mut dyn RecordBatchReader) -> Result<Opti
     decode(file, || batches.next().transpose())
 }
 
-pub struct IpcReader;
+pub(crate) struct IpcReader;
 
 impl FormatReader for IpcReader {
     fn recognises(&self, _: InspectRequest, magic: &[u8]) -> Result<bool> {

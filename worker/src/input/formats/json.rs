@@ -181,7 +181,7 @@ fn text_column(file: &Pinned, rows: &[JsonRow], values: &[Option<&RawValue>]) ->
     Ok(Arc::new(column.finish()))
 }
 
-pub struct JsonLinesReader;
+pub(crate) struct JsonLinesReader;
 
 impl FormatReader for JsonLinesReader {
     fn recognises(&self, request: InspectRequest, _: &[u8]) -> Result<bool> {

@@ -42,7 +42,7 @@ const MAGIC_BYTES: u64 = 8;
 /// About what a row takes in memory, beside its cells.
 const ROW_OVERHEAD_BYTES: u64 = 32;
 
-pub trait FormatReader {
+pub(crate) trait FormatReader {
     /// Whether a file that starts with `magic` is in this format. One that cannot tell says no.
     fn recognises(&self, _request: InspectRequest, _magic: &[u8]) -> Result<bool> {
         Ok(false)
@@ -54,20 +54,20 @@ pub trait FormatReader {
 }
 
 /// Takes a batch's columns and its number of rows. A column that the file lacks is `None`.
-pub type BatchSink<'a> = dyn FnMut(Vec<Option<Cells>>, usize, Locate) -> Result<()> + 'a;
+pub(crate) type BatchSink<'a> = dyn FnMut(Vec<Option<Cells>>, usize, Locate) -> Result<()> + 'a;
 
 /// A file to inspect, and how.
 #[derive(Clone, Copy)]
-pub struct InspectRequest<'a> {
+pub(crate) struct InspectRequest<'a> {
     pub storage: &'a Storage,
     pub file: &'a Pinned,
     pub csv: &'a CsvSettings,
     /// About the most that a piece should take in memory.
-    pub piece_bytes: u64,
+    pub(crate) piece_bytes: u64,
     /// Names that the header probably has.
-    pub hints: &'a [String],
+    pub(crate) hints: &'a [String],
     /// The rest of the file is not wanted once this many rows have been found.
-    pub enough_rows: u64,
+    pub(crate) enough_rows: u64,
     /// Pieces in which one of these cannot hold may be left out.
     pub conditions: &'a [&'a Expression],
 }
@@ -80,10 +80,10 @@ impl InspectRequest<'_> {
 }
 
 #[derive(Default)]
-pub struct InspectedFile {
+pub(crate) struct InspectedFile {
     pub format: FileFormat,
     pub fields: Vec<Field>,
-    pub absent_column: AbsentColumn,
+    pub(crate) absent_column: AbsentColumn,
     pub pieces: Vec<Piece>,
     /// How many row groups the conditions ruled out.
     pub pruned: usize,
@@ -91,10 +91,10 @@ pub struct InspectedFile {
 
 /// How one file is written, as far as reading a piece needs to know.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct FileFormat {
+pub(crate) struct FileFormat {
     kind: InputFormat,
     /// For CSV and JSON Lines.
-    pub codec: TextCodec,
+    pub(crate) codec: TextCodec,
     dialect: CsvDialect,
 }
 
@@ -113,7 +113,7 @@ impl FileFormat {
 
 /// A stretch of one file that can be read by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Piece {
+pub(crate) struct Piece {
     /// Bytes of a text file; rows of a row group; batches of an Arrow file.
     range: Range<u64>,
     /// Only in Parquet.
@@ -127,7 +127,7 @@ pub struct Piece {
 
 /// The columns of a piece to read.
 #[derive(Clone, Copy)]
-pub struct ReadRequest<'a> {
+pub(crate) struct ReadRequest<'a> {
     pub storage: &'a Storage,
     pub file: &'a Pinned,
     pub format: &'a FileFormat,
@@ -146,7 +146,7 @@ impl ReadRequest<'_> {
 }
 
 /// Inspects a file in the given format, or for `Auto` in its own.
-pub fn inspect(format: InputFormat, request: InspectRequest) -> Result<InspectedFile> {
+pub(crate) fn inspect(format: InputFormat, request: InspectRequest) -> Result<InspectedFile> {
     let format = match format {
         InputFormat::Auto => detect(request)?,
         given => given,

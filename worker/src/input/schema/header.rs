@@ -25,7 +25,7 @@ pub enum Widened {
 
 /// What it means that a file lacks a column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum AbsentColumn {
+pub(crate) enum AbsentColumn {
     /// The file's schema is fixed.
     #[default]
     IsFault,
@@ -130,7 +130,7 @@ impl Header {
     }
 
     /// The header's own spelling of a derived or stored column.
-    pub fn resolve(&self, name: &str) -> Option<&str> {
+    pub(crate) fn resolve(&self, name: &str) -> Option<&str> {
         if let Some(derived) = self.derived.iter().find(|derived| *derived == name) {
             return Some(derived);
         }
@@ -138,7 +138,7 @@ impl Header {
     }
 
     /// Says that there is no such column, and which there are.
-    pub fn unknown(&self, field: &str, name: &str) -> Failure {
+    pub(crate) fn unknown(&self, field: &str, name: &str) -> Failure {
         let visible = || self.all_names().filter(|name| !name.ends_with(INHERITED));
         let hint = match name {
             "true" | "false" => {
@@ -169,7 +169,7 @@ impl Header {
     }
 
     /// Checks that a column can be copied, and says in which type.
-    pub fn widened(&self, field: &str, name: &str) -> Result<Widened> {
+    pub(crate) fn widened(&self, field: &str, name: &str) -> Result<Widened> {
         if self.is_derived(name) {
             return Ok(Widened::Same);
         }
@@ -187,7 +187,7 @@ impl Header {
     }
 
     /// Checks that every file has a column of its own, and that it holds single values.
-    pub fn require_stored(&self, field: &str, name: &str) -> Result<()> {
+    pub(crate) fn require_stored(&self, field: &str, name: &str) -> Result<()> {
         let column = self.stored(field, name)?;
         if let Some(file) = &column.lacking_in {
             refuse!(

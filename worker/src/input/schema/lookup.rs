@@ -7,7 +7,7 @@ use policyjob_learn::data::text::fold;
 
 /// From a name to its place in a list.
 #[derive(Clone, Debug, Default)]
-pub struct NameLookup {
+pub(crate) struct NameLookup {
     exact: HashMap<String, usize>,
     /// None where several names fold alike.
     folded: HashMap<String, Option<usize>>,
@@ -23,7 +23,7 @@ impl NameLookup {
     }
 
     /// Whether a name is the only one that folds as it does.
-    pub fn is_unambiguous(&self, name: &str) -> bool {
+    pub(crate) fn is_unambiguous(&self, name: &str) -> bool {
         matches!(self.folded.get(&fold(name)), Some(Some(_)))
     }
 
@@ -44,11 +44,11 @@ impl NameLookup {
 }
 
 /// The columns of a file to read for some names.
-pub struct Projection {
+pub(crate) struct Projection {
     /// Their places in the file, in rising order.
-    pub in_file: Vec<usize>,
+    pub(crate) in_file: Vec<usize>,
     /// For each name, its place among the columns that are read.
-    pub by_name: Vec<Option<usize>>,
+    pub(crate) by_name: Vec<Option<usize>>,
 }
 
 impl Projection {

@@ -1,5 +1,5 @@
 //! The columns of an input: those that its files have, and those that a job's names and patterns stand for.
 
-pub mod header;
-pub mod lookup;
+pub(crate) mod header;
+pub(crate) mod lookup;
 pub mod select;

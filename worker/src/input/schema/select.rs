@@ -174,7 +174,7 @@ pub struct PassThrough {
     pub name: String,
     /// The column that it is read from.
     pub column: String,
-    pub widened: Widened,
+    pub(crate) widened: Widened,
 }
 
 /// Chooses the columns to keep. `derived` gives the column that holds one which the policy derives.
@@ -207,7 +207,7 @@ pub fn kept(
 }
 
 /// Refuses a kept column that has the name of one that scoring writes. Warehouses ignore letter case, so this does.
-pub fn check_kept(kept: &[PassThrough], arms: &[String]) -> Result<()> {
+pub(crate) fn check_kept(kept: &[PassThrough], arms: &[String]) -> Result<()> {
     let mut written = arms::score_columns(arms);
     written.extend(["action".into(), "gain".into()]);
 

@@ -103,13 +103,13 @@ impl Source {
     }
 
     /// The first file that was not UTF-8, and whose encoding was guessed.
-    pub fn guessed_encoding(&self) -> Option<&str> {
+    pub(crate) fn guessed_encoding(&self) -> Option<&str> {
         let file = self.files.iter().find(|file| file.format.codec.is_guessed())?;
         Some(&file.table_file.pinned.address)
     }
 
     /// Checks that every file is still the version that was read.
-    pub fn check_unchanged(&self, storage: &Storage) -> Result<()> {
+    pub(crate) fn check_unchanged(&self, storage: &Storage) -> Result<()> {
         overlapped(&self.files, |file| {
             let pinned = &file.table_file.pinned;
             if storage.pin(&pinned.address)?.as_ref() != Some(pinned) {

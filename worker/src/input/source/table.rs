@@ -22,7 +22,7 @@ pub struct TableFile {
     /// The run ID covers this alone, so the partition values must follow from it.
     pub pinned: Pinned,
     /// They stand in for any columns of the same names in the file.
-    pub partition_values: Vec<PartitionValue>,
+    pub(crate) partition_values: Vec<PartitionValue>,
 }
 
 /// A column that has one value in all the rows of a file.

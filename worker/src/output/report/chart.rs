@@ -18,7 +18,7 @@ const END_ROUNDING: f64 = 1e-6;
 
 /// A straight axis from values to places between 0 and 100.
 #[derive(Clone, Copy)]
-pub struct Axis {
+pub(crate) struct Axis {
     low: f64,
     high: f64,
 }
@@ -49,7 +49,7 @@ impl Axis {
     }
 
     /// In percent, to two decimals.
-    pub fn place(self, value: f64) -> f64 {
+    pub(crate) fn place(self, value: f64) -> f64 {
         let share = (value - self.low) / (self.high - self.low);
         (share * 1e4).round() / 100.0
     }
@@ -78,17 +78,17 @@ fn round_up(value: f64) -> f64 {
 }
 
 #[derive(Clone, Copy)]
-pub struct ChartPoint {
+pub(crate) struct ChartPoint {
     pub x: f64,
     pub y: f64,
 }
 
 /// A line of a chart, before it is placed.
-pub struct Series {
+pub(crate) struct Series {
     pub name: String,
     /// Which of the page's colours it has.
-    pub colour: usize,
-    pub dashed: bool,
+    pub(crate) colour: usize,
+    pub(crate) dashed: bool,
     pub points: Vec<ChartPoint>,
 }
 
@@ -102,7 +102,7 @@ struct ChartLine {
 }
 
 #[derive(Serialize)]
-pub struct Chart {
+pub(crate) struct Chart {
     lines: Vec<ChartLine>,
     across: Vec<Tick>,
     up: Vec<Tick>,

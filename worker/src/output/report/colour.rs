@@ -5,10 +5,10 @@ use policyjob_learn::policy::Policy;
 /// Grey.
 const CONTROL: usize = 0;
 /// How many colours the treatments take in turn.
-pub const TREATMENT_COLOURS: usize = 6;
-pub const POLICY: usize = TREATMENT_COLOURS + 1;
+pub(crate) const TREATMENT_COLOURS: usize = 6;
+pub(crate) const POLICY: usize = TREATMENT_COLOURS + 1;
 
-pub fn of_arm(policy: &Policy, name: &str) -> usize {
+pub(crate) fn of_arm(policy: &Policy, name: &str) -> usize {
     let contract = policy.contract();
     let arm = contract.arm(name).map_or(0, |arm| arm.index());
     let control = contract.control.index();

@@ -17,7 +17,7 @@ const AREA_PRECISION: f64 = 0.01;
 /// Keeps a curve with no weight from dividing by zero.
 const MIN_CURVE_WEIGHT: f64 = 1e-300;
 
-pub fn section(policy: &Policy, details: &Details) -> Value {
+pub(crate) fn section(policy: &Policy, details: &Details) -> Value {
     let mut effects = Vec::new();
     for (arm, treatment) in &details.treatments {
         effects.push(json!({

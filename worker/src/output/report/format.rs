@@ -8,12 +8,12 @@ const MAX_DECIMALS: f64 = 9.0;
 /// Where no precision is known, it is a hundredth of the value, or of this if the value is smaller.
 const SMALLEST_SCALE: f64 = 1e-3;
 
-pub fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
 /// A number with enough decimals to show two digits of `precision`, and separators if it is large.
-pub fn number(value: f64, precision: f64) -> String {
+pub(crate) fn number(value: f64, precision: f64) -> String {
     let precision = if precision > 0.0 {
         precision
     } else {
@@ -23,7 +23,7 @@ pub fn number(value: f64, precision: f64) -> String {
     with_decimals(value, decimals as usize)
 }
 
-pub fn with_decimals(value: f64, decimals: usize) -> String {
+pub(crate) fn with_decimals(value: f64, decimals: usize) -> String {
     let text = format!("{:.decimals$}", value.abs());
     let shows_as_zero = !text.contains(|digit| ('1'..='9').contains(&digit));
     let sign = if value < 0.0 && !shows_as_zero { "−" } else { "" };
@@ -36,7 +36,7 @@ pub fn with_decimals(value: f64, decimals: usize) -> String {
 
 /// An estimate with its 95% interval: as values, as text, or as places on an axis.
 #[derive(Clone, Copy, Serialize)]
-pub struct ConfidenceInterval<T> {
+pub(crate) struct ConfidenceInterval<T> {
     low: T,
     mean: T,
     high: T,
@@ -66,7 +66,7 @@ impl ConfidenceInterval<f64> {
 }
 
 /// An estimate's interval, with the digits that its standard error supports.
-pub fn figures(estimate: Estimate) -> ConfidenceInterval<String> {
+pub(crate) fn figures(estimate: Estimate) -> ConfidenceInterval<String> {
     ConfidenceInterval::of(estimate).map(|value| number(value, estimate.standard_error))
 }
 

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Latest {
-    pub format_version: u32,
+pub(crate) struct Latest {
+    pub(crate) format_version: u32,
     pub run: String,
     /// The run's folder, from the output folder.
     pub path: String,

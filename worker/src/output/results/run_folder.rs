@@ -62,7 +62,7 @@ impl RunFolder<'_> {
     }
 
     /// Adds a file that differs between attempts. The first one stands.
-    pub fn add_once(&self, path: &str, content: Bytes) -> Result<FileEntry> {
+    pub(crate) fn add_once(&self, path: &str, content: Bytes) -> Result<FileEntry> {
         let address = self.address_of(path);
         let created = self.storage.create(&address, content.clone())?;
         if !created && let Some(first) = self.storage.read(&address)? {
@@ -72,14 +72,14 @@ impl RunFolder<'_> {
     }
 
     /// A test of whether a file is there at its recorded size.
-    pub fn presence_test(&self) -> Result<impl Fn(&FileEntry) -> bool> {
+    pub(crate) fn presence_test(&self) -> Result<impl Fn(&FileEntry) -> bool> {
         let files = self.storage.list(&self.address())?;
         let sizes: HashMap<String, u64> = files.into_iter().map(|file| (file.address, file.size)).collect();
         Ok(move |entry: &FileEntry| sizes.get(&self.address_of(&entry.path)) == Some(&entry.bytes))
     }
 
     /// The run's record, if it is committed. A commit mark whose files are not all there is taken back.
-    pub fn committed(&self) -> Result<Option<Record>> {
+    pub(crate) fn committed(&self) -> Result<Option<Record>> {
         let mark = self.address_of("result.json");
         let Some(bytes) = self.storage.read(&mark)? else {
             return Ok(None);
@@ -95,7 +95,7 @@ impl RunFolder<'_> {
     }
 
     /// Writes the commit mark. If another attempt was first, its mark stands; both describe the same files.
-    pub fn commit(&self, record: &Record) -> Result<()> {
+    pub(crate) fn commit(&self, record: &Record) -> Result<()> {
         self.remove_partial_files();
         self.storage
             .create(&self.address_of("result.json"), pretty_json(record)?)?;
@@ -121,7 +121,7 @@ impl RunFolder<'_> {
     }
 
     /// Points `latest` at this run, which must be committed.
-    pub fn publish(&self, record: Record) -> Result<Published> {
+    pub(crate) fn publish(&self, record: Record) -> Result<Published> {
         let output = self.output;
         let mut warnings = record.warnings;
         if storage::is_local(output)

@@ -13,7 +13,7 @@ use crate::output::work::WorkFile;
 use crate::tasks::{TaskContext, TaskResult, expected};
 
 /// Lists the increments of an input split's rows.
-pub fn list_increments(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
+pub(crate) fn list_increments(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
     let policy = &context.policy()?.policy;
     let mut hull = policy.hull();
     let mut increments = Increments::default();
@@ -31,7 +31,7 @@ pub fn list_increments(context: &TaskContext, input_split: u32) -> Result<TaskRe
 }
 
 /// Sums the costs of one input split's increments over a window.
-pub fn sum_costs(context: &TaskContext, window: &Window) -> Result<TaskResult> {
+pub(crate) fn sum_costs(context: &TaskContext, window: &Window) -> Result<TaskResult> {
     let increments: Increments = decode(&context.get_shard(0)?)?;
     let policy = &context.policy()?.policy;
     let histogram = CostHistogram::of(&increments, &policy.decision().costs, window);
@@ -39,7 +39,7 @@ pub fn sum_costs(context: &TaskContext, window: &Window) -> Result<TaskResult> {
 }
 
 /// Merges a pass's histograms, and gives the next window or saves the cutoff.
-pub fn narrow_window(context: &TaskContext, window: &Window) -> Result<TaskResult> {
+pub(crate) fn narrow_window(context: &TaskContext, window: &Window) -> Result<TaskResult> {
     let policy = &context.policy()?.policy;
     let mut histogram = CostHistogram::default();
     context.merge_shards(0, |part| histogram.merge(part))?;

@@ -39,7 +39,7 @@ fn with_estimator<T>(context: &TaskContext, apply: impl FnOnce(&DoublyRobust) ->
 }
 
 /// Sums one block's holdout.
-pub fn evaluate(context: &TaskContext) -> Result<TaskResult> {
+pub(crate) fn evaluate(context: &TaskContext) -> Result<TaskResult> {
     let block = &context.holdout()?;
     let totals = with_estimator(context, |estimator| {
         let propensities = context.propensities(block, estimator.arm_shares, NuisanceModel::averaged)?;

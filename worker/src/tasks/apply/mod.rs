@@ -1,6 +1,6 @@
 //! The tasks that apply a finished policy: to the holdout, and to the rows that are scored.
 
-pub mod allocate;
+pub(crate) mod allocate;
 mod batches;
-pub mod evaluate;
-pub mod score;
+pub(crate) mod evaluate;
+pub(crate) mod score;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use policyjob_protocol::failure::Result;
 
 /// A value, and the memory that it takes.
-pub struct Weighed<T> {
+pub(crate) struct Weighed<T> {
     pub value: T,
     pub bytes: usize,
 }
@@ -41,7 +41,7 @@ impl<K: Eq + Hash> Entries<K> {
     }
 }
 
-pub struct BudgetedCache<K> {
+pub(crate) struct BudgetedCache<K> {
     budget: usize,
     entries: Mutex<Entries<K>>,
 }
@@ -58,7 +58,7 @@ impl<K: Copy + Eq + Hash> BudgetedCache<K> {
         }
     }
 
-    pub fn get_or_make<T: Send + Sync + 'static>(
+    pub(crate) fn get_or_make<T: Send + Sync + 'static>(
         &self,
         key: K,
         make: impl FnOnce() -> Result<Weighed<T>>,
@@ -97,7 +97,7 @@ impl<K: Copy + Eq + Hash> BudgetedCache<K> {
     }
 
     /// Evicts until another value as large as the largest so far would fit.
-    pub fn make_room(&self) {
+    pub(crate) fn make_room(&self) {
         let mut entries = self.entries.lock();
         let bytes = self.budget.saturating_sub(entries.largest);
         entries.shrink_to(bytes);

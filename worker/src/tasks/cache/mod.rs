@@ -19,7 +19,7 @@ use crate::output::work::{Experiment, Manifest, WorkFile};
 
 /// What is made from the training rows of one `Gather`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum BlockPart {
+pub(crate) enum BlockPart {
     Rows,
     Labels(LabelStage),
     Quantized,
@@ -32,12 +32,12 @@ pub enum BlockPart {
 }
 
 /// A policy, and its trees laid out for scoring.
-pub struct ReadyPolicy {
+pub(crate) struct ReadyPolicy {
     pub policy: Policy,
-    pub scorer: Scorer,
+    pub(crate) scorer: Scorer,
 }
 
-pub struct BlockCache {
+pub(crate) struct BlockCache {
     /// Work files are few, and most tasks need them, so none is evicted.
     files: BudgetedCache<(RunId, WorkFile)>,
     parts: BudgetedCache<(AttemptId, BlockPart)>,

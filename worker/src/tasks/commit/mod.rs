@@ -11,7 +11,7 @@ use policyjob_protocol::timings::Timings;
 use super::{Executor, TaskContext, TaskResult};
 use crate::output::record::Record;
 
-pub fn commit(context: &TaskContext, timings: &Timings) -> Result<TaskResult> {
+pub(crate) fn commit(context: &TaskContext, timings: &Timings) -> Result<TaskResult> {
     // An earlier attempt may have committed, and cleared the work files, before its report was lost.
     let record = match context.results().committed()? {
         Some(record) => record,

@@ -36,7 +36,7 @@ pub fn root_split(policy: &Policy) -> Option<RootSplit> {
 }
 
 /// `arm_rows` counts the scored rows by the arm that they were given.
-pub fn decided(policy: &Policy, arm_rows: &[u64], cutoff: Option<Cutoff>) -> Decided {
+pub(crate) fn decided(policy: &Policy, arm_rows: &[u64], cutoff: Option<Cutoff>) -> Decided {
     let names = policy.contract().arms.iter().cloned();
     Decided {
         spend: Money::spent(&policy.decision().costs, arm_rows).amount(),

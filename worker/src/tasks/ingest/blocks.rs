@@ -17,7 +17,7 @@ const TRAINING_SHARD: u32 = 0;
 const HOLDOUT_SHARD: u32 = 1;
 
 /// Bins an input split's rows, and puts a shard of them for each block.
-pub fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<TaskResult> {
+pub(crate) fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<TaskResult> {
     let contract = &context.experiment()?.contract;
     let features: Vec<_> = contract.features.iter().map(Expected::of).collect();
     let mut shards = vec![Vec::new(); blocks as usize];
@@ -35,7 +35,7 @@ pub fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<TaskRes
 }
 
 /// Joins one block's shard of every input split, and sets its holdout apart.
-pub fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
+pub(crate) fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
     let train = context.train()?;
     let shards = context.get_shards(context.assignment.inputs.iter().map(|input| (input, block)))?;
     let shards: Vec<&[u8]> = shards.iter().map(Bytes::as_ref).collect();

@@ -112,7 +112,7 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
     })
 }
 
-pub fn inspect(executor: &Executor) -> Result<TaskResult> {
+pub(crate) fn inspect(executor: &Executor) -> Result<TaskResult> {
     let Executor { job, storage, .. } = executor;
     let references = References::find(job, storage)?;
     let run = run_id(job, &references)?;

@@ -19,8 +19,8 @@ use crate::storage::Storage;
 
 /// What a job refers to, each as it is now.
 pub struct References {
-    pub train_files: Vec<TableFile>,
-    pub score_files: Vec<TableFile>,
+    pub(crate) train_files: Vec<TableFile>,
+    pub(crate) score_files: Vec<TableFile>,
     /// The policy that a scoring job names, with the job's prices.
     pub policy: Option<Policy>,
     pub contract: Option<Contract>,

@@ -1,6 +1,6 @@
 //! The tasks that take the input from files to blocks: the Inspect, Profile and Lock stages.
 
-pub mod blocks;
-pub mod inspect;
-pub mod manifest;
-pub mod profile;
+pub(crate) mod blocks;
+pub(crate) mod inspect;
+pub(crate) mod manifest;
+pub(crate) mod profile;

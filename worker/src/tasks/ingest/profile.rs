@@ -45,7 +45,7 @@ fn request(context: &TaskContext, categories: &[u16]) -> Result<ContractRequest>
 }
 
 /// Profiles one input split.
-pub fn profile(context: &TaskContext, split: u32, categories: &[u16]) -> Result<TaskResult> {
+pub(crate) fn profile(context: &TaskContext, split: u32, categories: &[u16]) -> Result<TaskResult> {
     let request = request(context, categories)?;
     let features: Vec<_> = request.features.iter().map(Expected::requested).collect();
 

@@ -19,7 +19,7 @@ use crate::threads::overlapped;
 const DIAGNOSTICS: u32 = 0;
 const SAMPLE: u32 = 1;
 
-pub fn diagnose(context: &TaskContext) -> Result<TaskResult> {
+pub(crate) fn diagnose(context: &TaskContext) -> Result<TaskResult> {
     let experiment = context.experiment()?;
     let contract = &experiment.contract;
     let block = context.training_rows()?;
@@ -64,7 +64,7 @@ fn sample(context: &TaskContext) -> Result<Block> {
     Ok(Block::join(&shards, context.row_layout()?))
 }
 
-pub fn assemble(context: &TaskContext) -> Result<TaskResult> {
+pub(crate) fn assemble(context: &TaskContext) -> Result<TaskResult> {
     let experiment = context.experiment()?;
     let contract = &experiment.contract;
     let train = context.train()?;

@@ -34,7 +34,12 @@ fn rounds_from(context: &TaskContext, booster: u16, history: &History, first: u3
     Ok(saved.skip(before_first).chain(recent).collect())
 }
 
-pub fn save_rounds(context: &TaskContext, booster: u16, history: &History, losses: &[Loss]) -> Result<TaskResult> {
+pub(crate) fn save_rounds(
+    context: &TaskContext,
+    booster: u16,
+    history: &History,
+    losses: &[Loss],
+) -> Result<TaskResult> {
     let segment = Segment {
         rounds: recent_rounds(history).collect(),
         losses: losses.into(),
@@ -45,7 +50,13 @@ pub fn save_rounds(context: &TaskContext, booster: u16, history: &History, losse
     Ok(TaskOutput::Done.into())
 }
 
-pub fn save_model(context: &TaskContext, booster: u16, history: &History, kept: u32, gain: f64) -> Result<TaskResult> {
+pub(crate) fn save_model(
+    context: &TaskContext,
+    booster: u16,
+    history: &History,
+    kept: u32,
+    gain: f64,
+) -> Result<TaskResult> {
     let mut rounds = rounds_from(context, booster, history, 0)?;
     rounds.truncate(kept as usize);
     context.work().save(WorkFile::Model(booster), &Model { rounds, gain })?;
@@ -68,7 +79,7 @@ fn first_state(context: &TaskContext, id: u16) -> Result<BoosterState> {
 }
 
 /// Hands `take` the block's residuals after the rounds of `history`.
-pub fn with_state<T>(
+pub(crate) fn with_state<T>(
     context: &TaskContext,
     id: u16,
     history: &History,

@@ -220,7 +220,7 @@ fn draw_sample(context: &TaskContext, tree: u32) -> Result<(Mutex<RowSample>, us
     Ok((Mutex::new(sample), bytes))
 }
 
-pub fn build_histograms(
+pub(crate) fn build_histograms(
     context: &TaskContext,
     batch: &NodeBatch,
     trees: &[GrowingTree],
@@ -248,7 +248,7 @@ pub fn build_histograms(
     })
 }
 
-pub fn find_splits(context: &TaskContext, batch: &NodeBatch, reducer: u32, blocks: u32) -> Result<TaskResult> {
+pub(crate) fn find_splits(context: &TaskContext, batch: &NodeBatch, reducer: u32, blocks: u32) -> Result<TaskResult> {
     let (counts, earlier_searches) = context.assignment.inputs.split_at(blocks as usize);
     let nodes = with_work(context, batch, |work| {
         let shards = work.fetch(context, counts, reducer)?;

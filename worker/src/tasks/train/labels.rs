@@ -28,7 +28,7 @@ const HOLDOUT_SUMS: u32 = 1;
 /// How a model is applied: to training rows or to the holdout.
 type Predict = fn(&NuisanceModel, Kernel, &Block) -> Predictions;
 
-pub fn sum_labels(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
+pub(crate) fn sum_labels(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
     let experiment = context.experiment()?;
     let sum = |block: &Block, labels: &Labels| {
         encode(&LabelStatsAccumulator::of(
@@ -46,7 +46,7 @@ pub fn sum_labels(context: &TaskContext, stage: LabelStage) -> Result<TaskResult
     Ok(TaskResult::shards(shards))
 }
 
-pub fn merge_label_stats(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
+pub(crate) fn merge_label_stats(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
     let arms = context.experiment()?.contract.arms.len();
     let merged = |shard: u32| -> Result<Option<LabelStats>> {
         let mut sums = LabelStatsAccumulator::new(arms);

@@ -19,7 +19,7 @@ fn estimator<'a>(context: &'a TaskContext, label_stats: &'a LabelStats) -> Resul
 }
 
 /// Makes one shard for each tree.
-pub fn sum_leaves(context: &TaskContext, trees: &[GrowingTree]) -> Result<TaskResult> {
+pub(crate) fn sum_leaves(context: &TaskContext, trees: &[GrowingTree]) -> Result<TaskResult> {
     let label_stats = context.learner_label_stats()?;
     let estimator = estimator(context, &label_stats)?;
     let block = context.training_rows()?;
@@ -40,7 +40,7 @@ pub fn sum_leaves(context: &TaskContext, trees: &[GrowingTree]) -> Result<TaskRe
     Ok(TaskResult::shards(shards))
 }
 
-pub fn save_trees(context: &TaskContext, trees: &[GrowingTree]) -> Result<TaskResult> {
+pub(crate) fn save_trees(context: &TaskContext, trees: &[GrowingTree]) -> Result<TaskResult> {
     let label_stats = context.learner_label_stats()?;
     let estimator = estimator(context, &label_stats)?;
     for (shard, tree) in (0..).zip(trees) {

@@ -1,8 +1,8 @@
 //! The tasks that fit models on the blocks, and make the policy of them.
 
-pub mod assemble;
-pub mod boost;
-pub mod grow;
-pub mod labels;
-pub mod leaves;
-pub mod optimal;
+pub(crate) mod assemble;
+pub(crate) mod boost;
+pub(crate) mod grow;
+pub(crate) mod labels;
+pub(crate) mod leaves;
+pub(crate) mod optimal;

@@ -13,7 +13,7 @@ use policyjob_protocol::task::TaskOutput;
 use crate::tasks::{TaskContext, TaskResult};
 
 /// Makes one shard for each feature, which has a node for each bin of the root.
-pub fn build_pair_histograms(context: &TaskContext, root: usize) -> Result<TaskResult> {
+pub(crate) fn build_pair_histograms(context: &TaskContext, root: usize) -> Result<TaskResult> {
     let contract = &context.experiment()?.contract;
     let block = context.training_rows()?;
     let labels = context.quantized()?;
@@ -46,7 +46,7 @@ fn merged(context: &TaskContext, contract: &Contract, root: usize, feature: usiz
     Ok(by_bin)
 }
 
-pub fn find_optimal_tree(context: &TaskContext, root: usize) -> Result<TaskResult> {
+pub(crate) fn find_optimal_tree(context: &TaskContext, root: usize) -> Result<TaskResult> {
     context.with_finder(Target::Effects, |finder| {
         let contract = finder.contract;
         let mut whole = Histogram::empty(contract, root);

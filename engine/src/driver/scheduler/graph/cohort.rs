@@ -10,7 +10,7 @@ const MIN_DONE_PERCENT: usize = 90;
 /// How many times the cohort's median a straggler has run.
 const STRAGGLER_FACTOR: u32 = 3;
 
-pub struct Cohort {
+pub(crate) struct Cohort {
     size: usize,
     /// How long those that are done took.
     times: Mutex<Vec<Time>>,
@@ -28,7 +28,7 @@ impl Cohort {
         self.times.lock().push(time);
     }
 
-    pub fn is_straggler(&self, running_for: Time) -> bool {
+    pub(crate) fn is_straggler(&self, running_for: Time) -> bool {
         let mut times = self.times.lock();
         let min_done = (self.size * MIN_DONE_PERCENT / 100).max(1);
         if times.len() < min_done {

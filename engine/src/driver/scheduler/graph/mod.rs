@@ -27,14 +27,14 @@ enum TaskState {
     Done(Option<Stored>),
 }
 
-pub struct TaskEntry {
+pub(crate) struct TaskEntry {
     pub request: TaskRequest,
     /// Failures that count toward `backoffLimit`.
     pub faults: u32,
     /// Times that its shards were lost.
     pub losses: u32,
     /// When no shuffle service would take its shards, unless one has since.
-    pub first_refused: Option<Time>,
+    pub(crate) first_refused: Option<Time>,
     state: TaskState,
     cohort: Arc<Cohort>,
     /// Takes the output of its first success to the stage that submitted it.
@@ -42,21 +42,21 @@ pub struct TaskEntry {
 }
 
 /// A task that has joined the graph.
-pub struct SubmittedTask {
+pub(crate) struct SubmittedTask {
     pub id: TaskId,
     pub output: oneshot::Receiver<TaskOutput>,
 }
 
 /// How many tasks want a worker.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct TaskLoad {
+pub(crate) struct TaskLoad {
     pub waiting: usize,
     /// Waiting or running.
     pub unfinished: usize,
 }
 
 #[derive(Default)]
-pub struct Graph {
+pub(crate) struct Graph {
     next_id: u64,
     entries: BTreeMap<TaskId, TaskEntry>,
     ready: BTreeSet<QueuePlace>,
@@ -66,7 +66,7 @@ pub struct Graph {
     delayed: BTreeSet<(Time, TaskId)>,
     running: usize,
     /// Shards to tell the shuffle services to drop.
-    pub garbage: Vec<Stored>,
+    pub(crate) garbage: Vec<Stored>,
 }
 
 impl Graph {
@@ -104,19 +104,19 @@ impl Graph {
         }
     }
 
-    pub fn is_unfinished(&self, id: TaskId) -> bool {
+    pub(crate) fn is_unfinished(&self, id: TaskId) -> bool {
         !matches!(self.state(id), None | Some(TaskState::Done(_)))
     }
 
     /// Whether a task has a single attempt, and that has run far longer than the others of its cohort did.
-    pub fn is_straggler(&self, id: TaskId, running_for: Time) -> bool {
+    pub(crate) fn is_straggler(&self, id: TaskId, running_for: Time) -> bool {
         let Some(entry) = self.get(id) else {
             return false;
         };
         entry.state == TaskState::Running { attempts: 1 } && entry.cohort.is_straggler(running_for)
     }
 
-    pub fn submit(&mut self, requests: Vec<TaskRequest>) -> Vec<SubmittedTask> {
+    pub(crate) fn submit(&mut self, requests: Vec<TaskRequest>) -> Vec<SubmittedTask> {
         let cohort = Arc::new(Cohort::new(requests.len()));
         let mut submitted = Vec::with_capacity(requests.len());
         for request in requests {
@@ -192,7 +192,7 @@ impl Graph {
     }
 
     /// Ends one attempt. If it was the only one, the task is ready again at once, or at `not_before`.
-    pub fn retry(&mut self, id: TaskId, not_before: Option<Time>) {
+    pub(crate) fn retry(&mut self, id: TaskId, not_before: Option<Time>) {
         let Some(&TaskState::Running { attempts }) = self.state(id) else {
             return;
         };
@@ -207,7 +207,7 @@ impl Graph {
     }
 
     /// Readies the tasks whose next try is due.
-    pub fn wake(&mut self, now: Time) {
+    pub(crate) fn wake(&mut self, now: Time) {
         while let Some(&(due, id)) = self.delayed.first()
             && due <= now
         {
@@ -217,7 +217,7 @@ impl Graph {
     }
 
     /// Marks the matching shards as gone, and returns the most losses that one of their tasks has had.
-    pub fn lose(&mut self, is_lost: impl Fn(&Stored) -> bool) -> u32 {
+    pub(crate) fn lose(&mut self, is_lost: impl Fn(&Stored) -> bool) -> u32 {
         let mut lost = Vec::new();
         let mut most_losses = 0;
         for (&id, entry) in &mut self.entries {

@@ -14,7 +14,7 @@ pub struct TaskRequest {
     /// The tasks whose shards this one reads.
     pub needs: Arc<[TaskId]>,
     /// Lower tree batches go first, so that a few trees finish before many begin.
-    pub tree_batch: u32,
+    pub(crate) tree_batch: u32,
     /// The task whose rows a worker keeps in its cache for this one.
     pub block: Option<TaskId>,
 }
@@ -29,16 +29,16 @@ impl TaskRequest {
         }
     }
 
-    pub fn needs(self, needs: Arc<[TaskId]>) -> Self {
+    pub(crate) fn needs(self, needs: Arc<[TaskId]>) -> Self {
         Self { needs, ..self }
     }
 
-    pub fn in_tree_batch(self, tree_batch: u32) -> Self {
+    pub(crate) fn in_tree_batch(self, tree_batch: u32) -> Self {
         Self { tree_batch, ..self }
     }
 
     /// This request once for each of `blocks`.
-    pub fn on_each(self, blocks: &[TaskId]) -> Vec<Self> {
+    pub(crate) fn on_each(self, blocks: &[TaskId]) -> Vec<Self> {
         let on_block = |&block: &TaskId| Self {
             needs: [block].into(),
             block: Some(block),

@@ -31,7 +31,7 @@ impl ColumnEvidence {
 }
 
 #[derive(Default)]
-pub struct SpellingEvidence {
+pub(crate) struct SpellingEvidence {
     columns: Vec<ColumnEvidence>,
     /// The columns whose spelling is still open.
     undecided: Vec<usize>,
@@ -61,7 +61,7 @@ impl SpellingEvidence {
     }
 
     /// A column with no evidence of its own follows the others, if they agree.
-    pub fn spellings(&self, csv: &CsvSettings, delimiter: u8) -> Vec<Spelling> {
+    pub(crate) fn spellings(&self, csv: &CsvSettings, delimiter: u8) -> Vec<Spelling> {
         let decimals = || self.columns.iter().filter_map(|column| column.spelling.decimal);
         // Between commas, a decimal comma is rare enough to need evidence in the column itself.
         let file_decimal = unanimous(decimals()).filter(|&decimal| decimal == Decimal::Point || delimiter != b',');

@@ -20,7 +20,7 @@ struct CsvScan {
     utf8: Utf8Check,
 }
 
-pub fn inspect(request: InspectRequest) -> Result<InspectedFile> {
+pub(crate) fn inspect(request: InspectRequest) -> Result<InspectedFile> {
     let InspectRequest { storage, file, csv, .. } = request;
     let mut codec = TextCodec::detect(storage, file, csv)?;
     let layout = layout::detect(request, &codec)?;

@@ -22,7 +22,7 @@ const SHORT_SAMPLE_BYTES: u64 = 16 << 10;
 const LONG_SAMPLE_BYTES: u64 = 4 << 20;
 const MIN_SAMPLE_LINE_BREAKS: usize = 40;
 
-pub struct CsvLayout {
+pub(crate) struct CsvLayout {
     pub delimiter: u8,
     pub header: Range<u64>,
     /// How many values most rows have.
@@ -48,7 +48,7 @@ struct DelimiterFit {
 }
 
 /// The layout under which the file's start has the job's names, and else the most rows of one width.
-pub fn detect(request: InspectRequest, codec: &TextCodec) -> Result<CsvLayout> {
+pub(crate) fn detect(request: InspectRequest, codec: &TextCodec) -> Result<CsvLayout> {
     let InspectRequest { storage, file, .. } = request;
     let mut sample = codec.read(storage, file, 0..SHORT_SAMPLE_BYTES)?;
     let line_breaks = sample.iter().filter(|&&byte| is_line_break(byte)).count();

@@ -23,7 +23,7 @@ use crate::storage::{Pinned, Storage};
 
 /// How a CSV file's text is laid out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct CsvDialect {
+pub(crate) struct CsvDialect {
     delimiter: u8,
     header: Range<u64>,
     /// Whether rows end in a separator that the header lacks.
@@ -52,7 +52,7 @@ impl CsvDialect {
     }
 }
 
-pub struct CsvReader;
+pub(crate) struct CsvReader;
 
 impl FormatReader for CsvReader {
     fn inspect(&self, request: InspectRequest) -> Result<InspectedFile> {

@@ -30,7 +30,7 @@ impl<R: Read> Read for BoundedReader<R> {
     }
 }
 
-pub struct Records<'a, R> {
+pub(crate) struct Records<'a, R> {
     file: &'a Pinned,
     parser: csv::Reader<Chain<BoundedReader<R>, &'static [u8]>>,
     /// The one that was read last.
@@ -56,7 +56,7 @@ impl<'a, R: Read> Records<'a, R> {
     }
 
     /// How many bytes lie before the next record.
-    pub fn offset(&self) -> u64 {
+    pub(crate) fn offset(&self) -> u64 {
         self.parser.position().byte()
     }
 
@@ -84,13 +84,13 @@ impl<'a, R: Read> Records<'a, R> {
     }
 
     /// Whether the record holds nothing but spaces and separators. In a file of one column, "" is a missing value.
-    pub fn is_blank(&self, columns: usize) -> bool {
+    pub(crate) fn is_blank(&self, columns: usize) -> bool {
         let bytes = self.record.as_slice();
         bytes.iter().all(u8::is_ascii_whitespace) && !(columns == 1 && bytes.is_empty())
     }
 
     /// Whether a quoted value of the record holds a line break.
-    pub fn spans_lines(&self) -> bool {
+    pub(crate) fn spans_lines(&self) -> bool {
         // With no early exit, the loop is vectorised.
         let bytes = self.record.as_slice().iter();
         bytes.fold(false, |found, &byte| found | is_line_break(byte))
@@ -98,13 +98,13 @@ impl<'a, R: Read> Records<'a, R> {
 }
 
 #[inline]
-pub fn is_line_break(byte: u8) -> bool {
+pub(crate) fn is_line_break(byte: u8) -> bool {
     matches!(byte, b'\r' | b'\n')
 }
 
 /// A cell without the quotes that a space after the separator hid from the parser.
 #[inline]
-pub fn unquoted(cell: &[u8]) -> &[u8] {
+pub(crate) fn unquoted(cell: &[u8]) -> &[u8] {
     match cell {
         [b' ', ..] if let [b'"', inner @ .., b'"'] = cell.trim_ascii() => inner,
         _ => cell,
@@ -114,7 +114,7 @@ pub fn unquoted(cell: &[u8]) -> &[u8] {
 /// Whether a quoted value in a record's bytes has text after its closing quote.
 ///
 /// The parser lets that pass, so two stray quotes would join all the rows between them into one value.
-pub fn has_stray_quote(record: &[u8], delimiter: u8) -> bool {
+pub(crate) fn has_stray_quote(record: &[u8], delimiter: u8) -> bool {
     enum Within {
         ValueStart,
         BareValue,

@@ -27,7 +27,7 @@ struct FetchedRange {
 }
 
 #[derive(Clone)]
-pub struct ParquetFile {
+pub(crate) struct ParquetFile {
     storage: Storage,
     pinned: Pinned,
     /// In rising order.
@@ -60,7 +60,7 @@ impl ParquetFile {
     }
 
     /// Brings the ranges into memory, unless they are too large.
-    pub fn prefetch(&mut self, ranges: Vec<Range<u64>>) -> Result<()> {
+    pub(crate) fn prefetch(&mut self, ranges: Vec<Range<u64>>) -> Result<()> {
         let ranges = coalesce(ranges);
         let total_bytes: u64 = ranges.iter().map(|range| range.end.saturating_sub(range.start)).sum();
         if total_bytes > PREFETCH_BYTES {
@@ -108,7 +108,7 @@ fn coalesce(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
 }
 
 /// Reads on from an offset.
-pub struct ParquetCursor {
+pub(crate) struct ParquetCursor {
     file: ParquetFile,
     offset: u64,
 }

@@ -66,7 +66,7 @@ fn chunk_ranges(group: &RowGroupMetaData, mask: &ProjectionMask, file_bytes: u64
     ranges
 }
 
-pub struct ParquetReader;
+pub(crate) struct ParquetReader;
 
 impl FormatReader for ParquetReader {
     fn recognises(&self, request: InspectRequest, magic: &[u8]) -> Result<bool> {

@@ -10,7 +10,7 @@ use crate::input::catch_panic;
 use crate::input::expr::{ColumnRange, Expression, Type};
 use crate::input::schema::lookup::NameLookup;
 
-pub struct RowGroupStatistics<'a> {
+pub(crate) struct RowGroupStatistics<'a> {
     metadata: &'a ArrowReaderMetadata,
     lookup: NameLookup,
 }
@@ -22,7 +22,7 @@ impl<'a> RowGroupStatistics<'a> {
     }
 
     /// Whether some row of a row group may meet a condition.
-    pub fn may_hold(&self, row_group: usize, condition: &Expression) -> bool {
+    pub(crate) fn may_hold(&self, row_group: usize, condition: &Expression) -> bool {
         let mut ranges = Vec::new();
         for (name, kind) in &condition.inputs {
             // Damaged statistics rule nothing out.

@@ -9,7 +9,7 @@ const MAX_STREAM_PIECES: usize = 64;
 
 /// How a piece of a text is reached.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum TextAccess {
+pub(crate) enum TextAccess {
     /// Its range is fetched directly.
     Ranges,
     /// The file is decompressed or decoded from its start.

@@ -26,7 +26,7 @@ fn to_utf8<'a>(bytes: impl Read + 'a, encoding: Option<&'static Encoding>) -> Bo
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum TextEncoding {
+pub(crate) enum TextEncoding {
     #[default]
     Utf8,
     /// Another, by its name, that is known before the file is read. Offsets count the bytes of the decoded text.
@@ -37,7 +37,7 @@ pub enum TextEncoding {
 
 impl TextEncoding {
     /// The encoding that a file's first four bytes show, else the one that the job names, else UTF-8.
-    pub fn declared(file: &Pinned, start: &[u8], label: Option<&str>) -> Result<Self> {
+    pub(crate) fn declared(file: &Pinned, start: &[u8], label: Option<&str>) -> Result<Self> {
         // encoding_rs knows neither UTF-32 nor UTF-16 without a byte order mark, so those are told by their zeros.
         let shown = match start {
             [0xff, 0xfe, 0, 0] | [0, 0, 0xfe, 0xff] => refuse!("{} is UTF-32; save it in UTF-8", file.address),
@@ -58,7 +58,7 @@ impl TextEncoding {
     }
 
     /// From a whole file to the bytes that offsets count.
-    pub fn decode_file<'a>(&self, bytes: impl Read + 'a) -> Box<dyn Read + 'a> {
+    pub(crate) fn decode_file<'a>(&self, bytes: impl Read + 'a) -> Box<dyn Read + 'a> {
         match self {
             Self::Declared(name) => to_utf8(bytes, Encoding::for_label(name.as_bytes())),
             Self::Utf8 | Self::GuessedWindows1252 => Box::new(bytes),
@@ -66,7 +66,7 @@ impl TextEncoding {
     }
 
     /// From a range of those bytes to UTF-8.
-    pub fn decode_range<'a>(&self, bytes: impl Read + 'a) -> Box<dyn Read + 'a> {
+    pub(crate) fn decode_range<'a>(&self, bytes: impl Read + 'a) -> Box<dyn Read + 'a> {
         to_utf8(bytes, (*self == Self::GuessedWindows1252).then_some(WINDOWS_1252))
     }
 }
@@ -90,7 +90,7 @@ impl Utf8Check {
     }
 
     /// Whether there is text beyond ASCII, and none of it is UTF-8. A mixture is damaged UTF-8, and is not guessed at.
-    pub fn is_other_encoding(&self) -> bool {
+    pub(crate) fn is_other_encoding(&self) -> bool {
         self.has_invalid && !self.has_valid
     }
 }

@@ -43,13 +43,13 @@ impl Compression {
 
 /// How to get at a file's text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct TextCodec {
+pub(crate) struct TextCodec {
     compression: Compression,
     encoding: TextEncoding,
 }
 
 impl TextCodec {
-    pub fn detect(storage: &Storage, file: &Pinned, csv: &CsvSettings) -> Result<Self> {
+    pub(crate) fn detect(storage: &Storage, file: &Pinned, csv: &CsvSettings) -> Result<Self> {
         let stored_start = storage.read_range(file, 0..file.size.min(MARK_BYTES))?;
         let mut codec = Self {
             compression: Compression::of(&stored_start),
@@ -61,15 +61,15 @@ impl TextCodec {
     }
 
     /// Reads ranges as Windows-1252 from now on. Offsets that were found before still hold.
-    pub fn guess_windows_1252(&mut self) {
+    pub(crate) fn guess_windows_1252(&mut self) {
         self.encoding = TextEncoding::GuessedWindows1252;
     }
 
-    pub fn is_guessed(&self) -> bool {
+    pub(crate) fn is_guessed(&self) -> bool {
         self.encoding == TextEncoding::GuessedWindows1252
     }
 
-    pub fn access(&self) -> TextAccess {
+    pub(crate) fn access(&self) -> TextAccess {
         if self.compression != Compression::None || matches!(self.encoding, TextEncoding::Declared(_)) {
             TextAccess::Stream
         } else {
@@ -91,7 +91,7 @@ impl TextCodec {
     }
 
     /// As much of a range of the text as there is, as a stream that passes over all before it.
-    pub fn open_range<'a>(
+    pub(crate) fn open_range<'a>(
         &self,
         storage: &'a Storage,
         file: &'a Pinned,
