@@ -1,16 +1,30 @@
-"""How often the 95% interval covers the policy's true value, and how often the verdict is Personalize."""
+"""How often 95% intervals cover the truth, and how often the verdict is Personalize: intervals.py [WORD]."""
 
+import json
+import subprocess
+import sys
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import product
-from worlds import WORLDS, Array, World, draw
+from suite import WORLDS, treated_with
+from worlds import Array, World, added, draw, gaussian, normal, sigmoid
 
 EXPERIMENTS = 200
-WORLD = World(4, lambda x: x[0], lambda x: [0.6 * x[1], 0.5 * np.sign(x[2])], noise=1)
+WORLD = World(normal(4), added(lambda x: x[0], lambda x: [0.6 * x[1], 0.5 * np.sign(x[2])]), gaussian(1))
+EFFECT = 0.5
+CONFOUNDED = World(
+    normal(4),
+    added(lambda x: 2 * x[0] + x[1], lambda x: [EFFECT]),
+    gaussian(1),
+    lambda x: treated_with(sigmoid(x[0] + 0.5 * x[1])),
+)
 
 
 def weights(table: Any) -> Array:
@@ -18,7 +32,7 @@ def weights(table: Any) -> Array:
     return np.asarray(np.exp(0.5 * table["x0"].clip(-2, 2)))
 
 
-def covers(seed: int, repeated: bool, folder: Path) -> bool:
+def covers_value(repeated: bool, seed: int, folder: Path) -> bool:
     past, future = draw(WORLD, 4000, seed), draw(WORLD, 50_000, 1000 + seed)
     if repeated:
         # A unit's rows share its features, its arm and most of its luck.
@@ -31,19 +45,39 @@ def covers(seed: int, repeated: bool, folder: Path) -> bool:
     return bool(abs(estimate["value"] - truth) <= 1.96 * estimate["standardError"])
 
 
+def covers_effect(rows: int, seed: int, folder: Path) -> bool:
+    train = product.training(draw(CONFOUNDED, rows, seed).save(folder / "past.parquet"), observational=True)
+    subprocess.run(product.command(train, folder, threads=1), capture_output=True, check=True)
+    estimate = json.loads((folder / "out/latest/evaluation.json").read_text())["treatments"]["a"]["effect"]
+    return bool(abs(estimate["value"] - EFFECT) <= 1.96 * estimate["standardError"])
+
+
 def personalizes(world: str, rows: int, seed: int, folder: Path) -> bool:
     result, _ = product.run(product.training(draw(WORLDS[world], rows, seed).save(folder / "past.parquet")))
     return bool(result["evaluation"]["verdict"] == "Personalize")
 
 
+Trial = Callable[[int, Path], bool]
+
+
+def in_new_folder(trial: Trial, seed: int) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        return trial(seed, Path(folder))
+
+
 def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        for what, repeated in [("independent rows", False), ("repeated ids and weights", True)]:
-            covered = sum(covers(seed, repeated, Path(name)) for seed in range(EXPERIMENTS))
-            print(f"{what}: the interval covers the true value in {covered} of {EXPERIMENTS}", flush=True)
-        for world, rows, runs in [("steps", 100_000, 5), ("flat", 20_000, EXPERIMENTS)]:
-            said = sum(personalizes(world, rows, seed, Path(name)) for seed in range(runs))
-            print(f"{world}, {rows:,} rows: the verdict is Personalize in {said} of {runs}", flush=True)
+    trials: list[tuple[str, Trial, int]] = [
+        ("independent rows: the interval covers the true value", partial(covers_value, False), EXPERIMENTS),
+        ("repeated ids and weights: the interval covers the true value", partial(covers_value, True), EXPERIMENTS),
+        ("observational, 8,000 rows: the interval covers the effect", partial(covers_effect, 8_000), EXPERIMENTS),
+        ("observational, 100,000 rows: the interval covers the effect", partial(covers_effect, 100_000), EXPERIMENTS),
+        ("steps, 100,000 rows: the verdict is Personalize", partial(personalizes, "steps", 100_000), 5),
+        ("flat, 20,000 rows: the verdict is Personalize", partial(personalizes, "flat", 20_000), EXPERIMENTS),
+    ]
+    with ProcessPoolExecutor() as pool:
+        for what, trial, runs in trials:
+            if all(word in what for word in sys.argv[1:]):
+                print(f"{what} in {sum(pool.map(partial(in_new_folder, trial), range(runs)))} of {runs}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import product
-from worlds import WORLDS, draw
+from worlds import SPEED, SPEED_FEATURES, draw, normal
 
 DATA = Path(os.environ["POLICYJOB_BENCH_DATA"])
 
@@ -41,11 +41,10 @@ def ours(spec: product.Json, folder: Path, runs: int = 3) -> Run:
     return sorted(measured, key=lambda run: run.seconds)[runs // 2]
 
 
-def file(rows: int, seed: int = 0, features: int = 32) -> Path:
+def file(rows: int, seed: int = 0, features: int = SPEED_FEATURES) -> Path:
     path = DATA / f"speed-{rows}-{features}-{seed}.parquet"
     if not path.exists():
-        world = WORLDS["speed"]
-        table = draw(replace(world, features=max(features, world.features)), rows, seed)
-        table.table = table.table.drop(columns=[f"x{index}" for index in range(features, world.features)])
+        table = draw(replace(SPEED, covariates=normal(max(features, SPEED_FEATURES))), rows, seed)
+        table.table = table.table.drop(columns=[f"x{index}" for index in range(features, SPEED_FEATURES)])
         table.save(path.with_suffix(".part")).rename(path)
     return path

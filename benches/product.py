@@ -25,21 +25,21 @@ def scoring(data: Path, **more: Any) -> Json:
     return {"score": {"input": {"paths": [str(data)]}} | more}
 
 
-def command(spec: Json, folder: Path) -> list[str]:
+def command(spec: Json, folder: Path, binary: str | None = None, threads: int = 2) -> list[str]:
     """The command that runs a spec, with its job file and output in `folder`."""
     job = {"apiVersion": "policyjob.dev/v1", "kind": "PolicyJob", "metadata": {"name": "bench"}}
     (folder / "job.yaml").write_text(json.dumps(job | {"spec": spec | {"output": {"path": "out"}}}))
-    return [os.environ["POLICYJOB"], "run", str(folder / "job.yaml"), "--json", "--threads", "2"]
+    return [binary or os.environ["POLICYJOB"], "run", str(folder / "job.yaml"), "--json", "--threads", str(threads)]
 
 
 def chosen(output: Path) -> Array:
     return codes(pd.read_parquet(output / "latest/scores", columns=["action"])["action"])
 
 
-def run(spec: Json) -> tuple[Json, Array]:
+def run(spec: Json, binary: str | None = None, threads: int = 2) -> tuple[Json, Array]:
     """A job's result, and the arms that it chose if it scored."""
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(command(spec, Path(folder)), capture_output=True, text=True)
+        done = subprocess.run(command(spec, Path(folder), binary, threads), capture_output=True, text=True)
         if done.returncode != 0 or (result := json.loads(done.stdout)["result"])["reused"]:
             raise RuntimeError(done.stderr)
         return result, chosen(Path(folder) / "out") if "score" in spec else codes([])

@@ -14,7 +14,7 @@ import numpy as np
 
 import product
 from measure import file, ours, process
-from worlds import WORLDS, draw
+from worlds import SPEED, draw
 
 FUTURE = 100_000, 1000  # the rows and the seed on which regret is judged
 LEARNERS = {
@@ -35,7 +35,7 @@ def result(rows: int, seconds: float, mebibytes: int | None, chosen: Path | None
     parts = [f"{seconds:.2f} s", *([f"{mebibytes:,} MiB"] if mebibytes else [])]
     if chosen and chosen.exists():
         arms = np.load(chosen) if chosen.is_file() else product.chosen(chosen)
-        parts.append(f"regret {draw(WORLDS['speed'], *FUTURE).regret(arms):.4f}")
+        parts.append(f"regret {draw(SPEED, *FUTURE).regret(arms):.4f}")
     return Result(rows / seconds, ", ".join(parts))
 
 

@@ -10,99 +10,99 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Random = np.random.Generator
+ByArm = list[Array | float]
 ARMS = ["control", "a", "b", "c"]
+
+
+def bernoulli(means: Array, x: Array, rng: Random) -> Array:
+    return (rng.random(len(means)) < means).astype("i1")
+
+
+def poisson(means: Array, x: Array, rng: Random) -> Array:
+    return np.asarray(rng.poisson(means))
+
+
+def gaussian(noise: float) -> Callable[[Array, Array, Random], Array]:
+    return lambda means, x, rng: means + noise * rng.standard_normal(len(means))
+
+
+def purchases(basket: Callable[[Array], Array]) -> Callable[[Array, Array, Random], Array]:
+    """Most rows spend nothing, and the others a skewed amount whose mean is their basket."""
+
+    def outcome(means: Array, x: Array, rng: Random) -> Array:
+        bought = rng.random(len(means)) < means / basket(x)
+        return np.asarray(bought * basket(x) * np.exp(rng.normal(-0.32, 0.8, len(means))))
+
+    return outcome
 
 
 @dataclass(frozen=True)
 class World:
-    """Functions take the features as standard normal values, one feature to an index."""
+    """Functions take the covariates with one feature to an index."""
 
-    features: int
-    baseline: Callable[[Array], Array]
-    effects: Callable[[Array], list[Array | float]]
-    noise: float = 0  # 0 gives an outcome of 0 or 1
-    chances: Callable[[Array], list[Array | float]] | None = None  # equal, if unset
+    covariates: Callable[[int, Random], Array]
+    means: Callable[[Array], ByArm]
+    outcome: Callable[[Array, Array, Random], Array] = bernoulli
+    propensities: Callable[[Array], ByArm] | None = None  # equal, if unset
     observational: bool = False
-    recorded: Callable[[Array, np.random.Generator], dict[str, Any]] = lambda x, rng: {}  # columns that differ from x
+    costs: tuple[float, ...] = ()  # of the treatments
+    rows: int = 100_000
+    recorded: Callable[[Array, Random], dict[str, Any]] = lambda x, rng: {}  # columns that differ from the covariates
 
 
-def region(x: Array) -> Array:
-    return np.asarray(np.abs(x[10]) * 3000 % 30, dtype=int)
+def normal(features: int) -> Callable[[int, Random], Array]:
+    return lambda rows, rng: rng.standard_normal((features, rows), dtype=np.float32)
 
 
-def income_unknown(x: Array) -> Array:
-    return np.asarray(np.abs(x[9]) * 1000 % 5 < 1)
+def added(baseline: Callable[[Array], Array], effects: Callable[[Array], ByArm]) -> Callable[[Array], ByArm]:
+    def means(x: Array) -> ByArm:
+        control = baseline(x)
+        return [control + effect for effect in [0.0, *effects(x)]]
+
+    return means
 
 
-def targeted(x: Array) -> list[Array | float]:
-    chance = (0.5 + 0.5 * np.tanh(x[0] / 2 + x[1] / 4)).clip(0.05, 0.95)
-    return [1 - chance, chance]
+def sigmoid(z: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-z)))
 
 
-WORLDS = {
-    "steps": World(
-        32,
-        lambda x: 0.3 + 0.12 * np.tanh(x[0]) + 0.06 * (x[1] > 0),
-        lambda x: [
-            0.14 * (x[2] > 0) * (x[3] > -0.3) + 0.05 * np.sin(1.5 * x[4]) - 0.04,
-            0.1 * (x[5] > 0.5) + 0.08 * (x[0] < 0) * (x[7] > 0.3) - 0.08 * (x[2] > 0) * (x[6] < 0) - 0.02,
-        ],
-    ),
-    "smooth": World(
-        20,
-        lambda x: 10 + 3 * x[0] + 2 * abs(x[1]) + x[2] * x[3],
-        lambda x: [(3 * x[0] + 2 * (x[4] - x[5]) + x[6]) / 10],
-        noise=3,
-    ),
-    "segments": World(
-        11,
-        lambda x: 0.1 + 0.04 * np.tanh(x[0]),
-        lambda x: [
-            0.07 * (region(x) % 3 == 0) - 0.02,
-            0.08 * income_unknown(x) - 0.01,
-            0.04 * (region(x) % 5 < 2) * (x[2] > 0) - 0.01,
-        ],
-        chances=lambda x: [0.4, 0.3, 0.2, 0.1],
-        recorded=lambda x, rng: {
-            "x1": np.where(income_unknown(x), np.nan, x[1]),
-            "x9": rng.standard_normal(x.shape[1]),
-            "x10": pd.Categorical.from_codes(region(x), [f"region {code}" for code in range(30)]),
-        },
-    ),
-    "flat": World(20, lambda x: 0.3 + 0.15 * np.tanh(x[0] + x[1]), lambda x: [0.02, 0.005]),
-    "confounded": World(
-        15,
-        lambda x: 2 * x[0] + np.sin(2 * x[1]) + x[2],
-        lambda x: [0.4 * np.tanh(x[3]) + 0.3 * (x[0] < 0) - 0.15],
-        noise=2,
-        chances=targeted,
-        observational=True,
-    ),
-    # The defaults were chosen without the next three.
-    "products": World(12, lambda x: x[0] + x[1] ** 2, lambda x: [0.4 * x[2] * x[3], 0.3 * x[0] * np.sign(x[4])], 2),
-    "rare": World(
-        10,
-        lambda x: 0.02 + 0.01 * np.tanh(x[0]),
-        lambda x: [0.02 * (x[1] > 0.7) - 0.004],
-        chances=lambda x: [0.15, 0.85],
-    ),
-    "ladder": World(8, lambda x: 5 * np.tanh(x[0]), lambda x: [k * (0.3 * x[1] - 0.06 * k) for k in (1, 2, 3)], 2),
-    "speed": World(
-        32,
+def logistic(baseline: Callable[[Array], Array], effects: Callable[[Array], ByArm]) -> Callable[[Array], ByArm]:
+    return lambda x: [sigmoid(np.asarray(log_odds)) for log_odds in added(baseline, effects)(x)]
+
+
+def level(values: Array, levels: int) -> Array:
+    """A category made of a normal value's later digits, so that it has no order."""
+    return np.asarray(np.abs(values.astype(float)) * 100 * levels % levels, dtype=int)
+
+
+def category(values: Array, levels: int) -> Any:
+    return pd.Categorical.from_codes(level(values, levels), [f"level {code}" for code in range(levels)])
+
+
+def trait(values: Array, levels: int) -> Array:
+    """A fixed standard normal value for each row's category."""
+    return np.asarray(np.random.default_rng(levels).standard_normal(levels)[level(values, levels)])
+
+
+SPEED_FEATURES = 32
+SPEED = World(
+    normal(SPEED_FEATURES),
+    added(
         lambda x: 0.4 + 0.1 * np.tanh(x[0]),
         lambda x: [0.1 * np.tanh(x[first : first + 8].sum(axis=0)) for first in (1, 9, 17)],
-        recorded=lambda x, rng: {
-            f"x{index}": np.where(rng.random(len(values)) < 0.1, np.float32("nan"), values)
-            for index, values in enumerate(x)
-        },
     ),
-}
+    recorded=lambda x, rng: {
+        f"x{index}": np.where(rng.random(len(values)) < 0.1, np.float32("nan"), values)
+        for index, values in enumerate(x)
+    },
+)
 
 
 @dataclass
 class Experiment:
     table: Any  # a data frame of x0…, id, arm and y
-    truth: Array  # by row and arm
+    truth: Array  # the mean outcome less the cost, by row and arm
 
     def value(self, chosen: Array, weights: Array | None = None) -> float:
         return float(np.average(self.truth[np.arange(len(chosen)), chosen], weights=weights))
@@ -117,23 +117,22 @@ class Experiment:
 
 def draw(world: World, rows: int, seed: int) -> Experiment:
     rng = np.random.default_rng([seed, rows])
-    x = rng.standard_normal((world.features, rows), dtype=np.float32)
-    baseline = world.baseline(x)
-    truth = np.stack([baseline + effect for effect in [0.0, *world.effects(x)]], axis=1)
-    arms = truth.shape[1]
-    chances = world.chances(x) if world.chances else [1 / arms] * arms
-    arm, left = np.zeros(rows, dtype=int), rng.random(rows)
-    for chance in chances[:-1]:
-        left = left - chance
+    x = world.covariates(rows, rng)
+    rows = x.shape[1]
+    means = np.stack(world.means(x), axis=1)
+    arms = means.shape[1]
+
+    propensities = world.propensities(x) if world.propensities else [1 / arms] * arms
+    arm = np.zeros(rows, dtype=int)
+    left: Array = rng.random(rows)
+    for propensity in propensities[:-1]:
+        left = np.subtract(left, propensity)
         arm += left > 0
-    expected = truth[np.arange(rows), arm]
-    y = (
-        expected + world.noise * rng.standard_normal(rows)
-        if world.noise
-        else (rng.random(rows) < expected).astype("i1")
-    )
+
+    y = world.outcome(means[np.arange(rows), arm], x, rng)
     columns = {f"x{index}": values for index, values in enumerate(x)} | world.recorded(x, rng)
-    return Experiment(pd.DataFrame(columns | {"id": np.arange(rows), "arm": np.array(ARMS)[arm], "y": y}), truth)
+    table = pd.DataFrame(columns | {"id": np.arange(rows), "arm": np.array(ARMS)[arm], "y": y})
+    return Experiment(table, means - np.array([0, *world.costs]) if world.costs else means)
 
 
 def codes(arms: Any) -> Array:

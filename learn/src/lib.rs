@@ -1,13 +1,14 @@
 //! The learning in policyjob, as pure functions with no I/O and no async.
 //!
-//! An experiment's [`data`] is binned into blocks. A [`causal`] plan says which models to fit on their [`labels`]: by
-//! [`boosting`], or as a [`tree`] or a forest, each grown from [`histogram`]s. The trees and the [`decision`] rule make
+//! An experiment's [`data`] is binned into blocks. A [`causal`] plan says which models to fit on their [`labels`]: an
+//! [`additive`] model or [`boosting`] for an [`objective`], or a [`tree`] or a forest. They and the [`decision`] rule make
 //! a [`policy`], which has an [`evaluation`] and an [`export`]. No result depends on the order or grouping of the rows.
 //!
 //! These items serve the `policyjob` command and its tests. They are not a stable interface; the command is.
 
 #![doc(hidden)]
 
+pub mod additive;
 pub mod boosting;
 pub mod causal;
 pub mod data;
@@ -18,6 +19,7 @@ pub mod histogram;
 pub mod labels;
 pub mod limits;
 pub mod numeric;
+pub mod objective;
 pub mod phrase;
 pub mod policy;
 pub mod tree;

@@ -1,9 +1,10 @@
 //! A job as workers see it: the computation alone, with every default filled in and every path absolute.
 
 use policyjob_learn::data::table::ExtraColumn;
+use policyjob_learn::numeric::link::Link;
 use std::collections::BTreeMap;
 
-use policyjob_learn::causal::plan::TrainingPlan;
+use policyjob_learn::causal::plan::{DataShape, TrainingPlan};
 use policyjob_learn::causal::propensity::PropensitySource;
 use policyjob_learn::decision::{Goal, Prices};
 use policyjob_learn::tree::learner::Learner;
@@ -58,7 +59,7 @@ impl Train {
             .filter_map(|(field, column)| Some((field, column?.as_str())))
     }
 
-    /// What blocks carry beside the features. A weight and a logged propensity come together, with 1 for one not given.
+    /// What is read beside the features. A weight and a logged propensity come together, with 1 for one not given.
     pub fn extra_columns(&self) -> Vec<ExtraColumn> {
         if self.weight.is_some() || self.probability.is_some() {
             vec![ExtraColumn::Weight, ExtraColumn::Propensity]
@@ -74,12 +75,15 @@ impl Train {
             None if self.observational => PropensitySource::Estimated,
             None => PropensitySource::Shares,
         };
-        TrainingPlan::new(
-            &self.learner,
-            propensities,
-            dimensions.rows as f64 * (1.0 - self.holdout),
-            dimensions.arms,
-        )
+        let shape = DataShape {
+            rows: dimensions.rows as f64 * (1.0 - self.holdout),
+            event_share: dimensions.events as f64 / dimensions.rows as f64,
+            arms: dimensions.arms,
+            levels: dimensions.levels.into(),
+            link: dimensions.link,
+            weighted: self.weight.is_some(),
+        };
+        TrainingPlan::new(&self.learner, propensities, shape)
     }
 }
 
@@ -105,4 +109,23 @@ pub struct Dimensions {
     pub arms: u8,
     /// The most bins that a feature has.
     pub bins: u16,
+    /// Of all features together.
+    pub levels: u32,
+    /// The rows with the rarer outcome, or with one that is not zero.
+    pub events: u64,
+    /// The one that suits the outcome.
+    pub link: Link,
+}
+
+impl Dimensions {
+    /// Of the smallest experiment, for what does not depend on the data.
+    pub const SMALLEST: Self = Self {
+        rows: 2,
+        features: 1,
+        arms: 2,
+        bins: 2,
+        levels: 2,
+        events: 1,
+        link: Link::Identity,
+    };
 }

@@ -76,6 +76,14 @@ pub enum Task {
     /// Merges every `SumLabels` and saves the label statistics.
     #[strum(serialize = "Settle")]
     MergeLabelStats { stage: LabelStage },
+    /// Sums one `Gather`'s gradients by feature and level, under an additive model's tables for this pass.
+    SumLevels { model: u16, pass: u32 },
+    /// Merges every `SumLevels`, and saves the tables for the next pass, or the finished ones.
+    UpdateTables { model: u16, pass: u32 },
+    /// Sums the products of one `Gather`'s residuals and of what the parts predict for them.
+    SumParts,
+    /// Merges every `SumParts`, and saves the parts' weights.
+    StackParts,
     /// Counts one `Gather`'s rows into histograms, one shard of them for each reducer.
     #[strum(serialize = "Count")]
     BuildHistograms {
@@ -153,6 +161,8 @@ impl Task {
 pub struct History {
     pub segments: u32,
     pub recent: Vec<Arc<Round>>,
+    /// The loss before the last round.
+    pub earlier_loss: Option<Loss>,
 }
 
 impl History {
@@ -169,13 +179,15 @@ impl History {
 pub struct NodeBatch {
     /// The booster whose trees these are; none for the learner's own.
     pub booster: Option<u16>,
+    /// That booster's loss before its last round, which tells how noisy its gradients are.
+    pub earlier_loss: Option<Loss>,
     pub nodes: Vec<CountedNode>,
     /// Each reducer's features.
     pub reducers: Vec<Range<usize>>,
     /// Whether siblings are derived by subtraction, for which every feature is counted and not only those searched.
     pub subtracts: bool,
     /// Whether the next level needs these histograms. A search keeps one shard for each node that it searched.
-    pub keeps: bool,
+    pub keeps_histograms: bool,
 }
 
 /// A node whose rows are counted.
@@ -218,6 +230,7 @@ pub struct Inspection {
     pub score_splits: u32,
     pub dimensions: Option<Dimensions>,
     pub saved_trees: Vec<u32>,
+    pub saved_additives: Vec<u16>,
     pub saved_boosters: Vec<u16>,
     /// For each booster that is half fitted, the loss before each round of its saved segments.
     pub begun_boosters: BTreeMap<u16, Vec<Loss>>,
@@ -236,6 +249,8 @@ pub enum TaskOutput {
     Contract(Dimensions),
     /// A booster's loss on one block, before the round that is being grown.
     Loss(Loss),
+    /// An additive model has not settled yet.
+    AnotherPass,
     Window(Window),
     /// The best split of each searched node among one reducer's features.
     Splits(Vec<Option<Candidate>>),

@@ -90,10 +90,14 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
 
 fn headline(policy: &Policy) -> String {
     let contract = policy.contract();
-    let trees = count(policy.trees().len() as u64);
+    let trees = count(policy.model().tree_count() as u64);
+    let tables = match policy.model().table_count() {
+        0 => String::new(),
+        tables => format!(" and {} tables", count(tables as u64)),
+    };
     let arms = list(contract.arms.iter().map(|arm| printable(arm)));
     let features = list(contract.features.iter().map(|feature| printable(&feature.name)));
-    format!("A policy of {trees} trees that chooses among {arms}, by {features}")
+    format!("A policy of {trees} trees{tables} that chooses among {arms}, by {features}")
 }
 
 fn rules(surrogate: &SurrogateTree) -> Vec<String> {

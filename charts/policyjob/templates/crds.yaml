@@ -444,7 +444,7 @@ spec:
                         nullable: true
                         type: boolean
                       kind:
-                        description: "Default: Auto, which boosts trees of several depths and chooses among them by cross-validation."
+                        description: "Default: Auto, which stacks a table for each feature and boosted trees, by cross-validation."
                         enum:
                         - Auto
                         - Boosted
@@ -467,14 +467,14 @@ spec:
                         nullable: true
                         type: integer
                       minArmRows:
-                        description: "The fewest rows of each arm on a side of a split. Default: 10."
+                        description: "The fewest rows of each arm on a side of a split. Default: 10; boosting fits it to the rows."
                         format: int64
                         maximum: 2000000000.0
                         minimum: 1.0
                         nullable: true
                         type: integer
                       minLeafRows:
-                        description: "The fewest rows on a side of a split, of those that choose the splits. Default: 100."
+                        description: "The fewest rows on a side of a split, of those that choose the splits. Default: 100; boosting fits it to the rows."
                         format: int64
                         maximum: 2000000000.0
                         minimum: 1.0

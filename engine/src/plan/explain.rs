@@ -1,6 +1,6 @@
 //! A job's logical, optimised and physical plan, in words.
 
-use policyjob_learn::boosting::Target;
+use policyjob_learn::objective::Target;
 use policyjob_learn::phrase::{count, quote};
 use policyjob_protocol::job::{Dimensions, Job, Train};
 use policyjob_worker::input::Source;
@@ -12,14 +12,6 @@ use policyjob_worker::tasks::LogicalPlans;
 /// The widths of the physical plan's first two columns.
 const STAGE_WIDTH: usize = 9;
 const TASK_WIDTH: usize = 12;
-
-/// Which models a job has does not depend on the size of its data, so any size serves to list them.
-const ANY_DIMENSIONS: Dimensions = Dimensions {
-    rows: 1,
-    features: 1,
-    arms: 2,
-    bins: 2,
-};
 
 /// The three plans, given the `logical` ones of the training input and of the scored one.
 ///
@@ -146,7 +138,7 @@ fn training_tasks<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
         "for each level of {}: histograms of each block",
         grown_models(train).join(", ")
     );
-    let has_boosters = !train.plan(ANY_DIMENSIONS).boosters.is_empty();
+    let plan = train.plan(Dimensions::SMALLEST);
 
     let mut lines = vec![
         PlanLine::new("Profile", "Profile", "count and sample the rows").reading(Some(source)),
@@ -158,13 +150,25 @@ fn training_tasks<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
         PlanLine::new("Grow", "Count", histograms),
         PlanLine::new("Grow", "Search", "[all-to-all, by feature] find the best splits"),
     ];
-    if has_boosters {
+    if !plan.additives.is_empty() {
+        lines.extend([
+            PlanLine::new("Grow", "SumLevels", "sum each block by feature and level"),
+            PlanLine::new("Grow", "UpdateTables", "fit a table for each feature"),
+        ]);
+    }
+    if !plan.boosters.is_empty() {
         lines.extend([
             PlanLine::new("Grow", "Save", "save boosted rounds"),
             PlanLine::new("Grow", "Keep", "save each boosted model"),
         ]);
     }
-    if train.learner.pairs() {
+    if !plan.parts.is_empty() {
+        lines.extend([
+            PlanLine::new("Grow", "SumParts", "sum each block's cross-fitted effects"),
+            PlanLine::new("Grow", "StackParts", "weigh the parts"),
+        ]);
+    }
+    if train.learner.searches_pairs() {
         lines.extend([
             PlanLine::new("Grow", "CountPairs", "histograms of each pair of features"),
             PlanLine::new(
@@ -189,8 +193,8 @@ fn training_tasks<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
 
 /// The models that grow level by level.
 fn grown_models(train: &Train) -> Vec<&'static str> {
-    let boosters = train.plan(ANY_DIMENSIONS).boosters;
-    let is_boosted = |target: Target| boosters.iter().any(|booster| booster.target == target);
+    let boosters = train.plan(Dimensions::SMALLEST).boosters;
+    let is_boosted = |target: Target| boosters.iter().any(|booster| booster.aim.target == target);
 
     let mut models = Vec::new();
     if train.observational {
@@ -202,7 +206,7 @@ fn grown_models(train: &Train) -> Vec<&'static str> {
     if is_boosted(Target::Effects) {
         models.push("the effects");
     }
-    if !train.learner.boosts() && !train.learner.pairs() {
+    if !train.learner.boosts() && !train.learner.searches_pairs() {
         models.push("the trees");
     }
     models

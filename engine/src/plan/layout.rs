@@ -88,7 +88,7 @@ fn blocks_for_workers(rows: u64, learner: &Learner) -> u64 {
     let wanted = if learner.boosts() {
         let first_two = (rows / BOOSTING_FIRST_BLOCK_ROWS).min(2);
         first_two.max(rows / BOOSTING_BLOCK_ROWS)
-    } else if learner.trees < FEW_TREES && !learner.pairs() {
+    } else if learner.trees < FEW_TREES && !learner.searches_pairs() {
         rows / FEW_TREES_BLOCK_ROWS
     } else {
         1
@@ -121,7 +121,7 @@ impl TaskLayout {
             },
             &booster.learner,
         );
-        let cells_per_feature = usize::from(dimensions.bins) * columns * (self.blocks * booster.models) as usize;
+        let cells_per_feature = usize::from(dimensions.bins) * columns * (self.blocks * booster.folds) as usize;
         for group in &mut layout.feature_groups {
             let features = group.first().map_or(0, |first| first.start)..group.last().map_or(0, |last| last.end);
             let reducers = (features.len() * cells_per_feature / REDUCER_CELLS).min(MAX_REDUCERS);
@@ -178,6 +178,7 @@ mod tests {
                 features: 5000,
                 arms: 64,
                 bins: 65,
+                ..Dimensions::SMALLEST
             },
             &Learner::new(LearnerKind::Tree),
             &Tuning::default(),
@@ -202,6 +203,7 @@ mod tests {
                 features: size as u16,
                 arms: size as u8,
                 bins: size as u16,
+                ..Dimensions::SMALLEST
             };
             let layout = TaskLayout::new(
                 dimensions,

@@ -83,8 +83,11 @@ fn learner(spec: &LearnerSpec) -> Learner {
         max_depth: spec.max_depth.unwrap_or(default.max_depth),
         min_leaf_rows: spec.min_leaf_rows.map_or(default.min_leaf_rows, u64::from),
         min_arm_rows: spec.min_arm_rows.map_or(default.min_arm_rows, u64::from),
+        leaf_rows_are_default: spec.min_leaf_rows.is_none(),
+        arm_rows_are_default: spec.min_arm_rows.is_none(),
         row_share: spec.row_share.unwrap_or(default.row_share),
         feature_share: spec.feature_share.unwrap_or(default.feature_share),
+        random_roots: default.random_roots,
         honest: spec.honest.unwrap_or(default.honest),
         seed: spec.seed.map_or(default.seed, u64::from),
     }

@@ -103,7 +103,7 @@ pub struct OutcomeSpec {
     "message": "boosted trees have a maxDepth of at most 8; lower it, or set kind: Forest",
 }]))]
 pub struct LearnerSpec {
-    /// Default: Auto, which boosts trees of several depths and chooses among them by cross-validation.
+    /// Default: Auto, which stacks a table for each feature and boosted trees, by cross-validation.
     pub kind: Option<LearnerKind>,
     /// How the splits of a Tree or a Forest are scored. Default: Effect.
     pub criterion: Option<Criterion>,
@@ -113,10 +113,10 @@ pub struct LearnerSpec {
     /// Levels of splits; 1 is a stump. Default: 7 for a Forest, 4 for a Tree, 2 for an OptimalTree, and else 3.
     #[schemars(range(min = 1, max = limits::DEPTH))]
     pub(crate) max_depth: Option<u32>,
-    /// The fewest rows on a side of a split, of those that choose the splits. Default: 100.
+    /// The fewest rows on a side of a split, of those that choose the splits. Default: 100; boosting fits it to the rows.
     #[schemars(range(min = 1, max = 2_000_000_000))]
     pub(crate) min_leaf_rows: Option<u32>,
-    /// The fewest rows of each arm on a side of a split. Default: 10.
+    /// The fewest rows of each arm on a side of a split. Default: 10; boosting fits it to the rows.
     #[schemars(range(min = 1, max = 2_000_000_000))]
     pub(crate) min_arm_rows: Option<u32>,
     /// The most bins for a feature's values. Default: 64.

@@ -1,20 +1,19 @@
 //! Boosting: shallow trees on what earlier trees left, stopped early by cross-validation.
 //!
-//! A [`Booster`] grows one model for each fold, which never sees that fold's rows. Every tree takes a small step down
-//! its [`objective`]. A tree of effects does so on the [`r_loss`].
+//! A [`Booster`] grows one model for each fold, which never sees that fold's rows. Every tree takes a small Newton step
+//! down its [`crate::objective`]. A tree of effects does so on the [`r_loss`].
 
 mod booster;
 mod early_stopping;
 mod fit;
 mod model;
-pub(crate) mod objective;
 mod r_loss;
 mod splitting;
 mod state;
 
-pub use self::booster::{Booster, Round, Target};
+pub use self::booster::{Booster, Round};
 pub use self::early_stopping::EarlyStopping;
 pub use self::fit::fit;
-pub use self::model::{Model, NuisanceModel, Predictions};
+pub use self::model::BoostedModel;
 pub use self::splitting::GradientSearch;
-pub use self::state::{BoosterState, Loss};
+pub use self::state::{BoosterRows, BoosterState, Loss};

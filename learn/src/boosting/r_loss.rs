@@ -10,9 +10,6 @@ use crate::histogram::quantizer::Quantizer;
 use crate::tree::Tree;
 use crate::tree::growth::GrownTree;
 
-/// A step is shrunk toward zero by this many rows' worth of hessian.
-const RIDGE: f64 = 5.0;
-
 /// Some rows, by whether they got the arm that a tree moves.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ArmPair {
@@ -78,11 +75,11 @@ impl Direction {
     }
 
     #[inline]
-    pub(crate) fn derivatives(self, quantizer: &Quantizer, rows: ArmPair) -> Derivatives {
+    pub(crate) fn derivatives(self, quantizer: &Quantizer, rows: ArmPair, ridge: f64) -> Derivatives {
         let Self { moved, rest } = self;
         Derivatives {
             negative_gradient: moved * quantizer.total(rows.moved) + rest * quantizer.total(rows.rest),
-            hessian: moved * moved * quantizer.mass(rows.moved) + rest * rest * quantizer.mass(rows.rest) + RIDGE,
+            hessian: moved * moved * quantizer.mass(rows.moved) + rest * rest * quantizer.mass(rows.rest) + ridge,
         }
     }
 }

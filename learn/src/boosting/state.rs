@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::booster::{Booster, DRAW_BITS, Round, Target};
-use super::r_loss;
+use super::booster::{self, Booster, Round};
+use super::model;
+use crate::additive::AdditiveModel;
 use crate::data::arms::ArmId;
 use crate::data::block::{Block, pick};
 use crate::data::contract::Contract;
@@ -15,14 +16,13 @@ use crate::labels::Labels;
 use crate::labels::stats::LabelStats;
 use crate::numeric::hash::{Draw, Purpose};
 use crate::numeric::kernel::Kernel;
+use crate::numeric::link::Link;
+use crate::objective::Objective;
 use crate::tree::growth::{GrowingNode, HistogramSource};
 use crate::tree::partition::Partition;
-use crate::tree::predict::Scorer;
 
 /// The largest first loss of a row is counted as this many steps, which leaves room for later ones to be larger.
-const LOSS_STEPS: f64 = (1u64 << 48) as f64;
-/// Keeps the size of those steps finite where all labels are equal.
-const LEAST_SPREAD: f64 = 1e-100;
+const LOSS_STEPS: f64 = (1u64 << 56) as f64;
 /// What a row takes for its fold and its place in one model's validation rows, and for each model's margin and partition.
 const ROW_BYTES: usize = 2;
 const ROW_BYTES_PER_MODEL: usize = 7;
@@ -35,6 +35,18 @@ pub struct Loss {
     pub units: u64,
 }
 
+fn steps_per_loss(objective: &Objective, stats: &LabelStats) -> f64 {
+    LOSS_STEPS / (objective.largest_metric * stats.weight_bound)
+}
+
+impl Loss {
+    /// The weighted mean loss of a row, if this is the loss of all rows.
+    pub(super) fn mean(self, objective: &Objective, stats: &LabelStats) -> f64 {
+        let total_weight = stats.rows() as f64 / stats.quantizer.per_mean_weight;
+        self.error as f64 / steps_per_loss(objective, stats) / total_weight
+    }
+}
+
 impl std::ops::AddAssign for Loss {
     fn add_assign(&mut self, other: Self) {
         self.error = self.error.saturating_add(other.error);
@@ -44,6 +56,8 @@ impl std::ops::AddAssign for Loss {
 
 /// The rows under one fold's model.
 struct FoldState {
+    /// What each tree's score is taken off. With no link it is the row's residual, which keeps its digits beside a large
+    /// outcome. With one it is the raw score, negated.
     margins: Vec<f32>,
     /// The rows of its own fold.
     validation_rows: Vec<u32>,
@@ -72,11 +86,25 @@ impl FoldState {
     }
 }
 
+/// A block, and what a booster starts from on it.
+pub struct BoosterRows<'a> {
+    pub block: Arc<Block>,
+    pub labels: &'a Labels,
+    /// Outcomes are held within this size.
+    pub cap: f64,
+    pub start: Option<&'a AdditiveModel>,
+}
+
 pub struct BoosterState {
     booster: Booster,
+    objective: Objective,
     block: Arc<Block>,
+    /// For the rows' weights, and for what histograms count.
+    weight_quantizer: Quantizer,
     quantizer: Quantizer,
     shares: Vec<f64>,
+    /// Only with a link.
+    labels: Vec<f32>,
     weights: Vec<u32>,
     folds: Vec<u8>,
     models: Vec<FoldState>,
@@ -88,44 +116,60 @@ pub struct BoosterState {
 }
 
 impl BoosterState {
-    /// Before any round. Outcomes are held within ±`cap`.
-    pub fn new(booster: &Booster, stats: &LabelStats, whole: Arc<Block>, labels: &Labels, cap: f64) -> Self {
+    /// Before any round.
+    pub fn new(booster: &Booster, stats: &LabelStats, whole: BoosterRows) -> Self {
+        let BoosterRows {
+            block,
+            labels,
+            cap,
+            start,
+        } = whole;
         let draw = Draw::new(booster.learner.seed, Purpose::Boosting);
         let cutoff = Draw::cutoff(booster.row_share);
-        let rows = pick(whole.keys().map(|key| draw.of(key) < cutoff));
-        let block = if rows.len() == whole.len() {
-            whole
+        let rows = pick(block.keys().map(|key| draw.of(key) < cutoff));
+        let block = if rows.len() == block.len() {
+            block
         } else {
-            Arc::new(whole.select(&rows))
+            Arc::new(block.select(&rows))
         };
 
-        let first_scores = booster.first_scores(stats);
+        let objective = Objective::new(booster.aim, stats);
+        let mut linked_labels = Vec::new();
         let mut margins = Vec::with_capacity(rows.len());
         for ((outcome, &arm), &row) in block.outcomes().zip(block.arms()).zip(&rows) {
-            let label = match booster.target {
-                Target::Propensity(modelled) => f64::from(arm == modelled.0),
-                Target::Baseline | Target::Effects => labels.label(row as usize, outcome.clamp(-cap, cap)),
-            };
-            margins.push(booster.objective().margin(label, first_scores[usize::from(arm)]));
+            let label = booster.aim.label(labels, row as usize, arm, outcome.clamp(-cap, cap));
+            let first_score = objective.first_scores[usize::from(arm)];
+            if objective.link == Link::Identity {
+                margins.push((label - first_score) as f32);
+            } else {
+                margins.push(-first_score as f32);
+                linked_labels.push(label as f32);
+            }
         }
 
         let folds: Vec<u8> = block.keys().map(booster.fold()).collect();
-        let models = (0..booster.models)
-            .map(|fold| FoldState::new(&block, &folds, fold as u8, margins.clone()))
-            .collect();
-        let quantizer = booster.quantizer(stats);
+        let start_scores = start.map_or(Vec::new(), |start| start.scores(block.columns(), block.arms()));
+        let model = |fold: u32| {
+            let mut margins = margins.clone();
+            for (margin, scores) in margins.iter_mut().zip(&start_scores) {
+                *margin -= scores[fold as usize];
+            }
+            FoldState::new(&block, &folds, fold as u8, margins)
+        };
         let weights = rows.iter().map_while(|&row| labels.weights.get(row as usize).copied());
-        let spread = booster.first_residuals(stats).spread.max(LEAST_SPREAD);
         Self {
             booster: booster.clone(),
+            models: (0..booster.folds).map(model).collect(),
             block,
-            quantizer,
+            weight_quantizer: stats.quantizer,
+            quantizer: booster::quantizer(&objective, stats),
             shares: stats.shares.clone(),
-            weights: quantizer.quantize_weights(weights),
+            labels: linked_labels,
+            weights: stats.quantizer.quantize_weights(weights),
             folds,
-            models,
             rounds: 0,
-            steps_per_loss: LOSS_STEPS / (spread * spread * stats.weight_bound),
+            steps_per_loss: steps_per_loss(&objective, stats),
+            objective,
             loss: None,
         }
     }
@@ -138,7 +182,7 @@ impl BoosterState {
             0
         };
         let per_row = ROW_BYTES + ROW_BYTES_PER_MODEL * self.models.len();
-        own_rows + self.block.len() * per_row + size_of_val(&self.weights[..])
+        own_rows + self.block.len() * per_row + size_of_val(&self.weights[..]) + size_of_val(&self.labels[..])
     }
 
     /// How many rounds have been applied.
@@ -150,14 +194,10 @@ impl BoosterState {
         if rounds.is_empty() {
             return;
         }
-        for (fold, model) in self.models.iter_mut().enumerate() {
-            let trees: Vec<_> = rounds
-                .iter()
-                .map(|round| r_loss::by_arm(&round[fold], &self.shares, 1.0))
-                .collect();
-            let scorer = Scorer::new(&trees, self.shares.len());
-            scorer.subtract(kernel, self.block.columns(), self.block.arms(), &mut model.margins);
-            model.partition = None;
+        for (fold, state) in self.models.iter_mut().enumerate() {
+            let scorer = model::scorer(rounds, fold, &self.shares);
+            scorer.subtract(kernel, self.block.columns(), self.block.arms(), &mut state.margins);
+            state.partition = None;
         }
         self.rounds += rounds.len() as u32;
         self.loss = None;
@@ -167,12 +207,17 @@ impl BoosterState {
         if let Some(loss) = self.loss {
             return loss;
         }
-        let objective = self.booster.objective();
         let mut loss = Loss::default();
         for model in &self.models {
             let error = |&row: &u32| {
-                let weight = self.quantizer.weight_of(&self.weights, row as usize);
-                (objective.metric(weight, model.margins[row as usize]) * self.steps_per_loss) as i64 as u128
+                let row = row as usize;
+                let margin = f64::from(model.margins[row]);
+                let metric = match self.labels.get(row) {
+                    Some(&label) => self.objective.metric(label.into(), -margin),
+                    None => margin * margin,
+                };
+                let steps = self.weight_quantizer.weight_of(&self.weights, row) * metric * self.steps_per_loss;
+                (steps as i64).max(0) as u128
             };
             loss += Loss {
                 error: model.validation_rows.iter().map(error).sum(),
@@ -186,12 +231,12 @@ impl BoosterState {
 /// The rows that a tree draws, from the folds other than its model's own.
 fn draw_rows(booster: &Booster, block: &Block, folds: &[u8], tree: u32) -> Vec<u32> {
     let learner = &booster.learner;
-    let own_fold = (tree % booster.models) as u8;
+    let own_fold = (tree % booster.folds) as u8;
     // Keys are hashes already, so one multiplication is a fair draw, and this runs for every row and tree.
     let draw = Draw::new(learner.seed, Purpose::Boosting).within(learner.max_depth.into());
     let odd_factor = draw.of(tree.into()) << 1 | 1;
     let cutoff = Draw::cutoff(learner.row_share);
-    let drawn = |key: u64| key.wrapping_mul(odd_factor) >> (u64::BITS - DRAW_BITS) < cutoff;
+    let drawn = |key: u64| key.wrapping_mul(odd_factor) >> (u64::BITS - Draw::BITS) < cutoff;
     pick(
         block
             .keys()
@@ -204,19 +249,24 @@ impl HistogramSource for BoosterState {
     fn build(&mut self, contract: &Contract, node: GrowingNode, groups: &[Vec<usize>], shards: &mut [Vec<u8>]) {
         let Self {
             booster,
+            objective,
             block,
+            weight_quantizer,
             quantizer,
+            labels,
             weights,
             folds,
             models,
             ..
         } = self;
-        let FoldState { margins, partition, .. } = &mut models[(node.tree % booster.models) as usize];
+        let FoldState { margins, partition, .. } = &mut models[(node.tree % booster.folds) as usize];
         let partition = partition.get_or_insert_with(|| Partition::new(draw_rows(booster, block, folds, node.tree)));
         partition.advance(block, node.structure);
 
-        let objective = booster.objective();
+        let objective = &*objective;
+        let weight_quantizer = *weight_quantizer;
         let quantizer = *quantizer;
+        let labels = &labels[..];
         let weights = &weights[..];
         let margins = &margins[..];
         let features = contract.features.len();
@@ -225,12 +275,23 @@ impl HistogramSource for BoosterState {
         let column_of: &[u8; 256] = &std::array::from_fn(|arm| booster.column_of(node.moved, ArmId(arm as u8)));
         let rows = partition.rows(node.node).iter().map(|&row| {
             let row = row as usize;
-            let gradient = quantizer.weight_of(weights, row) * objective.negative_gradient(margins[row]);
+            let weight = weight_quantizer.weight_of(weights, row);
+            let margin = f64::from(margins[row]);
+            let (negative_gradient, hessian) = match labels.get(row) {
+                None => (margin, weights.get(row).copied().unwrap_or(1)),
+                Some(&label) => {
+                    let own = objective.derivatives(label.into(), -margin);
+                    (
+                        own.negative_gradient,
+                        quantizer.weight.quantize(weight * own.hessian).max(1) as u32,
+                    )
+                }
+            };
             Row {
                 bins: &bins[row * features..],
                 arm: column_of[usize::from(arms[row])],
-                value: quantizer.value.quantize(gradient),
-                weight: objective.hessian(weights.get(row).copied().unwrap_or(1)),
+                value: quantizer.value.quantize(weight * negative_gradient),
+                weight: hessian,
             }
         });
         let builder = HistogramBuilder {
@@ -238,7 +299,7 @@ impl HistogramSource for BoosterState {
             arms: booster.columns(node.moved, contract.arms.len()),
             rows,
             bits: quantizer.value.bits,
-            weighted: !weights.is_empty(),
+            weighted: !weights.is_empty() || !labels.is_empty(),
         };
         builder.build(groups, shards);
     }

@@ -1,17 +1,17 @@
 //! The propensity model: each row's probability of the arm that it got.
 //!
-//! It is the arm's share in a randomised experiment, a column in a logged one, and otherwise estimated by a booster for
-//! each arm against the rest.
+//! It is the arm's share in a randomised experiment, a column in a logged one, and otherwise estimated by a logistic model
+//! of each arm against the rest.
 
 use serde::{Deserialize, Serialize};
 
-use crate::boosting::Predictions;
+use super::nuisance::Predictions;
 use crate::data::block::Block;
 use crate::data::table::ExtraColumn;
 
 /// An estimated propensity is held to at least this, or to a part of a rare arm's share if that is less.
 const FLOOR: f64 = 0.02;
-const SHARE_PER_FLOOR: f64 = 10.0;
+const FLOOR_PART_OF_SHARE: f64 = 0.1;
 
 /// How a row's propensity is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl Propensity {
         let mut clipped = false;
         for (arm, share) in shares.iter().enumerate() {
             let estimate = estimate(arm);
-            let floor = (share / SHARE_PER_FLOOR).min(FLOOR);
+            let floor = (share * FLOOR_PART_OF_SHARE).min(FLOOR);
             let propensity = estimate.max(floor);
             clipped |= estimate < floor;
             total += propensity;

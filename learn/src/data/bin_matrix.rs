@@ -1,5 +1,8 @@
 //! A batch's bins, one column for each feature, each padded to whole tiles.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 /// Rows that pass through the trees together.
 pub(crate) const TILE: usize = 256;
 
@@ -30,6 +33,8 @@ pub struct BinMatrix {
     rows: usize,
     stride: usize,
     bytes: Vec<u8>,
+    /// For the features whose levels are not their bins, if they are needed.
+    levels: BTreeMap<usize, Vec<u32>>,
 }
 
 /// A matrix's bytes, and the distance between its rows.
@@ -100,6 +105,7 @@ impl BinMatrix {
             rows,
             stride,
             bytes: vec![0; features * stride],
+            levels: BTreeMap::new(),
         }
     }
 
@@ -139,7 +145,7 @@ impl BinMatrix {
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        self.bytes.len()
+        self.bytes.len() + self.levels.len() * self.rows * size_of::<u32>()
     }
 
     pub fn column(&self, feature: usize) -> &[u8] {
@@ -148,6 +154,24 @@ impl BinMatrix {
 
     pub fn column_mut(&mut self, feature: usize) -> &mut [u8] {
         &mut self.bytes[feature * self.stride..][..self.rows]
+    }
+
+    pub fn set_levels(&mut self, feature: usize, levels: Vec<u32>) {
+        self.levels.insert(feature, levels);
+    }
+
+    /// Hands `take` each of some rows, with its level of a feature.
+    #[inline]
+    pub(crate) fn for_each_level(&self, feature: usize, rows: Range<usize>, mut take: impl FnMut(usize, usize)) {
+        if let Some(levels) = self.levels.get(&feature) {
+            for (row, &level) in rows.clone().zip(&levels[rows]) {
+                take(row, level as usize);
+            }
+        } else {
+            for (row, &bin) in rows.clone().zip(&self.column(feature)[rows]) {
+                take(row, bin.into());
+            }
+        }
     }
 
     /// Each tile. The last may end in padding.

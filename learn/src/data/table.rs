@@ -40,7 +40,7 @@ pub struct Rows<'a> {
     pub arms: Vec<&'a str>,
     pub outcomes: Vec<f64>,
     pub ids: Option<Vec<&'a str>>,
-    /// In the order of the job's [`super::block::RowLayout`].
+    /// Those that are read from the input.
     pub extras: Vec<ExtraValues>,
 }
 
@@ -50,6 +50,8 @@ pub enum ExtraColumn {
     Weight,
     /// The logged probability of the arm that the row got.
     Propensity,
+    /// The level of the feature at this place, which has more than fit a bin. An `f32` holds it exactly.
+    Level(u16),
 }
 
 /// One extra column of a batch.
@@ -128,7 +130,7 @@ impl Column<'_> {
 
 impl Rows<'_> {
     /// An extra column's values, of which there are none if the rows do not have it.
-    fn extra(&self, column: ExtraColumn) -> &[f32] {
+    pub(crate) fn extra(&self, column: ExtraColumn) -> &[f32] {
         match self.extras.iter().find(|extra| extra.column == column) {
             Some(extra) => &extra.values,
             None => &[],

@@ -16,7 +16,7 @@ use crate::decision::budget::convex_hull::ConvexHull;
 use crate::decision::choice::BudgetLimit;
 use crate::labels::Labels;
 use crate::labels::stats::LabelStats;
-use crate::policy::{Policy, ensemble};
+use crate::policy::Policy;
 
 /// Below this many rows of an arm in the holdout, their own spread is no guide to its standard error.
 const FEW_ROWS: u64 = 10;
@@ -216,7 +216,7 @@ impl DoublyRobust<'_> {
         Details {
             treatments,
             value_by_spend: totals.frontier.points(self.money_bound()),
-            importance: ensemble::importance(contract, self.policy.trees()),
+            importance: self.policy.importance(),
         }
     }
 

@@ -17,10 +17,10 @@ use crate::tree::learner::{Learner, LearnerKind};
 use crate::tree::split::{Side, Split};
 use crate::tree::splitting::{SplitEvaluator, SplitFinder, rows};
 
-/// Levels of splits in an imitation.
-const IMITATION_DEPTH: u32 = 3;
-/// A leaf of an imitation holds at least one in this many of the sampled rows.
-const ROWS_PER_LEAF_ROW: u64 = 50;
+/// Levels of splits in a surrogate.
+const SURROGATE_DEPTH: u32 = 3;
+/// A leaf of a surrogate holds at least one in this many of the sampled rows.
+const MOST_LEAVES: u64 = 50;
 /// A split must raise the purity by more than rounding could.
 const MIN_PURITY_GAIN: f64 = 1e-6;
 /// The most nodes of a policy's own tree that are shown.
@@ -62,12 +62,12 @@ pub fn fit(policy: &Policy, label_stats: &LabelStats, kernel: Kernel, sample: &B
     let scores = policy.scorer().score(kernel, sample.columns());
     let mut chooser = policy.chooser(None);
     let policy_arms = chooser.choose_all(&scores, |_| RowIdentity::default()).arms;
-    let own_tree = match policy.trees() {
-        [tree] if tree.0.len() <= MAX_OWN_NODES => Some(&tree.0[..]),
+    let own_tree = match policy.plain_trees() {
+        Some([tree]) if tree.0.len() <= MAX_OWN_NODES => Some(&tree.0[..]),
         _ => None,
     };
     let learner = Learner {
-        min_leaf_rows: (rows.len() as u64 / ROWS_PER_LEAF_ROW).max(1),
+        min_leaf_rows: (rows.len() as u64 / MOST_LEAVES).max(1),
         ..Learner::new(LearnerKind::Tree)
     };
     let mut builder = RuleBuilder {
@@ -111,7 +111,7 @@ struct Subtree {
 /// What becomes of one node's rows.
 enum RuleNode {
     Leaf(ArmId),
-    /// `left` is the left child in the policy's own tree, and means nothing in an imitation.
+    /// `left` is the left child in the policy's own tree, and means nothing in a surrogate.
     Branch {
         split: Split,
         left: usize,
@@ -140,7 +140,7 @@ impl RuleBuilder<'_> {
     fn subtree(&mut self, node: usize, depth: u32, rows: &[usize]) -> Subtree {
         let node = match self.own_tree {
             Some(nodes) => self.follow(&nodes[node]),
-            None => self.imitate(depth, rows),
+            None => self.fit_node(depth, rows),
         };
         match node {
             RuleNode::Leaf(arm) => self.leaf(arm, rows),
@@ -202,14 +202,14 @@ impl RuleBuilder<'_> {
         }
     }
 
-    fn imitate(&self, depth: u32, rows: &[usize]) -> RuleNode {
+    fn fit_node(&self, depth: u32, rows: &[usize]) -> RuleNode {
         let contract = self.finder.contract;
         let commonest = (0..contract.arms.len() as u8)
             .map(ArmId)
             .max_by_key(|&arm| self.count_given(arm, rows))
             .unwrap_or(contract.control);
         let is_mixed = self.count_given(commonest, rows) < rows.len();
-        if depth < IMITATION_DEPTH
+        if depth < SURROGATE_DEPTH
             && is_mixed
             && let Some(split) = self.purest_split(rows)
         {

@@ -1,6 +1,7 @@
 //! What a learner fits on one block: each row's weight, and its outcome less a baseline.
 
 pub mod stats;
+pub(crate) mod units;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,10 +14,16 @@ use crate::histogram::quantizer::Quantizer;
 pub enum LabelStage {
     /// Outcomes and weights as in the data.
     Given,
+    /// With any extreme weights held down.
+    Bounded,
     /// With weights that undo unequal propensities.
     Balanced,
     /// With those weights, and less the baseline.
     Residual,
+    /// Those residuals, weighted by the inverse of their variance.
+    Absolute,
+    /// The same, as multiples of each row's relative scale.
+    Relative,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +33,8 @@ pub struct Labels {
     /// The baseline is this plus each row's own part, of which there are none without a baseline.
     pub intercept: f64,
     pub baseline: Vec<f32>,
+    /// What each row's label is divided by. Empty if by 1.
+    pub(crate) divisors: Vec<f32>,
     /// Rows for which some arm's estimated propensity was raised to its floor.
     pub clipped: u64,
 }
@@ -49,7 +58,7 @@ impl Labels {
 
     /// The memory that they take.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.weights[..]) + size_of_val(&self.baseline[..])
+        size_of_val(&self.weights[..]) + size_of_val(&self.baseline[..]) + size_of_val(&self.divisors[..])
     }
 
     #[inline]
@@ -65,7 +74,10 @@ impl Labels {
 
     #[inline]
     pub fn label(&self, row: usize, outcome: f64) -> f64 {
-        outcome - self.intercept - self.baseline(row)
+        let residual = outcome - self.intercept - self.baseline(row);
+        self.divisors
+            .get(row)
+            .map_or(residual, |&divisor| residual / f64::from(divisor))
     }
 
     pub fn quantize(&self, block: &Block, quantizer: &Quantizer) -> QuantizedLabels {

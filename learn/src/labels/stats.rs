@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{LabelStage, Labels};
 use crate::data::block::Block;
+use crate::data::table::ExtraColumn;
 use crate::histogram::quantizer::Quantizer;
 use crate::numeric::exact_sum::ExactSum;
-use crate::numeric::fixed_point::{FixedPoint, Magnitudes};
+use crate::numeric::fixed_point::{FixedPoint, Magnitudes, Outliers};
 
 /// An arm with no rows is given the share of this many, so that nothing divides by zero.
 const ROWS_OF_AN_EMPTY_ARM: f64 = 0.5;
@@ -19,7 +20,7 @@ pub struct LabelStats {
     /// Each arm's mean label. An arm with no rows takes the mean of all.
     pub means: Vec<f64>,
     /// The same with outliers capped, as boosting takes the labels.
-    pub(crate) capped_means: Vec<f64>,
+    pub capped_means: Vec<f64>,
     /// Of the capped labels within an arm.
     pub variance: f64,
     /// From the lowest capped label to the highest.
@@ -28,6 +29,11 @@ pub struct LabelStats {
     pub arm_spread: f64,
     /// A power of two above every weight.
     pub(crate) weight_bound: f64,
+    /// The largest size of a weighted label, capped.
+    pub(crate) weighted_label_bound: f64,
+    /// The few weights that are far above the others, and in each arm the few such inverses of logged propensities.
+    pub extreme_weights: Option<Outliers>,
+    pub extreme_inverse_propensities: Vec<Option<Outliers>>,
     pub quantizer: Quantizer,
     /// For the rows' weighted parts of the baseline.
     pub(crate) baseline_fixed_point: FixedPoint,
@@ -41,7 +47,7 @@ impl LabelStats {
     }
 
     /// The mean over arms, by their shares.
-    pub(crate) fn pooled(&self, by_arm: &[f64]) -> f64 {
+    pub fn pooled(&self, by_arm: &[f64]) -> f64 {
         self.shares.iter().zip(by_arm).map(|(share, value)| share * value).sum()
     }
 }
@@ -83,6 +89,9 @@ struct ArmSums {
     capped_label: ExactSum,
     capped_square: ExactSum,
     capped_range: LabelRange,
+    largest_weighted_label: f64,
+    /// If propensities are logged.
+    inverse_propensities: Option<Magnitudes>,
 }
 
 impl ArmSums {
@@ -93,6 +102,10 @@ impl ArmSums {
         self.capped_label.merge(&other.capped_label);
         self.capped_square.merge(&other.capped_square);
         self.capped_range = self.capped_range.join(other.capped_range);
+        self.largest_weighted_label = self.largest_weighted_label.max(other.largest_weighted_label);
+        if let Some(theirs) = &other.inverse_propensities {
+            self.inverse_propensities.get_or_insert_default().merge(theirs);
+        }
     }
 }
 
@@ -137,10 +150,15 @@ impl LabelStatsAccumulator {
                 low: capped,
                 high: capped,
             });
+            arm.largest_weighted_label = arm.largest_weighted_label.max((weight * capped).abs());
 
             sums.weights.add(weight);
             sums.weighted_labels.add(weight * label);
             sums.weighted_baselines.add(weight * labels.baseline(row));
+        }
+        for (propensity, &arm) in block.extra(ExtraColumn::Propensity).zip(block.arms()) {
+            let inverses = sums.arms[usize::from(arm)].inverse_propensities.get_or_insert_default();
+            inverses.add(1.0 / f64::from(propensity));
         }
         sums
     }
@@ -201,8 +219,8 @@ impl LabelStatsAccumulator {
         let ranges = || self.arms.iter().map(|arm| arm.capped_range);
         // What is left after a baseline is centred, so it needs fewer digits.
         let value = match stage {
-            LabelStage::Residual => self.weighted_labels.coarse(),
-            LabelStage::Given | LabelStage::Balanced => self.weighted_labels.precise(),
+            LabelStage::Residual | LabelStage::Absolute | LabelStage::Relative => self.weighted_labels.coarse(),
+            LabelStage::Given | LabelStage::Bounded | LabelStage::Balanced => self.weighted_labels.precise(),
         };
 
         Some(LabelStats {
@@ -214,6 +232,17 @@ impl LabelStatsAccumulator {
             spread: ranges().fold(LabelRange::default(), LabelRange::join).width(),
             arm_spread: ranges().map(LabelRange::width).fold(0.0, f64::max),
             weight_bound: self.weights.bound(),
+            weighted_label_bound: self
+                .arms
+                .iter()
+                .map(|arm| arm.largest_weighted_label)
+                .fold(0.0, f64::max),
+            extreme_weights: self.weights.far_tail(),
+            extreme_inverse_propensities: self
+                .arms
+                .iter()
+                .map(|arm| arm.inverse_propensities.as_ref()?.far_tail())
+                .collect(),
             quantizer: Quantizer {
                 value,
                 weight: self.weights.packed(),

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::float_bits::{self, EXPONENT_BIAS, EXPONENTS, IMPLICIT_BIT, MANTISSA_BIAS};
+use super::link::Link;
 
 /// The bits that let a block's count and sum share one 64-bit cell.
 pub(crate) const PACKED_BITS: u32 = 24;
@@ -31,6 +32,11 @@ const VALUES_PER_OUTLIER: u64 = 1000;
 /// The fewest values that must lie below the outliers.
 const MIN_ORDINARY_VALUES: u64 = 20;
 
+/// An extreme weight is held to 2 to this power times the bound of the ordinary ones.
+const TAIL_ROOM: i32 = 2;
+/// Values that are never negative count as skewed if their deviation is above this share of their mean.
+const SKEWED_VARIATION: f64 = 0.6;
+
 /// Order-free facts about the sizes of some values.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Magnitudes {
@@ -40,6 +46,7 @@ pub struct Magnitudes {
     finest_digit: i32,
     /// Whether some value is neither 0 nor 1.
     beyond_binary: bool,
+    any_negative: bool,
 }
 
 impl Default for Magnitudes {
@@ -48,6 +55,7 @@ impl Default for Magnitudes {
             counts: vec![0; EXPONENTS],
             finest_digit: i32::MAX,
             beyond_binary: false,
+            any_negative: false,
         }
     }
 }
@@ -74,6 +82,7 @@ impl Magnitudes {
     #[inline]
     pub fn add(&mut self, value: f64) {
         self.beyond_binary |= (value != 0.0) & (value != 1.0);
+        self.any_negative |= value < 0.0;
 
         let exponent = float_bits::biased_exponent(value);
         self.counts[exponent] += 1;
@@ -85,6 +94,7 @@ impl Magnitudes {
 
     pub fn merge(&mut self, other: &Self) {
         self.beyond_binary |= other.beyond_binary;
+        self.any_negative |= other.any_negative;
         for (mine, theirs) in self.counts.iter_mut().zip(&other.counts) {
             *mine += theirs;
         }
@@ -168,6 +178,54 @@ impl Magnitudes {
         None
     }
 
+    /// The few values, one in a thousand at most, that are several times all the others.
+    pub(crate) fn far_tail(&self) -> Option<Outliers> {
+        let binades: Vec<Binade> = self.binades().collect();
+        let total = total_count(&binades);
+        let few = (total / VALUES_PER_OUTLIER).max(1);
+        let highest_ordinary = (0..binades.len()).rfind(|&index| total_count(&binades[index..]) > few)?;
+        let cap_exponent = binades[highest_ordinary].exponent + 1 + TAIL_ROOM;
+        let rows = binades
+            .iter()
+            .filter(|binade| binade.exponent >= cap_exponent)
+            .map(|binade| binade.count)
+            .sum();
+        (rows > 0 && total >= MIN_ORDINARY_VALUES).then(|| Outliers {
+            cap: libm::scalbn(1.0, cap_exponent),
+            rows,
+        })
+    }
+
+    /// How many values are not zero, or of 0 and 1 how many are the rarer.
+    pub fn events(&self) -> u64 {
+        let zeros = self.counts[0];
+        let others = self.binades().map(|binade| binade.count).sum();
+        if self.is_binary() { zeros.min(others) } else { others }
+    }
+
+    /// The link that suits these values as an outcome. Their mean and deviation are judged by their binades.
+    pub fn link(&self) -> Link {
+        if self.is_binary() {
+            return Link::Logit;
+        }
+        let ordinary = self.outliers().map_or(f64::INFINITY, |outliers| outliers.cap);
+        let mut count = self.counts[0] as f64;
+        let mut sum = 0.0;
+        let mut squares = 0.0;
+        for binade in self.binades() {
+            let size = libm::scalbn(1.0, binade.exponent).min(ordinary);
+            count += binade.count as f64;
+            sum += binade.count as f64 * size;
+            squares += binade.count as f64 * size * size;
+        }
+        let squared_variation = count * squares / (sum * sum) - 1.0;
+        if !self.any_negative && squared_variation > SKEWED_VARIATION * SKEWED_VARIATION {
+            Link::Log
+        } else {
+            Link::Identity
+        }
+    }
+
     /// A scale with a step of 2^`wanted_exponent`, or a larger one if the values need or allow no such step.
     fn scale(&self, wanted_exponent: i32) -> FixedPoint {
         let largest = self.largest_exponent();
@@ -241,6 +299,21 @@ mod tests {
             sizes.add(value);
         }
         sizes
+    }
+
+    #[test]
+    fn the_link_follows_the_outcomes_range_and_skew() {
+        assert_eq!(sizes([0.0, 1.0, 0.0]).link(), Link::Logit);
+        assert_eq!(sizes([0.0, 0.0, 0.0, 59.9]).link(), Link::Log);
+        assert_eq!(sizes([0.0, 0.0, -1.0, 59.9]).link(), Link::Identity);
+        assert_eq!(sizes([118.0, 125.0, 131.0, 140.0]).link(), Link::Identity);
+    }
+
+    #[test]
+    fn only_a_few_values_several_times_all_others_are_a_far_tail() {
+        let with_large = |large: f64, count| sizes([vec![1.5; 3000], vec![large; count]].concat()).far_tail();
+        assert_eq!(with_large(1e4, 3), Some(Outliers { cap: 8.0, rows: 3 }));
+        assert_eq!([with_large(1e4, 4), with_large(7.0, 1)], [None, None]);
     }
 
     #[test]

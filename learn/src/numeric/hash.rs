@@ -5,9 +5,6 @@ use xxhash_rust::xxh3::xxh3_64;
 /// What a missing value adds to a row's hash.
 pub const MISSING: u64 = 1 << 63;
 
-/// The bits of a draw: as many as a double holds exactly.
-const DRAW_BITS: u32 = f64::MANTISSA_DIGITS;
-
 /// SplitMix64's output function, with its published constants: a bijection in which every input bit reaches every
 /// output bit.
 #[inline]
@@ -46,6 +43,9 @@ pub(crate) enum Purpose {
 pub(crate) struct Draw(u64);
 
 impl Draw {
+    /// A draw is uniform below 2 to this power, so that a share of all draws is exact in an `f64`.
+    pub(crate) const BITS: u32 = f64::MANTISSA_DIGITS;
+
     pub fn new(seed: u64, purpose: Purpose) -> Self {
         Self(chain(mix(seed), purpose as u64))
     }
@@ -58,12 +58,12 @@ impl Draw {
     /// Uniform below 2⁵³.
     #[inline]
     pub fn of(self, key: u64) -> u64 {
-        chain(self.0, key) >> (u64::BITS - DRAW_BITS)
+        chain(self.0, key) >> (u64::BITS - Self::BITS)
     }
 
     /// The value below which `share` of all draws fall.
     pub fn cutoff(share: f64) -> u64 {
-        (share * (1u64 << DRAW_BITS) as f64) as u64
+        (share * (1u64 << Self::BITS) as f64) as u64
     }
 }
 

@@ -5,4 +5,5 @@ pub mod fixed_point;
 mod float_bits;
 pub mod hash;
 pub mod kernel;
+pub mod link;
 pub mod signature;

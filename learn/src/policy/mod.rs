@@ -1,29 +1,38 @@
-//! A policy and its file: the contract, the trees and the decision rule, with nothing else needed to score.
+//! A policy and its file: the contract, the model and the decision rule, with nothing else needed to score.
 
-pub mod ensemble;
+pub mod assembly;
+mod importance;
+pub mod model;
+pub mod scorer;
 
 use serde::{Deserialize, Serialize};
 
+use self::model::{Baseline, Ensemble, FeatureTable, OutcomeModel};
+use self::scorer::PolicyScorer;
 use crate::data::contract::{Contract, Feature};
 use crate::decision::budget::convex_hull::ConvexHull;
 use crate::decision::choice::{ArmChooser, BudgetLimit};
 use crate::decision::{Decision, Prices};
 use crate::numeric::signature::Signer;
 use crate::tree::Tree;
-use crate::tree::predict::Scorer;
 use crate::{Invalid, refuse};
 
-/// The version of the files in a result.
+/// The format version of a result's files. Each is written at the lowest version that holds it.
 pub const FORMAT_VERSION: u32 = 1;
-
-/// The largest size of a score, summed over the trees. It is well inside the range of an `f32`.
-const MAX_SCORE: f64 = 1e37;
+/// That of a policy with tables or a baseline.
+const MODEL_FORMAT_VERSION: u32 = 2;
 
 /// A policy that has passed its checks, so that scoring with it cannot go out of bounds.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Policy(PolicyFile);
+pub struct Policy {
+    signature: String,
+    contract: Contract,
+    decision: Decision,
+    bin_rows: Vec<Vec<u64>>,
+    model: OutcomeModel,
+}
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct PolicyFile {
     format_version: u32,
@@ -33,6 +42,10 @@ struct PolicyFile {
     /// For each feature, the rows in each bin of a sample of the training rows, by which drift is noticed.
     bin_rows: Vec<Vec<u64>>,
     trees: Vec<Tree>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    tables: Vec<FeatureTable>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    baseline: Option<Baseline>,
 }
 
 /// Checks that a JSON file of a result is whole and in a format that this release reads.
@@ -48,13 +61,15 @@ pub fn check_format(json: &[u8]) -> Result<(), Invalid> {
         Err(error) if error.is_eof() => refuse!("it is truncated: {error}"),
         Err(error) => refuse!("it is not a file that policyjob wrote: {error}"),
     };
-    if version != FORMAT_VERSION {
-        refuse!("it has format version {version}, and this release reads version {FORMAT_VERSION}");
+    if !(FORMAT_VERSION..=MODEL_FORMAT_VERSION).contains(&version) {
+        refuse!(
+            "it has format version {version}, and this release reads versions {FORMAT_VERSION} to {MODEL_FORMAT_VERSION}"
+        );
     }
     Ok(())
 }
 
-impl PolicyFile {
+impl Policy {
     fn check(&self) -> Result<(), Invalid> {
         self.contract.check()?;
 
@@ -71,15 +86,7 @@ impl PolicyFile {
             refuse!("its bin counts do not fit its features");
         }
 
-        let largest_score: f64 = self.trees.iter().map(Tree::reach).sum();
-        if self.trees.is_empty() || largest_score > MAX_SCORE {
-            refuse!("it must have trees, and their sum must be finite");
-        }
-        for (index, tree) in self.trees.iter().enumerate() {
-            tree.check(&self.contract)
-                .map_err(|cause| Invalid(format!("tree {index}: {cause}")))?;
-        }
-        Ok(())
+        self.model.check(&self.contract)
     }
 
     fn sign(&self) -> String {
@@ -89,74 +96,98 @@ impl PolicyFile {
         signer.each(&self.bin_rows, |signer, bins| {
             signer.each(bins, |signer, &rows| signer.integer(rows))
         });
-        signer.each(&self.trees, |signer, tree| tree.sign(signer)).finish()
+        self.model.sign(&mut signer);
+        signer.finish()
     }
-}
 
-impl Policy {
+    fn format_version(&self) -> u32 {
+        if self.model.is_plain() {
+            FORMAT_VERSION
+        } else {
+            MODEL_FORMAT_VERSION
+        }
+    }
+
     pub fn new(
         contract: Contract,
         decision: Decision,
         bin_rows: Vec<Vec<u64>>,
-        trees: Vec<Tree>,
+        model: OutcomeModel,
     ) -> Result<Self, Invalid> {
-        Self::signed(PolicyFile {
-            format_version: FORMAT_VERSION,
+        let mut policy = Self {
             signature: String::new(),
             contract,
             decision,
             bin_rows,
-            trees,
-        })
-    }
-
-    fn signed(mut file: PolicyFile) -> Result<Self, Invalid> {
-        file.check()?;
-        file.signature = file.sign();
-        Ok(Self(file))
+            model,
+        };
+        policy.check()?;
+        policy.signature = policy.sign();
+        Ok(policy)
     }
 
     /// The policy with a job's prices laid over its own.
     pub fn priced(self, prices: &Prices) -> Result<Self, Invalid> {
-        Self::signed(PolicyFile {
-            decision: self.0.decision.priced(prices, &self.0.contract.arms)?,
-            ..self.0
-        })
+        let decision = self.decision.priced(prices, &self.contract.arms)?;
+        Self::new(self.contract, decision, self.bin_rows, self.model)
     }
 
     pub fn from_json(json: &[u8]) -> Result<Self, Invalid> {
         check_format(json)?;
         let file: PolicyFile =
             serde_json::from_slice(json).map_err(|error| Invalid(format!("it is not a policy: {error}")))?;
-        file.check()?;
-        if file.signature != file.sign() {
+        let model = OutcomeModel {
+            by_arm: Ensemble {
+                trees: file.trees,
+                tables: file.tables,
+            },
+            baseline: file.baseline,
+        };
+        let policy = Self::new(file.contract, file.decision, file.bin_rows, model)?;
+        if file.signature != policy.signature || file.format_version != policy.format_version() {
             refuse!("its content does not match its signature, so it was edited or damaged");
         }
-        Ok(Self(file))
+        Ok(policy)
     }
 
     pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
-        serde_json::to_vec(&self.0)
+        let Self {
+            signature,
+            contract,
+            decision,
+            bin_rows,
+            model,
+        } = self.clone();
+        serde_json::to_vec(&PolicyFile {
+            format_version: self.format_version(),
+            signature,
+            contract,
+            decision,
+            bin_rows,
+            trees: model.by_arm.trees,
+            tables: model.by_arm.tables,
+            baseline: model.baseline,
+        })
     }
 
     pub fn signature(&self) -> &str {
-        &self.0.signature
+        &self.signature
     }
 
     pub fn contract(&self) -> &Contract {
-        &self.0.contract
+        &self.contract
     }
 
     pub fn decision(&self) -> &Decision {
-        &self.0.decision
+        &self.decision
     }
 
     pub fn bin_rows(&self) -> &[Vec<u64>] {
-        &self.0.bin_rows
+        &self.bin_rows
     }
 
-    pub fn scorer(&self) -> Scorer {
-        Scorer::new(&self.0.trees, self.0.contract.arms.len())
+    pub fn scorer(&self) -> PolicyScorer {
+        PolicyScorer::new(&self.model, self.contract.arms.len())
     }
 
     /// What picks rows' arms from their scores.
@@ -169,7 +200,12 @@ impl Policy {
         ConvexHull::new(self.decision(), self.contract().control, &self.decision().costs)
     }
 
-    pub fn trees(&self) -> &[Tree] {
-        &self.0.trees
+    pub fn model(&self) -> &OutcomeModel {
+        &self.model
+    }
+
+    /// Its trees, if their sum is all that it has.
+    pub fn plain_trees(&self) -> Option<&[Tree]> {
+        self.model.is_plain().then_some(&self.model.by_arm.trees)
     }
 }

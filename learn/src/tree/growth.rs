@@ -5,15 +5,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::TreeStructure;
 use super::learner::Learner;
 use super::split::{Candidate, Sides};
+use super::{ROOT, TreeStructure};
 use crate::data::arms::ArmId;
 use crate::data::contract::Contract;
 use crate::histogram::Histogram;
 use crate::histogram::encoding::{HistogramReader, Misshapen};
-
-pub const ROOT: u32 = 0;
 
 /// A tree's splits so far, and in boosting its steps.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,7 +30,13 @@ impl GrownTree {
         let left = self.structure.split(node, candidate.split, candidate.score);
         if let Some(update) = candidate.update {
             self.moved = update.moved;
-            self.steps.extend([update.steps.left, update.steps.right]);
+            let inherited = if update.adds_to_node {
+                self.step(node as usize) as f32
+            } else {
+                0.0
+            };
+            self.steps
+                .extend([inherited + update.steps.left, inherited + update.steps.right]);
         }
         Sides { left, right: left + 1 }
     }

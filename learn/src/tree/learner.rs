@@ -5,6 +5,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::ROOT;
 use super::criterion::Criterion;
 use crate::data::block::{Block, pick};
 use crate::data::contract::{Contract, Feature};
@@ -33,8 +34,14 @@ pub struct Learner {
     pub max_depth: u32,
     pub min_leaf_rows: u64,
     pub min_arm_rows: u64,
+    /// Whether the job left those two unset, so that boosting may fit them to the rows.
+    pub leaf_rows_are_default: bool,
+    pub arm_rows_are_default: bool,
     pub row_share: f64,
     pub feature_share: f64,
+    /// Whether a root takes one feature at random and cuts it near its middle. Its children can then find what two
+    /// features do only together.
+    pub random_roots: bool,
     pub honest: bool,
     pub seed: u64,
 }
@@ -56,8 +63,11 @@ impl Learner {
             max_depth: 7,
             min_leaf_rows: 100,
             min_arm_rows: 10,
+            leaf_rows_are_default: true,
+            arm_rows_are_default: true,
             row_share: 0.5,
             feature_share: 0.5,
+            random_roots: false,
             honest: true,
             seed: 0,
         };
@@ -91,7 +101,7 @@ impl Learner {
     }
 
     /// Whether it searches pairs of features.
-    pub fn pairs(&self) -> bool {
+    pub fn searches_pairs(&self) -> bool {
         self.kind == LearnerKind::OptimalTree && self.max_depth > 1
     }
 
@@ -120,7 +130,12 @@ impl Learner {
 
     /// The features among `within` that a node may split on, out of `features` in all.
     pub fn searched(&self, tree: u32, node: u32, features: usize, within: Range<usize>) -> Vec<usize> {
-        let wanted = ((features as f64 * self.feature_share).ceil() as usize).max(1);
+        let share = if self.random_roots && node == ROOT {
+            0.0
+        } else {
+            self.feature_share
+        };
+        let wanted = ((features as f64 * share).ceil() as usize).max(1);
         if wanted >= features {
             return within.collect();
         }
@@ -148,7 +163,9 @@ impl Learner {
         let arms = contract.arms.len();
         let bins = || contract.features.iter().map(Feature::bins);
         let pair_cells = bins().sum::<usize>() * bins().max().unwrap_or(0) * arms;
-        if self.pairs() && (contract.features.len() > limits::PAIRED_FEATURES || pair_cells > limits::PAIRED_CELLS) {
+        if self.searches_pairs()
+            && (contract.features.len() > limits::PAIRED_FEATURES || pair_cells > limits::PAIRED_CELLS)
+        {
             refuse!(
                 "train.learner: an OptimalTree of depth 2 takes at most {} features, and {} for features × bins² × \
                  arms; here they are {} and {}\n  use fewer features, lower maxBins, or set maxDepth: 1",

@@ -212,6 +212,9 @@ mod tests {
             spread: 1.0,
             arm_spread: 1.0,
             weight_bound: 2.0,
+            weighted_label_bound: 1.0,
+            extreme_weights: None,
+            extreme_inverse_propensities: Vec::new(),
             quantizer: Quantizer {
                 value: whole,
                 weight: whole,

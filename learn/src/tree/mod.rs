@@ -18,6 +18,8 @@ use crate::data::contract::Contract;
 use crate::numeric::signature::Signer;
 use crate::{Invalid, refuse};
 
+pub const ROOT: u32 = 0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Branch {
@@ -109,8 +111,8 @@ impl Tree {
             .into()
     }
 
-    /// Checks everything that scoring relies on.
-    pub fn check(&self, contract: &Contract) -> Result<(), Invalid> {
+    /// Checks everything that scoring relies on. Each leaf must have `outputs` scores.
+    pub fn check(&self, contract: &Contract, outputs: usize) -> Result<(), Invalid> {
         let mut next_child = 1;
         for (index, node) in self.0.iter().enumerate() {
             if index >= next_child {
@@ -118,7 +120,7 @@ impl Tree {
             }
             match node {
                 Node::Leaf(scores) => {
-                    if scores.len() != contract.arms.len() || !scores.iter().all(|score| score.is_finite()) {
+                    if scores.len() != outputs || !scores.iter().all(|score| score.is_finite()) {
                         refuse!("node {index} does not have one finite score for each arm");
                     }
                 }

@@ -5,11 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::TreeStructure;
-use super::growth::ROOT;
 use super::split::{BinSet, Candidate, Cut, Side, Sides, Split};
 use super::splitting::policy_value::PolicyValueEvaluator;
 use super::splitting::{SplitEvaluator, SplitFinder, ranked, rows};
+use super::{ROOT, TreeStructure};
 use crate::data::contract::MISSING;
 use crate::histogram::Histogram;
 

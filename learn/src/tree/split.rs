@@ -169,6 +169,8 @@ pub struct Update {
     /// The arm that is moved against the others; none if all move together.
     pub moved: Option<ArmId>,
     pub steps: Sides<f32>,
+    /// Whether those are on top of the node's own step, or in its place.
+    pub(crate) adds_to_node: bool,
 }
 
 impl Candidate {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use policyjob_learn::boosting::{self, Booster, BoosterState, GradientSearch, Model, Target};
-use policyjob_learn::causal::plan::TrainingPlan;
+use policyjob_learn::boosting::{self, BoostedModel, Booster, BoosterRows, BoosterState};
+use policyjob_learn::causal::plan::{DataShape, TrainingPlan};
 use policyjob_learn::causal::propensity::PropensitySource;
 use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::data::block::Block;
 use policyjob_learn::labels::Labels;
 use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_learn::numeric::link::Link;
+use policyjob_learn::objective::Target;
 use policyjob_learn::tree::learner::{Learner, LearnerKind};
 
 use crate::experiment::{Binned, RawRow, raw_rows};
@@ -27,19 +29,18 @@ fn planted_rows() -> Vec<RawRow> {
     (0..20).flat_map(|seed| raw_rows(seed, None)).map(plant).collect()
 }
 
-fn fit(booster: &Booster, binned: &Binned) -> Model {
+fn fit(booster: &Booster, binned: &Binned) -> BoostedModel {
     let state = |block: &Block| {
-        BoosterState::new(
-            booster,
-            &binned.label_stats,
-            Arc::new(block.clone()),
-            &Labels::given(block),
-            f64::MAX,
-        )
+        let rows = BoosterRows {
+            block: Arc::new(block.clone()),
+            labels: &Labels::given(block),
+            cap: f64::MAX,
+            start: None,
+        };
+        BoosterState::new(booster, &binned.label_stats, rows)
     };
     let mut states: Vec<_> = binned.blocks.iter().map(state).collect();
-    let search = GradientSearch::new(booster, binned.finder(&booster.learner));
-    boosting::fit(&search, Kernel::Vector, &mut states).unwrap()
+    boosting::fit(booster, binned.finder(&booster.learner), Kernel::Vector, &mut states).unwrap()
 }
 
 #[test]
@@ -50,7 +51,15 @@ fn a_booster_finds_a_planted_effect_and_the_same_model_in_any_number_of_blocks()
         trees: 30,
         ..Learner::new(LearnerKind::Boosted)
     };
-    let plan = TrainingPlan::new(&learner, PropensitySource::Shares, rows.len() as f64, 4);
+    let shape = DataShape {
+        rows: rows.len() as f64,
+        event_share: 0.5,
+        arms: 4,
+        levels: 20,
+        link: Link::Identity,
+        weighted: false,
+    };
+    let plan = TrainingPlan::new(&learner, PropensitySource::Shares, shape);
     let booster = plan.booster(plan.ids(|target| target == Target::Effects)[0]);
 
     let binned = Binned::new(&rows, 1);

@@ -120,7 +120,7 @@ impl Binned {
         };
         let mut scattered = vec![Vec::new(); blocks];
         let mut sums = LabelStatsAccumulator::new(contract.arms.len());
-        block::scatter(Kernel::Vector, &contract, &rows, &mut scattered).unwrap();
+        block::scatter(Kernel::Vector, &contract, &layout, &rows, &mut scattered).unwrap();
         let gather = |records: &Vec<u8>| {
             let gathered = block::gather(
                 &layout,

@@ -47,9 +47,15 @@ impl Forest {
             control: ArmId(0),
             outcome: "y".into(),
         };
-        let trees = (0..self.trees).map(|_| self.tree(&contract, rng)).collect();
+        let trees: Vec<Tree> = (0..self.trees).map(|_| self.tree(&contract, rng)).collect();
         let bin_rows = vec![vec![1; self.bins + 1]; self.features];
-        Policy::new(contract, Decision::new(Goal::Maximize, self.arms), bin_rows, trees).unwrap()
+        Policy::new(
+            contract,
+            Decision::new(Goal::Maximize, self.arms),
+            bin_rows,
+            trees.into(),
+        )
+        .unwrap()
     }
 
     fn tree(&self, contract: &Contract, rng: &mut impl Rng) -> Tree {

@@ -32,7 +32,7 @@ fn assert_scores_as_a_plain_walk(kernel: Kernel) {
         let policy = forest.policy(&mut rng);
         let bins = forest.rows(rows, &mut rng);
         let plain = |arm: usize, row: usize| {
-            policy.trees().iter().fold(0.0, |sum, tree| sum + leaf(tree, |feature| bins.column(feature)[row])[arm])
+            policy.plain_trees().unwrap().iter().fold(0.0, |sum, tree| sum + leaf(tree, |feature| bins.column(feature)[row])[arm])
         };
         let expected: Vec<Vec<f32>> = (0..arms).map(|arm| (0..rows).map(|row| plain(arm, row)).collect()).collect();
         prop_assert_eq!(policy.scorer().score(kernel, &bins), expected);

@@ -2,6 +2,7 @@
 
 use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_learn::policy::Policy;
+use policyjob_learn::tree::Tree;
 use proptest::prelude::*;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -79,8 +80,8 @@ proptest! {
         let mut numbers = whole_numbers(&mut file);
         **place.get_mut(&mut numbers) = number.into();
         let parts = serde_json::json!([file["contract"], file["decision"], file["trees"]]);
-        if let Ok((contract, decision, trees)) = serde_json::from_value(parts)
-            && let Ok(policy) = Policy::new(contract, decision, policy().bin_rows().into(), trees)
+        if let Ok((contract, decision, trees)) = serde_json::from_value::<(_, _, Vec<Tree>)>(parts)
+            && let Ok(policy) = Policy::new(contract, decision, policy().bin_rows().into(), trees.into())
         {
             let scorer = policy.scorer();
             let rows = FOREST.rows(70, &mut ChaCha8Rng::seed_from_u64(0));

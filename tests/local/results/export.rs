@@ -4,10 +4,11 @@ use std::path::Path;
 use std::process::Command;
 
 use arrow_schema::DataType;
+use rand::Rng;
 use serde_json::{Value, json};
 
 use crate::support::table::Table;
-use crate::support::{Lab, Outcome, auto_spec, repository, with};
+use crate::support::{Lab, Outcome, auto_spec, read_json, repository, with};
 
 /// The result of an expression for each row of a Parquet file.
 fn evaluate(lab: &Lab, engine: &str, expression: &str, data: &Path) -> Vec<String> {
@@ -145,4 +146,48 @@ fn a_budgeted_policy_applies_its_shadow_price_and_says_that_it_cannot_cap() {
     assert!(outcome.read_with("export").contains("SQL cannot cap the spend"));
     // Only rows tied at the price itself may differ.
     assert!(disagreements(&lab, &outcome, &data).iter().all(|&rows| rows < 5));
+}
+
+#[test]
+#[ignore = "needs Python with duckdb"]
+fn each_link_and_a_table_of_many_categories_give_the_same_arm() {
+    const STORES: usize = 300;
+
+    // Mail doubles the outcome in every other store, and halves it in the rest.
+    let draw = |outcome: fn(f64, f64) -> f64| {
+        Table::drawn("x0,region,arm,y", 9_000, |rng| {
+            let size: f64 = rng.random();
+            let store = rng.random_range(0..STORES);
+            let arm = ["none", "mail", "call"][rng.random_range(0..3)];
+            let ratio = match arm {
+                "mail" if store % 2 == 0 => 2.0,
+                "mail" => 0.5,
+                "call" => 1.5,
+                _ => 1.0,
+            };
+            format!(
+                "{size:.3},s{store},{arm},{:.2}",
+                outcome(0.5 * size * size * ratio, rng.random())
+            )
+        })
+    };
+    let links = [
+        ("Logit", draw(|mean, luck| f64::from(luck < mean))),
+        ("Log", draw(|mean, luck| 2.0 * mean * luck)),
+        ("Identity", draw(|mean, luck| mean + 0.2 * (luck - 0.5))),
+    ];
+    for (link, table) in links {
+        let lab = Lab::new();
+        let data = lab.write("data.parquet", table.parquet(DataType::Float64, 9_000));
+        let outcome = lab.run(&with(
+            auto_spec(&data),
+            json!({"decision": {"costs": {"mail": 0.03, "call": 0.05}}}),
+        ));
+
+        let policy = read_json(outcome.folder().join("policy.json"));
+        assert_eq!(policy["baseline"]["link"], link);
+        assert_ne!(policy["baseline"]["relativeEffects"]["trees"], json!([]), "{link}");
+        assert!(outcome.read_with("export").contains("'s299' THEN"), "{link}");
+        assert_eq!(disagreements(&lab, &outcome, &data), [0, 0], "{link}");
+    }
 }

@@ -9,6 +9,7 @@ use policyjob_learn::data::contract::request::ContractRequest;
 use policyjob_learn::evaluation::surrogate::SurrogateTree;
 use policyjob_learn::labels::LabelStage;
 use policyjob_learn::numeric::fixed_point::Outliers;
+use policyjob_learn::numeric::link::Link;
 use policyjob_protocol::checksum;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::RunId;
@@ -35,6 +36,12 @@ pub(crate) enum WorkFile {
     Segment(u16, u32),
     /// A booster's model.
     Model(u16),
+    /// An additive model's tables for a pass, the state that they came from, and its finished tables.
+    TrialTables(u16, u32),
+    Solver(u16, u32),
+    Tables(u16),
+    /// The weights of the parts.
+    Stack,
     Tree(u32),
     /// The policy, as JSON.
     Policy,
@@ -54,6 +61,10 @@ impl std::fmt::Display for WorkFile {
             Self::LabelStats(stage) => write!(formatter, "label-stats-{}", *stage as u8),
             Self::Segment(booster, segment) => write!(formatter, "rounds-{booster}-{segment}"),
             Self::Model(booster) => write!(formatter, "model-{booster}"),
+            Self::TrialTables(model, pass) => write!(formatter, "trial-{model}-{pass}"),
+            Self::Solver(model, pass) => write!(formatter, "solver-{model}-{pass}"),
+            Self::Tables(model) => write!(formatter, "tables-{model}"),
+            Self::Stack => write!(formatter, "stack"),
             Self::HeldOut => write!(formatter, "held-out"),
             Self::Cutoff => write!(formatter, "cutoff"),
             Self::Tree(tree) => write!(formatter, "tree-{tree}"),
@@ -103,6 +114,8 @@ pub(crate) struct Experiment {
     pub skipped: u64,
     /// Whether every outcome is 0 or 1.
     pub(crate) binary: bool,
+    pub(crate) events: u64,
+    pub(crate) link: Link,
     /// A size above every outcome's, and the median size.
     pub bound: f64,
     pub(crate) typical: f64,
@@ -121,6 +134,14 @@ impl Experiment {
     pub fn dimensions(&self) -> Dimensions {
         Dimensions {
             rows: self.rows,
+            events: self.events,
+            link: self.link,
+            levels: self
+                .contract
+                .features
+                .iter()
+                .map(|feature| feature.levels() as u32)
+                .sum(),
             features: self.contract.features.len() as u16,
             arms: self.contract.arms.len() as u8,
             bins: self
@@ -153,7 +174,7 @@ pub(crate) struct HeldOut {
 pub(crate) struct Training {
     pub rows: u64,
     pub warnings: Vec<String>,
-    pub outline: Option<SurrogateTree>,
+    pub surrogate: Option<SurrogateTree>,
 }
 
 pub(crate) struct WorkFolder<'a> {

@@ -25,7 +25,7 @@ use self::cache::BlockCache;
 pub use self::ingest::inspect::METHOD_VERSION;
 pub use self::ingest::manifest::{LogicalPlans, References};
 use self::ingest::{blocks, inspect, profile};
-use self::train::{assemble, boost, grow, labels, leaves, optimal};
+use self::train::{additive, assemble, boost, grow, labels, leaves, optimal, stack};
 use crate::input::{Batch, Source};
 use crate::meter::{Meter, OperatorUsage};
 use crate::output::results::RunFolder;
@@ -188,6 +188,10 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
             rounds,
             gain,
         } => boost::save_model(context, *booster, history, *rounds, *gain),
+        Task::SumLevels { model, pass } => additive::sum_levels(context, *model, *pass),
+        Task::UpdateTables { model, pass } => additive::update_tables(context, *model, *pass),
+        Task::SumParts => stack::sum_parts(context),
+        Task::StackParts => stack::stack_parts(context),
         Task::BuildPairHistograms { root } => optimal::build_pair_histograms(context, (*root).into()),
         Task::FindOptimalTree { root } => optimal::find_optimal_tree(context, (*root).into()),
         Task::SumLeaves { trees } => leaves::sum_leaves(context, trees),

@@ -3,6 +3,7 @@
 use policyjob_learn::evaluation::diagnostics::Diagnostics;
 use policyjob_learn::evaluation::{balance, drift, leakage};
 use policyjob_learn::labels::stats::LabelStats;
+use policyjob_learn::numeric::fixed_point::Outliers;
 use policyjob_learn::phrase::{count, list, quote};
 use policyjob_learn::policy::Policy;
 use policyjob_protocol::job::Train;
@@ -27,6 +28,7 @@ const BLURRING_RATIO: f64 = 1e5;
 pub(crate) fn of_training(
     train: &Train,
     experiment: &Experiment,
+    given_stats: &LabelStats,
     label_stats: &LabelStats,
     diagnostics: &Diagnostics,
     policy: &Policy,
@@ -36,6 +38,8 @@ pub(crate) fn of_training(
     warnings.extend(unbalanced_arms(train, experiment, diagnostics));
     warnings.extend(id_like_features(experiment));
     warnings.extend(poor_overlap(label_stats));
+    warnings.extend(extreme_weights(train, given_stats));
+    warnings.extend(extreme_propensities(train, given_stats));
     warnings.extend(skipped_rows(train, experiment));
     warnings.extend(outliers(train, experiment));
     warnings.extend(extreme_outcomes(experiment, label_stats));
@@ -108,6 +112,27 @@ fn poor_overlap(label_stats: &LabelStats) -> Option<String> {
     ))
 }
 
+fn extreme_weights(train: &Train, given_stats: &LabelStats) -> Option<String> {
+    let column = quote(train.weight.as_ref()?);
+    let Outliers { cap, rows } = given_stats.extreme_weights?;
+    let rows = count(rows);
+    Some(format!(
+        "Extreme weights: {rows} of the training rows have a weight in {column} that is far above all others. \
+         Learning took it as {cap}; the evaluation takes weights as they are."
+    ))
+}
+
+fn extreme_propensities(train: &Train, given_stats: &LabelStats) -> Option<String> {
+    let column = quote(train.probability.as_ref()?);
+    let by_arm = || given_stats.extreme_inverse_propensities.iter().flatten();
+    let floor = 1.0 / by_arm().map(|extreme| extreme.cap).reduce(f64::max)?;
+    let rows = count(by_arm().map(|extreme| extreme.rows).sum());
+    Some(format!(
+        "Extreme propensities: {rows} of the training rows have a probability in {column} that is far below all others \
+         of their arm. Learning took it as at least {floor}; the evaluation takes probabilities as they are."
+    ))
+}
+
 fn skipped_rows(train: &Train, experiment: &Experiment) -> Option<String> {
     if experiment.skipped == 0 {
         return None;
@@ -152,7 +177,11 @@ fn blurred_outcomes(experiment: &Experiment, label_stats: &LabelStats) -> Option
 }
 
 fn no_split(train: &Train, policy: &Policy) -> Option<String> {
-    let only_leaves = policy.trees().iter().all(|tree| tree.0.len() == 1);
+    let only_leaves = policy
+        .plain_trees()
+        .unwrap_or_default()
+        .iter()
+        .all(|tree| tree.0.len() == 1);
     let warning = "No tree found a split, so every row gets the same arm. With few rows, lower minLeafRows.";
     (!train.learner.boosts() && only_leaves).then(|| warning.into())
 }

@@ -8,6 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::graph::{TaskId, TaskRequest};
 use crate::driver::event::{Shortage, WorkerId};
 
+/// A block stays with its worker unless that one has more than this many blocks beyond a free one's.
+const TOLERATED_IMBALANCE: usize = 1;
+
 /// How well a worker's cache suits a task, from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum CacheFit {
@@ -98,7 +101,7 @@ impl Locality {
             && let Some(home) = self.home(request)
             && home != id
             && let Some(home_cache) = self.caches.get(&home)
-            && home_cache.blocks.len() <= cache.blocks.len() + 1
+            && home_cache.blocks.len() <= cache.blocks.len() + TOLERATED_IMBALANCE
         {
             return None;
         }

@@ -27,10 +27,12 @@ pub(crate) async fn fit(grower: &DistributedGrower<'_>, id: u16, booster: &Boost
     let mut history = History {
         segments: saved_rounds / History::SEGMENT,
         recent: Vec::new(),
+        earlier_loss: None,
     };
     let mut recent_losses = Vec::new();
     let mut steps_shown = 0;
     loop {
+        history.earlier_loss = early_stopping.last_loss();
         let round = history.rounds();
         let numbers: Vec<u32> = booster.trees(round).collect();
         let grown = grower.grow(tree_batch, &numbers, &history, 0).await?;
@@ -44,6 +46,7 @@ pub(crate) async fn fit(grower: &DistributedGrower<'_>, id: u16, booster: &Boost
             let next = History {
                 segments: history.segments + 1,
                 recent: Vec::new(),
+                earlier_loss: None,
             };
             let save = Task::SaveRounds {
                 booster: id,

@@ -24,7 +24,7 @@ fn steps_per_tree(learner: &Learner) -> u64 {
 
 /// The steps of progress that a learner's trees count for.
 pub(crate) fn steps(learner: &Learner, dimensions: Dimensions) -> u64 {
-    if learner.pairs() {
+    if learner.searches_pairs() {
         u64::from(dimensions.features) + 1
     } else {
         u64::from(learner.trees) * steps_per_tree(learner)

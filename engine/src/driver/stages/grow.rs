@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use policyjob_learn::boosting::Loss;
-use policyjob_learn::tree::growth::{GrownTree, ROOT};
+use policyjob_learn::tree::ROOT;
+use policyjob_learn::tree::growth::GrownTree;
 use policyjob_learn::tree::learner::Learner;
 use policyjob_learn::tree::split::Candidate;
 use policyjob_protocol::task::{CountedNode, DerivedNode, GrowingTree, History, NodeBatch, NodeId, Task, TaskOutput};
@@ -58,7 +59,7 @@ struct Level<'a> {
     trees: &'a BTreeMap<u32, GrownTree>,
     history: &'a History,
     /// Whether the next level subtracts from this one's histograms.
-    keeps: bool,
+    keeps_histograms: bool,
 }
 
 pub(crate) struct GrownBatch {
@@ -111,12 +112,12 @@ impl DistributedGrower<'_> {
         let mut parents: Vec<Arc<[TaskId]>> = Vec::new();
 
         for depth in 1..=self.learner.max_depth {
-            let keeps = self.layout.subtracts && depth < self.learner.max_depth;
+            let keeps_histograms = self.layout.subtracts && depth < self.learner.max_depth;
             let level = Level {
                 tree_batch,
                 trees: &trees,
                 history,
-                keeps,
+                keeps_histograms,
             };
             let mut best: BTreeMap<NodeId, BestSplit> = BTreeMap::new();
             let mut kept_searches = Vec::new();
@@ -124,7 +125,7 @@ impl DistributedGrower<'_> {
             let mut batches = self.search_level(level, &open);
             while let Some(searched) = batches.try_next().await? {
                 loss = searched.loss;
-                if keeps {
+                if keeps_histograms {
                     lineage.extend([searched.counts, searched.searches.clone()]);
                     kept_searches.push(searched.searches);
                 }
@@ -237,10 +238,11 @@ impl DistributedGrower<'_> {
         }
         let batch = NodeBatch {
             booster: self.booster,
+            earlier_loss: level.history.earlier_loss,
             nodes: counted,
             reducers: reducers.into(),
             subtracts: self.layout.subtracts,
-            keeps: level.keeps,
+            keeps_histograms: level.keeps_histograms,
         };
         (batch, parents)
     }
@@ -296,7 +298,7 @@ impl DistributedGrower<'_> {
             TaskRequest::new(task).needs(needs).in_tree_batch(level.tree_batch)
         };
         let searches = self.handle.run((0..reducers.len()).map(search).collect(), 0).await?;
-        if level.keeps {
+        if level.keeps_histograms {
             self.handle.release(&counts);
         } else {
             self.handle.forget(&searches.ids);

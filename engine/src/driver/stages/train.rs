@@ -1,21 +1,24 @@
 //! The Grow stage: the models that a job's plan needs, in order, and then the policy.
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use policyjob_learn::additive::Additive;
 use policyjob_learn::boosting::Booster;
 use policyjob_learn::causal::plan::TrainingPlan;
 use policyjob_learn::labels::LabelStage;
 use policyjob_protocol::job::{Dimensions, Train};
-use policyjob_protocol::task::{Inspection, Task};
+use policyjob_protocol::task::{Inspection, Task, TaskOutput};
 
 use super::grow::DistributedGrower;
 use super::{boost, forest};
-use crate::driver::handle::{Result, SchedulerHandle};
+use crate::driver::handle::{Result, SchedulerHandle, unexpected_report};
 use crate::driver::progress::Stage;
 use crate::driver::scheduler::graph::{TaskId, TaskRequest};
 use crate::plan::layout::{TaskLayout, cached_bytes};
 
 /// Each booster keeps residuals on the workers, so only a few run at one time.
-const BOOSTERS_AT_ONCE: usize = 4;
+const MODELS_AT_ONCE: usize = 4;
+/// The steps of progress that one additive model counts for.
+const ADDITIVE_STEPS: u64 = 3;
 
 pub(crate) struct Trainer<'a> {
     pub handle: &'a SchedulerHandle,
@@ -43,13 +46,21 @@ impl Trainer<'_> {
         } else {
             forest::steps(learner, dimensions)
         };
-        handle.begin(Stage::Grow, own_steps + boost::STEPS * plan.boosters.len() as u64);
+        let model_steps = boost::STEPS * plan.boosters.len() as u64 + ADDITIVE_STEPS * plan.additives.len() as u64;
+        handle.begin(Stage::Grow, own_steps + model_steps);
         self.expect_cached(cached_bytes(dimensions, self.train.holdout));
 
-        for stage in plan.stages() {
-            let sums = TaskRequest::new(Task::SumLabels { stage }).on_each(gathers);
-            handle.reduce(sums, 0, Task::MergeLabelStats { stage }).await?;
-            self.fit_boosters(&plan, stage).await?;
+        for stages in plan.stages() {
+            for &stage in &stages {
+                let sums = TaskRequest::new(Task::SumLabels { stage }).on_each(gathers);
+                handle.reduce(sums, 0, Task::MergeLabelStats { stage }).await?;
+            }
+            self.fit_models(&plan, &stages).await?;
+        }
+        if !plan.parts.is_empty() {
+            handle
+                .reduce(TaskRequest::new(Task::SumParts).on_each(gathers), 0, Task::StackParts)
+                .await?;
         }
 
         let grower = DistributedGrower {
@@ -59,7 +70,7 @@ impl Trainer<'_> {
             gathers,
             booster: None,
         };
-        if learner.pairs() {
+        if learner.searches_pairs() {
             forest::optimal(&grower, dimensions, &self.found.saved_trees).await?;
         } else if !learner.boosts() {
             forest::grow(&grower, &self.found.saved_trees).await?;
@@ -75,17 +86,39 @@ impl Trainer<'_> {
         self.handle.lock().scheduler.locality.reset(bytes);
     }
 
-    /// Fits the boosters that take the labels of a stage.
-    async fn fit_boosters(&self, plan: &TrainingPlan, stage: LabelStage) -> Result<()> {
-        let ids = plan.ids(|target| plan.stage(target) == stage);
-        let fits: Vec<_> = ids
-            .into_iter()
-            .map(|id| self.fit_booster(id, plan.booster(id)).boxed())
-            .collect();
+    /// Fits the models that take the labels of some stages. Tables come first, since boosters start from them.
+    async fn fit_models(&self, plan: &TrainingPlan, stages: &[LabelStage]) -> Result<()> {
+        let additives = (0..)
+            .zip(&plan.additives)
+            .filter(|(_, additive)| stages.contains(&additive.aim.stage));
+        let fits: Vec<_> = additives.map(|(id, _)| self.fit_additive(id).boxed()).collect();
         stream::iter(fits)
-            .buffer_unordered(BOOSTERS_AT_ONCE)
-            .try_collect()
-            .await
+            .buffer_unordered(MODELS_AT_ONCE)
+            .try_collect::<()>()
+            .await?;
+
+        let boosters = (0..)
+            .zip(&plan.boosters)
+            .filter(|(_, booster)| stages.contains(&booster.aim.stage));
+        let fits: Vec<_> = boosters
+            .map(|(id, booster)| self.fit_booster(id, booster).boxed())
+            .collect();
+        stream::iter(fits).buffer_unordered(MODELS_AT_ONCE).try_collect().await
+    }
+
+    async fn fit_additive(&self, model: u16) -> Result<()> {
+        if self.found.saved_additives.contains(&model) {
+            self.handle.advance(ADDITIVE_STEPS);
+            return Ok(());
+        }
+        for pass in 0..Additive::MAX_PASSES {
+            let sums = TaskRequest::new(Task::SumLevels { model, pass }).on_each(self.gathers);
+            if self.handle.reduce(sums, 0, Task::UpdateTables { model, pass }).await? != TaskOutput::AnotherPass {
+                self.handle.advance(ADDITIVE_STEPS);
+                return Ok(());
+            }
+        }
+        Err(unexpected_report())
     }
 
     async fn fit_booster(&self, id: u16, booster: &Booster) -> Result<()> {

@@ -63,6 +63,18 @@ impl Feature {
         }
     }
 
+    /// Each cell's level, for a column of categories that [`Self::bin`] has taken.
+    pub fn row_levels(&self, column: &Column) -> Vec<u32> {
+        let (Some(known), Column::Categories(names)) = (self.categories(), column) else {
+            return Vec::new();
+        };
+        let level = |name: &Option<&str>| {
+            name.and_then(|name| known.position(name))
+                .map_or(MISSING.into(), |place| place as u32 + 1)
+        };
+        names.iter().map(level).collect()
+    }
+
     /// The column's values, if all are of the kind that the contract has.
     fn numbers<'a>(&self, column: &'a Column, wanted: Values) -> Result<Cow<'a, [f32]>, BadCell> {
         let wants_dates = wanted == Values::Dates;

@@ -3,7 +3,7 @@
 use super::layout::{ARM, Field, KEY, OUTCOME, RowLayout};
 use crate::data::bin_matrix::BinMatrix;
 use crate::data::contract::Contract;
-use crate::data::table::{BadCell, Rows};
+use crate::data::table::{BadCell, ExtraColumn, Rows};
 use crate::numeric::hash::{self, Draw, Purpose};
 use crate::numeric::kernel::Kernel;
 use crate::phrase::quote;
@@ -12,7 +12,13 @@ use crate::phrase::quote;
 const SPARE_BYTES: usize = 16;
 
 /// Bins a batch and appends each row to the one of `blocks` that its id, or else its content, picks.
-pub fn scatter(kernel: Kernel, contract: &Contract, rows: &Rows, blocks: &mut [Vec<u8>]) -> Result<(), BadCell> {
+pub fn scatter(
+    kernel: Kernel,
+    contract: &Contract,
+    layout: &RowLayout,
+    rows: &Rows,
+    blocks: &mut [Vec<u8>],
+) -> Result<(), BadCell> {
     let features = contract.features.len();
     let mut keys = match &rows.ids {
         Some(ids) => ids.iter().map(|id| hash::text(id)).collect(),
@@ -23,6 +29,19 @@ pub fn scatter(kernel: Kernel, contract: &Contract, rows: &Rows, blocks: &mut [V
         let content_hashes = if rows.ids.is_none() { &mut keys[..] } else { &mut [] };
         feature.bin(kernel, column, bins.column_mut(index), content_hashes)?;
     }
+    let extra = |&column: &ExtraColumn| match column {
+        ExtraColumn::Level(feature) => {
+            let feature = usize::from(feature);
+            contract.features[feature]
+                .row_levels(&rows.features[feature])
+                .into_iter()
+                .map(|level| level as f32)
+                .collect()
+        }
+        _ => rows.extra(column).to_vec(),
+    };
+    let extras: Vec<Vec<f32>> = layout.extras.iter().map(extra).collect();
+
     for (row, (key, bins)) in keys.into_iter().zip(bins.to_rows().chunks(features)).enumerate() {
         let Some(arm) = contract.arm(rows.arms[row]) else {
             let message = format!("the arm {} is not in the contract", quote(rows.arms[row]));
@@ -33,8 +52,8 @@ pub fn scatter(kernel: Kernel, contract: &Contract, rows: &Rows, blocks: &mut [V
         // Adding zero gives -0 the bytes of 0.
         block.extend((rows.outcomes[row] + 0.0).to_le_bytes());
         block.push(arm.0);
-        for extra in &rows.extras {
-            block.extend(extra.values[row].to_le_bytes());
+        for values in &extras {
+            block.extend(values[row].to_le_bytes());
         }
         block.extend(bins);
     }

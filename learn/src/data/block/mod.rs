@@ -35,12 +35,19 @@ impl Block {
     pub fn new(bytes: Bytes, layout: RowLayout) -> Self {
         let rows = bytes.len() / layout.width();
         let columns = BinMatrix::from_rows(layout.features, &bytes[layout.bins().stored(rows)]);
-        Self {
+        let mut block = Self {
             bytes,
             rows,
             layout,
             columns,
+        };
+        for column in block.layout.extras.clone() {
+            if let ExtraColumn::Level(feature) = column {
+                let levels = block.extra(column).map(|level| level as u32).collect();
+                block.columns.set_levels(feature.into(), levels);
+            }
         }
+        block
     }
 
     /// The rows of several stored blocks.

@@ -97,6 +97,17 @@ impl Feature {
         }
     }
 
+    /// The number of levels. They are the bins, except that each rare category has a level of its own.
+    pub fn levels(&self) -> usize {
+        self.categories()
+            .map_or(self.bins(), |known| 1 + known.frequent.len() + known.rare.len())
+    }
+
+    /// Whether some level is no bin.
+    pub fn has_rare_levels(&self) -> bool {
+        self.levels() > self.bins()
+    }
+
     pub fn is_category(&self) -> bool {
         matches!(self.binning, Binning::Category { .. })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::syntax::string_literal;
-use crate::data::contract::{Binning, Feature, Values};
+use crate::data::contract::{Binning, Feature, KnownCategories, Values};
 use crate::data::date;
 
 /// A feature's bin, as far as the `cuts` can tell: a number takes the next bin at which some split cuts.
@@ -34,8 +34,17 @@ fn category_bin(column: &str, categories: &[String], rare: &[String]) -> String 
     let in_own_bins = (1..).zip(categories);
     let in_rare_bin = rare.iter().map(|name| (rare_bin, name));
 
+    by_name(column, in_own_bins.chain(in_rare_bin))
+}
+
+/// A category's level, which tells the rare ones apart too.
+pub(super) fn category_level(column: &str, known: KnownCategories) -> String {
+    by_name(column, (1..).zip(known.iter()))
+}
+
+fn by_name<'a>(column: &str, numbered: impl Iterator<Item = (usize, &'a String)>) -> String {
     let mut tests = String::new();
-    for (bin, name) in in_own_bins.chain(in_rare_bin) {
+    for (bin, name) in numbered {
         tests += &format!(" WHEN {} THEN {bin}", string_literal(name));
     }
     if tests.is_empty() {

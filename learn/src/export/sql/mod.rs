@@ -1,22 +1,20 @@
 //! A policy as one SQL expression, whose value is the row's arm.
 //!
-//! It has three layers. The innermost finds each feature's bin. The next adds up each treatment's effect over the
-//! trees, in whole numbers where the leaves allow, so that no engine's order of adding matters. The last picks the arm,
-//! by the order and the terms that an [`ArmChooser`] gives.
+//! It is in layers, each a query on the one before. The innermost finds each feature's bin, and the next adds up the
+//! trees and tables. Where the arms' differences depend on the baseline, more layers work out the scores. The last picks
+//! the arm, by the order and the terms that an [`ArmChooser`] gives.
 
 mod bins;
+mod sums;
 mod syntax;
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use self::syntax::{string_literal, sum};
+use self::sums::{NeededColumns, SumWriter, Summand};
+use self::syntax::{Layer, Names, string_literal};
 use crate::data::arms::ArmId;
-use crate::data::contract::Contract;
 use crate::decision::choice::{ArmChooser, BudgetLimit, MeritTerms};
-use crate::numeric::fixed_point::Magnitudes;
+use crate::numeric::link::{Link, MAX_LOG, MAX_LOG_ODDS};
 use crate::policy::Policy;
-use crate::tree::split::{Cut, Side, Split};
-use crate::tree::{Node, Tree};
+use crate::policy::model::{Baseline, Ensemble};
 use crate::{Invalid, refuse};
 
 /// The expression. With a shadow price, a dearer arm must earn more than that for each further unit of money.
@@ -25,7 +23,7 @@ pub fn expression(policy: &Policy, shadow_price: Option<f32>) -> Result<String, 
     let writer = SqlWriter {
         policy,
         chooser: policy.chooser(limit),
-        prefix: unused_prefix(policy.contract()),
+        names: Names::new(policy.contract()),
     };
     let sql = writer.expression();
     if sql.contains('\0') {
@@ -34,35 +32,32 @@ pub fn expression(policy: &Policy, shadow_price: Option<f32>) -> Result<String, 
     Ok(sql)
 }
 
-/// A prefix that no word of the features' SQL has before a digit or an underscore.
-fn unused_prefix(contract: &Contract) -> String {
-    let columns: String = contract
-        .features
-        .iter()
-        .map(|feature| contract.sql(&feature.name).to_lowercase())
-        .collect();
-    let words: Vec<&str> = columns
-        .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
-        .collect();
-    let is_numbered = |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit() || next == '_');
-    let is_used = |prefix: &str| {
-        words
-            .iter()
-            .any(|word| word.strip_prefix(prefix).is_some_and(is_numbered))
-    };
+fn clamped(value: &str, low: f64, high: f64) -> String {
+    format!("CASE WHEN {value} < {low:e} THEN {low:e} WHEN {value} > {high:e} THEN {high:e} ELSE {value} END")
+}
 
-    let mut prefix = String::from("b");
-    while is_used(&prefix) {
-        prefix.push('b');
+/// [`Link::mean`] of a raw score.
+fn mean(link: Link, score: &str) -> String {
+    match link {
+        Link::Identity => score.into(),
+        Link::Logit => format!("1e0 / (1e0 + EXP(-({})))", clamped(score, -MAX_LOG_ODDS, MAX_LOG_ODDS)),
+        Link::Log => format!("EXP({})", clamped(score, -MAX_LOG, MAX_LOG)),
     }
-    prefix
+}
+
+/// [`Link::clamp`] of a score.
+fn within_range(link: Link, score: &str) -> String {
+    match link {
+        Link::Identity => score.into(),
+        Link::Logit => clamped(score, 0.0, 1.0),
+        Link::Log => clamped(score, 0.0, f32::MAX.into()),
+    }
 }
 
 struct SqlWriter<'a> {
     policy: &'a Policy,
     chooser: ArmChooser<'a>,
-    /// Starts the names that the expression makes up. No column's name does.
-    prefix: String,
+    names: Names,
 }
 
 impl SqlWriter<'_> {
@@ -74,17 +69,12 @@ impl SqlWriter<'_> {
         string_literal(&self.policy.contract().arms[arm.index()])
     }
 
-    /// What the outer layers call a feature's bin.
-    fn bin_name(&self, feature: usize) -> String {
-        format!("{}{feature}", self.prefix)
-    }
-
     /// What the last layer calls an arm's merit.
     fn merit_name(&self, arm: ArmId) -> String {
         if arm == self.control() {
             "0".into()
         } else {
-            format!("{}_{}", self.prefix, arm.0)
+            self.names.of_arm("", arm)
         }
     }
 
@@ -94,21 +84,87 @@ impl SqlWriter<'_> {
             return self.arm_name(self.control());
         }
 
-        let bins = self.bins(&treatments);
-        let from_bins = if bins.is_empty() {
-            String::new()
-        } else {
-            format!("\nFROM (SELECT\n{}\n) AS policyjob_bins", bins.join(",\n"))
+        let model = self.policy.model();
+        let mut sums = SumWriter {
+            contract: self.policy.contract(),
+            names: &self.names,
+            needed: NeededColumns::default(),
         };
-        let merits: Vec<String> = treatments
-            .iter()
-            .map(|&arm| format!("{} AS {}", self.merit(arm), self.merit_name(arm)))
-            .collect();
+        // With no link and no relative effects, the baseline is the same in every score, and drops out.
+        let baseline = model.baseline.as_ref();
+        let baseline =
+            baseline.filter(|baseline| baseline.link != Link::Identity || !baseline.relative_effects.is_empty());
+        let mut layers = baseline.map_or(Vec::new(), |baseline| {
+            self.score_layers(&mut sums, baseline, &treatments)
+        });
+
+        let mut merits = Layer::new("policyjob_gains");
+        for &arm in &treatments {
+            let effect = match baseline {
+                Some(baseline) => {
+                    let score = |arm: ArmId| within_range(baseline.link, &self.names.of_arm("y", arm));
+                    format!("({} - {})", score(arm), score(self.control()))
+                }
+                None => sums.write(Summand {
+                    ensemble: &model.by_arm,
+                    output: arm.index(),
+                    less: Some(self.control().index()),
+                }),
+            };
+            let MeritTerms { outcome_value, cost } = self.chooser.merit_terms(arm);
+            merits.add(
+                &format!("{effect} * ({outcome_value:e}) - ({cost:e})"),
+                &self.merit_name(arm),
+            );
+        }
+        layers.push(merits);
+        layers.insert(0, self.bins(sums.needed));
         format!(
-            "(SELECT CASE\n{}\nEND FROM (SELECT\n{}{from_bins}\n) AS policyjob_gains)",
+            "(SELECT CASE\n{}\nEND FROM {})",
             self.choices().join("\n"),
-            merits.join(",\n")
+            Layer::nested(&layers)
         )
+    }
+
+    /// The layers from the bins to each arm's score, before it is held to its range.
+    fn score_layers(&self, sums: &mut SumWriter, baseline: &Baseline, treatments: &[ArmId]) -> Vec<Layer> {
+        let mut write = |ensemble: &Ensemble, output: usize| {
+            sums.write(Summand {
+                ensemble,
+                output,
+                less: None,
+            })
+        };
+        let raw_name = self.names.of_row("raw");
+        let mean_name = self.names.of_row("mean");
+        let scale = match baseline.link {
+            Link::Identity => raw_name.clone(),
+            Link::Logit => format!("{mean_name} * (1e0 - {mean_name})"),
+            Link::Log => mean_name.clone(),
+        };
+
+        let mut totals = Layer::worked_out_once("policyjob_sums");
+        let mut means = Layer::new("policyjob_means");
+        let mut scores = Layer::new("policyjob_scores");
+        totals.add(&write(&baseline.raw_score, 0), &raw_name);
+        means.keep(&raw_name);
+        means.add(
+            &mean(baseline.link, &format!("({:e} + {raw_name})", baseline.intercept)),
+            &mean_name,
+        );
+        for &arm in treatments.iter().chain([&self.control()]) {
+            let absolute = self.names.of_arm("a", arm);
+            let relative = self.names.of_arm("r", arm);
+            totals.add(&write(&self.policy.model().by_arm, arm.index()), &absolute);
+            totals.add(&write(&baseline.relative_effects, arm.index()), &relative);
+            means.keep(&absolute);
+            means.keep(&relative);
+            scores.add(
+                &format!("{mean_name} + {absolute} + {scale} * {relative}"),
+                &self.names.of_arm("y", arm),
+            );
+        }
+        vec![totals, means, scores]
     }
 
     /// The branches of the last layer: the first arm that no later one beats.
@@ -129,103 +185,25 @@ impl SqlWriter<'_> {
         choices
     }
 
-    fn effect(&self, scores: &[f32], arm: ArmId) -> f64 {
-        f64::from(scores[arm.index()]) - f64::from(scores[self.control().index()])
-    }
-
-    /// The trees in which an arm differs from control.
-    fn trees_with_effect(&self, arm: ArmId) -> impl Iterator<Item = &Tree> {
-        self.policy
-            .trees()
-            .iter()
-            .filter(move |tree| tree.leaves().any(|scores| self.effect(scores, arm) != 0.0))
-    }
-
-    /// The step of which all of an arm's effects are multiples, if any sum of them fits a 32-bit integer in such steps.
-    fn integer_step(&self, arm: ArmId) -> Option<f64> {
-        let mut magnitudes = Magnitudes::default();
-        for scores in self.trees_with_effect(arm).flat_map(Tree::leaves) {
-            magnitudes.add(self.effect(scores, arm));
-        }
-        let step = magnitudes.finest();
-        // An effect is the difference of two scores.
-        let largest_sum = 2.0 * self.trees_with_effect(arm).map(Tree::reach).sum::<f64>();
-        (largest_sum / step < f64::from(i32::MAX)).then_some(step)
-    }
-
-    /// An arm's net value over control, less what a budget charges for the money that it takes.
-    fn merit(&self, arm: ArmId) -> String {
-        let integer_step = self.integer_step(arm);
-        let leaf = |scores: &[f32]| {
-            let effect = self.effect(scores, arm);
-            match integer_step {
-                Some(step) => ((effect / step) as i64).to_string(),
-                None => format!("{effect:e}"),
-            }
-        };
-        let effects: Vec<String> = self
-            .trees_with_effect(arm)
-            .map(|tree| self.subtree(tree, 0, &leaf))
-            .collect();
-
-        let step = integer_step.unwrap_or(1.0);
-        let MeritTerms { outcome_value, cost } = self.chooser.merit_terms(arm);
-        format!("({}) * {step:e} * ({outcome_value:e}) - ({cost:e})", sum(&effects))
-    }
-
-    fn subtree(&self, tree: &Tree, node: usize, leaf: &dyn Fn(&[f32]) -> String) -> String {
-        let branch = match &tree.0[node] {
-            Node::Leaf(scores) => return leaf(scores),
-            Node::Branch(branch) => branch,
-        };
-        let condition = self.goes_left(branch.split);
-        let left = self.subtree(tree, branch.left as usize, leaf);
-        let right = self.subtree(tree, branch.left as usize + 1, leaf);
-
-        // Going on with the same CASE on the right keeps the nesting shallow.
-        match right.strip_prefix("CASE ") {
-            Some(further_branches) => format!("CASE WHEN {condition} THEN {left} {further_branches}"),
-            None => format!("CASE WHEN {condition} THEN {left} ELSE {right} END"),
-        }
-    }
-
-    fn goes_left(&self, split: Split) -> String {
-        let bin = self.bin_name(split.feature.into());
-        match split.cut {
-            Cut::UpTo(last) if split.missing == Side::Left => format!("{bin} <= {last}"),
-            Cut::UpTo(last) => format!("{bin} BETWEEN 1 AND {last}"),
-            Cut::Among(_) => {
-                let left_bins: Vec<String> = (0..=u8::MAX)
-                    .filter(|&bin| split.goes_left(bin))
-                    .map(|bin| bin.to_string())
-                    .collect();
-                if left_bins.is_empty() {
-                    "1 = 0".into()
-                } else {
-                    format!("{bin} IN ({})", left_bins.join(", "))
-                }
-            }
-        }
-    }
-
-    /// The columns of the innermost layer: the bin of each feature that the treatments' trees split on.
-    fn bins(&self, treatments: &[ArmId]) -> Vec<String> {
-        let mut cuts_by_feature: BTreeMap<usize, BTreeSet<u8>> = BTreeMap::new();
-        let trees = treatments.iter().flat_map(|&arm| self.trees_with_effect(arm));
-        for branch in trees.flat_map(Tree::branches) {
-            let cuts = cuts_by_feature.entry(branch.split.feature.into()).or_default();
-            if let Cut::UpTo(last) = branch.split.cut {
-                cuts.insert(last);
-            }
-        }
-
+    /// The innermost layer.
+    fn bins(&self, needed: NeededColumns) -> Layer {
         let contract = self.policy.contract();
-        let mut columns = Vec::new();
-        for (index, cuts) in cuts_by_feature {
+        let mut layer = Layer::new("policyjob_bins");
+        for (index, cuts) in needed.bins {
             let feature = &contract.features[index];
-            let bin = bins::expression(feature, &contract.sql(&feature.name), &cuts);
-            columns.push(format!("{bin} AS {}", self.bin_name(index)));
+            layer.add(
+                &bins::expression(feature, &contract.sql(&feature.name), &cuts),
+                &self.names.bin(index),
+            );
         }
-        columns
+        for index in needed.levels {
+            let feature = &contract.features[index];
+            let known = feature.categories().unwrap_or_default();
+            layer.add(
+                &bins::category_level(&contract.sql(&feature.name), known),
+                &self.names.level(index),
+            );
+        }
+        layer
     }
 }

@@ -46,6 +46,8 @@ impl Batch<'_> {
 
         for column in train.extra_columns() {
             let values = match column {
+                // It follows from the contract, and is not read.
+                ExtraColumn::Level(_) => continue,
                 ExtraColumn::Weight => self.extra_values(train.weight.as_deref(), "weight", limits::WEIGHT, &used)?,
                 ExtraColumn::Propensity => {
                     self.extra_values(train.probability.as_deref(), "probability", limits::PROPENSITY, &used)?

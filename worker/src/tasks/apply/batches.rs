@@ -37,8 +37,12 @@ impl TaskContext<'_> {
                     column,
                     ..Expected::of(feature)
                 })?;
-                let binned = feature.bin(kernel, &decoded.column(), bins.column_mut(index), &mut tie_hashes);
+                let cells = decoded.column();
+                let binned = feature.bin(kernel, &cells, bins.column_mut(index), &mut tie_hashes);
                 unseen.push(binned.map_err(|cell| batch.refuse(cell))?);
+                if feature.has_rare_levels() && policy.model().has_table(index) {
+                    bins.set_levels(index, feature.row_levels(&cells));
+                }
             }
             if !tie_hashes.is_empty() {
                 extend_hashes(&mut tie_hashes, batch, &kept_columns)?;

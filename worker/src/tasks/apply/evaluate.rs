@@ -1,6 +1,6 @@
 //! Evaluate: apply the policy to the holdout, and say what it is worth.
 
-use policyjob_learn::boosting::NuisanceModel;
+use policyjob_learn::causal::nuisance::NuisanceModel;
 use policyjob_learn::causal::propensity::PropensitySource;
 use policyjob_learn::evaluation::doubly_robust::{DoublyRobust, Holdout};
 use policyjob_learn::evaluation::totals::HoldoutTotals;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use policyjob_learn::labels::LabelStage;
 use policyjob_learn::labels::stats::LabelStats;
 use policyjob_learn::policy::Policy;
-use policyjob_learn::tree::predict::Scorer;
+use policyjob_learn::policy::scorer::PolicyScorer;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::{AttemptId, RunId};
 use policyjob_protocol::wire::decode;
@@ -31,10 +31,10 @@ pub(crate) enum BlockPart {
     SampledResiduals(u16),
 }
 
-/// A policy, and its trees laid out for scoring.
+/// A policy, and its model laid out for scoring.
 pub(crate) struct ReadyPolicy {
     pub policy: Policy,
-    pub(crate) scorer: Scorer,
+    pub(crate) scorer: PolicyScorer,
 }
 
 pub(crate) struct BlockCache {

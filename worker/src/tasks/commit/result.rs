@@ -93,7 +93,7 @@ fn add_training(context: &TaskContext, record: &mut Record) -> Result<()> {
     rows.held_out = experiment.rows - training.rows;
 
     record.warnings = training.warnings;
-    record.outline = training.outline;
+    record.outline = training.surrogate;
     Ok(())
 }
 

@@ -3,7 +3,6 @@
 use policyjob_learn::decision::budget::allocation::Cutoff;
 use policyjob_learn::decision::budget::money::Money;
 use policyjob_learn::policy::Policy;
-use policyjob_learn::tree::Node;
 
 use crate::output::record::{Decided, RootSplit};
 
@@ -16,11 +15,7 @@ fn widen(value: f32) -> f64 {
 }
 
 pub fn root_split(policy: &Policy) -> Option<RootSplit> {
-    let root = match policy.trees().first()?.0.first()? {
-        // The splits of a baseline have no score, and decide nothing.
-        Node::Branch(root) if root.score > 0.0 => root,
-        _ => return None,
-    };
+    let root = policy.first_split()?;
     let feature = &policy.contract().features[usize::from(root.split.feature)];
     let threshold = root.split.threshold(feature);
     let spelt_threshold = threshold.map(|threshold| feature.spell(threshold));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use policyjob_learn::data::block::{self, Block, HoldoutDraw, RowLayout};
-use policyjob_learn::data::table::BadCell;
+use policyjob_learn::data::table::{BadCell, ExtraColumn};
 use policyjob_protocol::failure::Result;
 
 use super::profile::read_experiment;
@@ -20,10 +20,11 @@ const HOLDOUT_SHARD: u32 = 1;
 pub(crate) fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<TaskResult> {
     let contract = &context.experiment()?.contract;
     let features: Vec<_> = contract.features.iter().map(Expected::of).collect();
+    let layout = context.row_layout()?;
     let mut shards = vec![Vec::new(); blocks as usize];
 
     let rows_read = read_experiment(context, split, &features, |batch, rows, used| {
-        block::scatter(context.executor.kernel, contract, rows, &mut shards).map_err(|cell| {
+        block::scatter(context.executor.kernel, contract, &layout, rows, &mut shards).map_err(|cell| {
             let row = used[cell.row];
             batch.refuse(BadCell { row, ..cell })
         })
@@ -51,9 +52,15 @@ pub(crate) fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
 
 impl TaskContext<'_> {
     pub(crate) fn row_layout(&self) -> Result<RowLayout> {
+        let features = &self.experiment()?.contract.features;
+        let mut extras = self.train()?.extra_columns();
+        if !self.plan()?.additives.is_empty() {
+            let wide = (0..).zip(features).filter(|(_, feature)| feature.has_rare_levels());
+            extras.extend(wide.map(|(place, _)| ExtraColumn::Level(place)));
+        }
         Ok(RowLayout {
-            features: self.experiment()?.contract.features.len(),
-            extras: self.train()?.extra_columns(),
+            features: features.len(),
+            extras,
         })
     }
 

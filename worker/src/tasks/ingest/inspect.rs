@@ -19,7 +19,7 @@ use crate::tasks::{Executor, TaskResult, commit};
 use crate::threads::overlapped;
 
 /// Raise this with any change that gives other bits for the same job and rows.
-pub const METHOD_VERSION: u64 = 1;
+pub const METHOD_VERSION: u64 = 2;
 
 /// A hash of all that decides the result. A file with no version gets a random one, so it is never reused.
 fn run_id(job: &Job, references: &References) -> Result<RunId> {
@@ -83,7 +83,7 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
 
     let mut saved_boosters = Vec::new();
     let mut begun_boosters = BTreeMap::new();
-    for booster in 0..TrainingPlan::MAX_BOOSTERS {
+    for booster in 0..TrainingPlan::MAX_MODELS {
         if is_saved(WorkFile::Model(booster)) {
             saved_boosters.push(booster);
         } else if is_saved(WorkFile::Segment(booster, 0)) {
@@ -103,6 +103,9 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
         score_splits,
         dimensions,
         saved_trees: (0..trees).filter(|&tree| is_saved(WorkFile::Tree(tree))).collect(),
+        saved_additives: (0..TrainingPlan::MAX_MODELS)
+            .filter(|&model| is_saved(WorkFile::Tables(model)))
+            .collect(),
         saved_boosters,
         begun_boosters,
         allocated: is_saved(WorkFile::Cutoff),

@@ -84,6 +84,8 @@ pub fn contract(context: &TaskContext, categories: &[u16]) -> Result<TaskResult>
         rows: profile.arm_rows().iter().sum(),
         skipped: profile.skipped,
         binary: outcomes.is_binary(),
+        events: outcomes.events(),
+        link: outcomes.link(),
         bound: outcomes.bound(),
         typical: outcomes.typical(),
         outliers: outcomes.outliers(),

@@ -1,12 +1,13 @@
 //! The end of training: make the policy from the saved trees and models, and look the training rows over.
 
-use policyjob_learn::boosting::{Model, Target};
 use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::data::block::Block;
 use policyjob_learn::evaluation::diagnostics::{self, Diagnostics};
 use policyjob_learn::evaluation::surrogate;
-use policyjob_learn::policy::{Policy, ensemble};
-use policyjob_learn::tree::Tree;
+use policyjob_learn::labels::LabelStage;
+use policyjob_learn::policy::Policy;
+use policyjob_learn::policy::assembly::{self, StackedModel};
+use policyjob_learn::policy::model::OutcomeModel;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::task::TaskOutput;
 use policyjob_protocol::wire::encode;
@@ -31,27 +32,23 @@ pub(crate) fn diagnose(context: &TaskContext) -> Result<TaskResult> {
     Ok(TaskResult::shards(vec![encode(&diagnostics)?, block.store(&sample)]))
 }
 
-fn forest_trees(context: &TaskContext) -> Result<Vec<Tree>> {
+/// `resolution` is the size of differences in the outcome that matter.
+fn outcome_model(context: &TaskContext, resolution: f64) -> Result<OutcomeModel> {
     let work = context.work();
-    let numbers: Vec<u32> = (0..context.train()?.learner.trees).collect();
-    Ok(ensemble::averaged(overlapped(&numbers, |&tree| {
-        work.load(WorkFile::Tree(tree))
-    })?))
-}
-
-fn boosted_trees(context: &TaskContext) -> Result<Vec<Tree>> {
-    let plan = context.plan()?;
-    let stats = context.learner_label_stats()?;
-    let load = |id: u16| context.work().load::<Model>(WorkFile::Model(id));
-    let effects: Vec<Model> = plan
-        .ids(|target| target == Target::Effects)
-        .into_iter()
-        .map(load)
-        .collect::<Result<_>>()?;
-    let baseline = load(*expected(&plan.baseline())?)?;
-    let first_scores = expected(&plan.boosters.last())?.first_scores(&stats);
-    let constant: Vec<f64> = first_scores.iter().map(|score| stats.intercept + score).collect();
-    Ok(ensemble::boosted(&effects, &baseline, &stats.shares, &constant))
+    let learner = &context.train()?.learner;
+    if !learner.boosts() {
+        let numbers: Vec<u32> = (0..learner.trees).collect();
+        let trees = overlapped(&numbers, |&tree| work.load(WorkFile::Tree(tree)))?;
+        return Ok(assembly::averaged(trees, context.experiment()?.binary, resolution));
+    }
+    let stacked = StackedModel {
+        baseline: &*context.nuisance_model(*expected(&context.plan()?.baseline())?)?,
+        scales: context.scales()?,
+        parts: &context.effect_parts()?,
+        stack: &work.load(WorkFile::Stack)?,
+        resolution,
+    };
+    Ok(stacked.assemble())
 }
 
 /// The rows that every `Diagnose` drew.
@@ -77,17 +74,13 @@ pub(crate) fn assemble(context: &TaskContext) -> Result<TaskResult> {
     let too_small = |arm: &ArmId| !train.learner.can_split_arm(label_stats.arm_rows[arm.index()]);
     decision.never_chosen = decision.treatments(contract.control).filter(too_small).collect();
 
-    let mut trees = if train.learner.boosts() {
-        boosted_trees(context)?
-    } else {
-        forest_trees(context)?
-    };
-    ensemble::round_to_grid(&mut trees, experiment.typical.min(label_stats.spread));
-    let policy = Policy::new(contract.clone(), decision, diagnostics.bin_rows(), trees).map_err(Failure::bug)?;
+    let model = outcome_model(context, experiment.typical.min(label_stats.spread))?;
+    let given_stats = context.label_stats(LabelStage::Given)?;
+    let policy = Policy::new(contract.clone(), decision, diagnostics.bin_rows(), model).map_err(Failure::bug)?;
     let training = Training {
         rows: label_stats.rows(),
-        warnings: warnings::of_training(train, &experiment, &label_stats, &diagnostics, &policy),
-        outline: surrogate::fit(&policy, &label_stats, context.executor.kernel, &sample(context)?),
+        warnings: warnings::of_training(train, &experiment, &given_stats, &label_stats, &diagnostics, &policy),
+        surrogate: surrogate::fit(&policy, &label_stats, context.executor.kernel, &sample(context)?),
     };
     context
         .work()

@@ -1,7 +1,7 @@
 //! A booster's saved rounds, and the residuals that they leave on a block.
 
 use parking_lot::Mutex;
-use policyjob_learn::boosting::{BoosterState, Loss, Model, Round};
+use policyjob_learn::boosting::{BoostedModel, BoosterRows, BoosterState, Loss, Round};
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::task::{History, TaskOutput};
 
@@ -59,23 +59,29 @@ pub(crate) fn save_model(
 ) -> Result<TaskResult> {
     let mut rounds = rounds_from(context, booster, history, 0)?;
     rounds.truncate(kept as usize);
-    context.work().save(WorkFile::Model(booster), &Model { rounds, gain })?;
+    context
+        .work()
+        .save(WorkFile::Model(booster), &BoostedModel { rounds, gain })?;
     Ok(TaskOutput::Done.into())
 }
 
 fn first_state(context: &TaskContext, id: u16) -> Result<BoosterState> {
     let plan = context.plan()?;
     let booster = plan.booster(id);
-    let stage = plan.stage(booster.target);
+    let stage = booster.aim.stage;
     let stats = context.label_stats(stage)?;
     let labels = context.labels(stage)?;
-    Ok(BoosterState::new(
-        booster,
-        &stats,
-        context.training_rows()?,
-        &labels,
-        context.experiment()?.cap(),
-    ))
+    let start = booster
+        .start
+        .map(|tables| context.file(WorkFile::Tables(tables)))
+        .transpose()?;
+    let rows = BoosterRows {
+        block: context.training_rows()?,
+        labels: &labels,
+        cap: context.experiment()?.cap(),
+        start: start.as_deref(),
+    };
+    Ok(BoosterState::new(booster, &stats, rows))
 }
 
 /// Hands `take` the block's residuals after the rounds of `history`.

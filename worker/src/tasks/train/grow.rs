@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use policyjob_learn::boosting::{GradientSearch, Target};
+use policyjob_learn::boosting::GradientSearch;
 use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::histogram::Histogram;
 use policyjob_learn::histogram::encoding::HistogramReader;
@@ -45,15 +45,15 @@ struct DerivedSearch<'a> {
 
 fn with_work<T>(context: &TaskContext, batch: &NodeBatch, take: impl FnOnce(&NodeBatchWork) -> Result<T>) -> Result<T> {
     let Some(id) = batch.booster else {
-        return context.with_finder(Target::Effects, |finder| {
+        return context.with_finder(context.plan()?.learner_stage(), |finder| {
             take(&NodeBatchWork { search: &finder, batch })
         });
     };
     let plan = context.plan()?;
     let booster = plan.booster(id);
-    context.with_finder(booster.target, |finder| {
+    context.with_finder(booster.aim.stage, |finder| {
         take(&NodeBatchWork {
-            search: &GradientSearch::new(booster, finder),
+            search: &GradientSearch::new(booster, finder, batch.earlier_loss),
             batch,
         })
     })
@@ -164,7 +164,7 @@ impl NodeBatchWork<'_> {
         if node.features.binary_search(&feature).is_ok() {
             self.search.search(node.moved, feature, histogram, &mut node.best);
         }
-        if self.batch.keeps {
+        if self.batch.keeps_histograms {
             histogram.write(&mut node.kept);
         }
     }
@@ -260,7 +260,7 @@ pub(crate) fn find_splits(context: &TaskContext, batch: &NodeBatch, reducer: u32
     let output = TaskOutput::Splits(nodes.iter().map(|node| node.best).collect());
     let kept = nodes
         .into_iter()
-        .filter(|_| batch.keeps)
+        .filter(|_| batch.keeps_histograms)
         .map(|node| node.kept)
         .collect();
     Ok(TaskResult {

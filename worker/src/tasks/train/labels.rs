@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use policyjob_learn::boosting::{NuisanceModel, Predictions, Target};
+use policyjob_learn::causal::nuisance::{NuisanceModel, Predictions};
 use policyjob_learn::causal::plan::TrainingPlan;
 use policyjob_learn::causal::propensity::Propensity;
 use policyjob_learn::causal::residuals;
+use policyjob_learn::causal::scale::{EffectScale, Scales};
 use policyjob_learn::data::block::Block;
 use policyjob_learn::decision::Decision;
 use policyjob_learn::labels::stats::{LabelStats, LabelStatsAccumulator};
 use policyjob_learn::labels::{LabelStage, Labels, QuantizedLabels};
 use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_learn::objective::Target;
 use policyjob_learn::refuse;
 use policyjob_learn::tree::splitting::SplitFinder;
 use policyjob_protocol::failure::Result;
@@ -80,7 +82,7 @@ impl TaskContext<'_> {
 
     /// Of the labels that the learner's own trees take.
     pub(crate) fn learner_label_stats(&self) -> Result<Arc<LabelStats>> {
-        self.label_stats(self.plan()?.stage(Target::Effects))
+        self.label_stats(self.plan()?.learner_stage())
     }
 
     pub(crate) fn decision(&self) -> Result<Decision> {
@@ -88,30 +90,45 @@ impl TaskContext<'_> {
         Ok(Decision::new(self.train()?.goal, arms.len()).priced(&self.executor.job.prices, arms)?)
     }
 
-    /// Hands `take` a split finder for a target's labels.
-    pub(crate) fn with_finder<T>(&self, target: Target, take: impl FnOnce(SplitFinder) -> Result<T>) -> Result<T> {
+    /// Hands `take` a split finder for the labels of a stage.
+    pub(crate) fn with_finder<T>(&self, stage: LabelStage, take: impl FnOnce(SplitFinder) -> Result<T>) -> Result<T> {
         take(SplitFinder {
             contract: &self.experiment()?.contract,
             learner: &self.train()?.learner,
-            label_stats: &*self.label_stats(self.plan()?.stage(target))?,
+            label_stats: &*self.label_stats(stage)?,
             decision: &self.decision()?,
         })
     }
 
-    fn predictions(&self, plan: &TrainingPlan, id: u16, block: &Block, predict: Predict) -> Result<Predictions> {
+    /// The model of the booster with this id, with the tables that it starts from.
+    pub(crate) fn nuisance_model(&self, id: u16) -> Result<Arc<NuisanceModel>> {
+        let plan = self.plan()?;
         let booster = plan.booster(id);
-        let stats = self.label_stats(plan.stage(booster.target))?;
-        let model = self.made_from(WorkFile::Model(id), |model| {
-            Ok(NuisanceModel::new(booster, &stats, &decode(model)?))
-        })?;
-        Ok(predict(&model, self.executor.kernel, block))
+        let stats = self.label_stats(booster.aim.stage)?;
+        self.made_from(WorkFile::Model(id), |trees| {
+            let tables = booster
+                .start
+                .map(|tables| self.work().load(WorkFile::Tables(tables)))
+                .transpose()?;
+            Ok(NuisanceModel::new(booster, &stats, tables, decode(trees)?))
+        })
+    }
+
+    fn predictions(&self, id: u16, block: &Block, predict: Predict) -> Result<Predictions> {
+        Ok(predict(&*self.nuisance_model(id)?, self.executor.kernel, block))
+    }
+
+    pub(crate) fn scales(&self) -> Result<Scales> {
+        let plan = self.plan()?;
+        let stats = self.label_stats(plan.baseline_stage())?;
+        Ok(Scales::new(plan.link, stats.pooled(&stats.capped_means)))
     }
 
     pub(crate) fn propensities(&self, block: &Block, shares: &[f64], predict: Predict) -> Result<Vec<Propensity>> {
         let plan = self.plan()?;
         let mut estimates = Vec::new();
         for id in plan.ids(|target| matches!(target, Target::Propensity(_))) {
-            estimates.push(self.predictions(&plan, id, block, predict)?);
+            estimates.push(self.predictions(id, block, predict)?);
         }
         Ok(plan.propensities.propensities(block, shares, &estimates))
     }
@@ -120,7 +137,7 @@ impl TaskContext<'_> {
     pub(crate) fn with_baseline(&self, labels: Labels, block: &Block, predict: Predict) -> Result<Labels> {
         let plan = self.plan()?;
         Ok(match plan.baseline() {
-            Some(id) => residuals::less_baseline(labels, self.predictions(&plan, id, block, predict)?),
+            Some(id) => residuals::less_baseline(labels, self.predictions(id, block, predict)?),
             None => labels,
         })
     }
@@ -130,15 +147,29 @@ impl TaskContext<'_> {
         let plan = self.plan()?;
         match stage {
             LabelStage::Given => Ok(Labels::given(&block)),
+            LabelStage::Bounded => Ok(residuals::bounded(&block, &*self.label_stats(LabelStage::Given)?)),
             LabelStage::Balanced => {
-                let shares = &self.label_stats(LabelStage::Given)?.shares;
+                let given = self.label_stats(LabelStage::Given)?;
+                let shares = &self.label_stats(plan.weights_stage())?.shares;
                 let propensities = self.propensities(&block, shares, NuisanceModel::cross_fitted)?;
-                Ok(residuals::balanced(&block, shares, &propensities, plan.population))
+                Ok(residuals::balanced(
+                    &block,
+                    &given,
+                    shares,
+                    &propensities,
+                    plan.population,
+                ))
             }
             LabelStage::Residual => {
-                let before = self.labels(plan.stage(Target::Baseline))?;
+                let before = self.labels(plan.baseline_stage())?;
                 self.with_baseline(Labels::clone(&before), &block, NuisanceModel::cross_fitted)
             }
+            LabelStage::Absolute => Ok(self
+                .scales()?
+                .labels(&*self.labels(LabelStage::Residual)?, EffectScale::Absolute)),
+            LabelStage::Relative => Ok(self
+                .scales()?
+                .labels(&*self.labels(LabelStage::Residual)?, EffectScale::Relative)),
         }
     }
 
@@ -151,7 +182,7 @@ impl TaskContext<'_> {
     }
 
     pub(crate) fn learner_labels(&self) -> Result<Arc<Labels>> {
-        self.labels(self.plan()?.stage(Target::Effects))
+        self.labels(self.plan()?.learner_stage())
     }
 
     pub(crate) fn quantized(&self) -> Result<Arc<QuantizedLabels>> {

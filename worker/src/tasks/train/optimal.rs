@@ -1,10 +1,9 @@
 //! The search for an `OptimalTree` of depth 2, one root feature to a task.
 
-use policyjob_learn::boosting::Target;
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::histogram::Histogram;
 use policyjob_learn::histogram::encoding::HistogramReader;
-use policyjob_learn::tree::growth::ROOT;
+use policyjob_learn::tree::ROOT;
 use policyjob_learn::tree::optimal::RootSearch;
 use policyjob_learn::tree::row_sample::RowSample;
 use policyjob_protocol::failure::Result;
@@ -47,7 +46,7 @@ fn merged(context: &TaskContext, contract: &Contract, root: usize, feature: usiz
 }
 
 pub(crate) fn find_optimal_tree(context: &TaskContext, root: usize) -> Result<TaskResult> {
-    context.with_finder(Target::Effects, |finder| {
+    context.with_finder(context.plan()?.learner_stage(), |finder| {
         let contract = finder.contract;
         let mut whole = Histogram::empty(contract, root);
         for histogram in &merged(context, contract, root, root)? {
