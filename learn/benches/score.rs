@@ -8,6 +8,8 @@ use std::hint::black_box;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use policyjob_learn::data::bin_matrix::BinMatrix;
 use policyjob_learn::data::table::Column;
+use policyjob_learn::decision::choice::ArmChooser;
+use policyjob_learn::decision::terms::TermColumns;
 use policyjob_learn::numeric::kernel::Kernel;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -58,6 +60,8 @@ fn floats(criterion: &mut Criterion) {
             .collect()
     };
     let batches: Vec<Vec<Column>> = (0..125).map(&mut batch).collect();
+    let no_terms = TermColumns::default();
+    let menu = policy.menu(&no_terms).unwrap();
     let score = |batch: &Vec<Column>| {
         let mut bins = BinMatrix::new(batch.len(), 8000);
         for (index, (feature, column)) in contract.features.iter().zip(batch).enumerate() {
@@ -66,7 +70,7 @@ fn floats(criterion: &mut Criterion) {
                 .unwrap();
         }
         let scores = scorer.score(Kernel::Vector, &bins);
-        black_box(policy.chooser(None).choose_all(&scores, |_| Default::default()));
+        black_box(ArmChooser::Unlimited.choose_all(&menu, &scores, |_| Default::default()));
     };
     let on_two_threads = || {
         std::thread::scope(|scope| {

@@ -22,6 +22,10 @@ pub(crate) const LEAVES: u64 = 500_000;
 pub(crate) const LEAF_SCORES: u64 = 8_000_000;
 /// The size of an outcome, so that a sum over every tree still fits an `f32`.
 pub const OUTCOME: f64 = 1e30;
+/// What an outcome may be worth, and an arm may cost.
+pub const AMOUNT: f64 = 1e15;
+/// Reasons for one row's arm.
+pub const REASONS: u32 = 100;
 /// The range of a weight, other than zero.
 pub const WEIGHT: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
 /// The range of a logged propensity.

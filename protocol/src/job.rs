@@ -1,12 +1,15 @@
 //! A job as workers see it: the computation alone, with every default filled in and every path absolute.
 
-use policyjob_learn::data::table::ExtraColumn;
-use policyjob_learn::numeric::link::Link;
 use std::collections::BTreeMap;
 
 use policyjob_learn::causal::plan::{DataShape, TrainingPlan};
 use policyjob_learn::causal::propensity::PropensitySource;
-use policyjob_learn::decision::{Goal, Prices};
+use policyjob_learn::data::table::ExtraColumn;
+use policyjob_learn::decision::explore::Exploration;
+use policyjob_learn::decision::supply::JobLimits;
+use policyjob_learn::decision::{Fallback, Goal, Prices};
+use policyjob_learn::numeric::link::Link;
+use policyjob_learn::tree::criterion::Criterion;
 use policyjob_learn::tree::learner::Learner;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,11 +20,39 @@ use crate::input::Input;
 pub struct Job {
     pub train: Option<Train>,
     pub prices: Prices,
+    pub limits: JobLimits,
+    pub explore: Option<Exploration>,
     pub score: Option<Score>,
     pub output: String,
     pub output_format: OutputFormat,
     /// About how many bytes of input make one input split. It decides the score files, though no score.
     pub split_bytes: u64,
+}
+
+impl Job {
+    /// Whether it grows several candidates for its one tree, to find the best within its limits.
+    pub fn fits_tree_for_limits(&self) -> bool {
+        self.limits.any() && self.train.as_ref().is_some_and(|train| train.learner.fits_limits())
+    }
+
+    /// Whether the tree with this number is grown on net values and not on outcomes, and if so for which candidate.
+    pub fn net_value_candidate(&self, tree: u32) -> Option<u32> {
+        if self.fits_tree_for_limits() && tree > 0 {
+            return Some(tree);
+        }
+        let optimises_value = self.train.as_ref()?.learner.criterion == Criterion::PolicyValue;
+        (optimises_value && self.prices.vary_by_row()).then_some(0)
+    }
+
+    /// Whether the scored rows are read once before training: to refuse early what would fail late, or to count them.
+    pub fn previews_scoring(&self) -> bool {
+        let may_fail_late = self.explore.is_some() || !self.prices.terms().is_empty();
+        self.train.is_some() && self.score.is_some() && (may_fail_late || self.fits_tree_for_limits())
+    }
+
+    pub fn falls_back(&self) -> bool {
+        self.prices.fallback == Some(Fallback::BestArm)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +123,8 @@ pub struct Score {
     pub input: Input,
     pub policy: Option<String>,
     pub keep: Option<Vec<String>>,
+    /// How many reasons to give for each row's arm.
+    pub reasons: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,6 @@
 //! A task is a pure function of the job, the pinned inputs and the shards that it reads, so it can be repeated, moved or run twice.
 //! No report holds rows or histograms.
 
-use policyjob_learn::tree::optimal::DepthTwoTree;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +12,7 @@ use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::decision::budget::Window;
 use policyjob_learn::labels::LabelStage;
 use policyjob_learn::tree::TreeStructure;
+use policyjob_learn::tree::optimal::DepthTwoTree;
 use policyjob_learn::tree::split::Candidate;
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +66,10 @@ pub enum Task {
     Profile { input_split: u32, categories: Arc<[u16]> },
     /// Merges every `Profile` into the contract.
     Contract { categories: Arc<[u16]> },
+    /// Checks the decision's terms on one input split of the scored rows, and sums what can be known of their demand.
+    Preview { input_split: u32 },
+    /// Merges every `Preview`, and saves what that leaves of the limits.
+    MergePreviews,
     /// Bins one input split's rows and deals them out to `blocks` blocks.
     Scatter { input_split: u32, blocks: u32 },
     /// Joins one block from every `Scatter`.
@@ -84,6 +88,10 @@ pub enum Task {
     SumParts,
     /// Merges every `SumParts`, and saves the parts' weights.
     StackParts,
+    /// Sums one `Gather`'s net values, at the prices of a candidate tree.
+    SumNetValues { candidate: u32 },
+    /// Merges every `SumNetValues` and saves their statistics.
+    MergeNetValues { candidate: u32 },
     /// Counts one `Gather`'s rows into histograms, one shard of them for each reducer.
     #[strum(serialize = "Count")]
     BuildHistograms {
@@ -116,24 +124,34 @@ pub enum Task {
     },
     /// Counts one `Gather`'s rows into histograms of every feature, for each bin of `root`.
     #[strum(serialize = "CountPairs")]
-    BuildPairHistograms { root: u16 },
+    BuildPairHistograms { tree: u32, root: u16 },
     /// Merges every `BuildPairHistograms` of a root feature, and finds the best tree with that root.
     #[strum(serialize = "SearchPairs")]
-    FindOptimalTree { root: u16 },
+    FindOptimalTree { tree: u32, root: u16 },
     /// Sums one `Gather`'s rows by leaf.
     #[strum(serialize = "Fill")]
     SumLeaves { trees: Vec<GrowingTree> },
     /// Merges every `SumLeaves` and saves the finished trees.
     #[strum(serialize = "Finish")]
     SaveTrees { trees: Vec<GrowingTree> },
+    /// Sums what each arm would earn and spend in each leaf of a candidate tree, over one `Gather`.
+    ValueLeaves { candidate: u32 },
+    /// Merges every `ValueLeaves`, and saves the next candidate's prices or picks the best.
+    JudgeTree { candidate: u32 },
     /// Counts a sample of one `Gather`'s rows for the warnings, and draws one for the surrogate tree.
     Diagnose,
     /// Makes the policy from the saved trees and models, and every `Diagnose`.
     Assemble,
-    /// Scores one input split and lists its rows' increments.
+    /// Scores one input split, sums its rows' demand, and lists their increments, or with a capacity their offers.
     #[strum(serialize = "Price")]
-    ListIncrements { input_split: u32 },
-    /// Sums the cost of one `ListIncrements`'s increments.
+    ListOffers { input_split: u32 },
+    /// Merges the demand of every `ListOffers`, and saves what that leaves of the limits.
+    MergeDemand,
+    /// Sums one `ListOffers`'s rows by group. A second input is the same split's `SumMoves` of the pass before.
+    SumMoves { input_split: u32, pass: u32 },
+    /// Merges every `SumMoves`, solves their programme, and saves the moves.
+    PlanMoves { pass: u32 },
+    /// Sums the cost of one `ListOffers`'s increments.
     #[strum(serialize = "Bid")]
     SumCosts { window: Window },
     /// Merges every `SumCosts`, and narrows the window or saves the cutoff.
@@ -249,7 +267,7 @@ pub enum TaskOutput {
     Contract(Dimensions),
     /// A booster's loss on one block, before the round that is being grown.
     Loss(Loss),
-    /// An additive model has not settled yet.
+    /// A search has not settled yet.
     AnotherPass,
     Window(Window),
     /// The best split of each searched node among one reducer's features.

@@ -8,11 +8,12 @@ use tonic::metadata::{AsciiMetadataValue, MetadataMap};
 use tonic::{Request, Status};
 
 use crate::failure::{Failure, Result};
+use crate::job::Job;
 
 tonic::include_proto!("policyjob");
 
 /// Workers and driver must agree on this. Raise the first number with any change to tasks, shards or work files.
-pub const VERSION: &str = concat!("3/", env!("CARGO_PKG_VERSION"));
+pub const VERSION: &str = concat!("4/", env!("CARGO_PKG_VERSION"));
 
 /// How often a worker shows that it is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -32,6 +33,15 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|error| Failure::bug(format_args!("a message cannot be read: {error}")))
+}
+
+/// A job travels as JSON, since its amounts are each a number or text, which postcard cannot tell apart.
+pub fn encode_job(job: &Job) -> Result<Vec<u8>> {
+    serde_json::to_vec(job).map_err(Failure::bug)
+}
+
+pub fn decode_job(bytes: &[u8]) -> Result<Job> {
+    serde_json::from_slice(bytes).map_err(|error| Failure::bug(format_args!("the job cannot be read: {error}")))
 }
 
 /// A request that carries a bearer token.

@@ -3,8 +3,9 @@
 use kube::CustomResource;
 use kube::api::ApiResource;
 use policyjob_engine::driver::RetryPolicy;
+use policyjob_engine::spec::decision::DecisionSpec;
 use policyjob_engine::spec::train::TrainSpec;
-use policyjob_engine::spec::{Computation, DecisionSpec, OutputSpec, ScoreSpec};
+use policyjob_engine::spec::{Computation, OutputSpec, ScoreSpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -39,11 +40,14 @@ use super::workers::WorkersSpec;
     {"rule": "has(self.train) || (has(self.score) && has(self.score.policy))", "message": "set train, or score with score.policy"},
     {"rule": "!has(self.train) || !has(self.score) || !has(self.score.policy)", "message": "a job that trains scores with its own policy; remove score.policy or train"},
     {"rule": "has(self.score) || !has(self.decision) || !has(self.decision.budget)", "message": "decision.budget is spent on the scored rows; add score"},
+    {"rule": "has(self.score) || !has(self.decision) || !has(self.decision.capacity)", "message": "decision.capacity limits the scored rows; add score"},
+    {"rule": "has(self.score) || !has(self.decision) || !has(self.decision.explore)", "message": "decision.explore draws among the scored rows; add score"},
+    {"rule": "!has(self.decision) || !has(self.decision.fallback) || self.decision.fallback == 'Never' || has(self.train) && (!has(self.train.holdout) || self.train.holdout > 0.0)", "message": "decision.fallback needs an evaluation; train, with a holdout above 0"},
 ]))]
 pub struct PolicyJobSpec {
     /// Learns a policy from an experiment.
     pub train: Option<TrainSpec>,
-    /// What outcomes are worth and what arms cost. A scoring job inherits what it leaves unset from the policy.
+    /// What outcomes are worth, what arms cost and who may get them. A scoring job inherits what it leaves unset from the policy.
     pub decision: Option<DecisionSpec>,
     /// Gives each row of an input an arm.
     pub score: Option<ScoreSpec>,

@@ -71,6 +71,12 @@ fn check_bounds(path: &str, schema: &Value, value: &Value) -> Result<(), Invalid
         }
         Ok(())
     };
+    if schema["exclusiveMinimum"] == true
+        && let Some(number) = value.as_f64()
+        && schema["minimum"].as_f64().is_some_and(|min| number <= min)
+    {
+        refuse!("{path}: must be above {}", schema["minimum"]);
+    }
     match value {
         Value::Number(number) => check_size(number.as_f64().unwrap_or_default(), "minimum", "maximum", ""),
         Value::String(text) => check_size(

@@ -1,9 +1,11 @@
 //! `policyjob show` and `policyjob export`, which read a saved result.
 
+use policyjob_learn::decision::supply::ShadowPrices;
 use policyjob_learn::evaluation::surrogate::SurrogateTree;
 use policyjob_learn::export::sql;
 use policyjob_learn::phrase::{count, list};
 use policyjob_learn::policy::Policy;
+use policyjob_worker::input::terms::written_out;
 use policyjob_worker::output::record::Record;
 use policyjob_worker::output::results::find_policy;
 use policyjob_worker::storage::Storage;
@@ -55,10 +57,32 @@ impl OpenedResult {
         })
     }
 
-    fn shadow_price(&self) -> Option<f64> {
-        let record = self.record.as_ref()?;
-        record.summary.decision.as_ref()?.shadow_price
+    /// Of its job's limits, if that had any.
+    fn prices(&self) -> Option<ShadowPrices> {
+        let decided = self.record.as_ref()?.summary.decision.as_ref()?;
+        decided.prices(&self.policy.contract().arms)
     }
+}
+
+/// The limits that have a price.
+fn binding_limits(prices: &ShadowPrices) -> Option<&'static str> {
+    match (prices.budget > 0.0, prices.capacities.iter().any(|&price| price > 0.0)) {
+        (true, true) => Some("the budget and the capacities"),
+        (true, false) => Some("the budget"),
+        (false, true) => Some("the capacities"),
+        (false, false) => None,
+    }
+}
+
+/// What a decision rule says, unless that is the same for every row.
+fn terms(policy: &Policy) -> Vec<String> {
+    if policy.decision().flat().is_some() {
+        return Vec::new();
+    }
+    let mut lines = vec![String::new(), "Terms, which apply to each row".into()];
+    let terms = policy.decision().prices(&policy.contract().arms).describe();
+    lines.extend(terms.iter().map(|term| format!("  {}", printable(term))));
+    lines
 }
 
 pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
@@ -69,11 +93,16 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
     if let Some(record) = record {
         lines.extend(describe(&record.summary));
     }
+    lines.extend(terms(&result.policy));
     match record.and_then(|record| record.outline.as_ref()) {
         Some(surrogate) => {
             lines.extend(rules(surrogate));
-            if result.shadow_price().is_some_and(|price| price > 0.0) {
-                lines.push("These rules ignore the budget, and spend more than it; the scores keep within it.".into());
+            if let Some(limits) = result.prices().as_ref().and_then(binding_limits) {
+                lines.push(if record.is_some_and(|record| record.outline_within_limits) {
+                    format!("The tree was fitted for {limits}. Where a leaf is served in part, its commonest arm is shown.")
+                } else {
+                    format!("These rules ignore {limits}, and would take more; the scores keep within.")
+                });
             }
         }
         None => lines.push("The result that trained it has its rules.".into()),
@@ -129,18 +158,34 @@ pub(crate) fn export(arguments: &ExportArguments) -> Result<(), CommandError> {
     }
 }
 
-fn export_sql(result: &OpenedResult) -> Result<(), CommandError> {
-    let shadow_price = result.shadow_price();
-    let mut comment = String::new();
-    if let Some(price) = shadow_price {
-        let caveat = format!(
+/// What the SQL cannot do that the job did.
+fn caveats(record: &Record) -> Vec<String> {
+    let mut caveats = Vec::new();
+    let Some(decided) = &record.summary.decision else {
+        return caveats;
+    };
+    if let Some(price) = decided.shadow_price {
+        caveats.push(format!(
             "This applies the budget's shadow price of {price}. SQL cannot cap the spend, and leaves out all rows tied \
              at that price, which in a single tree is a whole leaf."
-        );
-        warn(&caveat);
-        comment = format!("/* {caveat} */\n");
+        ));
     }
+    if !decided.capacity_prices.is_empty() {
+        let caveat = "This applies the capacities' prices. SQL cannot cap an arm's rows, and leaves out those tied at its price.";
+        caveats.push(caveat.into());
+    }
+    if record.explored {
+        caveats.push("This gives the recommended arm, with no control group and no lottery.".into());
+    }
+    caveats
+}
 
-    let expression = sql::expression(&result.policy, shadow_price.map(|price| price as f32))?;
-    Ok(print(format!("{comment}{expression}\n"))?)
+fn export_sql(result: &OpenedResult) -> Result<(), CommandError> {
+    let mut comments = String::new();
+    for caveat in result.record.iter().flat_map(caveats) {
+        warn(&caveat);
+        comments += &format!("/* {caveat} */\n");
+    }
+    let expression = sql::expression(&written_out(&result.policy)?, result.prices().as_ref())?;
+    Ok(print(format!("{comments}{expression}\n"))?)
 }

@@ -194,7 +194,11 @@ fn describe_actions(decided: &Decided, scored_rows: u64) -> Vec<String> {
     let mut shares = AlignedTable::default();
     for (arm, &rows) in &decided.actions {
         let percent = 100.0 * rows as f64 / scored_rows as f64;
-        shares.push(printable(arm), format!("{:>13}  {percent:>5.1}%", count(rows)));
+        let mut text = format!("{:>13}  {percent:>5.1}%", count(rows));
+        if let Some(price) = decided.capacity_prices.get(arm) {
+            text += &format!("  at a price of {price} for its capacity");
+        }
+        shares.push(printable(arm), text);
     }
 
     let mut lines = vec![String::new(), title];

@@ -15,7 +15,7 @@ use super::scheduler::graph::{SubmittedTask, TaskId, TaskRequest};
 use crate::cause::Cause;
 
 /// The most tasks that the driver remembers for one job. It bounds what a job can take of the controller's memory.
-const MAX_TASKS: usize = 150_000;
+pub(crate) const MAX_TASKS: usize = 150_000;
 
 pub type Result<T> = std::result::Result<T, Cause>;
 

@@ -35,7 +35,7 @@ fn stage_weights(job: &Job) -> BTreeMap<Stage, f64> {
         weights.insert(Stage::Grow, 70.0);
         weights.insert(Stage::Evaluate, 2.0);
     }
-    if job.prices.budget.is_some() {
+    if job.limits.any() {
         weights.insert(Stage::Allocate, 13.0);
     }
     if job.score.is_some() {

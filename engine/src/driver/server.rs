@@ -151,7 +151,7 @@ impl DriverSession {
 
     fn welcome(&self) -> Result<(), Status> {
         let welcome = Welcome {
-            job: wire::encode(&*self.runtime.job).map_err(|error| Status::internal(error.to_string()))?,
+            job: wire::encode_job(&self.runtime.job).map_err(|error| Status::internal(error.to_string()))?,
             scope: self.runtime.scope.clone(),
             shuffle_token: self.shuffle_token(),
         };

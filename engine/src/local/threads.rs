@@ -16,12 +16,18 @@ use super::{LOCAL, LocalWorkers, Options};
 use crate::driver::runtime::{DriverHooks, DriverRuntime, Outbox};
 use crate::driver::{Arrival, Event, RetryPolicy, ShuffleService};
 
-/// A local run's shards spill to disk past this much memory, and only the disk limits them.
-const STORE_LIMITS: Limits = Limits {
-    memory_bytes: 1 << 30,
-    node_bytes: u64::MAX,
-    job_bytes: u64::MAX,
-};
+/// A local run's shards spill to disk past this much memory, and only the disk limits them. Training passes many small
+/// ones back and forth. Scoring has only large ones, which it reads in order.
+const TRAINING_MEMORY_BYTES: u64 = 1 << 30;
+const SCORING_MEMORY_BYTES: u64 = 64 << 20;
+
+fn store_limits(job: &Job) -> Limits {
+    Limits {
+        memory_bytes: if job.train.is_some() { TRAINING_MEMORY_BYTES } else { SCORING_MEMORY_BYTES },
+        node_bytes: u64::MAX,
+        job_bytes: u64::MAX,
+    }
+}
 
 impl DriverHooks for Store {
     fn release(&self, _scope: &str, _service: ServiceAddress, attempts: Vec<AttemptId>) {
@@ -42,7 +48,7 @@ impl ThreadWorker {
         meter: Arc<Meter>,
         folder: &Path,
     ) -> anyhow::Result<Self> {
-        let store = Arc::new(Store::open(folder.into(), STORE_LIMITS)?);
+        let store = Arc::new(Store::open(folder.into(), store_limits(&job))?);
         let mut executor = Executor::new(Job::clone(&job), store.clone(), options.resources);
         executor.meter = meter;
         let pool = Pool::new(options.threads)?;

@@ -1,7 +1,7 @@
 //! A job's logical, optimised and physical plan, in words.
 
 use policyjob_learn::objective::Target;
-use policyjob_learn::phrase::{count, quote};
+use policyjob_learn::phrase::{count, list, quote};
 use policyjob_protocol::job::{Dimensions, Job, Train};
 use policyjob_worker::input::Source;
 use policyjob_worker::input::plan::Plan;
@@ -11,7 +11,7 @@ use policyjob_worker::tasks::LogicalPlans;
 
 /// The widths of the physical plan's first two columns.
 const STAGE_WIDTH: usize = 9;
-const TASK_WIDTH: usize = 12;
+const TASK_WIDTH: usize = 15;
 
 /// The three plans, given the `logical` ones of the training input and of the scored one.
 ///
@@ -65,9 +65,19 @@ fn training_operators(job: &Job, train: &Train, input: &Plan) -> Vec<String> {
 
 fn scoring_operators(job: &Job, input: &Plan) -> Vec<String> {
     let mut operators = input.describe();
-    operators.push(match job.prices.budget {
-        Some(budget) => format!("Score within a budget of {budget}"),
-        None => "Score".into(),
+    if let Some(explore) = &job.explore {
+        operators.push(format!(
+            "Explore: keep {} of the units in control, and draw an arm for {}",
+            explore.control, explore.uniform
+        ));
+    }
+    let budget = job.limits.budget.map(|budget| format!("a budget of {budget}"));
+    let capacity = |(arm, &rows): (&String, &u64)| format!("a capacity of {} for {}", count(rows), quote(arm));
+    let limits: Vec<String> = budget.into_iter().chain(job.limits.capacity.iter().map(capacity)).collect();
+    operators.push(if limits.is_empty() {
+        "Score".into()
+    } else {
+        format!("Score within {}", list(limits))
     });
     operators.push(format!("Write {:?} to {:?}", job.output_format, job.output));
     operators
@@ -107,14 +117,10 @@ fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
         "pin the files and cut them into splits",
     )];
     if let (Some(train), Some(TrainingInput { source, .. })) = (&job.train, &manifest.train) {
-        lines.extend(training_tasks(train, source));
+        lines.extend(training_tasks(job, train, source));
     }
-    if job.prices.budget.is_some() {
-        lines.extend([
-            PlanLine::new("Allocate", "Price", "bin, traverse, and price each upgrade").reading(scored),
-            PlanLine::new("Allocate", "Bid", "sum their costs"),
-            PlanLine::new("Allocate", "Narrow", "close in on the shadow price"),
-        ]);
+    if job.limits.any() {
+        lines.extend(allocation_tasks(job, scored));
     }
     if job.train.as_ref().is_some_and(|train| train.holdout > 0.0) {
         lines.extend([
@@ -133,7 +139,26 @@ fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
     lines
 }
 
-fn training_tasks<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
+fn allocation_tasks<'a>(job: &Job, scored: Option<&'a Source>) -> Vec<PlanLine<'a>> {
+    let mut lines = vec![
+        PlanLine::new("Allocate", "Price", "bin, traverse, and price each upgrade").reading(scored),
+        PlanLine::new("Allocate", "MergeDemand", "take any exploration off the limits"),
+    ];
+    lines.extend(if job.limits.capacity.is_empty() {
+        [
+            PlanLine::new("Allocate", "Bid", "sum their costs"),
+            PlanLine::new("Allocate", "Narrow", "close in on the shadow price"),
+        ]
+    } else {
+        [
+            PlanLine::new("Allocate", "SumMoves", "sum the rows by their best move"),
+            PlanLine::new("Allocate", "PlanMoves", "solve for the moves and the prices"),
+        ]
+    });
+    lines
+}
+
+fn training_tasks<'a>(job: &Job, train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
     let histograms = format!(
         "for each level of {}: histograms of each block",
         grown_models(train).join(", ")
@@ -143,13 +168,27 @@ fn training_tasks<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
     let mut lines = vec![
         PlanLine::new("Profile", "Profile", "count and sample the rows").reading(Some(source)),
         PlanLine::new("Profile", "Contract", "merge them into the contract"),
+    ];
+    if job.previews_scoring() {
+        lines.extend([
+            PlanLine::new("Profile", "Preview", "check the decision on the scored rows"),
+            PlanLine::new("Profile", "MergePreviews", "check any exploration against the limits"),
+        ]);
+    }
+    lines.extend([
         PlanLine::new("Lock", "Scatter", "bin the rows").reading(Some(source)),
         PlanLine::new("Lock", "Gather", "[all-to-all, by key] join them into blocks"),
         PlanLine::new("Grow", "Survey", "sum each block's labels"),
         PlanLine::new("Grow", "Settle", "merge them into scales and means"),
         PlanLine::new("Grow", "Count", histograms),
         PlanLine::new("Grow", "Search", "[all-to-all, by feature] find the best splits"),
-    ];
+    ]);
+    if job.fits_tree_for_limits() || job.net_value_candidate(0).is_some() {
+        lines.extend([
+            PlanLine::new("Grow", "SumNetValues", "sum each block's net values"),
+            PlanLine::new("Grow", "MergeNetValues", "merge them into scales and means"),
+        ]);
+    }
     if !plan.additives.is_empty() {
         lines.extend([
             PlanLine::new("Grow", "SumLevels", "sum each block by feature and level"),
@@ -182,6 +221,12 @@ fn training_tasks<'a>(train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
         lines.extend([
             PlanLine::new("Grow", "Fill", "sum each block by leaf"),
             PlanLine::new("Grow", "Finish", "save the trees"),
+        ]);
+    }
+    if job.fits_tree_for_limits() {
+        lines.extend([
+            PlanLine::new("Grow", "ValueLeaves", "sum each arm's worth by leaf"),
+            PlanLine::new("Grow", "JudgeTree", "price the limits for the next candidate"),
         ]);
     }
     lines.extend([

@@ -1,5 +1,6 @@
 //! From a spec to the job that workers run: defaults filled in, and paths made absolute.
 
+mod decision;
 pub mod explain;
 pub mod guess;
 pub mod layout;
@@ -7,7 +8,6 @@ pub mod layout;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use policyjob_learn::decision::Prices;
 use policyjob_learn::tree::learner::Learner;
 use policyjob_learn::{Invalid, refuse};
 use policyjob_protocol::input::Input;
@@ -18,7 +18,7 @@ use serde_json::Value;
 use self::layout::Tuning;
 use crate::spec::input::{InputSpec, PathSpec};
 use crate::spec::train::{AssignmentSpec, LearnerSpec, TrainSpec};
-use crate::spec::{Computation, DecisionSpec, ScoreSpec};
+use crate::spec::{Computation, ScoreSpec};
 
 const DEFAULT_HOLDOUT: f64 = 0.2;
 const DEFAULT_MAX_BINS: u32 = 64;
@@ -28,9 +28,12 @@ type BaseFolder<'a> = Option<&'a Path>;
 
 /// The job that a spec describes. The spec must have passed the checks of the CRD's schema.
 pub fn job(spec: Computation, base: BaseFolder, tuning: &Tuning) -> Result<Job, Invalid> {
+    let decision = spec.decision.cloned().unwrap_or_default();
     Ok(Job {
         train: spec.train.map(|spec| train(spec, base)).transpose()?,
-        prices: prices(spec.decision.cloned().unwrap_or_default()),
+        prices: decision::prices(&decision)?,
+        limits: decision::limits(&decision),
+        explore: decision.explore.as_ref().map(decision::exploration),
         score: spec.score.map(|spec| score(spec, base)).transpose()?,
         output: address("output.path", &spec.output.path, base)?,
         output_format: spec.output.format.unwrap_or_default(),
@@ -93,20 +96,12 @@ fn learner(spec: &LearnerSpec) -> Learner {
     }
 }
 
-fn prices(spec: DecisionSpec) -> Prices {
-    let costs = spec.costs.unwrap_or_default();
-    Prices {
-        outcome_value: spec.outcome_value,
-        costs: costs.into_iter().map(|(arm, cost)| (arm, cost.0)).collect(),
-        budget: spec.budget,
-    }
-}
-
 fn score(spec: &ScoreSpec, base: BaseFolder) -> Result<Score, Invalid> {
     Ok(Score {
         input: input("score.input.paths", &spec.input, base)?,
         policy: optional_address("score.policy", spec.policy.as_ref(), base)?,
         keep: spec.keep.clone(),
+        reasons: spec.reasons.unwrap_or(0) as usize,
     })
 }
 

@@ -3,13 +3,16 @@
 //! kubectl reads YAML 1.1, so `control: No` arrives as `false` and `control: 1.0` as `1`. A name therefore matches
 //! by exact text, else by its boolean or numeric value where exactly one arm has that value.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::phrase::{list, quote};
+use super::text::tidy;
+use crate::phrase::{list, quote, suggestion};
 use crate::{Invalid, refuse};
 
 /// An arm's place in name order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ArmId(pub u8);
 
 impl ArmId {
@@ -48,6 +51,36 @@ pub fn find(field: &str, wanted: &str, arms: &[String]) -> Result<Option<ArmId>,
             list(several.iter().map(|(_, arm)| quote(arm)))
         ),
     }
+}
+
+/// The settings of a job's `field` by arm, and not by name.
+pub(crate) fn keyed<T: Clone>(
+    field: &str,
+    settings: &BTreeMap<String, T>,
+    arms: &[String],
+) -> Result<BTreeMap<ArmId, T>, Invalid> {
+    let mut names = BTreeMap::new();
+    let mut by_arm = BTreeMap::new();
+    for (name, setting) in settings {
+        let Some(arm) = find(field, &tidy(name), arms)? else {
+            refuse!(
+                "{field}: there is no arm {}\n  the arms are: {}{}",
+                quote(name),
+                list(arms.iter().map(|arm| quote(arm))),
+                suggestion(name, arms.iter().map(String::as_str))
+            );
+        };
+        if let Some(other) = names.insert(arm, name) {
+            refuse!(
+                "{field}: {} and {} both name the arm {}",
+                quote(other),
+                quote(name),
+                quote(&arms[arm.index()])
+            );
+        }
+        by_arm.insert(arm, setting.clone());
+    }
+    Ok(by_arm)
 }
 
 /// `score_` and the arm's name in lower case, with `_` for each run of other characters.

@@ -52,6 +52,8 @@ pub enum ExtraColumn {
     Propensity,
     /// The level of the feature at this place, which has more than fit a bin. An `f32` holds it exactly.
     Level(u16),
+    /// The value of the decision's term at this place.
+    Term(u16),
 }
 
 /// One extra column of a batch.
@@ -130,7 +132,7 @@ impl Column<'_> {
 
 impl Rows<'_> {
     /// An extra column's values, of which there are none if the rows do not have it.
-    pub(crate) fn extra(&self, column: ExtraColumn) -> &[f32] {
+    pub fn extra(&self, column: ExtraColumn) -> &[f32] {
         match self.extras.iter().find(|extra| extra.column == column) {
             Some(extra) => &extra.values,
             None => &[],

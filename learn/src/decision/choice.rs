@@ -1,181 +1,159 @@
 //! The one place where a row's arm is picked: for the scores, the evaluation, the rules and the SQL.
 //!
-//! Without a budget a row gets the arm with the highest gain, which is its net value over control. Under a budget it
-//! starts at its cheapest arm, and moves along its convex hull for as long as the increments are bought.
+//! Without limits a row gets the open arm with the highest gain, which is its net value over control. Under a budget it
+//! starts at its cheapest arm, and moves along its convex hull for as long as the increments are bought. Under capacities
+//! it makes the moves of the linear programme.
 
 use std::hint::select_unpredictable;
 
-use super::Decision;
-use super::budget::allocation::{Cutoff, RowIdentity};
-use super::budget::convex_hull::{ConvexHull, Increment};
+use serde::{Deserialize, Serialize};
+
+use super::budget::allocation::Cutoff;
+use super::budget::convex_hull::ConvexHull;
+use super::capacity::rule::{MoveRule, Replay};
+use super::menu::{self, Menu, Offer, RowMenu};
+use super::supply::ShadowPrices;
+use super::{Decision, FlatPrices, RowIdentity};
 use crate::data::arms::ArmId;
-use crate::numeric::hash::{Draw, Purpose};
 
-/// How far a budget reaches. Increments above its shadow price are bought, and those below are not; the variants differ
-/// in what becomes of the ties, which lie at that very price.
-#[derive(Clone, Copy, Debug)]
-pub enum BudgetLimit {
-    /// For the rows that the budget was allocated over: just those ties that the money reached.
-    TiesByKey(Cutoff),
-    /// For other rows, such as the holdout: the same share of the ties, drawn by the row's hash alone.
-    TiesByDraw(Cutoff),
-    /// For SQL, which cannot tell which of the ties the money reached: none of them.
-    TiesLeftOut { shadow_price: f32 },
+/// How a job's limits were shared out.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Allocation {
+    Budget(Cutoff),
+    Capacities(MoveRule),
 }
 
-impl BudgetLimit {
-    fn shadow_price(&self) -> f32 {
+impl Allocation {
+    pub fn prices(&self, arms: usize) -> ShadowPrices {
         match self {
-            Self::TiesByKey(cutoff) | Self::TiesByDraw(cutoff) => cutoff.shadow_price(),
-            Self::TiesLeftOut { shadow_price } => *shadow_price,
+            Self::Budget(cutoff) => ShadowPrices {
+                budget: cutoff.shadow_price().into(),
+                ..ShadowPrices::zero(arms)
+            },
+            Self::Capacities(rule) => rule.prices.clone(),
         }
-    }
-
-    #[inline]
-    fn buys(&self, increment: Increment, row: RowIdentity) -> bool {
-        match self {
-            Self::TiesByKey(cutoff) => increment.key(row) < cutoff.key,
-            Self::TiesByDraw(cutoff) if increment.price == cutoff.shadow_price() => {
-                Draw::new(0, Purpose::Ties).of(row.hash) < Draw::cutoff(cutoff.tie_share)
-            }
-            Self::TiesByDraw(_) | Self::TiesLeftOut { .. } => increment.price > self.shadow_price(),
-        }
-    }
-}
-
-/// A row's arm, and that arm's net value over control.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ArmChoice {
-    pub arm: ArmId,
-    pub gain: f64,
-}
-
-impl ArmChoice {
-    /// Of equals, the earlier stays. Which is better cannot be foreseen, so there is no branch.
-    #[inline]
-    fn or_better(self, later: Self) -> Self {
-        select_unpredictable(later.gain > self.gain, later, self)
     }
 }
 
 /// The choices for some rows, as columns.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ArmChoices {
     pub arms: Vec<ArmId>,
     pub gains: Vec<f32>,
 }
 
-/// An arm's merit in closed form: its effect on the outcome times `outcome_value`, less `cost`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct MeritTerms {
-    pub outcome_value: f64,
-    pub cost: f64,
+impl ArmChoices {
+    pub(super) fn set(&mut self, row: usize, offer: Offer) {
+        self.arms[row] = offer.arm;
+        // Adding zero turns −0 into 0.
+        self.gains[row] = (offer.gain as f32).clamp(f32::MIN, f32::MAX) + 0.0;
+    }
 }
 
-/// Picks rows' arms, by a decision rule and within any budget.
-pub struct ArmChooser<'a> {
-    decision: &'a Decision,
-    control: ArmId,
-    limit: Option<BudgetLimit>,
-    hull: ConvexHull<'a>,
+/// Picks rows' arms. One chooser serves one input split, whose rows it must see in order.
+pub enum ArmChooser<'a> {
+    Unlimited,
+    Budget(Cutoff, ConvexHull),
+    Capacities(Replay<'a>),
 }
 
 impl<'a> ArmChooser<'a> {
-    pub fn new(decision: &'a Decision, control: ArmId, limit: Option<BudgetLimit>) -> Self {
-        Self {
-            decision,
-            control,
-            limit,
-            hull: ConvexHull::new(decision, control, &decision.costs),
+    pub fn new(allocation: Option<&'a Allocation>) -> Self {
+        match allocation {
+            None => Self::Unlimited,
+            Some(Allocation::Budget(cutoff)) => Self::Budget(*cutoff, ConvexHull::default()),
+            Some(Allocation::Capacities(rule)) => Self::Capacities(rule.replay()),
         }
     }
 
-    /// The choice for a row, whose expected outcome under each arm is given by `outcome`. Only a budget looks at `row`.
+    /// The choice for a row. Only limits call `identify`.
     #[inline]
-    pub fn choose(&mut self, outcome: impl Fn(usize) -> f64, row: RowIdentity) -> ArmChoice {
-        let control_outcome = outcome(self.control.index());
-        let effect = |arm: ArmId| outcome(arm.index()) - control_outcome;
-
-        let Some(limit) = &self.limit else {
-            let mut best = ArmChoice {
-                arm: self.control,
-                gain: 0.0,
-            };
-            for arm in self.decision.treatments(self.control) {
-                best = best.or_better(self.candidate(arm, effect(arm)));
+    pub fn choose(&mut self, menu: RowMenu, identify: impl FnOnce() -> RowIdentity) -> Offer {
+        match self {
+            Self::Unlimited => match menu.menu.decision.only_arm {
+                Some(arm) => menu.offer(menu.or_control(arm)),
+                None => menu::best(menu.offers()).unwrap_or_else(|| menu.offer(menu.menu.control)),
+            },
+            Self::Budget(cutoff, hull) => {
+                let row = identify();
+                hull.build(menu.offers());
+                let bought = hull.increments().iter().take_while(|increment| cutoff.buys(increment, row));
+                bought.last().map_or(hull.start(), |increment| increment.to)
             }
-            return best;
+            Self::Capacities(replay) => menu.offer(replay.arm(menu, identify())),
+        }
+    }
+
+    /// [`Self::choose`] for each row of some scores, which are by arm.
+    pub fn choose_all(&mut self, menu: &Menu, scores: &[Vec<f32>], identify: impl Fn(usize) -> RowIdentity) -> ArmChoices {
+        let decision = menu.decision;
+        if let (Self::Unlimited, Some(prices), None) = (&self, decision.flat(), decision.only_arm) {
+            return choose_by_columns(decision, &prices, menu.control, scores);
+        }
+        let rows = scores[menu.control.index()].len();
+        let mut choices = ArmChoices {
+            arms: vec![menu.control; rows],
+            gains: vec![0.0; rows],
         };
-
-        self.hull.build(&outcome);
-        let mut arm = self.hull.start();
-        for &increment in self.hull.increments() {
-            if !limit.buys(increment, row) {
-                break;
-            }
-            arm = increment.to;
+        for row in 0..rows {
+            choices.set(row, self.choose(menu.row(scores, row), || identify(row)));
         }
-        self.candidate(arm, effect(arm))
+        choices
     }
+}
 
-    /// [`Self::choose`] for each row of some scores, which are by arm. Only a budget calls `identify`.
-    pub fn choose_all(&mut self, scores: &[Vec<f32>], identify: impl Fn(usize) -> RowIdentity) -> ArmChoices {
-        if self.limit.is_none() {
-            return self.choose_by_columns(scores);
-        }
-        let rows = 0..scores[self.control.index()].len();
-        let choices = rows.map(|row| self.choose(|arm| scores[arm][row].into(), identify(row)));
-        // Adding zero turns −0 into 0.
-        let (arms, gains) = choices.map(|choice| (choice.arm, choice.gain as f32 + 0.0)).unzip();
-        ArmChoices { arms, gains }
-    }
+/// With flat prices and no limits the rows can be taken an arm at a time, which is faster.
+fn choose_by_columns(decision: &Decision, prices: &FlatPrices, control: ArmId, scores: &[Vec<f32>]) -> ArmChoices {
+    let control_scores = &scores[control.index()];
+    let mut arms = vec![control; control_scores.len()];
+    let mut gains = vec![0.0; control_scores.len()];
 
-    /// Without a budget the rows can be taken an arm at a time, which is faster.
-    fn choose_by_columns(&self, scores: &[Vec<f32>]) -> ArmChoices {
-        let control_scores = &scores[self.control.index()];
-        let mut arms = vec![self.control; control_scores.len()];
-        let mut gains = vec![0.0; control_scores.len()];
-
-        for treatment in self.decision.treatments(self.control) {
-            let best_so_far = arms.iter_mut().zip(&mut gains);
-            let outcomes = scores[treatment.index()].iter().zip(control_scores);
-            for ((arm, gain), (&treated, &untreated)) in best_so_far.zip(outcomes) {
-                let candidate = self.candidate(treatment, f64::from(treated) - f64::from(untreated));
-                let best = ArmChoice { arm: *arm, gain: *gain }.or_better(candidate);
-                *arm = best.arm;
-                *gain = best.gain;
-            }
-        }
-
-        let gains = gains.into_iter().map(|gain| gain as f32).collect();
-        ArmChoices { arms, gains }
-    }
-
-    #[inline]
-    fn candidate(&self, arm: ArmId, effect: f64) -> ArmChoice {
-        let gain = self.decision.gain(self.control, arm, effect);
-        ArmChoice { arm, gain }
-    }
-
-    /// The arms that may be given. Of equals the first wins: control and then by name, or under a budget the cheapest.
-    pub(crate) fn arms_by_preference(&self) -> Vec<ArmId> {
-        match self.limit {
-            None => self.decision.allowed_arms(self.control).collect(),
-            Some(_) => self.hull.arms_by_cost().to_vec(),
+    for treatment in decision.treatments(control) {
+        let extra_cost = prices.costs[treatment.index()] - prices.costs[control.index()];
+        let best_so_far = arms.iter_mut().zip(&mut gains);
+        let outcomes = scores[treatment.index()].iter().zip(control_scores);
+        for ((best_arm, best_gain), (&treated, &untreated)) in best_so_far.zip(outcomes) {
+            let gain = prices.signed_value * (f64::from(treated) - f64::from(untreated)) - extra_cost;
+            // Of equals, the earlier stays. Which is better cannot be foreseen, so there is no branch.
+            let is_better = gain > *best_gain;
+            *best_arm = select_unpredictable(is_better, treatment, *best_arm);
+            *best_gain = select_unpredictable(is_better, gain, *best_gain);
         }
     }
 
-    /// The choice for a language with no loops: a row gets the arm of the highest merit, and control's is zero.
-    ///
-    /// Under a budget, money is charged for at just above the shadow price, so the ties are left out.
-    pub(crate) fn merit_terms(&self, arm: ArmId) -> MeritTerms {
-        let price = match self.limit.as_ref().map(BudgetLimit::shadow_price) {
-            Some(price) if price > 0.0 => f64::from(price.next_up().min(f32::MAX)),
+    let gains = gains.into_iter().map(|gain| gain as f32).collect();
+    ArmChoices { arms, gains }
+}
+
+/// The choice for a language with no loops: a row gets the first of `arms` that has the highest merit at `prices`.
+pub(crate) struct ClosedForm {
+    pub arms: Vec<ArmId>,
+    pub prices: ShadowPrices,
+}
+
+impl ClosedForm {
+    /// Limits are charged for at just above their prices, so that the rows tied at a price are left out.
+    pub fn new(decision: &Decision, control: ArmId, prices: Option<&ShadowPrices>) -> Self {
+        /// A capacity's price is a difference of `f32` gains, and so is known a little less well than they are.
+        const CAPACITY_MARGIN: f64 = 1.0 + 1e-6;
+
+        let mut arms: Vec<ArmId> = decision.allowed_arms(control).collect();
+        let Some(prices) = prices else {
+            return Self {
+                arms,
+                prices: ShadowPrices::zero(decision.costs.len()),
+            };
+        };
+        let fixed_cost = |arm: &ArmId| decision.costs[arm.index()].fixed().unwrap_or(f64::MAX);
+        arms.sort_by(|a, b| fixed_cost(a).total_cmp(&fixed_cost(b)));
+        let budget = match prices.budget as f32 {
+            price if price > 0.0 => price.next_up().min(f32::MAX).into(),
             _ => 0.0,
         };
-        MeritTerms {
-            outcome_value: self.decision.signed_value(),
-            cost: self.decision.extra_cost(self.control, arm) * (1.0 + price),
+        let capacities = prices.capacities.iter().map(|price| price * CAPACITY_MARGIN).collect();
+        Self {
+            arms,
+            prices: ShadowPrices { budget, capacities },
         }
     }
 }
@@ -183,12 +161,18 @@ impl<'a> ArmChooser<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::decision::Goal;
+    use crate::decision::terms::TermColumns;
+    use crate::decision::{Amount, Goal};
 
-    fn choose(decision: &Decision, control: u8, outcomes: [f64; 3]) -> (ArmId, f64) {
-        let mut chooser = ArmChooser::new(decision, ArmId(control), None);
-        let choice = chooser.choose(|arm| outcomes[arm], RowIdentity::default());
-        (choice.arm, choice.gain)
+    /// By both ways of choosing, which must agree.
+    fn choose(decision: &Decision, control: u8, outcomes: [f32; 3]) -> (ArmId, f32) {
+        let columns = TermColumns::default();
+        let menu = Menu::new(decision, ArmId(control), &columns).unwrap();
+        let scores = outcomes.map(|outcome| vec![outcome]);
+        let offer = ArmChooser::Unlimited.choose(menu.row(&scores, 0), RowIdentity::default);
+        let choices = ArmChooser::Unlimited.choose_all(&menu, &scores, |_| RowIdentity::default());
+        assert_eq!((offer.arm, offer.gain as f32), (choices.arms[0], choices.gains[0]));
+        (choices.arms[0], choices.gains[0])
     }
 
     #[test]
@@ -202,7 +186,7 @@ mod tests {
     fn costs_goal_and_small_arms_change_the_choice() {
         let outcomes = [1.0, 2.0, 3.0];
         let mut decision = Decision {
-            costs: vec![0.0, 0.0, 1.5],
+            costs: [0.0, 0.0, 1.5].map(Amount::Fixed).into(),
             ..Decision::new(Goal::Maximize, 3)
         };
         assert_eq!(choose(&decision, 0, outcomes), (ArmId(1), 1.0));
@@ -214,19 +198,34 @@ mod tests {
     }
 
     #[test]
-    fn the_merit_terms_leave_out_a_tie_as_the_hull_does() {
-        let decision = Decision {
-            costs: vec![0.0, 1.0],
-            ..Decision::new(Goal::Maximize, 2)
+    fn a_cost_per_outcome_is_paid_whatever_the_goal_and_never_paid_back() {
+        let mut decision = Decision {
+            costs_per_outcome: [(ArmId(1), Amount::Fixed(0.25))].into(),
+            ..Decision::new(Goal::Maximize, 3)
         };
-        let limit = BudgetLimit::TiesLeftOut { shadow_price: 2.0 };
-        let mut chooser = ArmChooser::new(&decision, ArmId(0), Some(limit));
-        let terms = chooser.merit_terms(ArmId(1));
+        assert_eq!(choose(&decision, 0, [1.0, 4.0, 2.0]), (ArmId(1), 2.0));
+        assert_eq!(choose(&decision, 0, [-5.0, -4.0, -5.0]), (ArmId(1), 1.0));
 
-        for (effect, treated) in [(2.5, false), (3.0, false), (3.5, true)] {
-            let choice = chooser.choose(|arm| [0.0, effect][arm], RowIdentity::default());
-            assert_eq!(choice.arm == ArmId(1), treated);
-            assert_eq!(effect * terms.outcome_value - terms.cost > 0.0, treated);
-        }
+        decision.goal = Goal::Minimize;
+        assert_eq!(choose(&decision, 0, [8.0, 4.0, 8.0]), (ArmId(1), 3.0));
+    }
+
+    #[test]
+    fn the_closed_form_leaves_out_a_tie() {
+        let decision = Decision::new(Goal::Maximize, 2);
+        let prices = ShadowPrices {
+            budget: 2.0,
+            capacities: vec![0.0, 1.0],
+        };
+        let charged = ClosedForm::new(&decision, ArmId(0), Some(&prices)).prices;
+        let merit = |gain| {
+            charged.merit(Offer {
+                arm: ArmId(1),
+                gain,
+                spend: 1.0,
+            })
+        };
+        assert!(merit(3.0) < 0.0);
+        assert!(merit(3.001) > 0.0);
     }
 }

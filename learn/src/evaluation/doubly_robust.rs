@@ -1,19 +1,22 @@
 //! Working out what a policy is worth, from the holdout alone.
 //!
 //! A row's doubly robust (AIPW) score for arm a is Γ = μ(a) + [it got a] × (y − μ(a)) / e(a), where μ is an outcome
-//! model and e the arm's propensity. A value is the weighted mean net value of Γ.
+//! model and e the arm's propensity. A value is the weighted mean net value of Γ, so what is paid for each unit of
+//! outcome also follows from the outcomes that were seen.
 
 use std::collections::BTreeMap;
 
 use super::frontier::{Frontier, SpendPoint};
 use super::qini::{CurveAccumulator, CurveBounds, CurveRow};
-use super::summary::{Advantage, Details, Estimate, Evaluation, TreatmentEffect, Verdict, Z_95};
-use super::totals::{Estimands, HoldoutTotals, UnitSums};
+use super::summary::{Advantage, Concluded, Details, Estimate, Evaluation, TreatmentEffect, Verdict, Z_95};
+use super::totals::{Estimands, HoldoutTotals, UnitSum};
+use crate::data::arms::ArmId;
 use crate::data::block::Block;
-use crate::decision::Goal;
-use crate::decision::budget::allocation::{Cutoff, RowIdentity};
 use crate::decision::budget::convex_hull::ConvexHull;
-use crate::decision::choice::BudgetLimit;
+use crate::decision::choice::{Allocation, ArmChooser};
+use crate::decision::menu::{Menu, Offer, Realised, RowMenu};
+use crate::decision::supply::Supply;
+use crate::decision::{Goal, RowIdentity};
 use crate::labels::Labels;
 use crate::labels::stats::LabelStats;
 use crate::policy::Policy;
@@ -24,6 +27,7 @@ const FEW_ROWS: u64 = 10;
 /// One block's holdout, with what models that have not seen it say of each row.
 pub struct Holdout<'a> {
     pub block: &'a Block,
+    pub menu: Menu<'a>,
     /// The policy's scores, by arm.
     pub scores: Vec<Vec<f32>>,
     /// Of the arm that the row got.
@@ -42,62 +46,68 @@ pub struct DoublyRobust<'a> {
     pub learner_stats: &'a LabelStats,
     /// Each arm's share of the weight.
     pub arm_shares: &'a [f64],
-    /// Each arm's rows in the holdout.
-    pub held_out_rows: &'a [u64],
     pub outcome_bound: f64,
     /// Whether every outcome is 0 or 1.
     pub binary: bool,
-    pub cutoff: Option<Cutoff>,
+    /// A bound on the costs and on what an outcome is worth.
+    pub money_bound: f64,
+    /// The arm that the policy is compared with.
+    pub best_arm: ArmId,
+    /// If the job has limits.
+    pub supply: Option<&'a Supply>,
+    pub allocation: Option<&'a Allocation>,
 }
 
 impl DoublyRobust<'_> {
     /// Sums one block's holdout.
     pub fn sum(&self, holdout: &Holdout) -> HoldoutTotals {
-        let decision = self.policy.decision();
         let control = self.policy.contract().control;
-        let arms = decision.costs.len();
-        let best_arm = self.best_single_arm();
-        let money_bound = self.money_bound();
-        let spends = self.spend_by_arm();
+        let arms = self.policy.contract().arms.len();
+        let counts_rows = self.policy.decision().is_free();
 
-        let mut chooser = self.policy.chooser(self.cutoff.map(BudgetLimit::TiesByDraw));
-        let mut hull = ConvexHull::new(decision, control, &spends);
+        let mut chooser = ArmChooser::new(self.allocation);
+        let mut hull = ConvexHull::default();
         let mut robust_scores = vec![0.0; arms];
-        let mut unit = UnitSums::new(arms);
+        let mut unit = Estimands::<UnitSum>::new(arms);
         let mut totals = HoldoutTotals::new(arms);
 
         let mut keys = holdout.block.row_keys().peekable();
         for (row, outcome) in holdout.block.outcomes().enumerate() {
             let Some(row_key) = keys.next() else { break };
             let weight = holdout.labels.weight(row);
-            let expected = |arm: usize| f64::from(holdout.scores[arm][row]);
+            let menu = holdout.menu.row(&holdout.scores, row);
             self.fill_robust_scores(holdout, row, outcome, &mut robust_scores);
-            let net = |arm: usize| decision.net(arm, robust_scores[arm]);
+            let realised = |arm: ArmId| holdout.menu.realised(row, arm, menu.score(arm), robust_scores[arm.index()]);
 
+            let given = ArmId(holdout.block.arms()[row]);
+            totals.rows += 1;
+            totals.arm_rows[given.index()] += u64::from(menu.is_open(given));
+            totals.outcome_values.add(holdout.menu.signed_value(row).abs());
             self.add_to_curves(holdout, row, outcome, &mut totals.curves);
 
-            hull.build(expected);
             let bounded_weight = weight / self.given_stats.weight_bound;
-            for (price, change) in frontier_changes(&hull, &spends, net) {
-                totals.frontier.add(money_bound, price, bounded_weight, change);
+            for (price, change) in frontier_changes(&mut hull, menu, counts_rows, realised) {
+                totals.frontier.add(self.money_bound.max(1.0), price, bounded_weight, change);
             }
 
+            for arm in self.policy.decision().arms() {
+                unit.arm_values[arm.index()].add(weight, realised(menu.or_control(arm)).net);
+                if menu.is_open(arm) {
+                    unit.effects[arm.index()].add(weight, robust_scores[arm.index()] - robust_scores[control.index()]);
+                }
+            }
             let identity = RowIdentity {
                 hash: row_key.key,
-                ..RowIdentity::default()
+                place: None,
             };
-            let chosen = chooser.choose(expected, identity).arm.index();
-            for (arm, score) in robust_scores.iter().enumerate() {
-                unit.totals.arm_values[arm] += weight * net(arm);
-                unit.totals.effects[arm] += weight * (score - robust_scores[control.index()]);
-            }
-            unit.totals.policy_value += weight * net(chosen);
-            unit.totals.advantage += weight * (net(chosen) - net(best_arm));
-            unit.weight += weight;
+            let chosen = realised(chooser.choose(menu, || identity).arm);
+            unit.policy_value.add(weight, chosen.net);
+            unit.spend.add(weight, chosen.spend);
+            unit.advantage
+                .add(weight, chosen.net - realised(menu.or_control(self.best_arm)).net);
 
             if keys.peek().is_none_or(|next| next.starts_unit) {
-                totals.add_unit(&unit);
-                unit.clear();
+                totals.take_unit(&mut unit);
             }
         }
         totals
@@ -122,7 +132,7 @@ impl DoublyRobust<'_> {
         robust_scores[given] += (outcome - robust_scores[given]) / holdout.propensities[row];
     }
 
-    /// Adds a treated row to its treatment's curves, and a control row to every treatment's.
+    /// Adds a treated row to its treatment's curves, and a control row to every treatment's, if it is eligible for that.
     fn add_to_curves(&self, holdout: &Holdout, row: usize, outcome: f64, curves: &mut [CurveAccumulator]) {
         let control = self.policy.contract().control.index();
         let given = usize::from(holdout.block.arms()[row]);
@@ -134,7 +144,7 @@ impl DoublyRobust<'_> {
         };
 
         for (arm, curve) in curves.iter_mut().enumerate() {
-            if arm != control && (given == arm || given == control) {
+            if arm != control && (given == arm || given == control) && holdout.menu.is_open(row, ArmId(arm as u8)) {
                 let curve_row = CurveRow {
                     treated: given == arm,
                     weight,
@@ -147,18 +157,23 @@ impl DoublyRobust<'_> {
     }
 
     /// The evaluation, if the holdout has the two units that a standard error needs.
-    pub fn conclude(&self, totals: &HoldoutTotals) -> Option<(Evaluation, Details)> {
+    pub fn conclude(&self, totals: &HoldoutTotals) -> Option<Concluded> {
         let mut estimates = totals.estimates()?;
-        self.widen_for_small_arms(&mut estimates);
-        Some((self.evaluation(&estimates), self.details(&estimates, totals)))
+        self.widen_for_small_arms(&mut estimates, totals);
+        Some(Concluded {
+            evaluation: self.evaluation(&estimates),
+            details: self.details(&estimates, totals),
+            spend: self.policy.decision().spend_varies().then_some(estimates.spend),
+        })
     }
 
     /// A few rows can agree by luck, and with none an estimate is only the model's own. So where an arm has few in the
     /// holdout, what rests on it is no surer than the mean of that many training rows.
-    fn widen_for_small_arms(&self, estimates: &mut Estimands<Estimate>) {
+    fn widen_for_small_arms(&self, estimates: &mut Estimands<Estimate>, totals: &HoldoutTotals) {
         let control = self.policy.contract().control.index();
-        let outcome_value = self.policy.decision().outcome_value;
-        let least_error = |arm: usize| match self.held_out_rows[arm] {
+        let mean_value = totals.outcome_values.value() / totals.rows as f64;
+        let outcome_value = self.policy.decision().outcome_value.fixed().unwrap_or(mean_value);
+        let least_error = |arm: usize| match totals.arm_rows[arm] {
             rows @ ..FEW_ROWS => (self.given_stats.variance / rows.max(1) as f64).sqrt(),
             _ => 0.0,
         };
@@ -176,14 +191,14 @@ impl DoublyRobust<'_> {
         if !estimates.advantage.is_exactly_zero() {
             widen(
                 &mut estimates.advantage,
-                outcome_value * least_error(self.best_single_arm()),
+                outcome_value * least_error(self.best_arm.index()),
             );
         }
     }
 
     fn evaluation(&self, estimates: &Estimands<Estimate>) -> Evaluation {
         let names = &self.policy.contract().arms;
-        let over_budget = (0..names.len()).filter(|&arm| !self.budget_reaches_all(arm));
+        let over_budget = (0..names.len()).filter(|&arm| self.supply.is_some_and(|supply| supply.beyond_reach[arm]));
         let Estimate { value, standard_error } = estimates.advantage;
         let verdict = if value > Z_95 * standard_error {
             Verdict::Personalize
@@ -195,7 +210,7 @@ impl DoublyRobust<'_> {
             arms: names.iter().cloned().zip(estimates.arm_values.clone()).collect(),
             over_budget: over_budget.map(|arm| names[arm].clone()).collect(),
             over_best_arm: Advantage {
-                arm: names[self.best_single_arm()].clone(),
+                arm: names[self.best_arm.index()].clone(),
                 value,
                 standard_error,
             },
@@ -215,27 +230,9 @@ impl DoublyRobust<'_> {
         }
         Details {
             treatments,
-            value_by_spend: totals.frontier.points(self.money_bound()),
+            value_by_spend: totals.frontier.points(self.money_bound.max(1.0)),
             importance: self.policy.importance(),
         }
-    }
-
-    fn budget_reaches_all(&self, arm: usize) -> bool {
-        let cost = self.policy.decision().costs[arm];
-        self.cutoff.is_none_or(|cutoff| cutoff.reaches_all(cost))
-    }
-
-    /// The best arm to give to everyone, among those that a budget would reach. Of equals it is the first.
-    fn best_single_arm(&self) -> usize {
-        let decision = self.policy.decision();
-        let control = self.policy.contract().control;
-        let net = |arm: usize| decision.net(arm, self.learner_stats.means[arm]);
-        decision
-            .allowed_arms(control)
-            .map(|arm| arm.index())
-            .filter(|&arm| self.budget_reaches_all(arm))
-            .min_by(|&a, &b| net(b).total_cmp(&net(a)))
-            .unwrap_or(control.index())
     }
 
     fn curve_bounds(&self) -> CurveBounds {
@@ -245,42 +242,36 @@ impl DoublyRobust<'_> {
             binary: self.binary,
         }
     }
-
-    /// A bound on the costs and on what an outcome is worth.
-    fn money_bound(&self) -> f64 {
-        let decision = self.policy.decision();
-        let outcome_worth = (decision.outcome_value * self.outcome_bound).max(1.0);
-        decision.costs.iter().copied().fold(outcome_worth, f64::max)
-    }
-
-    /// What the frontier counts as spent on each arm: its cost, or where all are free, 1 for each treatment.
-    fn spend_by_arm(&self) -> Vec<f64> {
-        let decision = self.policy.decision();
-        if !decision.is_free() {
-            return decision.costs.clone();
-        }
-        let control = self.policy.contract().control.index();
-        (0..decision.costs.len()).map(|arm| f64::from(arm != control)).collect()
-    }
 }
 
-/// The prices at which a row's spend and net value change, and by how much.
+/// The prices at which a row's spend and net value change, and by how much. With `counts_rows`, a treatment spends 1.
 fn frontier_changes(
-    hull: &ConvexHull,
-    spends: &[f64],
-    net: impl Fn(usize) -> f64,
+    hull: &mut ConvexHull,
+    menu: RowMenu,
+    counts_rows: bool,
+    realised: impl Fn(ArmId) -> Realised,
 ) -> impl Iterator<Item = (f32, SpendPoint)> {
-    let start = hull.start().index();
-    let at_start = SpendPoint {
-        spend: spends[start],
-        value: net(start),
+    let control = menu.menu.control;
+    let counted = move |arm: ArmId, spend: f64| if counts_rows { f64::from(arm != control) } else { spend };
+    hull.build(menu.offers().map(|offer| Offer {
+        spend: counted(offer.arm, offer.spend),
+        ..offer
+    }));
+
+    let point = move |offer: Offer| {
+        let Realised { net, spend } = realised(offer.arm);
+        SpendPoint {
+            spend: counted(offer.arm, spend),
+            value: net,
+        }
     };
+    let at_start = point(hull.start());
     let increments = hull.increments().iter().map(move |increment| {
-        let from = increment.from.index();
-        let to = increment.to.index();
+        let from = point(increment.from);
+        let to = point(increment.to);
         let change = SpendPoint {
-            spend: spends[to] - spends[from],
-            value: net(to) - net(from),
+            spend: to.spend - from.spend,
+            value: to.value - from.value,
         };
         (increment.price, change)
     });

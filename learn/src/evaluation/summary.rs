@@ -47,9 +47,9 @@ pub enum Verdict {
 #[serde(rename_all = "camelCase")]
 pub struct Evaluation {
     pub policy: Estimate,
-    /// Each arm, given to everyone.
+    /// Each arm, given to everyone who is eligible for it.
     pub arms: BTreeMap<String, Estimate>,
-    /// The arms that the budget could not give to every scored row. The policy is not compared with them.
+    /// The arms that the budget or a capacity keeps from some eligible scored row. The policy is not compared with them.
     #[serde(default)]
     pub over_budget: Vec<String>,
     pub over_best_arm: Advantage,
@@ -73,4 +73,13 @@ pub struct Details {
     pub value_by_spend: Vec<SpendPoint>,
     /// Each feature's share of the splits' scores, highest first.
     pub importance: Vec<(String, f64)>,
+}
+
+/// All that an evaluation finds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Concluded {
+    pub evaluation: Evaluation,
+    pub details: Details,
+    /// What the policy spends per row, if that does not follow from its arms alone.
+    pub spend: Option<Estimate>,
 }

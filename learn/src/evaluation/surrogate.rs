@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::data::arms::ArmId;
 use crate::data::block::Block;
 use crate::data::contract::{Binning, Feature, MISSING};
-use crate::decision::budget::allocation::RowIdentity;
-use crate::decision::choice::ArmChooser;
+use crate::decision::choice::{Allocation, ArmChooser};
+use crate::decision::menu::Menu;
+use crate::decision::{FlatPrices, RowIdentity};
 use crate::histogram::{BinStats, Histogram};
 use crate::labels::stats::LabelStats;
 use crate::numeric::kernel::Kernel;
@@ -52,16 +53,36 @@ pub fn sample_rows(features: usize) -> f64 {
     (MAX_SAMPLE_CELLS / features as f64).min(MAX_SAMPLE_ROWS)
 }
 
-/// A policy's rules, before any budget, from a sample of its training rows in any order.
-pub fn fit(policy: &Policy, label_stats: &LabelStats, kernel: Kernel, sample: &Block) -> Option<SurrogateTree> {
-    let rows: Vec<usize> = (0..sample.len()).collect();
+/// A sample of a policy's training rows, in any order.
+pub struct TrainingSample<'a> {
+    pub policy: &'a Policy,
+    pub label_stats: &'a LabelStats,
+    pub kernel: Kernel,
+    pub block: &'a Block,
+    pub menu: Menu<'a>,
+}
+
+impl TrainingSample<'_> {
+    /// By arm.
+    pub(super) fn scores(&self) -> Vec<Vec<f32>> {
+        self.policy.scorer().score(self.kernel, self.block.columns())
+    }
+}
+
+/// A policy's rules, within the limits if their `allocation` is given.
+pub fn fit(sample: &TrainingSample, allocation: Option<&Allocation>) -> Option<SurrogateTree> {
+    let TrainingSample { policy, block, menu, .. } = sample;
+    let rows: Vec<usize> = (0..block.len()).collect();
     if rows.is_empty() {
         return None;
     }
 
-    let scores = policy.scorer().score(kernel, sample.columns());
-    let mut chooser = policy.chooser(None);
-    let policy_arms = chooser.choose_all(&scores, |_| RowIdentity::default()).arms;
+    let keys: Vec<u64> = block.keys().collect();
+    let identify = |row: usize| RowIdentity {
+        hash: keys[row],
+        place: None,
+    };
+    let policy_arms = ArmChooser::new(allocation).choose_all(menu, &sample.scores(), identify).arms;
     let own_tree = match policy.plain_trees() {
         Some([tree]) if tree.0.len() <= MAX_OWN_NODES => Some(&tree.0[..]),
         _ => None,
@@ -70,16 +91,17 @@ pub fn fit(policy: &Policy, label_stats: &LabelStats, kernel: Kernel, sample: &B
         min_leaf_rows: (rows.len() as u64 / MOST_LEAVES).max(1),
         ..Learner::new(LearnerKind::Tree)
     };
-    let mut builder = RuleBuilder {
+    let builder = RuleBuilder {
         finder: SplitFinder {
             contract: policy.contract(),
             learner: &learner,
-            label_stats,
-            decision: policy.decision(),
+            label_stats: sample.label_stats,
+            prices: &FlatPrices::neutral(policy.contract().arms.len()),
         },
-        chooser,
+        menu,
+        allocation,
         own_tree,
-        sample,
+        sample: block,
         policy_arms,
     };
 
@@ -120,7 +142,8 @@ enum RuleNode {
 
 struct RuleBuilder<'a> {
     finder: SplitFinder<'a>,
-    chooser: ArmChooser<'a>,
+    menu: &'a Menu<'a>,
+    allocation: Option<&'a Allocation>,
     /// The policy's own tree, if the rules follow it.
     own_tree: Option<&'a [Node]>,
     sample: &'a Block,
@@ -137,9 +160,9 @@ impl RuleBuilder<'_> {
         rows.iter().filter(|&&row| self.policy_arms[row] == arm).count()
     }
 
-    fn subtree(&mut self, node: usize, depth: u32, rows: &[usize]) -> Subtree {
+    fn subtree(&self, node: usize, depth: u32, rows: &[usize]) -> Subtree {
         let node = match self.own_tree {
-            Some(nodes) => self.follow(&nodes[node]),
+            Some(nodes) => self.follow(&nodes[node], rows),
             None => self.fit_node(depth, rows),
         };
         match node {
@@ -156,7 +179,7 @@ impl RuleBuilder<'_> {
         }
     }
 
-    fn branch(&mut self, split: Split, left_node: usize, depth: u32, rows: &[usize]) -> Subtree {
+    fn branch(&self, split: Split, left_node: usize, depth: u32, rows: &[usize]) -> Subtree {
         let feature = &self.finder.contract.features[usize::from(split.feature)];
         let bins = self.sample.columns().column(split.feature.into());
         let (left_rows, right_rows): (Vec<usize>, Vec<usize>) =
@@ -189,12 +212,25 @@ impl RuleBuilder<'_> {
         }
     }
 
-    fn follow(&mut self, node: &Node) -> RuleNode {
+    fn commonest_arm(&self, rows: &[usize]) -> Option<ArmId> {
+        let arms = (0..self.finder.contract.arms.len() as u8).map(ArmId);
+        arms.max_by_key(|&arm| self.count_given(arm, rows))
+            .filter(|_| !rows.is_empty())
+    }
+
+    /// The arm of a leaf that no sampled row reaches. If it would depend on the row, it is control.
+    fn arm_by_scores(&self, scores: &[f32]) -> ArmId {
+        if self.menu.decision.flat().is_none() {
+            return self.finder.contract.control;
+        }
+        let scores: Vec<Vec<f32>> = scores.iter().map(|&score| vec![score]).collect();
+        let mut chooser = ArmChooser::new(self.allocation);
+        chooser.choose(self.menu.row(&scores, 0), RowIdentity::default).arm
+    }
+
+    fn follow(&self, node: &Node, rows: &[usize]) -> RuleNode {
         match node {
-            Node::Leaf(scores) => {
-                let choice = self.chooser.choose(|arm| scores[arm].into(), RowIdentity::default());
-                RuleNode::Leaf(choice.arm)
-            }
+            Node::Leaf(scores) => RuleNode::Leaf(self.commonest_arm(rows).unwrap_or_else(|| self.arm_by_scores(scores))),
             Node::Branch(branch) => RuleNode::Branch {
                 split: branch.split,
                 left: branch.left as usize,
@@ -203,11 +239,7 @@ impl RuleBuilder<'_> {
     }
 
     fn fit_node(&self, depth: u32, rows: &[usize]) -> RuleNode {
-        let contract = self.finder.contract;
-        let commonest = (0..contract.arms.len() as u8)
-            .map(ArmId)
-            .max_by_key(|&arm| self.count_given(arm, rows))
-            .unwrap_or(contract.control);
+        let commonest = self.commonest_arm(rows).unwrap_or(self.finder.contract.control);
         let is_mixed = self.count_given(commonest, rows) < rows.len();
         if depth < SURROGATE_DEPTH
             && is_mixed

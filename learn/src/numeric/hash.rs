@@ -36,6 +36,10 @@ pub(crate) enum Purpose {
     Boosting = 5,
     Diagnostics = 6,
     Ties = 7,
+    ControlGroup = 8,
+    Lottery = 9,
+    LotteryArm = 10,
+    Moves = 11,
 }
 
 /// A random number for each key, fixed by a seed and a purpose.

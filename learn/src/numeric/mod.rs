@@ -7,3 +7,4 @@ pub mod hash;
 pub mod kernel;
 pub mod link;
 pub mod signature;
+pub(crate) mod simplex;

@@ -3,6 +3,7 @@
 pub mod assembly;
 mod importance;
 pub mod model;
+pub mod reasons;
 pub mod scorer;
 
 use serde::{Deserialize, Serialize};
@@ -10,16 +11,16 @@ use serde::{Deserialize, Serialize};
 use self::model::{Baseline, Ensemble, FeatureTable, OutcomeModel};
 use self::scorer::PolicyScorer;
 use crate::data::contract::{Contract, Feature};
-use crate::decision::budget::convex_hull::ConvexHull;
-use crate::decision::choice::{ArmChooser, BudgetLimit};
-use crate::decision::{Decision, Prices};
+use crate::decision::Decision;
+use crate::decision::menu::Menu;
+use crate::decision::terms::TermColumns;
 use crate::numeric::signature::Signer;
 use crate::tree::Tree;
 use crate::{Invalid, refuse};
 
 /// The format version of a result's files. Each is written at the lowest version that holds it.
 pub const FORMAT_VERSION: u32 = 1;
-/// That of a policy with tables or a baseline.
+/// That of a policy with tables, a baseline, or a decision rule that is not plain.
 const MODEL_FORMAT_VERSION: u32 = 2;
 
 /// A policy that has passed its checks, so that scoring with it cannot go out of bounds.
@@ -73,11 +74,7 @@ impl Policy {
     fn check(&self) -> Result<(), Invalid> {
         self.contract.check()?;
 
-        let decision = &self.decision;
-        let arms = self.contract.arms.len();
-        let finite = decision.outcome_value.is_finite() && decision.costs.iter().all(|cost| cost.is_finite());
-        let names_unknown_arm = decision.never_chosen.iter().any(|arm| arm.index() >= arms);
-        if !finite || decision.costs.len() != arms || names_unknown_arm {
+        if !self.decision.fits(self.contract.arms.len()) {
             refuse!("its decision rule does not fit its arms");
         }
 
@@ -101,7 +98,7 @@ impl Policy {
     }
 
     fn format_version(&self) -> u32 {
-        if self.model.is_plain() {
+        if self.model.is_plain() && self.decision.is_plain() {
             FORMAT_VERSION
         } else {
             MODEL_FORMAT_VERSION
@@ -126,9 +123,8 @@ impl Policy {
         Ok(policy)
     }
 
-    /// The policy with a job's prices laid over its own.
-    pub fn priced(self, prices: &Prices) -> Result<Self, Invalid> {
-        let decision = self.decision.priced(prices, &self.contract.arms)?;
+    /// The same model, with another decision rule.
+    pub fn with_decision(self, decision: Decision) -> Result<Self, Invalid> {
         Self::new(self.contract, decision, self.bin_rows, self.model)
     }
 
@@ -190,14 +186,9 @@ impl Policy {
         PolicyScorer::new(&self.model, self.contract.arms.len())
     }
 
-    /// What picks rows' arms from their scores.
-    pub fn chooser(&self, limit: Option<BudgetLimit>) -> ArmChooser<'_> {
-        ArmChooser::new(self.decision(), self.contract().control, limit)
-    }
-
-    /// What lists rows' increments, for allocating a budget.
-    pub fn hull(&self) -> ConvexHull<'_> {
-        ConvexHull::new(self.decision(), self.contract().control, &self.decision().costs)
+    /// Its decision rule for some rows, whose terms have these values.
+    pub fn menu<'a>(&'a self, columns: &'a TermColumns) -> Result<Menu<'a>, Invalid> {
+        Menu::new(&self.decision, self.contract.control, columns)
     }
 
     pub fn model(&self) -> &OutcomeModel {

@@ -100,6 +100,11 @@ impl Learner {
         matches!(self.kind, LearnerKind::Auto | LearnerKind::Boosted)
     }
 
+    /// Whether it is a single tree whose splits can follow a job's limits.
+    pub fn fits_limits(&self) -> bool {
+        matches!(self.kind, LearnerKind::Tree | LearnerKind::OptimalTree) && self.criterion.takes_baseline()
+    }
+
     /// Whether it searches pairs of features.
     pub fn searches_pairs(&self) -> bool {
         self.kind == LearnerKind::OptimalTree && self.max_depth > 1

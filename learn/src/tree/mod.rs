@@ -1,9 +1,11 @@
 //! Trees. Node 0 is the root, and children are numbered level by level, so a child always follows its parent.
 
 pub mod criterion;
+pub mod for_limits;
 pub mod growth;
 pub mod learner;
 pub mod leaves;
+pub mod net_values;
 pub mod optimal;
 pub mod partition;
 pub mod predict;

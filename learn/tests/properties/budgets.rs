@@ -1,27 +1,32 @@
 //! Narrowing histograms of increments, against sorting them all.
 
 use policyjob_learn::data::arms::ArmId;
-use policyjob_learn::decision::budget::allocation::{Cutoff, Increments, RowIdentity};
+use policyjob_learn::decision::budget::allocation::{Cutoff, Increments};
 use policyjob_learn::decision::budget::convex_hull::ConvexHull;
 use policyjob_learn::decision::budget::cost_histogram::{CostHistogram, Narrowed, Window};
-use policyjob_learn::decision::budget::money::Money;
-use policyjob_learn::decision::choice::{ArmChooser, BudgetLimit};
-use policyjob_learn::decision::{Decision, Goal};
+use policyjob_learn::decision::choice::{Allocation, ArmChooser};
+use policyjob_learn::decision::menu::Menu;
+use policyjob_learn::decision::money::Money;
+use policyjob_learn::decision::terms::TermColumns;
+use policyjob_learn::decision::{Amount, Decision, Goal, RowIdentity, RowPlace};
 use proptest::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 const COSTS: [f64; 4] = [0.0, 0.15, 0.15, 0.4];
 
-const ROWS: u64 = 500;
-const INPUT_SPLITS: u32 = 3;
+const ROWS: usize = 500;
+const INPUT_SPLITS: usize = 3;
 
 /// Few hashes, so that many rows tie on them too.
-fn identity(row: u32) -> RowIdentity {
-    RowIdentity {
-        hash: u64::from(row % 7) << 60,
-        input_split: row % INPUT_SPLITS,
-        number: row,
+fn hash(row: usize) -> u64 {
+    (row as u64 % 7) << 60
+}
+
+fn place(row: usize) -> RowPlace {
+    RowPlace {
+        input_split: (row % INPUT_SPLITS) as u32,
+        number: row as u32,
     }
 }
 
@@ -30,9 +35,9 @@ fn cutoff_by_narrowing(input_splits: &[Increments], budget: f64) -> Cutoff {
     for _ in 0..Window::PASSES {
         let mut costs = CostHistogram::default();
         for increments in input_splits {
-            costs.merge(CostHistogram::of(increments, &COSTS, &window));
+            costs.merge(CostHistogram::of(increments, &window));
         }
-        match costs.narrow(&window, budget, 0.0).unwrap() {
+        match costs.narrow(&window, Money::of(budget)) {
             Narrowed::Found(cutoff) => return cutoff,
             Narrowed::To(narrower) => window = narrower,
         }
@@ -43,14 +48,13 @@ fn cutoff_by_narrowing(input_splits: &[Increments], budget: f64) -> Cutoff {
 fn key_by_sorting(input_splits: Vec<Increments>, budget: f64) -> u128 {
     let mut sorted: Vec<_> = input_splits
         .into_iter()
-        .flat_map(|of_split| of_split.increments)
+        .flat_map(|of_split| of_split.0)
         .collect();
     sorted.sort_by_key(|increment| increment.key);
-    let mut given = [ROWS, 0, 0, 0];
+    let mut spent = Money::ZERO;
     for increment in sorted {
-        given[increment.from.index()] -= 1;
-        given[increment.to.index()] += 1;
-        if Money::spent(&COSTS, &given) > Money::of(budget) {
+        spent = spent.saturating_add(increment.cost);
+        if spent > Money::of(budget) {
             return increment.key;
         }
     }
@@ -67,25 +71,30 @@ proptest! {
         cents in 0u32..9000,
     ) {
         let budget = f64::from(cents) / 100.0;
-        let decision = Decision { costs: COSTS.into(), ..Decision::new(Goal::Maximize, 4) };
+        let decision = Decision { costs: COSTS.map(Amount::Fixed).into(), ..Decision::new(Goal::Maximize, 4) };
+        let no_terms = TermColumns::default();
+        let menu = Menu::new(&decision, ArmId(0), &no_terms).unwrap();
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let mut score = |()| f64::from(rng.random_range(0..levels)) / f64::from(levels);
-        let rows: Vec<[f64; 4]> = (0..ROWS).map(|_| [(); 4].map(&mut score)).collect();
+        let mut score = |_| rng.random_range(0..levels) as f32 / levels as f32;
+        let scores = [(); 4].map(|()| (0..ROWS).map(&mut score).collect::<Vec<f32>>());
 
-        let mut hull = ConvexHull::new(&decision, ArmId(0), &COSTS);
-        let mut input_splits = vec![Increments::default(); INPUT_SPLITS as usize];
-        for (row, scores) in (0..).zip(&rows) {
-            hull.build(|arm| scores[arm]);
-            input_splits[identity(row).input_split as usize].add_row(identity(row), hull.increments());
+        let mut hull = ConvexHull::default();
+        let mut input_splits = vec![Increments::default(); INPUT_SPLITS];
+        for row in 0..ROWS {
+            input_splits[row % INPUT_SPLITS].add_row(&mut hull, menu.row(&scores, row), hash(row), place(row));
         }
         let cutoff = cutoff_by_narrowing(&input_splits, budget);
         prop_assert_eq!(cutoff.key, key_by_sorting(input_splits, budget));
 
-        let mut chooser = ArmChooser::new(&decision, ArmId(0), Some(BudgetLimit::TiesByKey(cutoff)));
-        for (row, scores) in (0..).zip(&rows) {
-            let chosen = chooser.choose(|arm| scores[arm], identity(row)).arm;
-            let priced = |arm: usize| scores[arm] - COSTS[arm] * (1.0 + f64::from(cutoff.shadow_price()));
-            prop_assert!((0..4).all(|arm| priced(arm) <= priced(chosen.index()) + 1e-6));
+        let allocation = Allocation::Budget(cutoff);
+        let identify = |row| RowIdentity { hash: hash(row), place: Some(place(row)) };
+        let chosen = ArmChooser::new(Some(&allocation)).choose_all(&menu, &scores, identify).arms;
+        let mut spent = Money::ZERO;
+        for (row, chosen) in chosen.into_iter().map(ArmId::index).enumerate() {
+            let priced = |arm: usize| f64::from(scores[arm][row]) - COSTS[arm] * (1.0 + f64::from(cutoff.shadow_price()));
+            prop_assert!((0..4).all(|arm| priced(arm) <= priced(chosen) + 1e-6));
+            spent = spent.saturating_add(Money::of(COSTS[chosen]));
         }
+        prop_assert!(spent <= Money::of(budget));
     }
 }

@@ -5,7 +5,7 @@ use policyjob_learn::data::contract::request::{ContractRequest, FeatureRequest};
 use policyjob_learn::data::contract::{Binning, Contract};
 use policyjob_learn::data::profile::{Conclusion, Profile};
 use policyjob_learn::data::table::{Column, ExtraColumn, ExtraValues, Rows};
-use policyjob_learn::decision::{Decision, Goal};
+use policyjob_learn::decision::FlatPrices;
 use policyjob_learn::histogram::Histogram;
 use policyjob_learn::histogram::encoding::HistogramReader;
 use policyjob_learn::labels::stats::{LabelStats, LabelStatsAccumulator};
@@ -64,7 +64,7 @@ pub fn raw_rows(seed: u64, size: Option<f64>) -> Vec<RawRow> {
 pub struct Binned {
     pub contract: Contract,
     pub label_stats: LabelStats,
-    decision: Decision,
+    prices: FlatPrices,
     pub blocks: Vec<Block>,
 }
 
@@ -141,14 +141,14 @@ impl Binned {
             block
         };
         let blocks = scattered.iter().map(gather).collect();
-        let decision = Decision {
+        let prices = FlatPrices {
+            signed_value: 1.0,
             costs: COSTS.into(),
-            ..Decision::new(Goal::Maximize, 4)
         };
         Self {
             label_stats: sums.conclude(LabelStage::Given).unwrap(),
             contract,
-            decision,
+            prices,
             blocks,
         }
     }
@@ -158,7 +158,7 @@ impl Binned {
             contract: &self.contract,
             learner,
             label_stats: &self.label_stats,
-            decision: &self.decision,
+            prices: &self.prices,
         }
     }
 

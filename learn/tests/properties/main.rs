@@ -2,6 +2,7 @@
 
 mod boosting;
 mod budgets;
+mod capacities;
 mod experiment;
 mod forests;
 mod kernels;

@@ -2,7 +2,7 @@
 //!
 //! `source` finds the files, cuts them into input splits and runs a [`plan`] over one. `formats` reads the files,
 //! `schema` matches their columns to the job's names, `cells` says what a cell's text means, and `batch` turns the
-//! rows into the columns that learning takes.
+//! rows into the columns that learning takes. [`terms`] says which derived columns a decision needs.
 
 mod batch;
 mod cells;
@@ -11,6 +11,7 @@ mod formats;
 pub mod plan;
 mod schema;
 mod source;
+pub mod terms;
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use arrow_array::cast::AsArray;
 use datafusion_sql::sqlparser::ast::Expr;
 use policyjob_learn::Invalid;
+use policyjob_learn::decision::terms::{Term, TermKind};
 use policyjob_learn::phrase::{count, list, quote};
 use policyjob_protocol::input::Input;
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,12 @@ pub enum PlanStep {
     },
     Filter(String),
     Limit(u64),
+    /// A term of the decision. Its column has the name of its field.
+    Term {
+        field: String,
+        sql: String,
+        kind: TermKind,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,7 +77,7 @@ impl PlanStep {
     /// The files' columns that it reads.
     pub fn columns(&self) -> BTreeSet<String> {
         match self {
-            Self::Derive { sql, .. } | Self::Filter(sql) => match syntax::parse(sql) {
+            Self::Derive { sql, .. } | Self::Filter(sql) | Self::Term { sql, .. } => match syntax::parse(sql) {
                 Ok(parsed) => syntax::columns(&parsed),
                 Err(_) => BTreeSet::new(),
             },
@@ -83,6 +90,7 @@ impl PlanStep {
             Self::Derive { name, sql } => format!("Derive {} = {sql}", quote(name)),
             Self::Filter(sql) => format!("Filter {sql}"),
             Self::Limit(rows) => format!("Limit {}", count(*rows)),
+            Self::Term { field, sql, .. } => format!("Compute {field} = {sql}"),
         }
     }
 }
@@ -118,12 +126,39 @@ impl Plan {
         })
     }
 
+    /// Adds the decision's terms. They may name the input's own derived columns, and those that are `inherited`.
+    pub(crate) fn with_terms(
+        mut self,
+        terms: &[Term],
+        input: &Input,
+        inherited: &BTreeMap<String, String>,
+    ) -> Result<Self, Invalid> {
+        let mut expander = Expander::new(&input.derive);
+        for Term { field, sql, kind, .. } in terms {
+            let mut checked = || {
+                let sql = expander.expand(&syntax::substitute(sql, inherited)?)?.to_string();
+                Expression::of_term(&sql, *kind).map(|_| sql)
+            };
+            self.steps.push(PlanStep::Term {
+                field: field.clone(),
+                sql: checked().map_err(|cause| Invalid(format!("{field}: {cause}")))?,
+                kind: *kind,
+            });
+        }
+        Ok(self)
+    }
+
     /// The name and the SQL of each derived column.
     pub(crate) fn derived(&self) -> impl Iterator<Item = (&String, &String)> {
         self.steps.iter().filter_map(|step| match step {
             PlanStep::Derive { name, sql } => Some((name, sql)),
             _ => None,
         })
+    }
+
+    /// The SQL of each derived column, in terms of the files' own.
+    pub(crate) fn written_out(&self) -> BTreeMap<String, String> {
+        self.derived().map(|(name, sql)| (name.clone(), sql.clone())).collect()
     }
 
     pub(crate) fn filters(&self) -> impl Iterator<Item = &String> {
@@ -144,7 +179,7 @@ impl Plan {
     pub fn pushed_down(mut self) -> Self {
         self.steps
             .retain(|step| !matches!(step, PlanStep::Filter(sql) if always_holds(sql)));
-        self.steps.sort_by_key(|step| matches!(step, PlanStep::Derive { .. }));
+        self.steps.sort_by_key(|step| matches!(step, PlanStep::Derive { .. } | PlanStep::Term { .. }));
         Self { skips: true, ..self }
     }
 

@@ -3,6 +3,7 @@
 pub mod record;
 pub(crate) mod report;
 pub mod results;
+pub(crate) mod score_columns;
 pub(crate) mod score_file;
 pub(crate) mod scores;
 pub mod work;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use policyjob_learn::evaluation::summary::{Details, Evaluation};
+use policyjob_learn::decision::supply::ShadowPrices;
+use policyjob_learn::evaluation::summary::{Details, Estimate, Evaluation};
 use policyjob_learn::evaluation::surrogate::SurrogateTree;
 use policyjob_learn::tree::split::Side;
 use policyjob_protocol::timings::Timings;
@@ -69,13 +70,28 @@ pub struct RootSplit {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Decided {
-    /// The cost of all actions.
+    /// The expected cost of all actions.
     pub spend: f64,
     /// Under a budget, the net value that one more unit of money would have earned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shadow_price: Option<f64>,
+    /// For each arm with a capacity, the net value that one more place would have earned.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub capacity_prices: BTreeMap<String, f64>,
     /// Rows by the arm that they were given.
     pub actions: BTreeMap<String, u64>,
+}
+
+impl Decided {
+    /// The prices of its limits, if it had any. `arms` are the policy's.
+    pub fn prices(&self, arms: &[String]) -> Option<ShadowPrices> {
+        let of_arm = |arm: &String| self.capacity_prices.get(arm).copied().unwrap_or(0.0);
+        let has_limits = self.shadow_price.is_some() || !self.capacity_prices.is_empty();
+        has_limits.then(|| ShadowPrices {
+            budget: self.shadow_price.unwrap_or(0.0),
+            capacities: arms.iter().map(of_arm).collect(),
+        })
+    }
 }
 
 /// What the driver is told of a result.
@@ -105,6 +121,12 @@ pub struct Record {
     pub warnings: Vec<String>,
     /// The policy as a few rules, if this job trained it.
     pub outline: Option<SurrogateTree>,
+    /// Whether those rules keep to the job's limits, as those of a tree that was fitted for them do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outline_within_limits: bool,
+    /// Whether exploration gave some rows another arm than the policy's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub explored: bool,
     /// Each arm's column in the scores.
     pub(crate) score_columns: BTreeMap<String, String>,
     pub files: Vec<FileEntry>,
@@ -116,6 +138,9 @@ pub struct Record {
 pub(crate) struct EvaluationFile {
     #[serde(flatten)]
     pub evaluation: Evaluation,
+    /// Per row, if it does not follow from the arms alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) spend: Option<Estimate>,
     #[serde(flatten)]
     pub(crate) details: Details,
 }

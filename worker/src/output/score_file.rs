@@ -1,9 +1,9 @@
-//! One file of scores, in Parquet or CSV: the kept columns, `action`, each arm's score, and `gain`.
+//! One file of scores, in Parquet or CSV: the kept columns, and then the [`ScoreColumns`].
 
 use std::fmt::Display;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Float32Array, RecordBatch, StringArray, new_null_array};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{DataType, SchemaRef};
 use bytes::Bytes;
@@ -11,12 +11,11 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use policyjob_learn::data::arms;
-use policyjob_learn::decision::choice::ArmChoices;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
 use policyjob_protocol::failure::{Failure, Result};
-use policyjob_protocol::job::OutputFormat;
+use policyjob_protocol::job::{Job, OutputFormat};
 
+use super::score_columns::{ScoreColumns, ScoredRows};
 use crate::input::select::PassThrough;
 use crate::input::{Batch, Widened};
 
@@ -28,7 +27,7 @@ pub(crate) struct ScoreFile<'a> {
     policy: &'a Policy,
     kept: &'a [PassThrough],
     format: OutputFormat,
-    score_columns: Vec<String>,
+    score_columns: ScoreColumns<'a>,
     /// None until the first batch gives the columns' types.
     writer: Option<FormatWriter>,
 }
@@ -39,19 +38,18 @@ enum FormatWriter {
 }
 
 impl<'a> ScoreFile<'a> {
-    pub fn new(policy: &'a Policy, kept: &'a [PassThrough], format: OutputFormat) -> Self {
+    pub fn new(job: &Job, policy: &'a Policy, kept: &'a [PassThrough]) -> Self {
         Self {
             policy,
             kept,
-            format,
-            score_columns: arms::score_columns(&policy.contract().arms),
+            format: job.output_format,
+            score_columns: ScoreColumns::new(job, policy.contract(), policy.decision()),
             writer: None,
         }
     }
 
-    /// Adds a batch's rows. `scores` are by arm.
-    pub fn add(&mut self, batch: &Batch, scores: Vec<Vec<f32>>, choices: ArmChoices) -> Result<()> {
-        let rows = self.output_rows(batch, scores, choices)?;
+    pub fn add(&mut self, batch: &Batch, scored: ScoredRows) -> Result<()> {
+        let rows = self.output_rows(batch, scored)?;
         let writer = match self.writer.take() {
             Some(writer) => writer,
             None => self.start(rows.schema())?,
@@ -72,22 +70,15 @@ impl<'a> ScoreFile<'a> {
         Ok(Some(bytes.into()))
     }
 
-    fn output_rows(&self, batch: &Batch, scores: Vec<Vec<f32>>, choices: ArmChoices) -> Result<RecordBatch> {
+    fn output_rows(&self, batch: &Batch, scored: ScoredRows) -> Result<RecordBatch> {
         const NULLABLE: bool = true;
-        const NOT_NULL: bool = false;
-        let floats = |values: Vec<f32>| Arc::new(Float32Array::from(values)) as ArrayRef;
-        let arm_names = &self.policy.contract().arms;
-        let actions = StringArray::from_iter_values(choices.arms.iter().map(|arm| &arm_names[arm.index()]));
-
         let mut columns = Vec::new();
         for kept in self.kept {
-            columns.push((kept.name.as_str(), kept_column(batch, kept)?, NULLABLE));
+            columns.push((kept.name.clone(), kept_column(batch, kept)?, NULLABLE));
         }
-        columns.push(("action", Arc::new(actions), NOT_NULL));
-        for (name, scores) in self.score_columns.iter().zip(scores) {
-            columns.push((name.as_str(), floats(scores), NOT_NULL));
+        for (name, column) in self.score_columns.names().into_iter().zip(self.score_columns.values(scored)) {
+            columns.push((name, column.values, column.is_nullable));
         }
-        columns.push(("gain", floats(choices.gains), NOT_NULL));
         RecordBatch::try_from_iter_with_nullable(columns).map_err(unwritable)
     }
 

@@ -3,8 +3,9 @@
 use arrow_array::StringArray;
 use policyjob_learn::data::bin_matrix::BinMatrix;
 use policyjob_learn::data::binning::Unseen;
-use policyjob_learn::decision::budget::allocation::RowIdentity;
-use policyjob_learn::decision::choice::ArmChoices;
+use policyjob_learn::decision::actions::Actions;
+use policyjob_learn::decision::money::Money;
+use policyjob_learn::decision::{RowIdentity, RowPlace};
 use policyjob_learn::numeric::hash;
 use policyjob_learn::numeric::signature::RowSum;
 use policyjob_learn::policy::Policy;
@@ -26,17 +27,23 @@ pub(crate) struct ScoredBatch {
     pub scores: Vec<Vec<f32>>,
     /// For each feature, the rows with a category that training never saw.
     pub unseen: Vec<Unseen>,
-    /// Under a budget, a hash of each row's features and kept columns.
+    /// Under limits, a hash of each row's features, kept columns and terms.
     pub(crate) tie_hashes: Vec<u64>,
 }
 
 impl ScoredBatch {
-    /// What orders a row among those that are tied at a price. Only a job with a budget may ask.
+    pub fn place(&self, row: usize) -> RowPlace {
+        RowPlace {
+            input_split: self.input_split,
+            number: self.first_row + row as u32,
+        }
+    }
+
+    /// What orders a row among those that are tied at a price. Only a job with limits may ask.
     pub fn identity(&self, row: usize) -> RowIdentity {
         RowIdentity {
             hash: self.tie_hashes[row],
-            input_split: self.input_split,
-            number: self.first_row + row as u32,
+            place: Some(self.place(row)),
         }
     }
 }
@@ -47,6 +54,7 @@ pub(crate) struct ScoreTotals {
     pub signature: RowSum,
     /// Rows by the arm that they were given.
     pub arm_rows: Vec<u64>,
+    pub spend: Money,
     /// For each feature, the rows with a category that training never saw.
     pub unseen: Vec<Unseen>,
     /// For each feature, the rows in each bin.
@@ -59,6 +67,7 @@ impl ScoreTotals {
         Self {
             signature: RowSum::default(),
             arm_rows: vec![0; contract.arms.len()],
+            spend: Money::ZERO,
             unseen: vec![Unseen::default(); contract.features.len()],
             bin_rows: contract
                 .features
@@ -68,9 +77,10 @@ impl ScoreTotals {
         }
     }
 
-    pub fn add(&mut self, ids: Option<StringArray>, scored: &ScoredBatch, choices: &ArmChoices) {
-        self.sign_rows(ids, scored, choices);
-        for arm in &choices.arms {
+    pub fn add(&mut self, ids: Option<StringArray>, scored: &ScoredBatch, actions: &Actions, spend: Money) {
+        self.sign_rows(ids, scored, actions);
+        self.spend = self.spend.saturating_add(spend);
+        for arm in &actions.given.arms {
             self.arm_rows[arm.index()] += 1;
         }
         for (feature, totals) in self.bin_rows.iter_mut().enumerate() {
@@ -86,7 +96,7 @@ impl ScoreTotals {
     }
 
     /// The signature takes what tells rows apart whatever their file's format: any kept id, the bins and the scores.
-    fn sign_rows(&mut self, ids: Option<StringArray>, scored: &ScoredBatch, choices: &ArmChoices) {
+    fn sign_rows(&mut self, ids: Option<StringArray>, scored: &ScoredBatch, actions: &Actions) {
         let features = self.bin_rows.len();
         let mut row_hashes: Vec<u64> = scored.bins.to_rows().chunks(features).map(xxh3_64).collect();
         if let Some(ids) = &ids {
@@ -99,6 +109,12 @@ impl ScoreTotals {
                 *row_hash = hash::chain(*row_hash, score.to_bits().into());
             }
         }
+        if let Some(explored) = &actions.explored {
+            for (row_hash, arm) in row_hashes.iter_mut().zip(&explored.recommended) {
+                *row_hash = hash::chain(*row_hash, arm.0.into());
+            }
+        }
+        let choices = &actions.given;
         for ((row_hash, arm), gain) in row_hashes.into_iter().zip(&choices.arms).zip(&choices.gains) {
             let arm_and_gain = u64::from(arm.0) << u32::BITS | u64::from(gain.to_bits());
             self.signature.add_row(hash::chain(row_hash, arm_and_gain));
@@ -113,6 +129,7 @@ impl ScoreTotals {
 
     pub fn merge(&mut self, other: &Self) {
         self.signature.merge(other.signature);
+        self.spend = self.spend.saturating_add(other.spend);
         for (mine, theirs) in self.arm_rows.iter_mut().zip(&other.arm_rows) {
             *mine += theirs;
         }

@@ -1,12 +1,12 @@
 //! A run's work files, in `OUTPUT/work/ID`. They are its checkpoint, and they go after the commit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use policyjob_learn::boosting::{Loss, Round};
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::data::contract::request::ContractRequest;
-use policyjob_learn::evaluation::surrogate::SurrogateTree;
+use policyjob_learn::decision::terms::Term;
 use policyjob_learn::labels::LabelStage;
 use policyjob_learn::numeric::fixed_point::Outliers;
 use policyjob_learn::numeric::link::Link;
@@ -30,8 +30,10 @@ pub(crate) enum WorkFile {
     /// An [`Experiment`].
     Experiment,
     LabelStats(LabelStage),
-    /// A [`HeldOut`].
+    /// Each arm's share of the holdout's weight.
     HeldOut,
+    /// What the limits leave, as far as that is known before training.
+    PreviewedSupply,
     /// A booster's [`Segment`], by its number.
     Segment(u16, u32),
     /// A booster's model.
@@ -43,11 +45,25 @@ pub(crate) enum WorkFile {
     /// The weights of the parts.
     Stack,
     Tree(u32),
+    /// The statistics of a candidate tree's net values, and the search for the best tree before that candidate.
+    NetValueStats(u32),
+    TreeSearch(u32),
+    /// The number of the best candidate.
+    BestCandidate,
+    /// Some training rows, as a block stores them.
+    Sample,
     /// The policy, as JSON.
     Policy,
+    /// The same, after any fallback.
+    PolicyAfterFallback,
     /// A [`Training`], written after the policy.
     Training,
-    Cutoff,
+    /// What the limits leave once exploration is served.
+    Supply,
+    /// The search for capacities' prices before a pass, and the moves that the pass ended in.
+    PriceSearch(u32),
+    Moves(u32),
+    Allocation,
     Evaluation,
     /// A [`super::scores::Receipt`], written after its split's scores.
     Receipt(u32),
@@ -66,7 +82,16 @@ impl std::fmt::Display for WorkFile {
             Self::Tables(model) => write!(formatter, "tables-{model}"),
             Self::Stack => write!(formatter, "stack"),
             Self::HeldOut => write!(formatter, "held-out"),
-            Self::Cutoff => write!(formatter, "cutoff"),
+            Self::PreviewedSupply => write!(formatter, "previewed-supply"),
+            Self::NetValueStats(candidate) => write!(formatter, "net-value-stats-{candidate}"),
+            Self::TreeSearch(candidate) => write!(formatter, "tree-search-{candidate}"),
+            Self::BestCandidate => write!(formatter, "best-candidate"),
+            Self::Sample => write!(formatter, "sample"),
+            Self::PolicyAfterFallback => write!(formatter, "policy-after-fallback"),
+            Self::Supply => write!(formatter, "supply"),
+            Self::PriceSearch(pass) => write!(formatter, "price-search-{pass}"),
+            Self::Moves(pass) => write!(formatter, "moves-{pass}"),
+            Self::Allocation => write!(formatter, "allocation"),
             Self::Tree(tree) => write!(formatter, "tree-{tree}"),
             Self::Policy => write!(formatter, "policy"),
             Self::Training => write!(formatter, "training"),
@@ -87,6 +112,9 @@ pub struct Manifest {
 pub struct TrainingInput {
     pub source: Source,
     pub request: ContractRequest,
+    pub(crate) terms: Vec<Term>,
+    /// The SQL of the derived columns that the terms name.
+    pub(crate) derived_for_terms: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,6 +123,9 @@ pub struct Scoring {
     /// The column that holds each of the policy's features.
     pub features: Vec<String>,
     pub kept: Vec<PassThrough>,
+    pub(crate) terms: Vec<Term>,
+    /// If the job explores, the column that names a row's unit.
+    pub(crate) unit: Option<String>,
 }
 
 impl Manifest {
@@ -120,6 +151,8 @@ pub(crate) struct Experiment {
     pub bound: f64,
     pub(crate) typical: f64,
     pub(crate) outliers: Option<Outliers>,
+    /// A bound on the costs, and on what an outcome is worth.
+    pub(crate) money_bound: f64,
     pub(crate) id_like: Vec<String>,
     /// Warnings of arms and categories.
     pub(crate) doubts: Vec<String>,
@@ -162,19 +195,13 @@ pub(crate) struct Segment {
     pub losses: Vec<Loss>,
 }
 
-/// Each arm's rows in the holdout, and its share of the weight there.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct HeldOut {
-    pub rows: Vec<u64>,
-    pub shares: Vec<f64>,
-}
-
 /// What training found beside the policy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Training {
     pub rows: u64,
     pub warnings: Vec<String>,
-    pub surrogate: Option<SurrogateTree>,
+    /// By arm, a number that is higher for one that is better to give to all.
+    pub arm_merits: Vec<f64>,
 }
 
 pub(crate) struct WorkFolder<'a> {

@@ -190,7 +190,7 @@ impl WorkerSession {
             scope: welcome.scope,
             token: Mutex::new(welcome.shuffle_token),
         });
-        let job = wire::decode(&welcome.job).map_err(unavailable)?;
+        let job = wire::decode_job(&welcome.job).map_err(unavailable)?;
         let executor = Arc::new(Executor::new(job, shuffle.clone(), settings.resources));
         Ok(Self {
             outgoing,

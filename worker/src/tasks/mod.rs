@@ -20,12 +20,12 @@ use policyjob_protocol::job::{Job, Train};
 use policyjob_protocol::task::{Assignment, Finished, Task, TaskOutput};
 use policyjob_shuffle::Shuffle;
 
-use self::apply::{allocate, evaluate, score};
+use self::apply::{allocate, capacity, evaluate, preview, score};
 use self::cache::BlockCache;
 pub use self::ingest::inspect::METHOD_VERSION;
 pub use self::ingest::manifest::{LogicalPlans, References};
 use self::ingest::{blocks, inspect, profile};
-use self::train::{additive, assemble, boost, grow, labels, leaves, optimal, stack};
+use self::train::{additive, assemble, boost, candidates, grow, labels, leaves, optimal, stack};
 use crate::input::{Batch, Source};
 use crate::meter::{Meter, OperatorUsage};
 use crate::output::results::RunFolder;
@@ -163,10 +163,14 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
             categories,
         } => profile::profile(context, *input_split, categories),
         Task::Contract { categories } => profile::contract(context, categories),
+        Task::Preview { input_split } => preview::preview(context, *input_split),
+        Task::MergePreviews => preview::merge_previews(context),
         Task::Scatter { input_split, blocks } => blocks::scatter(context, *input_split, *blocks),
         Task::Gather { block } => blocks::gather(context, *block),
         Task::SumLabels { stage } => labels::sum_labels(context, *stage),
         Task::MergeLabelStats { stage } => labels::merge_label_stats(context, *stage),
+        Task::SumNetValues { candidate } => candidates::sum_net_values(context, *candidate),
+        Task::MergeNetValues { candidate } => candidates::merge_net_values(context, *candidate),
         Task::BuildHistograms {
             node_batch,
             trees,
@@ -192,13 +196,18 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
         Task::UpdateTables { model, pass } => additive::update_tables(context, *model, *pass),
         Task::SumParts => stack::sum_parts(context),
         Task::StackParts => stack::stack_parts(context),
-        Task::BuildPairHistograms { root } => optimal::build_pair_histograms(context, (*root).into()),
-        Task::FindOptimalTree { root } => optimal::find_optimal_tree(context, (*root).into()),
+        Task::BuildPairHistograms { tree, root } => optimal::build_pair_histograms(context, *tree, (*root).into()),
+        Task::FindOptimalTree { tree, root } => optimal::find_optimal_tree(context, *tree, (*root).into()),
         Task::SumLeaves { trees } => leaves::sum_leaves(context, trees),
         Task::SaveTrees { trees } => leaves::save_trees(context, trees),
+        Task::ValueLeaves { candidate } => candidates::value_leaves(context, *candidate),
+        Task::JudgeTree { candidate } => candidates::judge_tree(context, *candidate),
         Task::Diagnose => assemble::diagnose(context),
         Task::Assemble => assemble::assemble(context),
-        Task::ListIncrements { input_split } => allocate::list_increments(context, *input_split),
+        Task::ListOffers { input_split } => allocate::list_offers(context, *input_split),
+        Task::MergeDemand => allocate::merge_demand(context),
+        Task::SumMoves { input_split, pass } => capacity::sum_moves(context, *input_split, *pass),
+        Task::PlanMoves { pass } => capacity::plan_moves(context, *pass),
         Task::SumCosts { window } => allocate::sum_costs(context, window),
         Task::NarrowWindow { window } => allocate::narrow_window(context, window),
         Task::Evaluate => evaluate::evaluate(context),

@@ -56,6 +56,13 @@ pub(crate) fn of_scores(policy: &Policy, totals: &ScoreTotals) -> Vec<String> {
     warnings
 }
 
+pub(crate) fn of_fallback(policy: &Policy) -> Option<String> {
+    let arm = quote(&policy.contract().arms[policy.decision().only_arm?.index()]);
+    Some(format!(
+        "Fallback: the holdout does not show that personalising pays, so the saved policy gives {arm} to every eligible row."
+    ))
+}
+
 pub(crate) fn of_files(manifest: &Manifest) -> Option<String> {
     let file = manifest.sources().find_map(Source::guessed_encoding)?;
     Some(format!(

@@ -31,17 +31,14 @@ pub(crate) fn steps(learner: &Learner, dimensions: Dimensions) -> u64 {
     }
 }
 
-/// Grows and saves every tree that is not among `saved`.
-pub async fn grow(grower: &DistributedGrower<'_>, saved: &[u32]) -> Result<()> {
+/// Grows and saves the trees that are `missing`.
+pub async fn grow(grower: &DistributedGrower<'_>, missing: &[u32]) -> Result<()> {
     let DistributedGrower {
         handle,
         learner,
         layout,
         ..
     } = grower;
-    let missing: Vec<u32> = (0..learner.trees)
-        .filter(|tree| saved.binary_search(tree).is_err())
-        .collect();
     handle.advance((u64::from(learner.trees) - missing.len() as u64) * steps_per_tree(learner));
 
     let batches: Vec<_> = missing
@@ -79,11 +76,11 @@ async fn fill_and_save(grower: &DistributedGrower<'_>, tree_batch: u32, trees: V
     Ok(())
 }
 
-async fn best_with_root(grower: &DistributedGrower<'_>, root: u16) -> Result<Option<DepthTwoTree>> {
+async fn best_with_root(grower: &DistributedGrower<'_>, tree: u32, root: u16) -> Result<Option<DepthTwoTree>> {
     let handle = grower.handle;
-    let counts = TaskRequest::new(Task::BuildPairHistograms { root }).in_tree_batch(root.into());
+    let counts = TaskRequest::new(Task::BuildPairHistograms { tree, root }).in_tree_batch(root.into());
     let output = handle
-        .reduce(counts.on_each(grower.gathers), 0, Task::FindOptimalTree { root })
+        .reduce(counts.on_each(grower.gathers), 0, Task::FindOptimalTree { tree, root })
         .await?;
     let TaskOutput::OptimalTree(best) = output else {
         return Err(unexpected_report());
@@ -93,18 +90,15 @@ async fn best_with_root(grower: &DistributedGrower<'_>, root: u16) -> Result<Opt
     Ok(best.map(|tree| *tree))
 }
 
-/// Finds and saves the best tree of depth 2, unless it is among `saved`.
-pub(crate) async fn optimal(grower: &DistributedGrower<'_>, dimensions: Dimensions, saved: &[u32]) -> Result<()> {
-    if !saved.is_empty() {
-        return Ok(());
-    }
+/// Finds and saves the best tree of depth 2.
+pub(crate) async fn optimal(grower: &DistributedGrower<'_>, dimensions: Dimensions, number: u32) -> Result<()> {
     let roots: Vec<_> = (0..dimensions.features)
-        .map(|root| best_with_root(grower, root).boxed())
+        .map(|root| best_with_root(grower, number, root).boxed())
         .collect();
     let at_once = (PAIR_TASKS_AT_ONCE / grower.gathers.len()).max(1);
     let by_root: Vec<Option<DepthTwoTree>> = stream::iter(roots).buffer_unordered(at_once).try_collect().await?;
 
     let best = DepthTwoTree::preferred(by_root.into_iter().flatten());
     let structure = Arc::new(best.map(|tree| tree.structure()).unwrap_or_default());
-    fill_and_save(grower, 0, vec![GrowingTree { number: 0, structure }]).await
+    fill_and_save(grower, 0, vec![GrowingTree { number, structure }]).await
 }

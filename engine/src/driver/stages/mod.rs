@@ -1,5 +1,6 @@
 //! A job's stages, in order. Each skips what the checkpoint already holds.
 
+mod allocate;
 mod boost;
 mod forest;
 mod grow;
@@ -8,7 +9,6 @@ mod train;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use policyjob_learn::decision::budget::Window;
 use policyjob_learn::limits;
 use policyjob_protocol::job::{Dimensions, Job, Train};
 use policyjob_protocol::task::{Inspection, Task, TaskOutput};
@@ -45,11 +45,11 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
         .is_some_and(|train| train.holdout > 0.0 && !found.evaluated);
     let needs_blocks = evaluates || !found.assembled || found.dimensions.is_none();
     let blocks = match &job.train {
-        Some(train) if needs_blocks => learn(&handle, train, &found, &tuning).await?,
+        Some(train) if needs_blocks => learn(&handle, &job, train, &found, &tuning).await?,
         _ => BlockTasks::default(),
     };
-    if job.prices.budget.is_some() && !found.allocated {
-        allocate(&handle, found.score_splits).await?;
+    if job.limits.any() && !found.allocated {
+        allocate::allocate(&handle, &job.limits, found.score_splits).await?;
     }
     if evaluates {
         evaluate(&handle, &blocks.gathers).await?;
@@ -75,16 +75,20 @@ fn published(output: TaskOutput) -> Result<Published> {
 }
 
 /// Makes the blocks, and trains on them.
-async fn learn(handle: &SchedulerHandle, train: &Train, found: &Inspection, tuning: &Tuning) -> Result<BlockTasks> {
+async fn learn(handle: &SchedulerHandle, job: &Job, train: &Train, found: &Inspection, tuning: &Tuning) -> Result<BlockTasks> {
     let dimensions = match found.dimensions {
         Some(dimensions) => dimensions,
         None => profile(handle, found.train_splits).await?,
     };
+    if job.previews_scoring() && !found.assembled {
+        preview(handle, found.score_splits).await?;
+    }
     let layout = TaskLayout::new(dimensions, &train.learner, tuning);
     let blocks = make_blocks(handle, found.train_splits, layout.blocks).await?;
     if !found.assembled {
         let trainer = Trainer {
             handle,
+            job,
             train,
             dimensions,
             layout: &layout,
@@ -119,6 +123,14 @@ async fn profile(handle: &SchedulerHandle, input_splits: u32) -> Result<Dimensio
     Err(unexpected_report())
 }
 
+async fn preview(handle: &SchedulerHandle, input_splits: u32) -> Result<()> {
+    let preview = |input_split| TaskRequest::new(Task::Preview { input_split });
+    handle
+        .reduce((0..input_splits).map(preview).collect(), 0, Task::MergePreviews)
+        .await?;
+    Ok(())
+}
+
 async fn make_blocks(handle: &SchedulerHandle, input_splits: u32, blocks: u32) -> Result<BlockTasks> {
     handle.begin(Stage::Lock, (input_splits + blocks).into());
     let scatter = |input_split| TaskRequest::new(Task::Scatter { input_split, blocks });
@@ -127,25 +139,6 @@ async fn make_blocks(handle: &SchedulerHandle, input_splits: u32, blocks: u32) -
     let gathers = handle.run((0..blocks).map(gather).collect(), 1).await?.ids;
     handle.release(&scatters);
     Ok(BlockTasks { scatters, gathers })
-}
-
-/// Lists every scored row's increments once, and narrows down to the first that the budget does not reach.
-async fn allocate(handle: &SchedulerHandle, input_splits: u32) -> Result<()> {
-    handle.begin(Stage::Allocate, input_splits.into());
-    let list = |input_split| TaskRequest::new(Task::ListIncrements { input_split });
-    let lists = handle.run((0..input_splits).map(list).collect(), 1).await?.ids;
-
-    let mut window = Window::default();
-    for _ in 0..Window::PASSES {
-        let sum = TaskRequest::new(Task::SumCosts { window: window.clone() });
-        let sums = lists.iter().map(|&list| sum.clone().needs([list].into())).collect();
-        let TaskOutput::Window(narrower) = handle.reduce(sums, 0, Task::NarrowWindow { window }).await? else {
-            handle.forget(&lists);
-            return Ok(());
-        };
-        window = narrower;
-    }
-    Err(unexpected_report())
 }
 
 async fn evaluate(handle: &SchedulerHandle, gathers: &[TaskId]) -> Result<()> {

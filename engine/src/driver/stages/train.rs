@@ -1,11 +1,14 @@
 //! The Grow stage: the models that a job's plan needs, in order, and then the policy.
 
+use std::ops::Range;
+
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use policyjob_learn::additive::Additive;
 use policyjob_learn::boosting::Booster;
 use policyjob_learn::causal::plan::TrainingPlan;
 use policyjob_learn::labels::LabelStage;
-use policyjob_protocol::job::{Dimensions, Train};
+use policyjob_learn::tree::for_limits::MAX_CANDIDATES;
+use policyjob_protocol::job::{Dimensions, Job, Train};
 use policyjob_protocol::task::{Inspection, Task, TaskOutput};
 
 use super::grow::DistributedGrower;
@@ -22,6 +25,7 @@ const ADDITIVE_STEPS: u64 = 3;
 
 pub(crate) struct Trainer<'a> {
     pub handle: &'a SchedulerHandle,
+    pub job: &'a Job,
     pub train: &'a Train,
     pub(crate) dimensions: Dimensions,
     pub layout: &'a TaskLayout,
@@ -34,7 +38,6 @@ impl Trainer<'_> {
     pub async fn train(&self) -> Result<()> {
         let &Self {
             handle,
-            layout,
             gathers,
             dimensions,
             ..
@@ -63,23 +66,56 @@ impl Trainer<'_> {
                 .await?;
         }
 
-        let grower = DistributedGrower {
-            handle,
-            learner,
-            layout,
-            gathers,
-            booster: None,
-        };
-        if learner.searches_pairs() {
-            forest::optimal(&grower, dimensions, &self.found.saved_trees).await?;
+        if self.job.fits_tree_for_limits() {
+            self.fit_for_limits().await?;
         } else if !learner.boosts() {
-            forest::grow(&grower, &self.found.saved_trees).await?;
+            self.grow_trees(0..learner.trees).await?;
         }
 
         let diagnoses = TaskRequest::new(Task::Diagnose).on_each(gathers);
         handle.reduce(diagnoses, 0, Task::Assemble).await?;
         self.expect_cached(0);
         Ok(())
+    }
+
+    /// Grows and saves the learner's own trees with these numbers, which must all take the same labels.
+    async fn grow_trees(&self, numbers: Range<u32>) -> Result<()> {
+        let learner = &self.train.learner;
+        let saved = &self.found.saved_trees;
+        let missing: Vec<u32> = numbers.clone().filter(|tree| saved.binary_search(tree).is_err()).collect();
+        if let Some(candidate) = self.job.net_value_candidate(numbers.start)
+            && !missing.is_empty()
+        {
+            let sums = TaskRequest::new(Task::SumNetValues { candidate }).on_each(self.gathers);
+            self.handle.reduce(sums, 0, Task::MergeNetValues { candidate }).await?;
+        }
+
+        let grower = DistributedGrower {
+            handle: self.handle,
+            learner,
+            layout: self.layout,
+            gathers: self.gathers,
+            booster: None,
+        };
+        if !learner.searches_pairs() {
+            return forest::grow(&grower, &missing).await;
+        }
+        for tree in missing {
+            forest::optimal(&grower, self.dimensions, tree).await?;
+        }
+        Ok(())
+    }
+
+    /// Grows candidates for the one tree, each at the prices that those before it suggest.
+    async fn fit_for_limits(&self) -> Result<()> {
+        for candidate in 0..MAX_CANDIDATES {
+            self.grow_trees(candidate..candidate + 1).await?;
+            let worths = TaskRequest::new(Task::ValueLeaves { candidate }).on_each(self.gathers);
+            if self.handle.reduce(worths, 0, Task::JudgeTree { candidate }).await? != TaskOutput::AnotherPass {
+                return Ok(());
+            }
+        }
+        Err(unexpected_report())
     }
 
     fn expect_cached(&self, bytes: u64) {

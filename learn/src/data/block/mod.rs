@@ -132,6 +132,11 @@ impl Block {
         &self.columns
     }
 
+    /// As [`Self::new`] takes it.
+    pub fn stored(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// Some of the rows, as they are stored.
     pub fn store(&self, rows: &[u32]) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(rows.len() * self.layout.width());
@@ -146,6 +151,17 @@ impl Block {
 
     pub fn select(&self, rows: &[u32]) -> Self {
         Self::new(self.store(rows).into(), self.layout.clone())
+    }
+
+    /// Some of the rows, as if each had got another arm and had another outcome.
+    pub(crate) fn relabelled(&self, rows: &[u32], arms: &[u8], outcomes: &[f64]) -> Self {
+        let mut bytes = self.store(rows);
+        bytes[ARM.stored(rows.len())].copy_from_slice(arms);
+        let (stored_outcomes, _) = bytes[OUTCOME.stored(rows.len())].as_chunks_mut();
+        for (stored, outcome) in stored_outcomes.iter_mut().zip(outcomes) {
+            *stored = outcome.to_le_bytes();
+        }
+        Self::new(bytes.into(), self.layout.clone())
     }
 }
 

@@ -5,9 +5,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::convex_hull::Increment;
-use super::money::Money;
-use crate::data::arms::ArmId;
+use super::convex_hull::{ConvexHull, Increment};
+use crate::decision::menu::RowMenu;
+use crate::decision::money::Money;
+use crate::decision::{RowIdentity, RowPlace};
+use crate::numeric::hash::{Draw, Purpose};
 
 // A key holds, from its highest bits down: the price (32 bits), the top of the row's hash (48), the input split (16)
 // and the row's number within that (32).
@@ -16,23 +18,14 @@ const HASH_SHIFT: u32 = 48;
 const INPUT_SPLIT_SHIFT: u32 = 32;
 const DROPPED_HASH_BITS: u32 = u64::BITS - (PRICE_SHIFT - HASH_SHIFT);
 
-/// What tells a row from others whose increments have the same price.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RowIdentity {
-    pub hash: u64,
-    pub input_split: u32,
-    /// The row's number within its input split.
-    pub number: u32,
-}
-
 impl Increment {
     /// Its place in the order of buying.
-    pub fn key(self, row: RowIdentity) -> u128 {
+    fn key(&self, hash: u64, place: RowPlace) -> u128 {
         // Prices are positive, so their inverted bits rise as they fall.
         u128::from(!self.price.to_bits()) << PRICE_SHIFT
-            | u128::from(row.hash >> DROPPED_HASH_BITS) << HASH_SHIFT
-            | u128::from(row.input_split) << INPUT_SPLIT_SHIFT
-            | u128::from(row.number)
+            | u128::from(hash >> DROPPED_HASH_BITS) << HASH_SHIFT
+            | u128::from(place.input_split) << INPUT_SPLIT_SHIFT
+            | u128::from(place.number)
     }
 }
 
@@ -44,26 +37,21 @@ pub(super) fn same_price(key: u128, other: u128) -> bool {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct KeyedIncrement {
     pub key: u128,
-    pub from: ArmId,
-    pub to: ArmId,
+    pub cost: Money,
 }
 
 /// Some scored rows' increments.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Increments {
-    pub rows: u64,
-    pub increments: Vec<KeyedIncrement>,
-}
+pub struct Increments(pub Vec<KeyedIncrement>);
 
 impl Increments {
-    pub fn add_row(&mut self, row: RowIdentity, increments: &[Increment]) {
-        self.rows += 1;
-        self.increments
-            .extend(increments.iter().map(|increment| KeyedIncrement {
-                key: increment.key(row),
-                from: increment.from,
-                to: increment.to,
-            }));
+    /// Adds a row's, by way of a `hull` that is built anew.
+    pub fn add_row(&mut self, hull: &mut ConvexHull, menu: RowMenu, hash: u64, place: RowPlace) {
+        hull.build(menu.offers());
+        self.0.extend(hull.increments().iter().map(|increment| KeyedIncrement {
+            key: increment.key(hash, place),
+            cost: menu.money(increment.to).saturating_sub(menu.money(increment.from)),
+        }));
     }
 }
 
@@ -73,15 +61,21 @@ pub struct Cutoff {
     /// Increments with a lower key are bought.
     pub key: u128,
     /// The share of the increments at the shadow price which the money reaches.
-    pub(crate) tie_share: f64,
-    pub(super) scored_rows: u64,
-    pub(super) budget: Money,
+    pub(super) tie_share: f64,
 }
 
 impl Cutoff {
-    /// Whether every scored row could get an arm of this cost.
-    pub(crate) fn reaches_all(&self, cost: f64) -> bool {
-        Money::of(cost).times(self.scored_rows) <= self.budget
+    /// Increments above the shadow price are bought, and those below are not. Of the ties, which lie at that very price,
+    /// a row with a place gets those that the money reached, and other rows the same share by their hash.
+    #[inline]
+    pub(crate) fn buys(&self, increment: &Increment, row: RowIdentity) -> bool {
+        match row.place {
+            Some(place) => increment.key(row.hash, place) < self.key,
+            None if increment.price == self.shadow_price() => {
+                Draw::new(0, Purpose::Ties).of(row.hash) < Draw::cutoff(self.tie_share)
+            }
+            None => increment.price > self.shadow_price(),
+        }
     }
 
     /// What one more unit of money would have earned.

@@ -9,8 +9,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use super::allocation::{Cutoff, Increments, KeyedIncrement, PRICE_SHIFT, same_price};
-use super::money::Money;
-use crate::{Invalid, refuse};
+use crate::decision::money::Money;
 
 /// A window is divided into about 2¹² buckets.
 const BUCKET_BITS: u32 = 12;
@@ -75,23 +74,15 @@ pub enum Narrowed {
 /// A histogram of the cost of the increments in a window.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CostHistogram {
-    rows: u64,
     cost_before_window: Money,
     buckets: BTreeMap<u128, Bucket>,
 }
 
 impl CostHistogram {
-    /// `costs` are by arm.
-    pub fn of(increments: &Increments, costs: &[f64], window: &Window) -> Self {
-        let costs: Vec<Money> = costs.iter().map(|&cost| Money::of(cost)).collect();
+    pub fn of(increments: &Increments, window: &Window) -> Self {
         let shift = window.bucket_shift();
-        let mut histogram = Self {
-            rows: increments.rows,
-            ..Self::default()
-        };
-
-        for &KeyedIncrement { key, from, to } in &increments.increments {
-            let cost = costs[to.index()].saturating_sub(costs[from.index()]);
+        let mut histogram = Self::default();
+        for &KeyedIncrement { key, cost } in &increments.0 {
             if key < *window.keys.start() {
                 histogram.cost_before_window = histogram.cost_before_window.saturating_add(cost);
             } else if key <= *window.keys.end() {
@@ -114,30 +105,16 @@ impl CostHistogram {
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.rows += other.rows;
         self.cost_before_window = self.cost_before_window.saturating_add(other.cost_before_window);
         for (place, bucket) in other.buckets {
             self.add(place, bucket);
         }
     }
 
-    /// Ends a pass, given the histogram of all rows. `cheapest` is the cost of the arm that every row starts at.
-    pub fn narrow(&self, window: &Window, budget: f64, cheapest: f64) -> Result<Narrowed, Invalid> {
-        let least_spend = Money::of(cheapest).times(self.rows);
-        let Some(for_increments) = Money::of(budget).checked_sub(least_spend) else {
-            refuse!(
-                "decision.budget: {budget} is below {}, the cost of the cheapest arm for every row",
-                least_spend.amount()
-            );
-        };
-        let cutoff = |key, tie_share| Cutoff {
-            key,
-            tie_share,
-            scored_rows: self.rows,
-            budget: Money::of(budget),
-        };
-
-        let mut left = for_increments.saturating_sub(self.cost_before_window);
+    /// Ends a pass, given the histogram of all rows and the money that there is for increments.
+    pub fn narrow(&self, window: &Window, money: Money) -> Narrowed {
+        let found = |key, tie_share| Narrowed::Found(Cutoff { key, tie_share });
+        let mut left = money.saturating_sub(self.cost_before_window);
         for bucket in self.buckets.values() {
             if let Some(rest) = left.checked_sub(bucket.cost) {
                 left = rest;
@@ -149,16 +126,16 @@ impl CostHistogram {
             if tie_share.is_none() && same_price(bucket.first_key, bucket.last_key) {
                 tie_share = Some(left.share_of(bucket.cost));
             }
-            return Ok(match tie_share {
-                Some(share) if bucket.first_key == bucket.last_key => Narrowed::Found(cutoff(bucket.first_key, share)),
+            return match tie_share {
+                Some(share) if bucket.first_key == bucket.last_key => found(bucket.first_key, share),
                 _ => Narrowed::To(Window {
                     keys: bucket.first_key..=bucket.last_key,
                     tie_share,
                 }),
-            });
+            };
         }
 
         // The money reaches every increment, and this key stands for a shadow price of zero.
-        Ok(Narrowed::Found(cutoff(u128::MAX, 1.0)))
+        found(u128::MAX, 1.0)
     }
 }

@@ -1,12 +1,10 @@
-//! Budgets: which rows get a dearer arm when the money does not reach all.
+//! A budget with no capacity beside it: which rows get a dearer arm when the money does not reach all.
 //!
-//! Each row's [`convex_hull`] of gain against cost lists the increments that are worth buying. The [`allocation`] buys
+//! Each row's [`convex_hull`] of gain against spend lists the increments that are worth buying. The [`allocation`] buys
 //! all rows' increments in one order until one does not fit, and finds that one by narrowing a [`cost_histogram`].
-//! Costs are added up as [`money`], which does not round.
 
 pub mod allocation;
 pub mod convex_hull;
 pub mod cost_histogram;
-pub mod money;
 
 pub use self::cost_histogram::Window;

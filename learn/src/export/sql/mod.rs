@@ -2,28 +2,36 @@
 //!
 //! It is in layers, each a query on the one before. The innermost finds each feature's bin, and the next adds up the
 //! trees and tables. Where the arms' differences depend on the baseline, more layers work out the scores. The last picks
-//! the arm, by the order and the terms that an [`ArmChooser`] gives.
+//! the arm, by the order and the prices of its [`ClosedForm`].
 
 mod bins;
+mod merits;
 mod sums;
 mod syntax;
 
+use self::merits::MeritWriter;
 use self::sums::{NeededColumns, SumWriter, Summand};
 use self::syntax::{Layer, Names, string_literal};
 use crate::data::arms::ArmId;
-use crate::decision::choice::{ArmChooser, BudgetLimit, MeritTerms};
+use crate::decision::choice::ClosedForm;
+use crate::decision::supply::ShadowPrices;
+use crate::decision::terms::Term;
 use crate::numeric::link::{Link, MAX_LOG, MAX_LOG_ODDS};
 use crate::policy::Policy;
 use crate::policy::model::{Baseline, Ensemble};
 use crate::{Invalid, refuse};
 
-/// The expression. With a shadow price, a dearer arm must earn more than that for each further unit of money.
-pub fn expression(policy: &Policy, shadow_price: Option<f32>) -> Result<String, Invalid> {
-    let limit = shadow_price.map(|shadow_price| BudgetLimit::TiesLeftOut { shadow_price });
+/// The expression. With shadow prices, an arm must earn more than they charge for it.
+///
+/// The policy's terms must have their derived columns written out.
+pub fn expression(policy: &Policy, prices: Option<&ShadowPrices>) -> Result<String, Invalid> {
+    let contract = policy.contract();
+    let terms = policy.decision().prices(&contract.arms).terms();
     let writer = SqlWriter {
         policy,
-        chooser: policy.chooser(limit),
-        names: Names::new(policy.contract()),
+        choice: ClosedForm::new(policy.decision(), contract.control, prices),
+        names: Names::new(contract, &terms),
+        terms,
     };
     let sql = writer.expression();
     if sql.contains('\0') {
@@ -56,7 +64,8 @@ fn within_range(link: Link, score: &str) -> String {
 
 struct SqlWriter<'a> {
     policy: &'a Policy,
-    chooser: ArmChooser<'a>,
+    choice: ClosedForm,
+    terms: Vec<Term>,
     names: Names,
 }
 
@@ -78,8 +87,31 @@ impl SqlWriter<'_> {
         }
     }
 
+    fn merits(&self) -> MeritWriter<'_> {
+        MeritWriter {
+            decision: self.policy.decision(),
+            control: self.control(),
+            prices: &self.choice.prices,
+            terms: &self.terms,
+            names: &self.names,
+        }
+    }
+
+    /// After a fallback: one arm for every row that is eligible for it.
+    fn only(&self, arm: ArmId) -> String {
+        let name = self.arm_name(arm);
+        match self.policy.decision().eligible.get(&arm) {
+            Some(condition) => format!("CASE WHEN ({condition}) THEN {name} ELSE {} END", self.arm_name(self.control())),
+            None => name,
+        }
+    }
+
     fn expression(&self) -> String {
-        let treatments: Vec<ArmId> = self.policy.decision().treatments(self.control()).collect();
+        let decision = self.policy.decision();
+        if let Some(arm) = decision.only_arm {
+            return self.only(arm);
+        }
+        let treatments: Vec<ArmId> = decision.treatments(self.control()).collect();
         if treatments.is_empty() {
             return self.arm_name(self.control());
         }
@@ -90,40 +122,60 @@ impl SqlWriter<'_> {
             names: &self.names,
             needed: NeededColumns::default(),
         };
-        // With no link and no relative effects, the baseline is the same in every score, and drops out.
-        let baseline = model.baseline.as_ref();
-        let baseline =
-            baseline.filter(|baseline| baseline.link != Link::Identity || !baseline.relative_effects.is_empty());
-        let mut layers = baseline.map_or(Vec::new(), |baseline| {
-            self.score_layers(&mut sums, baseline, &treatments)
-        });
+        // With no link and no relative effects, the baseline is the same in every score, and drops out of a difference.
+        let needs_scores = !decision.costs_per_outcome.is_empty();
+        let matters = |baseline: &&Baseline| baseline.link != Link::Identity || !baseline.relative_effects.is_empty();
+        let baseline = model.baseline.as_ref().filter(|baseline| needs_scores || matters(baseline));
+        let mut layers = match baseline {
+            Some(baseline) => self.score_layers(&mut sums, baseline, &treatments),
+            None if needs_scores => vec![self.plain_scores(&mut sums, &treatments)],
+            None => Vec::new(),
+        };
+        let link = baseline.map_or(Link::Identity, |baseline| baseline.link);
+        let score = |arm: ArmId| within_range(link, &self.names.of_arm("y", arm));
 
         let mut merits = Layer::new("policyjob_gains");
         for &arm in &treatments {
-            let effect = match baseline {
-                Some(baseline) => {
-                    let score = |arm: ArmId| within_range(baseline.link, &self.names.of_arm("y", arm));
-                    format!("({} - {})", score(arm), score(self.control()))
-                }
-                None => sums.write(Summand {
+            let effect = if layers.is_empty() {
+                sums.write(Summand {
                     ensemble: &model.by_arm,
                     output: arm.index(),
                     less: Some(self.control().index()),
-                }),
+                })
+            } else {
+                format!("({} - {})", score(arm), score(self.control()))
             };
-            let MeritTerms { outcome_value, cost } = self.chooser.merit_terms(arm);
-            merits.add(
-                &format!("{effect} * ({outcome_value:e}) - ({cost:e})"),
-                &self.merit_name(arm),
-            );
+            merits.add(&self.merits().write(arm, &effect, score), &self.merit_name(arm));
         }
+
+        let mut innermost = self.bins(sums.needed);
+        for (place, term) in self.terms.iter().enumerate() {
+            innermost.add(&merits::term_value(term), &self.names.term(place));
+            for layer in &mut layers {
+                layer.keep(&self.names.term(place));
+            }
+        }
+        layers.insert(0, innermost);
         layers.push(merits);
-        layers.insert(0, self.bins(sums.needed));
         format!(
             "(SELECT CASE\n{}\nEND FROM {})",
             self.choices().join("\n"),
             Layer::nested(&layers)
         )
+    }
+
+    /// Each arm's score, for a model with no baseline.
+    fn plain_scores(&self, sums: &mut SumWriter, treatments: &[ArmId]) -> Layer {
+        let mut scores = Layer::worked_out_once("policyjob_scores");
+        for &arm in treatments.iter().chain([&self.control()]) {
+            let summand = Summand {
+                ensemble: &self.policy.model().by_arm,
+                output: arm.index(),
+                less: None,
+            };
+            scores.add(&sums.write(summand), &self.names.of_arm("y", arm));
+        }
+        scores
     }
 
     /// The layers from the bins to each arm's score, before it is held to its range.
@@ -169,7 +221,7 @@ impl SqlWriter<'_> {
 
     /// The branches of the last layer: the first arm that no later one beats.
     fn choices(&self) -> Vec<String> {
-        let arms = self.chooser.arms_by_preference();
+        let arms = &self.choice.arms;
         let mut choices = Vec::new();
         for (place, &arm) in arms.iter().enumerate() {
             let comparisons: Vec<String> = arms[place + 1..]

@@ -2,6 +2,7 @@
 
 use crate::data::arms::ArmId;
 use crate::data::contract::Contract;
+use crate::decision::terms::Term;
 
 /// The most terms that are added up inside one pair of brackets.
 const TERMS_PER_GROUP: usize = 8;
@@ -29,13 +30,11 @@ pub(super) struct Names {
 }
 
 impl Names {
-    /// With a prefix that no word of the features' SQL has before a digit or an underscore.
-    pub fn new(contract: &Contract) -> Self {
-        let columns: String = contract
-            .features
-            .iter()
-            .map(|feature| contract.sql(&feature.name).to_lowercase())
-            .collect();
+    /// With a prefix that no word of the features' SQL or of the `terms` has before a digit or an underscore.
+    pub fn new(contract: &Contract, terms: &[Term]) -> Self {
+        let of_features = contract.features.iter().map(|feature| contract.sql(&feature.name));
+        let of_terms = terms.iter().map(|term| format!("({})", term.sql));
+        let columns = of_features.chain(of_terms).collect::<String>().to_lowercase();
         let words: Vec<&str> = columns
             .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
             .collect();
@@ -59,6 +58,10 @@ impl Names {
 
     pub fn level(&self, feature: usize) -> String {
         format!("{}_l{feature}", self.prefix)
+    }
+
+    pub fn term(&self, place: usize) -> String {
+        format!("{}_t{place}", self.prefix)
     }
 
     pub fn of_row(&self, what: &str) -> String {

@@ -13,7 +13,7 @@ use super::learner::Learner;
 use super::split::{Candidate, Cut, Side, Sides, Split};
 use crate::data::arms::ArmId;
 use crate::data::contract::{Contract, MISSING};
-use crate::decision::Decision;
+use crate::decision::FlatPrices;
 use crate::histogram::{BinStats, Histogram, add};
 use crate::labels::stats::LabelStats;
 
@@ -35,7 +35,7 @@ pub struct SplitFinder<'a> {
     pub contract: &'a Contract,
     pub learner: &'a Learner,
     pub label_stats: &'a LabelStats,
-    pub decision: &'a Decision,
+    pub prices: &'a FlatPrices,
 }
 
 impl SplitSearch for SplitFinder<'_> {

@@ -47,10 +47,10 @@ impl ArmValue {
         };
         let mass = stats.quantizer.mass(one_step);
         let mean = stats.means[arm];
-        let per_label = finder.decision.signed_value() / stats.shares[arm] / rows;
+        let per_label = finder.prices.signed_value / stats.shares[arm] / rows;
         let value = Self {
             arm,
-            per_weight: mass * finder.decision.net(arm, mean) / rows,
+            per_weight: mass * finder.prices.net(arm, mean) / rows,
             per_own_sum: stats.quantizer.total(one_step) * per_label,
             per_own_weight: -mass * mean * per_label,
             at_node: 0.0,

@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use arrow_array::{Array, StringArray};
 use policyjob_learn::data::table::{ExtraColumn, ExtraValues, Rows};
+use policyjob_learn::decision::terms::Term;
 use policyjob_learn::limits;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::Train;
@@ -17,6 +18,7 @@ impl Batch<'_> {
         &self,
         train: &Train,
         features: &[Expected],
+        terms: &[Term],
         take: impl FnOnce(&Rows, &[usize]) -> Result<()>,
     ) -> Result<()> {
         let arms = self.names(&train.treatment)?;
@@ -46,14 +48,21 @@ impl Batch<'_> {
 
         for column in train.extra_columns() {
             let values = match column {
-                // It follows from the contract, and is not read.
-                ExtraColumn::Level(_) => continue,
+                // A level follows from the contract, and the terms come next.
+                ExtraColumn::Level(_) | ExtraColumn::Term(_) => continue,
                 ExtraColumn::Weight => self.extra_values(train.weight.as_deref(), "weight", limits::WEIGHT, &used)?,
                 ExtraColumn::Propensity => {
                     self.extra_values(train.probability.as_deref(), "probability", limits::PROPENSITY, &used)?
                 }
             };
             rows.extras.push(ExtraValues { column, values });
+        }
+
+        for (place, values) in (0..).zip(self.terms_of_rows(terms, &used)?.values()) {
+            rows.extras.push(ExtraValues {
+                column: ExtraColumn::Term(place),
+                values: values.iter().map(|&value| value as f32).collect(),
+            });
         }
 
         let id_texts;

@@ -1,8 +1,10 @@
 //! Some rows of one file, and the row-wise steps of a plan that apply to them.
 //!
-//! The submodules read a batch's columns: as texts, numbers and dates, as features, and as an experiment's rows.
+//! The submodules read a batch's columns: as texts, numbers and dates, as features, as an experiment's rows, and as
+//! what a decision needs.
 
 mod columns;
+mod decision;
 mod experiment;
 mod features;
 mod tidy;

@@ -1,4 +1,4 @@
-//! `where` and `derive`: SQL expressions, parsed and evaluated by DataFusion.
+//! `where`, `derive` and the decision's terms: SQL expressions, parsed and evaluated by DataFusion.
 //!
 //! A column of text has no type of its own, and the same rows must give the same bits from any format. So [`typing`]
 //! reads each column as the expression uses it, and every number is a double.
@@ -22,6 +22,7 @@ use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion_sql::planner::{ParserOptions, PlannerContext, SqlToRel};
 use datafusion_sql::sqlparser::ast;
 use policyjob_learn::Invalid;
+use policyjob_learn::decision::terms::TermKind;
 use policyjob_learn::phrase::{quote, shorten};
 
 use self::catalogue::Catalogue;
@@ -56,6 +57,14 @@ impl Expression {
             schema,
             physical,
         })
+    }
+
+    pub(crate) fn of_term(sql: &str, kind: TermKind) -> Result<Self, Invalid> {
+        let wanted = match kind {
+            TermKind::Amount => Type::Number,
+            TermKind::Condition => Type::Boolean,
+        };
+        Self::new(sql, Some(wanted))
     }
 
     /// Its value for each of `rows`, given an array for each of its inputs.

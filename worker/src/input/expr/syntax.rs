@@ -169,7 +169,7 @@ impl<'a> Expander<'a> {
         let Expr::Identifier(Ident { value: name, .. }) = part else {
             return Ok(());
         };
-        *part = match self.find_derived(name) {
+        *part = match find_derived(self.derive, name).map(|(derived, _)| derived.as_str()) {
             Some(derived) if self.in_progress.last() != Some(&derived) => {
                 Expr::Nested(Box::new(self.expand_column(derived)?))
             }
@@ -177,16 +177,28 @@ impl<'a> Expander<'a> {
         };
         Ok(())
     }
+}
 
-    /// The derived column of exactly this name, or else the first whose name folds to the same.
-    fn find_derived(&self, name: &str) -> Option<&'a str> {
-        if let Some((exact, _)) = self.derive.get_key_value(name) {
-            return Some(exact);
+/// The name and SQL of the derived column of exactly this name, or else of the first whose name folds to the same.
+pub(crate) fn find_derived<'a>(derive: &'a BTreeMap<String, String>, name: &str) -> Option<(&'a String, &'a String)> {
+    let folded = fold(name);
+    derive
+        .get_key_value(name)
+        .or_else(|| derive.iter().find(|(derived, _)| fold(derived) == folded))
+}
+
+/// The expression with some derived columns' SQL, which is written out already, in the place of their names.
+pub(crate) fn substitute(sql: &str, written_out: &BTreeMap<String, String>) -> Result<String, Invalid> {
+    let mut expression = parse(sql)?;
+    let replace = |part: &mut Expr| {
+        if let Expr::Identifier(Ident { value: name, .. }) = part {
+            *part = match find_derived(written_out, name) {
+                Some((_, sql)) => Expr::Nested(Box::new(parse(sql)?)),
+                None => Expr::Identifier(Ident::with_quote('"', name.as_str())),
+            };
         }
-        let folded = fold(name);
-        self.derive
-            .keys()
-            .map(String::as_str)
-            .find(|derived| fold(derived) == folded)
-    }
+        Ok(())
+    };
+    into_result(visit_expressions_mut(&mut expression, |part| stop_at_error(replace(part))))?;
+    Ok(expression.to_string())
 }

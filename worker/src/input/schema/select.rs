@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use globset::GlobBuilder;
 use policyjob_learn::data::contract::feature_order;
 use policyjob_learn::data::contract::request::{ColumnType, ContractRequest, FeatureRequest};
-use policyjob_learn::data::{arms, text};
+use policyjob_learn::data::text;
 use policyjob_learn::phrase::{count, quote, suggestion};
 use policyjob_learn::{limits, refuse};
 use policyjob_protocol::failure::Result;
@@ -206,11 +206,8 @@ pub fn kept(
     Ok(kept)
 }
 
-/// Refuses a kept column that has the name of one that scoring writes. Warehouses ignore letter case, so this does.
-pub(crate) fn check_kept(kept: &[PassThrough], arms: &[String]) -> Result<()> {
-    let mut written = arms::score_columns(arms);
-    written.extend(["action".into(), "gain".into()]);
-
+/// Refuses a kept column that has the name of one that is `written`. Warehouses ignore letter case, so this does.
+pub(crate) fn check_kept(kept: &[PassThrough], written: &[String]) -> Result<()> {
     if let Some(clash) = kept.iter().find(|kept| written.contains(&kept.name.to_lowercase())) {
         refuse!(
             "score.keep: column {} has the name of a column that scoring writes; list the columns to keep without it",

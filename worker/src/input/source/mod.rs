@@ -73,6 +73,7 @@ impl Source {
         for step in steps {
             let field = match step {
                 PlanStep::Derive { name, .. } => format!("{}.derive, {name:?}", self.plan.field),
+                PlanStep::Term { field, .. } => format!("{field}, on the rows of {}", self.plan.field),
                 _ => format!("{}.where", self.plan.field),
             };
             for name in step.columns() {
@@ -92,6 +93,14 @@ impl Source {
         self.plan = std::mem::take(&mut self.plan).projected(wanted);
         self.all_columns = Vec::new();
         self.require_columns(header, &self.plan.steps)
+    }
+
+    /// The same rows, with only the decision's terms and the `wanted` columns.
+    pub(crate) fn narrowed(&self, wanted: &BTreeSet<String>) -> Self {
+        Self {
+            plan: self.plan.clone().projected(wanted),
+            ..self.clone()
+        }
     }
 
     pub fn files(&self) -> usize {

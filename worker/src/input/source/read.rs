@@ -45,6 +45,7 @@ impl<'a> ReadPipeline<'a> {
                 PlanStep::Derive { name, sql } => PlanOperator::Derive(name, Expression::new(sql, None)?),
                 PlanStep::Filter(sql) => PlanOperator::Filter(Expression::new(sql, Some(Type::Boolean))?),
                 PlanStep::Limit(_) => PlanOperator::Limit,
+                PlanStep::Term { field, sql, kind } => PlanOperator::Derive(field, Expression::of_term(sql, *kind)?),
             });
         }
         Ok(Self {

@@ -9,7 +9,7 @@ mod format;
 
 use minijinja::Environment;
 use minijinja::value::Serde;
-use policyjob_learn::evaluation::summary::{Details, Estimate, Evaluation, Verdict};
+use policyjob_learn::evaluation::summary::{Estimate, Evaluation, Verdict};
 use policyjob_learn::evaluation::surrogate::SurrogateTree;
 use policyjob_learn::phrase::count;
 use policyjob_learn::policy::Policy;
@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use self::chart::Axis;
 use self::format::{ConfidenceInterval, figures, number, percent};
-use super::record::{Decided, Record};
+use super::record::{Decided, EvaluationFile, Record};
 
 /// The most workers that are listed.
 const MAX_WORKERS: usize = 40;
@@ -28,7 +28,9 @@ const MIN_TIMELINE_SECONDS: f64 = 1e-3;
 const SPEND_PRECISION: f64 = 0.1;
 const SECONDS_PRECISION: f64 = 0.1;
 
-pub fn page(record: &Record, policy: &Policy, details: Option<&Details>) -> Result<String, minijinja::Error> {
+pub(crate) fn page(record: &Record, policy: &Policy, evaluation: Option<&EvaluationFile>) -> Result<String, minijinja::Error> {
+    let details = evaluation.map(|file| &file.details);
+    let spend = evaluation.and_then(|file| file.spend);
     let summary = &record.summary;
     let contract = policy.contract();
     let context = json!({
@@ -38,7 +40,11 @@ pub fn page(record: &Record, policy: &Policy, details: Option<&Details>) -> Resu
         "treatment": contract.treatment,
         "outcome": contract.outcome,
         "control": contract.arms[contract.control.index()],
-        "outcome_value": policy.decision().signed_value().to_string(),
+        "outcome_value": policy.decision().flat().map(|prices| prices.signed_value.to_string()),
+        "terms": policy.decision().prices(&contract.arms).describe(),
+        "spend": spend.map(figures),
+        "explored": record.explored,
+        "within_limits": record.outline_within_limits,
         "trained": count(summary.rows.trained),
         "held_out": count(summary.rows.held_out),
         "scored": count(summary.rows.scored),
@@ -88,10 +94,13 @@ fn values(policy: &Policy, evaluation: &Evaluation) -> Value {
 fn actions(policy: &Policy, decided: &Decided, scored_rows: u64) -> Value {
     let mut rows = Vec::new();
     for (arm, &arm_rows) in &decided.actions {
+        let price = decided.capacity_prices.get(arm);
         rows.push(json!({
             "arm": arm,
             "colour": colour::of_arm(policy, arm),
             "rows": count(arm_rows),
+            "price": price.map(|&price| number(price, price / 10.0)),
+            "binds": price.is_some_and(|&price| price > 0.0),
             "share": percent(arm_rows as f64 / scored_rows as f64),
         }));
     }

@@ -2,6 +2,7 @@
 
 use policyjob_learn::data::bin_matrix::BinMatrix;
 use policyjob_learn::data::contract::feature_order;
+use policyjob_learn::decision::actions::Candidates;
 use policyjob_learn::numeric::hash;
 use policyjob_protocol::failure::Result;
 
@@ -11,18 +12,18 @@ use crate::tasks::cache::ReadyPolicy;
 use crate::tasks::{TaskContext, expected};
 
 impl TaskContext<'_> {
-    /// Hands `take` each batch of an input split with its scores. Returns the rows read.
+    /// Hands `take` each batch of an input split with its scores, and its rows as a decision takes them. Returns the rows read.
     pub(super) fn score_batches(
         &self,
         input_split: u32,
-        mut take: impl FnMut(&Batch, ScoredBatch) -> Result<()>,
+        mut take: impl FnMut(&Batch, &ScoredBatch, &Candidates) -> Result<()>,
     ) -> Result<u64> {
         let manifest = self.manifest()?;
         let ReadyPolicy { policy, scorer } = &*self.policy()?;
         let scoring = expected(&manifest.score)?;
         let features = &policy.contract().features;
         let kernel = self.executor.kernel;
-        let has_budget = self.executor.job.prices.budget.is_some();
+        let job = &self.executor.job;
 
         let mut kept_columns: Vec<&str> = scoring.kept.iter().map(|kept| kept.column.as_str()).collect();
         kept_columns.sort_by_key(|name| feature_order(name));
@@ -31,7 +32,7 @@ impl TaskContext<'_> {
         self.read(&scoring.source, input_split, |batch| {
             let mut bins = BinMatrix::new(features.len(), batch.rows());
             let mut unseen = Vec::new();
-            let mut tie_hashes = if has_budget { vec![0; batch.rows()] } else { Vec::new() };
+            let mut tie_hashes = if job.limits.any() { vec![0; batch.rows()] } else { Vec::new() };
             for (index, (feature, column)) in features.iter().zip(&scoring.features).enumerate() {
                 let decoded = batch.feature(Expected {
                     column,
@@ -44,8 +45,11 @@ impl TaskContext<'_> {
                     bins.set_levels(index, feature.row_levels(&cells));
                 }
             }
+            let columns = batch.terms(&scoring.terms)?;
+            let units = batch.unit_hashes(scoring.unit.as_deref())?;
             if !tie_hashes.is_empty() {
                 extend_hashes(&mut tie_hashes, batch, &kept_columns)?;
+                columns.extend_hashes(&mut tie_hashes);
             }
 
             let scored = ScoredBatch {
@@ -57,7 +61,12 @@ impl TaskContext<'_> {
                 tie_hashes,
             };
             first_row += batch.rows() as u32;
-            take(batch, scored)
+            let candidates = Candidates {
+                menu: &policy.menu(&columns)?,
+                scores: &scored.scores,
+                exploration: job.explore.as_ref().zip(units.as_deref()),
+            };
+            take(batch, &scored, &candidates)
         })
     }
 }

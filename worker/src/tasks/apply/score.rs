@@ -1,13 +1,15 @@
 //! Score: give each row of an input split its arm, and write them to one file.
 
 use policyjob_learn::data::text::fold;
-use policyjob_learn::decision::choice::BudgetLimit;
+use policyjob_learn::decision::choice::ArmChooser;
 use policyjob_learn::policy::Policy;
+use policyjob_learn::policy::reasons::Explainer;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::OutputFormat;
 use policyjob_protocol::task::TaskOutput;
 
 use crate::input::select::PassThrough;
+use crate::output::score_columns::ScoredRows;
 use crate::output::score_file::ScoreFile;
 use crate::output::scores::{Receipt, ScoreTotals};
 use crate::output::work::WorkFile;
@@ -16,22 +18,35 @@ use crate::tasks::{TaskContext, TaskResult, expected};
 pub fn score(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
     let manifest = context.manifest()?;
     let policy = &context.policy()?.policy;
-    let mut chooser = policy.chooser(context.cutoff()?.map(BudgetLimit::TiesByKey));
+    let job = &context.executor.job;
+    let allocation = context.allocation()?;
+    let mut chooser = ArmChooser::new(allocation.as_deref());
+    let reason_count = expected(&job.score)?.reasons;
+    let explainer = (reason_count > 0).then(|| Explainer::new(policy));
     let kept = &expected(&manifest.score)?.kept;
     let id = kept_id(policy, kept);
-    let format = context.executor.job.output_format;
 
-    let mut file = ScoreFile::new(policy, kept, format);
+    let mut file = ScoreFile::new(job, policy, kept);
     let mut totals = ScoreTotals::new(policy);
-    let rows = context.score_batches(input_split, |batch, scored| {
-        let choices = chooser.choose_all(&scored.scores, |row| scored.identity(row));
+    let rows = context.score_batches(input_split, |batch, scored, candidates| {
+        let actions = candidates.act(&mut chooser, |row| scored.identity(row));
         let ids = id.map(|id| batch.text(&id.column)).transpose()?;
-        totals.add(ids, &scored, &choices);
-        file.add(batch, scored.scores, choices)
+        totals.add(ids, scored, &actions, actions.spend(candidates.menu));
+
+        let reasons = explainer.as_ref().map(|explainer| {
+            let arms = actions.recommended();
+            explainer.reasons(reason_count, &scored.bins, candidates.menu, &scored.scores, arms)
+        });
+        let rows = ScoredRows {
+            scores: &scored.scores,
+            actions,
+            reasons,
+        };
+        file.add(batch, rows)
     })?;
 
     let file = match file.finish()? {
-        Some(content) => Some(context.results().add(&file_path(input_split, format), content)?),
+        Some(content) => Some(context.results().add(&file_path(input_split, job.output_format), content)?),
         None => None,
     };
     let receipt = Receipt { file, totals };

@@ -23,6 +23,8 @@ pub(crate) enum BlockPart {
     Rows,
     Labels(LabelStage),
     Quantized,
+    /// The rows with net values for outcomes, at the prices of the candidate tree with this number.
+    NetValues(u32),
     /// Of the tree with this number.
     RowSample(u32),
     /// Of the booster with this id.
@@ -119,11 +121,29 @@ impl TaskContext<'_> {
         self.file(WorkFile::LabelStats(stage))
     }
 
-    pub(crate) fn policy(&self) -> Result<Arc<ReadyPolicy>> {
-        self.made_from(WorkFile::Policy, |json| {
+    fn ready_policy(&self, name: WorkFile) -> Result<Arc<ReadyPolicy>> {
+        self.made_from(name, |json| {
             let policy = Policy::from_json(json).map_err(Failure::bug)?;
             let scorer = policy.scorer();
             Ok(ReadyPolicy { policy, scorer })
         })
+    }
+
+    /// The policy as it was learned, which is what the evaluation judges.
+    pub(crate) fn learned_policy(&self) -> Result<Arc<ReadyPolicy>> {
+        self.ready_policy(WorkFile::Policy)
+    }
+
+    pub(crate) fn policy_file(&self) -> WorkFile {
+        if self.executor.job.falls_back() {
+            WorkFile::PolicyAfterFallback
+        } else {
+            WorkFile::Policy
+        }
+    }
+
+    /// The policy that scores and is saved.
+    pub(crate) fn policy(&self) -> Result<Arc<ReadyPolicy>> {
+        self.ready_policy(self.policy_file())
     }
 }

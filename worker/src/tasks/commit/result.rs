@@ -1,8 +1,10 @@
 //! Writing a result: its files from the work files, and last the record that marks it whole.
 
 use policyjob_learn::data::arms;
+use policyjob_learn::data::block::Block;
 use policyjob_learn::data::contract::Contract;
-use policyjob_learn::evaluation::summary::{Details, Evaluation};
+use policyjob_learn::evaluation::summary::Concluded;
+use policyjob_learn::evaluation::surrogate;
 use policyjob_learn::phrase::quote;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
 use policyjob_learn::refuse;
@@ -34,10 +36,10 @@ pub fn write(context: &TaskContext, timings: &Timings) -> Result<Record> {
     }
 
     let mut record = new_record(context, policy, timings);
-    let mut details = None;
+    let mut evaluation = None;
     if manifest.train.is_some() {
-        add_training(context, &mut record)?;
-        details = add_evaluation(context, &mut record)?;
+        add_training(context, policy, &mut record)?;
+        evaluation = add_evaluation(context, &mut record)?;
     }
     if let Some(scoring) = &manifest.score {
         add_scores(context, policy, &scoring.source, &mut record)?;
@@ -46,9 +48,9 @@ pub fn write(context: &TaskContext, timings: &Timings) -> Result<Record> {
     limit_warnings(&mut record.warnings);
 
     add_json(context, &mut record, "contract.json", policy.contract())?;
-    let policy_json = context.work().load_bytes(WorkFile::Policy)?;
+    let policy_json = context.work().load_bytes(context.policy_file())?;
     record.files.push(results.add("policy.json", policy_json)?);
-    let page = report::page(&record, policy, details.as_ref()).map_err(Failure::bug)?;
+    let page = report::page(&record, policy, evaluation.as_ref()).map_err(Failure::bug)?;
     record.files.push(results.add_once("report.html", page.into())?);
 
     let is_present = results.presence_test()?;
@@ -76,13 +78,15 @@ fn new_record(context: &TaskContext, policy: &Policy, timings: &Timings) -> Reco
         },
         warnings: Vec::new(),
         outline: None,
+        outline_within_limits: context.executor.job.fits_tree_for_limits(),
+        explored: context.executor.job.explore.is_some(),
         score_columns: contract.arms.iter().cloned().zip(score_columns).collect(),
         files: Vec::new(),
         timings: timings.clone(),
     }
 }
 
-fn add_training(context: &TaskContext, record: &mut Record) -> Result<()> {
+fn add_training(context: &TaskContext, policy: &Policy, record: &mut Record) -> Result<()> {
     let experiment = context.experiment()?;
     let training: Training = context.work().load(WorkFile::Training)?;
 
@@ -92,27 +96,35 @@ fn add_training(context: &TaskContext, record: &mut Record) -> Result<()> {
     rows.trained = training.rows;
     rows.held_out = experiment.rows - training.rows;
 
-    record.warnings = training.warnings;
-    record.outline = training.surrogate;
+    record.warnings = Vec::from_iter(warnings::of_fallback(policy));
+    record.warnings.extend(training.warnings);
+
+    let sample = Block::new(context.work().load_bytes(WorkFile::Sample)?, context.row_layout()?);
+    let allocation = context.allocation()?.filter(|_| record.outline_within_limits);
+    record.outline = context.with_sample(policy, &sample, |sample| surrogate::fit(sample, allocation.as_deref()))?;
     Ok(())
 }
 
-/// Adds the evaluation, if there is one, and returns its details for the report.
-fn add_evaluation(context: &TaskContext, record: &mut Record) -> Result<Option<Details>> {
+/// Adds the evaluation, if there is one, and returns it for the report.
+fn add_evaluation(context: &TaskContext, record: &mut Record) -> Result<Option<EvaluationFile>> {
     if context.train()?.holdout == 0.0 {
         return Ok(None);
     }
-    let concluded: Option<(Evaluation, Details)> = context.work().load(WorkFile::Evaluation)?;
-    let Some((evaluation, details)) = concluded else {
+    let concluded: Option<Concluded> = context.work().load(WorkFile::Evaluation)?;
+    let Some(concluded) = concluded else {
         let warning = "The holdout has too few rows to evaluate the policy.";
         record.warnings.push(warning.into());
         return Ok(None);
     };
 
-    let file = EvaluationFile { evaluation, details };
+    let file = EvaluationFile {
+        evaluation: concluded.evaluation,
+        spend: concluded.spend,
+        details: concluded.details,
+    };
     add_json(context, record, "evaluation.json", &file)?;
-    record.summary.evaluation = Some(file.evaluation);
-    Ok(Some(file.details))
+    record.summary.evaluation = Some(file.evaluation.clone());
+    Ok(Some(file))
 }
 
 fn add_scores(context: &TaskContext, policy: &Policy, source: &Source, record: &mut Record) -> Result<()> {
@@ -138,7 +150,10 @@ fn add_scores(context: &TaskContext, policy: &Policy, source: &Source, record: &
         summary.rows.read = scored_rows;
     }
     summary.scores_signature = Some(totals.signature.signature());
-    summary.decision = Some(decided(policy, &totals.arm_rows, context.cutoff()?));
+    let constraints = context.constraints()?;
+    let allocation = context.allocation()?;
+    let limits = allocation.as_deref().map(|allocation| (&constraints, allocation));
+    summary.decision = Some(decided(policy, &totals, limits));
     record.warnings.extend(warnings::of_scores(policy, &totals));
     Ok(())
 }

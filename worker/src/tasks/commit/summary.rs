@@ -1,10 +1,13 @@
 //! What a result's summary says of the policy, and of the arms that it gave.
 
-use policyjob_learn::decision::budget::allocation::Cutoff;
-use policyjob_learn::decision::budget::money::Money;
+use std::collections::BTreeMap;
+
+use policyjob_learn::decision::choice::Allocation;
+use policyjob_learn::decision::supply::Constraints;
 use policyjob_learn::policy::Policy;
 
 use crate::output::record::{Decided, RootSplit};
+use crate::output::scores::ScoreTotals;
 
 /// The most categories that are listed for the root split.
 const MAX_CATEGORIES: usize = 20;
@@ -30,12 +33,23 @@ pub fn root_split(policy: &Policy) -> Option<RootSplit> {
     })
 }
 
-/// `arm_rows` counts the scored rows by the arm that they were given.
-pub(crate) fn decided(policy: &Policy, arm_rows: &[u64], cutoff: Option<Cutoff>) -> Decided {
-    let names = policy.contract().arms.iter().cloned();
-    Decided {
-        spend: Money::spent(&policy.decision().costs, arm_rows).amount(),
-        shadow_price: cutoff.map(|cutoff| widen(cutoff.shadow_price())),
-        actions: names.zip(arm_rows.iter().copied()).collect(),
+/// `limits` are the job's, with how they were shared out.
+pub(crate) fn decided(policy: &Policy, totals: &ScoreTotals, limits: Option<(&Constraints, &Allocation)>) -> Decided {
+    let names = &policy.contract().arms;
+    let mut decided = Decided {
+        spend: totals.spend.amount(),
+        shadow_price: None,
+        capacity_prices: BTreeMap::new(),
+        actions: names.iter().cloned().zip(totals.arm_rows.iter().copied()).collect(),
+    };
+    if let Some((constraints, allocation)) = limits {
+        let prices = allocation.prices(names.len());
+        let shown = |price: f64| widen((price as f32).min(f32::MAX));
+        decided.shadow_price = constraints.budget.map(|_| shown(prices.budget));
+        for (arm, _) in constraints.capped() {
+            let price = shown(prices.capacities[arm.index()]);
+            decided.capacity_prices.insert(names[arm.index()].clone(), price);
+        }
     }
+    decided
 }

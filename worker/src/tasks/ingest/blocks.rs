@@ -54,6 +54,7 @@ impl TaskContext<'_> {
     pub(crate) fn row_layout(&self) -> Result<RowLayout> {
         let features = &self.experiment()?.contract.features;
         let mut extras = self.train()?.extra_columns();
+        extras.extend((0..self.training_terms()?.len() as u16).map(ExtraColumn::Term));
         if !self.plan()?.additives.is_empty() {
             let wide = (0..).zip(features).filter(|(_, feature)| feature.has_rare_levels());
             extras.extend(wide.map(|(place, _)| ExtraColumn::Level(place)));

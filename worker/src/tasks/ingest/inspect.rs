@@ -7,6 +7,7 @@ use policyjob_learn::causal::plan::TrainingPlan;
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::numeric::signature::Signer;
 use policyjob_learn::policy::Policy;
+use policyjob_learn::tree::for_limits::MAX_CANDIDATES;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::{RunId, random_name};
 use policyjob_protocol::job::Job;
@@ -23,7 +24,8 @@ pub const METHOD_VERSION: u64 = 2;
 
 /// A hash of all that decides the result. A file with no version gets a random one, so it is never reused.
 fn run_id(job: &Job, references: &References) -> Result<RunId> {
-    let settings = (&job.train, &job.prices, &job.score, job.output_format, job.split_bytes);
+    let decision = (&job.prices, &job.limits, &job.explore);
+    let settings = (&job.train, decision, &job.score, job.output_format, job.split_bytes);
     let settings = serde_json::to_string(&settings).map_err(Failure::bug)?;
     let policy = references.policy.as_ref().map_or("", Policy::signature);
     let contract = references
@@ -96,7 +98,7 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
     } else {
         None
     };
-    let trees = executor.job.train.as_ref().map_or(0, |train| train.learner.trees);
+    let trees = executor.job.train.as_ref().map_or(0, |train| train.learner.trees.max(MAX_CANDIDATES));
     Ok(Inspection {
         run,
         train_splits: manifest.train.as_ref().map_or(0, |train| train.source.splits()),
@@ -108,7 +110,7 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
             .collect(),
         saved_boosters,
         begun_boosters,
-        allocated: is_saved(WorkFile::Cutoff),
+        allocated: is_saved(WorkFile::Allocation),
         assembled: is_saved(WorkFile::Training) && is_saved(WorkFile::Policy),
         evaluated: is_saved(WorkFile::Evaluation),
         scored_splits: scored_splits.into_iter().flatten().collect(),

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use policyjob_learn::data::contract::request::ContractRequest;
 use policyjob_learn::data::contract::{Contract, reuse};
+use policyjob_learn::decision::terms::Term;
 use policyjob_learn::phrase::quote;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::refuse;
@@ -12,8 +12,9 @@ use policyjob_protocol::input::Input;
 use policyjob_protocol::job::{Job, Score, Train};
 
 use crate::input::plan::Plan;
-use crate::input::{self, Source, TableFile, select};
+use crate::input::{self, Source, TableFile, select, terms};
 use crate::output::results::{find_contract, find_policy};
+use crate::output::score_columns::ScoreColumns;
 use crate::output::work::{Manifest, Scoring, TrainingInput};
 use crate::storage::Storage;
 
@@ -30,8 +31,7 @@ pub struct References {
 struct OpenedTraining {
     /// As it was before it was optimised.
     logical_plan: Plan,
-    source: Source,
-    request: ContractRequest,
+    input: TrainingInput,
 }
 
 /// What a policy needs of the rows that it scores.
@@ -39,23 +39,43 @@ struct PolicyColumns<'a> {
     features: Vec<&'a String>,
     derive: &'a BTreeMap<String, String>,
     id: Option<&'a String>,
+    terms: Vec<Term>,
+    derived_for_terms: &'a BTreeMap<String, String>,
 }
 
 impl<'a> PolicyColumns<'a> {
-    fn of_saved(contract: &'a Contract) -> Self {
+    fn of_saved(policy: &'a Policy) -> Self {
+        let contract = policy.contract();
         Self {
             features: contract.features.iter().map(|feature| &feature.name).collect(),
             derive: &contract.derive,
             id: contract.id.as_ref(),
+            terms: policy.decision().prices(&contract.arms).terms(),
+            derived_for_terms: &policy.decision().derive,
         }
     }
 
-    fn of_requested(request: &'a ContractRequest) -> Self {
+    fn of_trained(training: &'a TrainingInput) -> Self {
+        let request = &training.request;
         Self {
             features: request.features.iter().map(|feature| &feature.name).collect(),
             derive: &request.derive,
             id: request.id.as_ref(),
+            terms: training.terms.clone(),
+            derived_for_terms: &training.derived_for_terms,
         }
+    }
+
+    /// The column that names a scored row's unit, if the job explores.
+    fn unit<'j>(&self, job: &'j Job) -> Result<Option<&'j String>>
+    where
+        'a: 'j,
+    {
+        let Some(explore) = &job.explore else { return Ok(None) };
+        let Some(unit) = explore.unit.as_ref().or(self.id) else {
+            refuse!("decision.explore.unit: the policy has no id; name the column that tells the units apart");
+        };
+        Ok(Some(unit))
     }
 }
 
@@ -64,18 +84,21 @@ fn derived_column(feature: &str) -> String {
     format!("{feature}{}", input::INHERITED)
 }
 
+/// The scored input's own derived columns, written out.
+fn own_derived(score: &Score) -> Result<BTreeMap<String, String>> {
+    Ok(Plan::logical("score.input", &score.input, &BTreeMap::new())?.written_out())
+}
+
 /// The derivations that scoring repeats, unless the job's own input has the same.
 fn inherited(score: &Score, derive: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
-    let own_plan = Plan::logical("score.input", &score.input, &BTreeMap::new())?;
-    let own: BTreeMap<&String, &String> = own_plan.derived().collect();
-
+    let own = own_derived(score)?;
     let mut inherited = BTreeMap::new();
     for (name, sql) in derive {
         match own.get(name) {
             None => {
-                inherited.insert(derived_column(name), sql.clone());
+                inherited.insert(name.clone(), sql.clone());
             }
-            Some(&own_sql) if own_sql == sql => {}
+            Some(own_sql) if own_sql == sql => {}
             Some(own_sql) => refuse!(
                 "score.input.derive: {} is derived differently\n  in the policy: {sql}\n  in this job: {own_sql}\n  \
                  remove it: scoring repeats the policy's by itself",
@@ -84,6 +107,29 @@ fn inherited(score: &Score, derive: &BTreeMap<String, String>) -> Result<BTreeMa
         }
     }
     Ok(inherited)
+}
+
+/// A saved policy with a scoring job's prices laid over its own.
+fn priced(policy: Policy, job: &Job, score: &Score) -> Result<Policy> {
+    let contract = policy.contract();
+    let mut decision = policy.decision().clone().priced(&job.prices, contract)?;
+    if let Some(arm) = decision.only_arm
+        && job.limits.any()
+    {
+        refuse!(
+            "decision: the policy has fallen back to giving every row {}, so it takes no budget or capacity\n  \
+             set fallback: Never to choose by its scores",
+            quote(&contract.arms[arm.index()])
+        );
+    }
+    job.limits.by_arm(contract)?;
+
+    let mut available = own_derived(score)?;
+    available.extend(contract.derive.clone());
+    let mut derive = terms::derived_columns(&job.prices.terms(), &available)?;
+    derive.extend(terms::derived_columns(&decision.prices(&contract.arms).terms(), &decision.derive)?);
+    decision.derive = derive;
+    Ok(policy.with_decision(decision)?)
 }
 
 fn addresses(files: &[TableFile]) -> Vec<String> {
@@ -113,7 +159,8 @@ impl References {
         };
         let train_files = find_files(train.map(|train| &train.input)).map_err(in_field("train.input.paths"))?;
         let score_files = find_files(score.map(|score| &score.input)).map_err(in_field("score.input.paths"))?;
-        let policy = saved_policy.map(|saved| saved.policy.priced(&job.prices)).transpose()?;
+        let policy = saved_policy.zip(score).map(|(saved, score)| priced(saved.policy, job, score));
+        let policy = policy.transpose()?;
         let contract = match train.and_then(|train| train.contract.as_ref()) {
             Some(address) => Some(find_contract(storage, address).map_err(in_field("train.contract"))?),
             None => None,
@@ -145,7 +192,10 @@ impl References {
                 input.derive.entry(name.clone()).or_insert_with(|| sql.clone());
             }
         }
+        let terms = job.prices.terms();
         let logical_plan = Plan::logical("train.input", &input, &BTreeMap::new())?;
+        let logical_plan = logical_plan.with_terms(&terms, &input, &BTreeMap::new())?;
+        terms::check_known_beforehand(&logical_plan, train)?;
 
         let role_columns = || train.roles().map(|(_, column)| column.to_owned());
         let hints: Vec<String> = role_columns().chain(train.features.iter().cloned()).collect();
@@ -161,9 +211,13 @@ impl References {
         wanted.extend(request.features.iter().map(|feature| feature.name.clone()));
         source.project(&header, &wanted)?;
         Ok(OpenedTraining {
+            input: TrainingInput {
+                source,
+                request,
+                derived_for_terms: terms::derived_columns(&terms, &logical_plan.written_out())?,
+                terms,
+            },
             logical_plan,
-            source,
-            request,
         })
     }
 
@@ -173,21 +227,25 @@ impl References {
         job: &Job,
         storage: &Storage,
         score: &Score,
-        trained: Option<&ContractRequest>,
+        trained: Option<&TrainingInput>,
     ) -> Result<(Plan, Scoring)> {
         let needed = match (&self.policy, trained) {
-            (Some(saved), _) => PolicyColumns::of_saved(saved.contract()),
-            (None, Some(request)) => PolicyColumns::of_requested(request),
+            (Some(saved), _) => PolicyColumns::of_saved(saved),
+            (None, Some(training)) => PolicyColumns::of_trained(training),
             (None, None) => return Err(Failure::bug("the job has no policy to score with")),
         };
-        let inherited = inherited(score, needed.derive)?;
+        let inherited_by_terms = inherited(score, needed.derived_for_terms)?;
+        let inherited = inherited(score, needed.derive)?.into_iter();
+        let inherited: BTreeMap<String, String> = inherited.map(|(name, sql)| (derived_column(&name), sql)).collect();
         let inherited_column = |name: &str| {
             let column = derived_column(name);
             inherited.contains_key(&column).then_some(column)
         };
         let column_of = |name: &String| inherited_column(name).unwrap_or_else(|| name.clone());
-        let features: Vec<String> = needed.features.into_iter().map(column_of).collect();
+        let features: Vec<String> = needed.features.iter().copied().map(column_of).collect();
+        let unit = needed.unit(job)?.map(column_of);
         let logical_plan = Plan::logical("score.input", &score.input, &inherited)?;
+        let logical_plan = logical_plan.with_terms(&needed.terms, &score.input, &inherited_by_terms)?;
 
         let mut hints = features.clone();
         hints.extend(needed.id.cloned());
@@ -199,15 +257,25 @@ impl References {
         for name in &features {
             header.require("score.input (a feature of the policy)", name)?;
         }
+        if let Some(unit) = &unit {
+            header.require("decision.explore.unit", unit)?;
+        }
         let kept = select::kept(score, &header, needed.id, inherited_column)?;
         if let Some(policy) = &self.policy {
-            select::check_kept(&kept, &policy.contract().arms)?;
+            select::check_kept(&kept, &ScoreColumns::new(job, policy.contract(), policy.decision()).names())?;
         }
 
-        let mut wanted: BTreeSet<String> = features.iter().cloned().collect();
+        let mut wanted: BTreeSet<String> = features.iter().chain(&unit).cloned().collect();
         wanted.extend(kept.iter().map(|kept| kept.column.clone()));
         source.project(&header, &wanted)?;
-        Ok((logical_plan, Scoring { source, features, kept }))
+        let scoring = Scoring {
+            source,
+            features,
+            kept,
+            terms: needed.terms,
+            unit,
+        };
+        Ok((logical_plan, scoring))
     }
 
     /// The manifest, and the plans that it was optimised from.
@@ -221,15 +289,11 @@ impl References {
         if let Some(train) = &job.train {
             let opened = self.open_training(job, storage, train)?;
             logical.train = Some(opened.logical_plan);
-            manifest.train = Some(TrainingInput {
-                source: opened.source,
-                request: opened.request,
-            });
+            manifest.train = Some(opened.input);
         }
 
         if let Some(score) = &job.score {
-            let trained = manifest.train.as_ref().map(|train| &train.request);
-            let (plan, scoring) = self.open_scoring(job, storage, score, trained)?;
+            let (plan, scoring) = self.open_scoring(job, storage, score, manifest.train.as_ref())?;
             logical.score = Some(plan);
             manifest.score = Some(scoring);
         }

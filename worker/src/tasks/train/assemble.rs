@@ -2,8 +2,10 @@
 
 use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::data::block::Block;
+use policyjob_learn::decision::terms::TermColumns;
 use policyjob_learn::evaluation::diagnostics::{self, Diagnostics};
-use policyjob_learn::evaluation::surrogate;
+use policyjob_learn::evaluation::single_arm;
+use policyjob_learn::evaluation::surrogate::{self, TrainingSample};
 use policyjob_learn::labels::LabelStage;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::policy::assembly::{self, StackedModel};
@@ -37,7 +39,11 @@ fn outcome_model(context: &TaskContext, resolution: f64) -> Result<OutcomeModel>
     let work = context.work();
     let learner = &context.train()?.learner;
     if !learner.boosts() {
-        let numbers: Vec<u32> = (0..learner.trees).collect();
+        let numbers: Vec<u32> = if context.executor.job.fits_tree_for_limits() {
+            vec![work.load(WorkFile::BestCandidate)?]
+        } else {
+            (0..learner.trees).collect()
+        };
         let trees = overlapped(&numbers, |&tree| work.load(WorkFile::Tree(tree)))?;
         return Ok(assembly::averaged(trees, context.experiment()?.binary, resolution));
     }
@@ -70,21 +76,38 @@ pub(crate) fn assemble(context: &TaskContext) -> Result<TaskResult> {
     let mut diagnostics = Diagnostics::new(contract);
     context.merge_shards(DIAGNOSTICS, |part| diagnostics.merge(&part))?;
 
-    let mut decision = context.decision()?;
+    let mut decision = context.decision_for(contract)?;
     let too_small = |arm: &ArmId| !train.learner.can_split_arm(label_stats.arm_rows[arm.index()]);
     decision.never_chosen = decision.treatments(contract.control).filter(too_small).collect();
 
     let model = outcome_model(context, experiment.typical.min(label_stats.spread))?;
     let given_stats = context.label_stats(LabelStage::Given)?;
     let policy = Policy::new(contract.clone(), decision, diagnostics.bin_rows(), model).map_err(Failure::bug)?;
+    let sample = sample(context)?;
     let training = Training {
         rows: label_stats.rows(),
         warnings: warnings::of_training(train, &experiment, &given_stats, &label_stats, &diagnostics, &policy),
-        surrogate: surrogate::fit(&policy, &label_stats, context.executor.kernel, &sample(context)?),
+        arm_merits: context.with_sample(&policy, &sample, single_arm::merits)?,
     };
+    context.work().save_bytes(WorkFile::Sample, sample.stored().into())?;
     context
         .work()
         .save_bytes(WorkFile::Policy, policy.to_json().map_err(Failure::bug)?)?;
     context.work().save(WorkFile::Training, &training)?;
     Ok(TaskOutput::Done.into())
+}
+
+impl TaskContext<'_> {
+    /// Hands `take` some training rows, with what a policy needs to choose for them.
+    pub(crate) fn with_sample<T>(&self, policy: &Policy, block: &Block, take: impl FnOnce(&TrainingSample) -> T) -> Result<T> {
+        let terms = self.training_terms()?;
+        let columns = TermColumns::of_block(&terms, block);
+        Ok(take(&TrainingSample {
+            policy,
+            label_stats: &*self.learner_label_stats()?,
+            kernel: self.executor.kernel,
+            block,
+            menu: policy.menu(&columns)?,
+        }))
+    }
 }

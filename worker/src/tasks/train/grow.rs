@@ -45,9 +45,9 @@ struct DerivedSearch<'a> {
 
 fn with_work<T>(context: &TaskContext, batch: &NodeBatch, take: impl FnOnce(&NodeBatchWork) -> Result<T>) -> Result<T> {
     let Some(id) = batch.booster else {
-        return context.with_finder(context.plan()?.learner_stage(), |finder| {
-            take(&NodeBatchWork { search: &finder, batch })
-        });
+        // The trees of one batch are all grown on the same labels.
+        let tree = batch.nodes.first().map_or(0, |node| node.tree);
+        return context.with_tree_finder(tree, |finder| take(&NodeBatchWork { search: &finder, batch }));
     };
     let plan = context.plan()?;
     let booster = plan.booster(id);
@@ -213,9 +213,10 @@ impl NodeBatchWork<'_> {
 }
 
 fn draw_sample(context: &TaskContext, tree: u32) -> Result<(Mutex<RowSample>, usize)> {
-    let block = context.training_rows()?;
-    let rows = context.train()?.learner.rows(tree, Role::ChoosesSplits, &block);
-    let sample = RowSample::new(&block, &*context.quantized()?, &rows);
+    let learner = &context.train()?.learner;
+    let sample = context.with_tree_rows(tree, |block, labels| {
+        RowSample::new(block, labels, &learner.rows(tree, Role::ChoosesSplits, block))
+    })?;
     let bytes = sample.bytes();
     Ok((Mutex::new(sample), bytes))
 }

@@ -8,7 +8,9 @@ use policyjob_learn::causal::propensity::Propensity;
 use policyjob_learn::causal::residuals;
 use policyjob_learn::causal::scale::{EffectScale, Scales};
 use policyjob_learn::data::block::Block;
-use policyjob_learn::decision::Decision;
+use policyjob_learn::data::contract::Contract;
+use policyjob_learn::decision::terms::Term;
+use policyjob_learn::decision::{Decision, FlatPrices};
 use policyjob_learn::labels::stats::{LabelStats, LabelStatsAccumulator};
 use policyjob_learn::labels::{LabelStage, Labels, QuantizedLabels};
 use policyjob_learn::numeric::kernel::Kernel;
@@ -19,9 +21,9 @@ use policyjob_protocol::failure::Result;
 use policyjob_protocol::task::TaskOutput;
 use policyjob_protocol::wire::{decode, encode};
 
-use crate::output::work::{HeldOut, WorkFile};
+use crate::output::work::WorkFile;
 use crate::tasks::cache::BlockPart;
-use crate::tasks::{TaskContext, TaskResult};
+use crate::tasks::{TaskContext, TaskResult, expected};
 
 /// The shards of a `SumLabels`. Only that of the given labels has the second.
 const TRAINING_SUMS: u32 = 0;
@@ -56,17 +58,8 @@ pub(crate) fn merge_label_stats(context: &TaskContext, stage: LabelStage) -> Res
         Ok(sums.conclude(stage))
     };
     if stage == LabelStage::Given {
-        let held_out = match merged(HOLDOUT_SUMS)? {
-            Some(stats) => HeldOut {
-                rows: stats.arm_rows,
-                shares: stats.shares,
-            },
-            None => HeldOut {
-                rows: vec![0; arms],
-                shares: vec![1.0; arms],
-            },
-        };
-        context.work().save(WorkFile::HeldOut, &held_out)?;
+        let shares = merged(HOLDOUT_SUMS)?.map_or(vec![1.0; arms], |stats| stats.shares);
+        context.work().save(WorkFile::HeldOut, &shares)?;
     }
     let Some(stats) = merged(TRAINING_SUMS)? else {
         refuse!("train.holdout: every row was held out, so none is left to learn from");
@@ -85,18 +78,29 @@ impl TaskContext<'_> {
         self.label_stats(self.plan()?.learner_stage())
     }
 
-    pub(crate) fn decision(&self) -> Result<Decision> {
-        let arms = &self.experiment()?.contract.arms;
-        Ok(Decision::new(self.train()?.goal, arms.len()).priced(&self.executor.job.prices, arms)?)
+    pub(crate) fn training_terms(&self) -> Result<Vec<Term>> {
+        Ok(expected(&self.manifest()?.train)?.terms.clone())
+    }
+
+    /// The decision rule of the policy that is being learned.
+    pub(crate) fn decision_for(&self, contract: &Contract) -> Result<Decision> {
+        let default = Decision {
+            derive: expected(&self.manifest()?.train)?.derived_for_terms.clone(),
+            ..Decision::new(self.train()?.goal, contract.arms.len())
+        };
+        Ok(default.priced(&self.executor.job.prices, contract)?)
     }
 
     /// Hands `take` a split finder for the labels of a stage.
     pub(crate) fn with_finder<T>(&self, stage: LabelStage, take: impl FnOnce(SplitFinder) -> Result<T>) -> Result<T> {
+        let contract = &self.experiment()?.contract;
+        // Where prices vary by row, a search that needs them takes net values for labels.
+        let prices = self.decision_for(contract)?.flat();
         take(SplitFinder {
-            contract: &self.experiment()?.contract,
+            contract,
             learner: &self.train()?.learner,
             label_stats: &*self.label_stats(stage)?,
-            decision: &self.decision()?,
+            prices: &prices.unwrap_or_else(|| FlatPrices::neutral(contract.arms.len())),
         })
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod additive;
 pub(crate) mod assemble;
 pub(crate) mod boost;
+pub(crate) mod candidates;
 pub(crate) mod grow;
 pub(crate) mod labels;
 pub(crate) mod leaves;

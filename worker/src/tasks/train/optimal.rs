@@ -1,8 +1,10 @@
 //! The search for an `OptimalTree` of depth 2, one root feature to a task.
 
+use policyjob_learn::data::block::Block;
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::histogram::Histogram;
 use policyjob_learn::histogram::encoding::HistogramReader;
+use policyjob_learn::labels::QuantizedLabels;
 use policyjob_learn::tree::ROOT;
 use policyjob_learn::tree::optimal::RootSearch;
 use policyjob_learn::tree::row_sample::RowSample;
@@ -12,11 +14,13 @@ use policyjob_protocol::task::TaskOutput;
 use crate::tasks::{TaskContext, TaskResult};
 
 /// Makes one shard for each feature, which has a node for each bin of the root.
-pub(crate) fn build_pair_histograms(context: &TaskContext, root: usize) -> Result<TaskResult> {
+pub(crate) fn build_pair_histograms(context: &TaskContext, tree: u32, root: usize) -> Result<TaskResult> {
     let contract = &context.experiment()?.contract;
-    let block = context.training_rows()?;
-    let labels = context.quantized()?;
+    let shards = context.with_tree_rows(tree, |block, labels| pair_histograms(contract, root, block, labels))?;
+    Ok(TaskResult::shards(shards))
+}
 
+fn pair_histograms(contract: &Contract, root: usize, block: &Block, labels: &QuantizedLabels) -> Vec<Vec<u8>> {
     let mut rows_by_bin = vec![Vec::new(); contract.features[root].bins()];
     for (row, &bin) in (0..).zip(block.columns().column(root)) {
         rows_by_bin[usize::from(bin)].push(row);
@@ -26,9 +30,9 @@ pub(crate) fn build_pair_histograms(context: &TaskContext, root: usize) -> Resul
     let mut shards = vec![Vec::new(); groups.len()];
     // One bin's rows at a time, so that the copy stays in the processor's cache.
     for rows in &rows_by_bin {
-        RowSample::new(&block, &labels, rows).build_node(contract, ROOT, &groups, &mut shards);
+        RowSample::new(block, labels, rows).build_node(contract, ROOT, &groups, &mut shards);
     }
-    Ok(TaskResult::shards(shards))
+    shards
 }
 
 /// A feature's histogram in each bin of the root.
@@ -45,8 +49,8 @@ fn merged(context: &TaskContext, contract: &Contract, root: usize, feature: usiz
     Ok(by_bin)
 }
 
-pub(crate) fn find_optimal_tree(context: &TaskContext, root: usize) -> Result<TaskResult> {
-    context.with_finder(context.plan()?.learner_stage(), |finder| {
+pub(crate) fn find_optimal_tree(context: &TaskContext, tree: u32, root: usize) -> Result<TaskResult> {
+    context.with_tree_finder(tree, |finder| {
         let contract = finder.contract;
         let mut whole = Histogram::empty(contract, root);
         for histogram in &merged(context, contract, root, root)? {

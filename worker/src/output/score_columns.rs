@@ -1,0 +1,96 @@
+//! The columns that scoring writes: `action`, each arm's score, `gain`, and those that a job's further fields add.
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, Float32Array, Float64Array, StringArray};
+use policyjob_learn::data::arms::{self, ArmId};
+use policyjob_learn::data::contract::Contract;
+use policyjob_learn::decision::Decision;
+use policyjob_learn::decision::actions::Actions;
+use policyjob_learn::policy::reasons::Reasons;
+use policyjob_protocol::job::Job;
+
+/// What was found for a batch.
+pub(crate) struct ScoredRows<'a> {
+    /// By arm.
+    pub scores: &'a [Vec<f32>],
+    pub actions: Actions,
+    pub reasons: Option<Reasons>,
+}
+
+pub(crate) struct WrittenColumn {
+    pub values: ArrayRef,
+    pub is_nullable: bool,
+}
+
+impl WrittenColumn {
+    fn full(values: impl Array + 'static) -> Self {
+        Self {
+            values: Arc::new(values),
+            is_nullable: false,
+        }
+    }
+}
+
+pub(crate) struct ScoreColumns<'a> {
+    contract: &'a Contract,
+    names: Vec<String>,
+}
+
+impl<'a> ScoreColumns<'a> {
+    pub fn new(job: &Job, contract: &'a Contract, decision: &Decision) -> Self {
+        let mut names = vec!["action".into()];
+        names.extend(arms::score_columns(&contract.arms));
+        names.push("gain".into());
+        if decision.spend_varies() {
+            names.push("expected_spend".into());
+        }
+        if job.explore.is_some() {
+            names.extend(["recommended_action".into(), "action_probability".into()]);
+        }
+        let reasons = job.score.as_ref().map_or(0, |score| score.reasons);
+        for number in 1..=reasons {
+            names.extend([format!("reason_{number}"), format!("reason_{number}_contribution")]);
+        }
+        if reasons > 0 {
+            names.push("other_contribution".into());
+        }
+        Self { contract, names }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.names.clone()
+    }
+
+    /// In the order of the names.
+    pub fn values(&self, rows: ScoredRows) -> Vec<WrittenColumn> {
+        let floats = |values: Vec<f32>| WrittenColumn::full(Float32Array::from(values));
+        // Users add these up and divide by them, so they keep all their digits.
+        let doubles = |values: Vec<f64>| WrittenColumn::full(Float64Array::from(values));
+        let arm_names = |arms: &[ArmId]| {
+            let names = arms.iter().map(|arm| &self.contract.arms[arm.index()]);
+            WrittenColumn::full(StringArray::from_iter_values(names))
+        };
+
+        let Actions { given, spends, explored } = rows.actions;
+        let mut columns = vec![arm_names(&given.arms)];
+        columns.extend(rows.scores.iter().cloned().map(floats));
+        columns.push(floats(given.gains));
+        columns.extend(spends.map(doubles));
+        if let Some(explored) = explored {
+            columns.extend([arm_names(&explored.recommended), doubles(explored.probabilities)]);
+        }
+        if let Some(Reasons { ranked, other }) = rows.reasons {
+            for reason in ranked {
+                let name = |feature: Option<usize>| Some(self.contract.features[feature?].name.as_str());
+                columns.push(WrittenColumn {
+                    values: Arc::new(reason.features.into_iter().map(name).collect::<StringArray>()),
+                    is_nullable: true,
+                });
+                columns.push(floats(reason.contributions));
+            }
+            columns.push(floats(other));
+        }
+        columns
+    }
+}
