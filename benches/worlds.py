@@ -124,9 +124,9 @@ def draw(world: World, rows: int, seed: int) -> Experiment:
 
     propensities = world.propensities(x) if world.propensities else [1 / arms] * arms
     arm = np.zeros(rows, dtype=int)
-    left: Array = rng.random(rows)
+    left = np.asarray(rng.random(rows))
     for propensity in propensities[:-1]:
-        left = np.subtract(left, propensity)
+        left = left - propensity
         arm += left > 0
 
     y = world.outcome(means[np.arange(rows), arm], x, rng)

@@ -8,7 +8,7 @@ use crate::harness::{
 };
 use crate::support::mistakes::{bad_inputs, bad_specs};
 use crate::support::table::Table;
-use crate::support::{Lab, eventually, manifest, repository, shipped, spec, wait_until, with};
+use crate::support::{Lab, eventually, manifest, programme, repository, shipped, spec, wait_until, with};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -47,6 +47,23 @@ fn the_api_server_takes_the_docs_and_examples_and_each_number_at_its_bounds() {
             &text,
         ));
     }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_whole_programme_gives_the_local_bits() {
+    const ROWS: usize = 50_000;
+
+    let tenant = TestTenant::new("programme");
+    let data = tenant.folder.join("data.csv");
+    std::fs::write(&data, programme::table(ROWS).csv()).unwrap();
+    let tree = json!({"train": {"learner": {"kind": "Tree", "trees": null, "maxDepth": 2}}, "score": {"reasons": 2}});
+    let job = with(with(programme::job(data), programme::limits(ROWS)), tree);
+    tenant.apply("job", job.clone());
+    let local = Lab::new().run(&job);
+    let outcome = tenant.wait("job");
+    assert_eq!(outcome.bits(), local.bits());
+    assert!(outcome.scores() == local.scores());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tests through the binary, with no cluster.
 
 mod commands;
+mod decisions;
 mod determinism;
 mod input;
 mod invariance;

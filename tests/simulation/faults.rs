@@ -16,7 +16,7 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use crate::support::table::Table;
-use crate::support::{Lab, assert_whole, auto_spec, spec, with};
+use crate::support::{Lab, assert_whole, auto_spec, programme, spec, with};
 use crate::world::{Dispatch, Fate, World, service};
 
 const TUNING: Tuning = Tuning {
@@ -149,10 +149,10 @@ struct ScheduledJob {
     struck_schedules: usize,
 }
 
-fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 6] {
-    let data = lab.write("data.csv", Table::experiment(900, 3).csv());
+fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 7] {
+    let data = lab.write("data.csv", programme::table(900).csv());
     let small = with(
-        auto_spec(data),
+        auto_spec(&data),
         json!({"train": {"learner": {"minLeafRows": 10, "minArmRows": 2}}}),
     );
     let job = |name, changes| {
@@ -180,6 +180,8 @@ fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 6] {
         "treatment": {"assignment": "Observational"},
         "learner": {"kind": "Boosted", "trees": 3, "maxDepth": 1},
     }});
+    let tree = json!({"train": {"learner": {"kind": "Tree", "trees": null, "maxDepth": 1}}});
+    let whole_programme = with(with(programme::job(&data), programme::limits(900)), tree);
     [
         job("forest", forest(0.5)),
         job("forest by subtraction", forest(1.0)),
@@ -187,6 +189,7 @@ fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 6] {
         job("optimal tree", optimal),
         job("auto", auto),
         job("observational", observational),
+        job("tree for capacities", whole_programme),
     ]
 }
 

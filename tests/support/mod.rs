@@ -6,6 +6,7 @@
 mod lab;
 pub mod mistakes;
 mod outcome;
+pub mod programme;
 pub mod reading;
 mod result_files;
 pub mod shipped;

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::repository;
 
-const EXAMPLES: [&str; 4] = [
+const EXAMPLES: [&str; 5] = [
     "coupons.yaml",
+    "programme.yaml",
     "hillstrom.yaml",
     "gitops/marketing/job.yaml",
     "gitops/pharmacy/job.yaml",

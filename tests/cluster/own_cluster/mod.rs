@@ -3,6 +3,7 @@
 mod chart;
 mod store;
 mod tokens;
+mod upgrade;
 
 use std::path::PathBuf;
 use std::process::Command;

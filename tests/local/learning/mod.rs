@@ -1,6 +1,5 @@
 //! What is learned and what is said of it, on data whose answer is known.
 
-mod budgets;
 mod default_learner;
 mod evaluation;
 mod planted;

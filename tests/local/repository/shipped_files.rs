@@ -44,6 +44,20 @@ fn the_coupon_example_prints_a_summary_and_finds_what_was_planted() {
 }
 
 #[test]
+fn the_programme_example_fills_its_call_centre_and_keeps_its_budget() {
+    let lab = Lab::new();
+    for name in ["programme.yaml", "programme-simulated.csv"] {
+        std::fs::copy(repository("examples").join(name), lab.path(name)).unwrap();
+    }
+    let outcome = lab.run_file(&lab.path("programme.yaml"));
+    let decided = &outcome.result()["decision"];
+    assert_eq!(outcome.result()["evaluation"]["verdict"], "Personalize");
+    assert_eq!(decided["actions"]["call"], 600);
+    assert!((19_950.0..=20_000.0).contains(&decided["spend"].as_f64().unwrap()));
+    assert_eq!(outcome.warnings(), "");
+}
+
+#[test]
 fn every_job_in_the_examples_and_the_docs_is_valid() {
     for text in shipped::manifests() {
         let documents = yaml::documents(&text).unwrap();

@@ -8,7 +8,7 @@ use rand::Rng;
 use serde_json::{Value, json};
 
 use crate::support::table::Table;
-use crate::support::{Lab, Outcome, auto_spec, read_json, repository, with};
+use crate::support::{Lab, Outcome, auto_spec, programme, read_json, repository, with};
 
 /// The result of an expression for each row of a Parquet file.
 fn evaluate(lab: &Lab, engine: &str, expression: &str, data: &Path) -> Vec<String> {
@@ -190,4 +190,31 @@ fn each_link_and_a_table_of_many_categories_give_the_same_arm() {
         assert!(outcome.read_with("export").contains("'s299' THEN"), "{link}");
         assert_eq!(disagreements(&lab, &outcome, &data), [0, 0], "{link}");
     }
+}
+
+#[test]
+#[ignore = "needs Python with duckdb"]
+fn terms_and_the_prices_of_limits_give_the_same_arm() {
+    let lab = Lab::new();
+    let data = lab.write("data.parquet", programme::table(4000).parquet(DataType::Float64, 4000));
+    let changes = json!({
+        "train": {"input": {"derive": {"margin": "0.125 * basket"}}, "learner": {"trees": null, "maxDepth": null}},
+        "decision": {"outcomeValue": "margin"},
+    });
+    let job = with(programme::job(&data), changes);
+    for kind in every_kind() {
+        let outcome = lab.run(&with(job.clone(), kind.clone()));
+        assert_eq!(disagreements(&lab, &outcome, &data), [0, 0], "{kind}");
+    }
+
+    let limits = json!({"decision": {"budget": 1800, "capacity": {"mail": 800, "call": 200}}});
+    let limited = lab.run(&with(job.clone(), limits));
+    assert!(limited.read_with("export").contains("SQL cannot cap an arm's rows"));
+    // Only rows tied at a price may differ.
+    assert!(disagreements(&lab, &limited, &data).iter().all(|&rows| rows < 10));
+
+    let only_noise = json!({"train": {"features": ["x1"]}, "decision": {"outcomeValue": 20, "fallback": "BestArm"}});
+    let fallen_back = lab.run(&with(job, only_noise));
+    assert!(fallen_back.warnings().contains("Fallback"));
+    assert_eq!(disagreements(&lab, &fallen_back, &data), [0, 0]);
 }
