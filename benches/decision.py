@@ -68,7 +68,8 @@ def decide(spec: product.Json, folder: Path) -> tuple[Array, Array, product.Json
 
 def solver(folder: Path) -> None:
     customers = Customers(SOLVED_ROWS, 1000)
-    for kind in [{"kind": "Auto"}, {"kind": "Tree", "maxDepth": 2}]:
+    kinds: list[product.Json] = [{"kind": "Auto"}, {"kind": "Tree", "maxDepth": 2}]
+    for kind in kinds:
         spec = job(folder, 0, customers, kind) | {"decision": DECISION | limits(SOLVED_ROWS)}
         is_given, chances, decided = decide(spec, folder)
         share = customers.gains(chances)[is_given].sum() / best_gain(customers, chances, limits(SOLVED_ROWS))

@@ -20,7 +20,11 @@ def row(number: int, rng: random.Random) -> str:
     closed = {"twenty percent": tier == "trade", "call": not phone_ok}
     open_arms = [arm for arm in ARMS if not closed.get(arm)]
     arm = rng.choice(open_arms)
-    lifts = {"ten percent": 0.15 * (days_away > 60), "twenty percent": 0.4 * (days_away > 120), "call": 0.3 * (orders > 5)}
+    lifts = {
+        "ten percent": 0.15 * (days_away > 60),
+        "twenty percent": 0.4 * (days_away > 120),
+        "call": 0.3 * (orders > 5),
+    }
     bought = int(rng.random() < 0.08 + 0.01 * min(orders, 12) + lifts.get(arm, 0))
     return f"{number:06},{days_away},{orders},{basket},{tier},{phone_ok},{arm},{1 / len(open_arms):.4g},{bought}"
 

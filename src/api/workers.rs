@@ -83,18 +83,18 @@ impl Span {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResourcesSpec {
     /// What the scheduler sets aside for a worker.
-    pub requests: Option<BTreeMap<String, Amount>>,
+    pub requests: Option<BTreeMap<String, ResourceAmount>>,
     /// The most that a worker may use. Its threads follow the CPU limit, and its cache the memory limit.
-    pub limits: Option<BTreeMap<String, Amount>>,
+    pub limits: Option<BTreeMap<String, ResourceAmount>>,
 }
 
 /// A Kubernetes quantity, such as 2, 0.5, 500m or 1Gi.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Amount(pub Value);
+pub struct ResourceAmount(pub Value);
 
-impl JsonSchema for Amount {
+impl JsonSchema for ResourceAmount {
     fn schema_name() -> Cow<'static, str> {
-        "Amount".into()
+        "ResourceAmount".into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {

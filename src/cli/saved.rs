@@ -99,7 +99,9 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
             lines.extend(rules(surrogate));
             if let Some(limits) = result.prices().as_ref().and_then(binding_limits) {
                 lines.push(if record.is_some_and(|record| record.outline_within_limits) {
-                    format!("The tree was fitted for {limits}. Where a leaf is served in part, its commonest arm is shown.")
+                    format!(
+                        "The tree was fitted for {limits}. Where a leaf is served in part, its commonest arm is shown."
+                    )
                 } else {
                     format!("These rules ignore {limits}, and would take more; the scores keep within.")
                 });

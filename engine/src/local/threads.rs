@@ -23,7 +23,11 @@ const SCORING_MEMORY_BYTES: u64 = 64 << 20;
 
 fn store_limits(job: &Job) -> Limits {
     Limits {
-        memory_bytes: if job.train.is_some() { TRAINING_MEMORY_BYTES } else { SCORING_MEMORY_BYTES },
+        memory_bytes: if job.train.is_some() {
+            TRAINING_MEMORY_BYTES
+        } else {
+            SCORING_MEMORY_BYTES
+        },
         node_bytes: u64::MAX,
         job_bytes: u64::MAX,
     }

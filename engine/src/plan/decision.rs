@@ -31,10 +31,14 @@ pub(super) fn prices(spec: &DecisionSpec) -> Result<Prices, Invalid> {
     let outcome_value = spec.outcome_value.as_ref();
     let conditions = spec.eligible.iter().flatten();
     Ok(Prices {
-        outcome_value: outcome_value.map(|value| amount("decision.outcomeValue", value)).transpose()?,
+        outcome_value: outcome_value
+            .map(|value| amount("decision.outcomeValue", value))
+            .transpose()?,
         costs: amounts("decision.costs", spec.costs.as_ref())?,
         costs_per_outcome: amounts("decision.costsPerOutcome", spec.costs_per_outcome.as_ref())?,
-        eligible: conditions.map(|(arm, sql)| (arm.clone(), sql.0.trim().into())).collect(),
+        eligible: conditions
+            .map(|(arm, sql)| (arm.clone(), sql.0.trim().into()))
+            .collect(),
         fallback: spec.fallback,
     })
 }
@@ -43,7 +47,9 @@ pub(super) fn limits(spec: &DecisionSpec) -> JobLimits {
     let capacities = spec.capacity.iter().flatten();
     JobLimits {
         budget: spec.budget,
-        capacity: capacities.map(|(arm, rows)| (arm.clone(), rows.0.unsigned_abs())).collect(),
+        capacity: capacities
+            .map(|(arm, rows)| (arm.clone(), rows.0.unsigned_abs()))
+            .collect(),
     }
 }
 

@@ -73,7 +73,10 @@ fn scoring_operators(job: &Job, input: &Plan) -> Vec<String> {
     }
     let budget = job.limits.budget.map(|budget| format!("a budget of {budget}"));
     let capacity = |(arm, &rows): (&String, &u64)| format!("a capacity of {} for {}", count(rows), quote(arm));
-    let limits: Vec<String> = budget.into_iter().chain(job.limits.capacity.iter().map(capacity)).collect();
+    let limits: Vec<String> = budget
+        .into_iter()
+        .chain(job.limits.capacity.iter().map(capacity))
+        .collect();
     operators.push(if limits.is_empty() {
         "Score".into()
     } else {

@@ -77,7 +77,10 @@ impl<'a> ArmChooser<'a> {
             Self::Budget(cutoff, hull) => {
                 let row = identify();
                 hull.build(menu.offers());
-                let bought = hull.increments().iter().take_while(|increment| cutoff.buys(increment, row));
+                let bought = hull
+                    .increments()
+                    .iter()
+                    .take_while(|increment| cutoff.buys(increment, row));
                 bought.last().map_or(hull.start(), |increment| increment.to)
             }
             Self::Capacities(replay) => menu.offer(replay.arm(menu, identify())),
@@ -85,7 +88,12 @@ impl<'a> ArmChooser<'a> {
     }
 
     /// [`Self::choose`] for each row of some scores, which are by arm.
-    pub fn choose_all(&mut self, menu: &Menu, scores: &[Vec<f32>], identify: impl Fn(usize) -> RowIdentity) -> ArmChoices {
+    pub fn choose_all(
+        &mut self,
+        menu: &Menu,
+        scores: &[Vec<f32>],
+        identify: impl Fn(usize) -> RowIdentity,
+    ) -> ArmChoices {
         let decision = menu.decision;
         if let (Self::Unlimited, Some(prices), None) = (&self, decision.flat(), decision.only_arm) {
             return choose_by_columns(decision, &prices, menu.control, scores);

@@ -109,7 +109,11 @@ impl<'a> Menu<'a> {
     /// One row's menu. `scores` are by arm, and then by row.
     #[inline]
     pub fn row<'m>(&'m self, scores: &'m [Vec<f32>], row: usize) -> RowMenu<'m> {
-        RowMenu { menu: self, scores, row }
+        RowMenu {
+            menu: self,
+            scores,
+            row,
+        }
     }
 
     #[inline]

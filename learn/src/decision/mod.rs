@@ -141,8 +141,11 @@ impl Decision {
         for (arm, cost) in arms::keyed("decision.costs", &prices.costs, arms)? {
             self.costs[arm.index()] = cost;
         }
-        self.costs_per_outcome
-            .extend(arms::keyed("decision.costsPerOutcome", &prices.costs_per_outcome, arms)?);
+        self.costs_per_outcome.extend(arms::keyed(
+            "decision.costsPerOutcome",
+            &prices.costs_per_outcome,
+            arms,
+        )?);
         self.eligible
             .extend(arms::keyed("decision.eligible", &prices.eligible, arms)?);
         if self.eligible.contains_key(&contract.control) {
@@ -280,11 +283,11 @@ impl FlatPrices {
 pub struct RowIdentity {
     pub hash: u64,
     /// For the rows among which the limits were shared out. Others, such as the holdout, get the same share of any ties.
-    pub place: Option<RowPlace>,
+    pub place: Option<ScoredPlace>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct RowPlace {
+pub struct ScoredPlace {
     pub input_split: u32,
     /// The row's number within its input split.
     pub number: u32,

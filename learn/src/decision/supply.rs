@@ -208,8 +208,16 @@ impl Demand {
     fn after_safe_offers(&self, budget: Money, constraints: &Constraints) -> Result<Money, Invalid> {
         let least = self.spent_by_lot().saturating_add(self.safe.spend);
         let Some(left) = budget.checked_sub(least) else {
-            let which = if constraints.has_capacity() { " without a capacity" } else { "" };
-            let beside = if least == self.safe.spend { "" } else { " that does not explore, and of those that do" };
+            let which = if constraints.has_capacity() {
+                " without a capacity"
+            } else {
+                ""
+            };
+            let beside = if least == self.safe.spend {
+                ""
+            } else {
+                " that does not explore, and of those that do"
+            };
             refuse!(
                 "decision.budget: {} is below {}, the cost of the cheapest arm{which} for every row{beside}",
                 budget.amount(),

@@ -171,7 +171,9 @@ fn not_an_amount(term: &Term, value: f64) -> String {
     let field = &term.field;
     let sql = shorten(&term.sql, MAX_SHOWN_CHARS);
     if value.is_nan() {
-        return format!("{field}: {sql} is NULL\n  give such rows a value with coalesce(), or leave them out with where");
+        return format!(
+            "{field}: {sql} is NULL\n  give such rows a value with coalesce(), or leave them out with where"
+        );
     }
     let most = limits::AMOUNT;
     format!("{field}: {sql} is {value:?}, and must be from 0 to {most:e}")

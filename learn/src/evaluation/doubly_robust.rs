@@ -77,7 +77,11 @@ impl DoublyRobust<'_> {
             let weight = holdout.labels.weight(row);
             let menu = holdout.menu.row(&holdout.scores, row);
             self.fill_robust_scores(holdout, row, outcome, &mut robust_scores);
-            let realised = |arm: ArmId| holdout.menu.realised(row, arm, menu.score(arm), robust_scores[arm.index()]);
+            let realised = |arm: ArmId| {
+                holdout
+                    .menu
+                    .realised(row, arm, menu.score(arm), robust_scores[arm.index()])
+            };
 
             let given = ArmId(holdout.block.arms()[row]);
             totals.rows += 1;
@@ -87,7 +91,9 @@ impl DoublyRobust<'_> {
 
             let bounded_weight = weight / self.given_stats.weight_bound;
             for (price, change) in frontier_changes(&mut hull, menu, counts_rows, realised) {
-                totals.frontier.add(self.money_bound.max(1.0), price, bounded_weight, change);
+                totals
+                    .frontier
+                    .add(self.money_bound.max(1.0), price, bounded_weight, change);
             }
 
             for arm in self.policy.decision().arms() {

@@ -71,7 +71,9 @@ impl TrainingSample<'_> {
 
 /// A policy's rules, within the limits if their `allocation` is given.
 pub fn fit(sample: &TrainingSample, allocation: Option<&Allocation>) -> Option<SurrogateTree> {
-    let TrainingSample { policy, block, menu, .. } = sample;
+    let TrainingSample {
+        policy, block, menu, ..
+    } = sample;
     let rows: Vec<usize> = (0..block.len()).collect();
     if rows.is_empty() {
         return None;
@@ -82,7 +84,9 @@ pub fn fit(sample: &TrainingSample, allocation: Option<&Allocation>) -> Option<S
         hash: keys[row],
         place: None,
     };
-    let policy_arms = ArmChooser::new(allocation).choose_all(menu, &sample.scores(), identify).arms;
+    let policy_arms = ArmChooser::new(allocation)
+        .choose_all(menu, &sample.scores(), identify)
+        .arms;
     let own_tree = match policy.plain_trees() {
         Some([tree]) if tree.0.len() <= MAX_OWN_NODES => Some(&tree.0[..]),
         _ => None,
@@ -230,7 +234,9 @@ impl RuleBuilder<'_> {
 
     fn follow(&self, node: &Node, rows: &[usize]) -> RuleNode {
         match node {
-            Node::Leaf(scores) => RuleNode::Leaf(self.commonest_arm(rows).unwrap_or_else(|| self.arm_by_scores(scores))),
+            Node::Leaf(scores) => {
+                RuleNode::Leaf(self.commonest_arm(rows).unwrap_or_else(|| self.arm_by_scores(scores)))
+            }
             Node::Branch(branch) => RuleNode::Branch {
                 split: branch.split,
                 left: branch.left as usize,

@@ -56,7 +56,12 @@ struct Variable {
 
 impl Variable {
     fn of_activity(index: usize, activity: &Activity, constraints: &[Constraint]) -> Self {
-        let scaled = || activity.uses.iter().map(|&(row, used)| (row, used / constraints[row].scale));
+        let scaled = || {
+            activity
+                .uses
+                .iter()
+                .map(|&(row, used)| (row, used / constraints[row].scale))
+        };
         let upper = scaled().map(|(_, used)| used.abs()).fold(FEASIBILITY, f64::max);
         let nudge = hash::mix(index as u64) as f64 / u64::MAX as f64;
         Self {
@@ -261,8 +266,18 @@ pub(crate) fn maximise(constraints: &[Constraint], activities: &[Activity]) -> S
     };
     shares.truncate(activities.len());
     Solution {
-        value: activities.iter().zip(&shares).map(|(taken, share)| taken.value * share).sum(),
-        prices: tableau.prices().into_iter().zip(constraints).zip(slacks).map(price).collect(),
+        value: activities
+            .iter()
+            .zip(&shares)
+            .map(|(taken, share)| taken.value * share)
+            .sum(),
+        prices: tableau
+            .prices()
+            .into_iter()
+            .zip(constraints)
+            .zip(slacks)
+            .map(price)
+            .collect(),
         shares,
     }
 }

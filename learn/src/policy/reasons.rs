@@ -84,10 +84,14 @@ impl<'a> TreeMeans<'a> {
 fn table_means(table: &FeatureTable, feature: &Feature, bin_rows: &[u64]) -> Vec<f64> {
     let last_bin = bin_rows.len() - 1;
     let levels_in_last_bin = (feature.levels() - last_bin) as f64;
-    let rows = |level: usize| bin_rows[level.min(last_bin)] as f64 / if level < last_bin { 1.0 } else { levels_in_last_bin };
+    let rows =
+        |level: usize| bin_rows[level.min(last_bin)] as f64 / if level < last_bin { 1.0 } else { levels_in_last_bin };
     let all = bin_rows.iter().sum::<u64>().max(1) as f64;
     let mean = |values: &Vec<f32>| {
-        let weighted = values.iter().enumerate().map(|(level, &value)| rows(level) * f64::from(value));
+        let weighted = values
+            .iter()
+            .enumerate()
+            .map(|(level, &value)| rows(level) * f64::from(value));
         weighted.sum::<f64>() / all
     };
     table.values.iter().map(mean).collect()
@@ -179,7 +183,13 @@ impl BaselineMeans<'_> {
     fn explain(&self, bins: &BinMatrix, row: usize, contrast: Contrast, by_feature: &mut [f64], parts: &mut [f64]) {
         let Baseline { link, intercept, .. } = *self.baseline;
         let mean = |raw: f64| link.mean(intercept + raw);
-        let scale = |raw: f64| if link == Link::Identity { raw } else { link.slope(mean(raw)) };
+        let scale = |raw: f64| {
+            if link == Link::Identity {
+                raw
+            } else {
+                link.slope(mean(raw))
+            }
+        };
         let mut add = |parts: &[f64], factor: f64| {
             for (total, part) in by_feature.iter_mut().zip(parts) {
                 *total += factor * part;
@@ -208,7 +218,8 @@ pub struct Explainer<'a> {
 /// An arm's lead over the next best, and that lead as a contrast of their scores.
 fn lead(menu: RowMenu, arm: ArmId) -> Option<(f64, Contrast)> {
     let rival = menu::best(menu.offers().filter(|offer| offer.arm != arm))?;
-    let per_score = |arm: ArmId| menu.menu.signed_value(menu.row) - menu.menu.cost_per_outcome(menu.row, arm, menu.score(arm));
+    let per_score =
+        |arm: ArmId| menu.menu.signed_value(menu.row) - menu.menu.cost_per_outcome(menu.row, arm, menu.score(arm));
     let contrast = Contrast {
         outputs: [arm.index(), rival.arm.index()],
         weights: [per_score(arm), -per_score(rival.arm)],

@@ -79,7 +79,9 @@ impl LeafWorths {
     }
 
     fn leaf(&mut self, leaf: usize, arms: usize) -> &mut [ArmWorth] {
-        self.by_leaf.entry(leaf).or_insert_with(|| vec![ArmWorth::default(); arms])
+        self.by_leaf
+            .entry(leaf)
+            .or_insert_with(|| vec![ArmWorth::default(); arms])
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -154,7 +156,12 @@ impl RowLimits {
 
     /// The constraints are each capacity, any budget, and last that the plans' shares add up to at most 1.
     fn best_mix(&self, plans: &[LeafPlan]) -> Mix {
-        let rooms = self.capacities.iter().map(|&(_, share)| share).chain(self.budget).chain([1.0]);
+        let rooms = self
+            .capacities
+            .iter()
+            .map(|&(_, share)| share)
+            .chain(self.budget)
+            .chain([1.0]);
         let constraint = |room: f64| Constraint {
             room,
             scale: room.abs().max(LEAST_SCALE),

@@ -47,10 +47,18 @@ impl PricedRows<'_> {
             let Realised { net, spend } = self.realised(row, given, outcome);
             // The baseline's worth is the same for every arm, and taking it off leaves less noise.
             let gain = net - self.menu.signed_value(row) * self.baseline(row);
-            let value = prices.merit(Offer { arm: given, gain, spend });
+            let value = prices.merit(Offer {
+                arm: given,
+                gain,
+                spend,
+            });
 
             let stands_for = |&arm: &ArmId| {
-                let taken = if self.menu.is_open(row, arm) { arm } else { self.menu.control };
+                let taken = if self.menu.is_open(row, arm) {
+                    arm
+                } else {
+                    self.menu.control
+                };
                 taken == given
             };
             for arm in self.menu.decision.arms().filter(stands_for) {

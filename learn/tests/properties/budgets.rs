@@ -8,7 +8,7 @@ use policyjob_learn::decision::choice::{Allocation, ArmChooser};
 use policyjob_learn::decision::menu::Menu;
 use policyjob_learn::decision::money::Money;
 use policyjob_learn::decision::terms::TermColumns;
-use policyjob_learn::decision::{Amount, Decision, Goal, RowIdentity, RowPlace};
+use policyjob_learn::decision::{Amount, Decision, Goal, RowIdentity, ScoredPlace};
 use proptest::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -23,8 +23,8 @@ fn hash(row: usize) -> u64 {
     (row as u64 % 7) << 60
 }
 
-fn place(row: usize) -> RowPlace {
-    RowPlace {
+fn place(row: usize) -> ScoredPlace {
+    ScoredPlace {
         input_split: (row % INPUT_SPLITS) as u32,
         number: row as u32,
     }
@@ -46,10 +46,7 @@ fn cutoff_by_narrowing(input_splits: &[Increments], budget: f64) -> Cutoff {
 }
 
 fn key_by_sorting(input_splits: Vec<Increments>, budget: f64) -> u128 {
-    let mut sorted: Vec<_> = input_splits
-        .into_iter()
-        .flat_map(|of_split| of_split.0)
-        .collect();
+    let mut sorted: Vec<_> = input_splits.into_iter().flat_map(|of_split| of_split.0).collect();
     sorted.sort_by_key(|increment| increment.key);
     let mut spent = Money::ZERO;
     for increment in sorted {

@@ -9,7 +9,7 @@ use policyjob_learn::decision::menu::{Menu, Offer};
 use policyjob_learn::decision::money::Money;
 use policyjob_learn::decision::supply::{Constraints, Demand, Supply};
 use policyjob_learn::decision::terms::{Term, TermColumns};
-use policyjob_learn::decision::{Amount, Decision, Goal, RowIdentity, RowPlace};
+use policyjob_learn::decision::{Amount, Decision, Goal, RowIdentity, ScoredPlace};
 use policyjob_learn::numeric::hash;
 use proptest::prelude::*;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -32,18 +32,19 @@ impl Problem {
     /// The rows have so many `kinds` of scores, as a tree has leaves. With `copies`, those of a kind are wholly identical.
     fn draw(rng: &mut ChaCha8Rng, rows: usize, arms: usize, kinds: usize, copies: bool) -> Self {
         let mut decision = Decision::new(Goal::Maximize, arms);
-        let mut capacities = vec![None; arms];
+        let mut capacities = vec![None];
         for arm in 1..arms {
             decision.costs[arm] = Amount::Fixed(*[0.0, 0.01, 0.15, 0.3].choose(rng).unwrap());
             if rng.random_bool(0.3) {
-                decision.costs_per_outcome.insert(ArmId(arm as u8), Amount::Sql("basket".into()));
+                decision
+                    .costs_per_outcome
+                    .insert(ArmId(arm as u8), Amount::Sql("basket".into()));
             }
             if rng.random_bool(0.3) {
                 decision.eligible.insert(ArmId(arm as u8), format!("open {arm}"));
             }
-            if arm == 1 || rng.random_bool(0.6) {
-                capacities[arm] = Some(rng.random_range(0..=(rows / arms) as u64));
-            }
+            let is_capped = arm == 1 || rng.random_bool(0.6);
+            capacities.push(is_capped.then(|| rng.random_range(0..=(rows / arms) as u64)));
         }
         let cents = rng.random_range(0..=5 * rows as u32);
         let budget = rng.random_bool(0.7).then(|| Money::of(f64::from(cents) / 100.0));
@@ -59,10 +60,17 @@ impl Problem {
             draw => f64::from(draw < 0.6),
         };
         // Later arms are better for most rows, and some kinds respond more to all of them.
-        let score = |arm: usize, kind: usize| (uniform(hash::mix(arm as u64), kind) + uniform(0, kind) * arm as f64 / arms as f64) as f32;
+        let score = |arm: usize, kind: usize| {
+            (uniform(hash::mix(arm as u64), kind) + uniform(0, kind) * arm as f64 / arms as f64) as f32
+        };
         Self {
-            term_values: terms.iter().map(|term| (0..rows).map(|row| term_value(term, row)).collect()).collect(),
-            scores: (0..arms).map(|arm| kind_of_row.iter().map(|&kind| score(arm, kind)).collect()).collect(),
+            term_values: terms
+                .iter()
+                .map(|term| (0..rows).map(|row| term_value(term, row)).collect())
+                .collect(),
+            scores: (0..arms)
+                .map(|arm| kind_of_row.iter().map(|&kind| score(arm, kind)).collect())
+                .collect(),
             hashes: (0..rows).map(|row| hash::mix(source(row) as u64)).collect(),
             constraints: Constraints { budget, capacities },
             decision,
@@ -105,7 +113,11 @@ impl Problem {
                     Some(moves) if !replays => Positions::After(moves, groups),
                     _ => Positions::Replayed(&passes),
                 };
-                let offers = SplitOffers { layout, stored, input_split };
+                let offers = SplitOffers {
+                    layout,
+                    stored,
+                    input_split,
+                };
                 let (sums, new_groups) = search.sum(&supply, &offers, positions);
                 *groups = new_groups;
                 by_split.push(sums);
@@ -135,7 +147,7 @@ impl Problem {
             for (number, &row) in (0..).zip(*rows) {
                 let identity = RowIdentity {
                     hash: self.hashes[row],
-                    place: Some(RowPlace { input_split, number }),
+                    place: Some(ScoredPlace { input_split, number }),
                 };
                 given.push((row, chooser.choose(menu.row(&self.scores, row), || identity)));
             }
@@ -148,7 +160,10 @@ impl Problem {
         let prices = allocation.prices(self.scores.len());
         let merit = |offer: Offer| offer.gain - prices.budget * offer.spend - prices.capacities[offer.arm.index()];
         let best_merit = |row: usize| menu.row(&self.scores, row).offers().map(merit).fold(0.0, f64::max);
-        let places = self.constraints.capped().map(|(arm, rows)| prices.capacities[arm.index()] * rows as f64);
+        let places = self
+            .constraints
+            .capped()
+            .map(|(arm, rows)| prices.capacities[arm.index()] * rows as f64);
         let money = self.constraints.budget.map_or(0.0, Money::amount);
         (0..self.hashes.len()).map(best_merit).sum::<f64>() + places.sum::<f64>() + prices.budget * money
     }
@@ -176,12 +191,18 @@ impl Problem {
             let parts: Vec<&[usize]> = shuffled.chunks(shuffled.len().div_ceil(3)).collect();
             let given_again = self.given(menu, &parts, &self.allocate(menu, &parts, rng.random()));
             let by_hash = |given: &[(usize, Offer)]| {
-                let mut arms: Vec<_> = given.iter().map(|&(row, offer)| (self.hashes[row], offer.arm)).collect();
+                let mut arms: Vec<_> = given
+                    .iter()
+                    .map(|&(row, offer)| (self.hashes[row], offer.arm))
+                    .collect();
                 arms.sort();
                 arms
             };
             assert!(by_hash(&given) == by_hash(&given_again));
-            (given.iter().map(|(_, offer)| offer.gain).sum(), self.bound(menu, &allocation))
+            (
+                given.iter().map(|(_, offer)| offer.gain).sum(),
+                self.bound(menu, &allocation),
+            )
         })
     }
 }

@@ -13,7 +13,13 @@ fn apply_definitions(path: &str) {
 }
 
 fn scale_controller(replicas: u32) {
-    kubectl(&["-n", SYSTEM, "scale", "deployment/policyjob", &format!("--replicas={replicas}")]);
+    kubectl(&[
+        "-n",
+        SYSTEM,
+        "scale",
+        "deployment/policyjob",
+        &format!("--replicas={replicas}"),
+    ]);
 }
 
 #[test]
@@ -39,7 +45,15 @@ fn a_job_that_ended_under_the_first_release_keeps_its_hash_and_does_not_run_agai
     apply_definitions("tests/fixtures/0.1.0/crds.yaml");
     tenant.apply_text(&manifest("stored", &spec));
     let patch = json!({"status": ended}).to_string();
-    tenant.kubectl(&["patch", "pj", "stored", "--subresource=status", "--type=merge", "-p", &patch]);
+    tenant.kubectl(&[
+        "patch",
+        "pj",
+        "stored",
+        "--subresource=status",
+        "--type=merge",
+        "-p",
+        &patch,
+    ]);
     apply_definitions("crds/crds.yaml");
     scale_controller(1);
     await_operator();

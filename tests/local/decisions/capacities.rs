@@ -15,7 +15,8 @@ fn the_limits_hold_and_the_reported_prices_prove_that_little_is_lost() {
     const CAPACITIES: [(&str, usize); 2] = [("mail", 800), ("call", 200)];
 
     let lab = Lab::new();
-    let limits = json!({"decision": {"budget": BUDGET, "capacity": {"mail": CAPACITIES[0].1, "call": CAPACITIES[1].1}}});
+    let limits =
+        json!({"decision": {"budget": BUDGET, "capacity": {"mail": CAPACITIES[0].1, "call": CAPACITIES[1].1}}});
     let job = programme::job(lab.write("data.csv", programme::table(4000).csv()));
     let outcome = lab.run(&with(job, limits));
     let decided = &outcome.result()["decision"];
@@ -33,7 +34,9 @@ fn the_limits_hold_and_the_reported_prices_prove_that_little_is_lost() {
     let mut spend = 0.0;
     let mut gain = 0.0;
     for (open, action) in worths(&scores).iter().zip(actions) {
-        let merits = open.iter().map(|worth| worth.net - money_price * worth.spend - place_price(worth.arm));
+        let merits = open
+            .iter()
+            .map(|worth| worth.net - money_price * worth.spend - place_price(worth.arm));
         bound += merits.fold(f64::MIN, f64::max) - open[0].net;
         spend += worth_of(open, action).spend;
         gain += worth_of(open, action).net - open[0].net;
@@ -57,7 +60,10 @@ fn identical_rows_fill_a_capacity_exactly() {
         "decision": {"capacity": {"mail": 333, "call": 1}},
     });
     let whole = lab.run(&job);
-    assert_eq!(whole.result()["decision"]["actions"], json!({"mail": 333, "call": 1, "none": 666}));
+    assert_eq!(
+        whole.result()["decision"]["actions"],
+        json!({"mail": 333, "call": 1, "none": 666})
+    );
     assert_eq!(lab.run_with(&job, &["--split-bytes=1024"]).bits(), whole.bits());
 }
 
@@ -87,10 +93,16 @@ fn a_tree_is_fitted_for_a_budget_or_a_capacity() {
     );
     for learner in [json!({"kind": "OptimalTree"}), json!({"kind": "Tree", "maxDepth": 1})] {
         for limit in [json!({"budget": 200}), json!({"capacity": {"offer": 2000}})] {
-            let outcome = lab.run(&with(job.clone(), json!({"train": {"learner": learner}, "decision": limit})));
+            let outcome = lab.run(&with(
+                job.clone(),
+                json!({"train": {"learner": learner}, "decision": limit}),
+            ));
             let scores = outcome.scores();
             let rows = scores.numbers("effect").into_iter().zip(scores.column("action"));
-            let earned: f64 = rows.filter(|(_, arm)| *arm == "offer").map(|(effect, _)| effect - 0.1).sum();
+            let earned: f64 = rows
+                .filter(|(_, arm)| *arm == "offer")
+                .map(|(effect, _)| effect - 0.1)
+                .sum();
             // The top tenth earns 2 a row. A split at the median would earn 1.6, and a random tenth 1.1.
             assert!(earned > 0.98 * 4000.0, "{learner} {limit}: {earned}");
             assert!(outcome.read_with("show").contains("The tree was fitted for the"));

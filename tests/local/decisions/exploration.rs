@@ -38,7 +38,9 @@ fn the_logged_probabilities_are_true_and_the_limits_count_the_lottery() {
 
     for arm in ARMS {
         let eligible = (0..ROWS).filter(|&row| rows[row].iter().any(|worth| worth.arm == arm));
-        let weights: Vec<f64> = eligible.map(|row| f64::from(actions[row] == arm) / probabilities[row]).collect();
+        let weights: Vec<f64> = eligible
+            .map(|row| f64::from(actions[row] == arm) / probabilities[row])
+            .collect();
         let count = weights.len() as f64;
         let mean = weights.iter().sum::<f64>() / count;
         let error = weights.iter().map(|weight| (weight - mean).powi(2)).sum::<f64>().sqrt() / count;
@@ -55,7 +57,8 @@ fn the_control_group_follows_its_unit_and_its_own_seed_alone() {
     let actions = |table: &Table, explore: Value| {
         // Control is so dear that only exploration gives it.
         let decision = json!({"costs": {"none": 100}, "eligible": {"call": "true"}, "explore": explore});
-        let input = json!({"paths": [lab.write("month.csv", table.clone().rewritten("minutes", |_, _| "1".into()).csv())]});
+        let input =
+            json!({"paths": [lab.write("month.csv", table.clone().rewritten("minutes", |_, _| "1".into()).csv())]});
         let job = json!({"score": {"input": input, "policy": trained.folder()}, "decision": decision});
         let scores = lab.run(&job).scores();
         let rows = scores.column("id").into_iter().zip(scores.column("action"));
@@ -77,5 +80,8 @@ fn the_control_group_follows_its_unit_and_its_own_seed_alone() {
     let by_household = actions(&table, json!({"uniform": 1, "unit": "household"}));
     let action = |row: usize| &by_household[&format!("c{row}")];
     assert!((0..4000).all(|row| action(row) == action(row / 4 * 4)));
-    assert_ne!(actions(&table, json!({"uniform": 1, "unit": "household", "seed": 1})), by_household);
+    assert_ne!(
+        actions(&table, json!({"uniform": 1, "unit": "household", "seed": 1})),
+        by_household
+    );
 }

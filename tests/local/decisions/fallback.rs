@@ -22,7 +22,11 @@ fn with_nothing_to_personalise_the_saved_policy_gives_the_best_arm_to_all_who_ma
     });
     let trained = lab.run(&with(spec(&data), changes));
     assert_ne!(trained.result()["evaluation"]["verdict"], "Personalize");
-    assert!(trained.warnings().contains("the saved policy gives \"call\" to every eligible row"));
+    assert!(
+        trained
+            .warnings()
+            .contains("the saved policy gives \"call\" to every eligible row")
+    );
 
     let later = json!({"score": {"input": {"paths": [data]}, "policy": trained.folder()}});
     let phones = table.column("phone").into_iter();

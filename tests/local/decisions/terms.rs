@@ -22,12 +22,19 @@ fn each_row_gets_its_best_open_arm_by_its_own_terms() {
         assert!((spends[row] - given.spend).abs() < 1e-12, "row {row}");
     }
     let decided = &outcome.result()["decision"];
-    assert!(programme::ARMS.iter().all(|arm| decided["actions"][arm].as_u64() > Some(300)));
+    assert!(
+        programme::ARMS
+            .iter()
+            .all(|arm| decided["actions"][arm].as_u64() > Some(300))
+    );
     assert!((decided["spend"].as_f64().unwrap() - spends.iter().sum::<f64>()).abs() < 1e-6);
 
     let report = std::fs::read_to_string(outcome.folder().join("report.html")).unwrap();
     for page in [outcome.read_with("show"), report] {
-        assert!(page.contains("call costs 1 + 0.25 * minutes; is open only where phone = 1"), "{page}");
+        assert!(
+            page.contains("call costs 1 + 0.25 * minutes; is open only where phone = 1"),
+            "{page}"
+        );
     }
 }
 
@@ -50,7 +57,10 @@ fn scoring_inherits_the_terms_with_their_derived_columns_and_overrides_them_by_a
         }
     }
 
-    let closed = lab.run(&with(later.clone(), json!({"decision": {"eligible": {"mail": "basket < 0"}}})));
+    let closed = lab.run(&with(
+        later.clone(),
+        json!({"decision": {"eligible": {"mail": "basket < 0"}}}),
+    ));
     assert_eq!(closed.result()["decision"]["actions"]["mail"], 0);
     let scores = closed.scores();
     let mut phones = plain.column("phone").into_iter().zip(scores.column("action"));
@@ -69,7 +79,11 @@ fn the_evaluation_values_each_row_by_its_terms_and_estimates_the_spend() {
     let table = Table::drawn("x0,region,basket,arm,y", 30_000, |rng| {
         let basket = 10 * rng.random_range(1..=4);
         let (arm, chance) = [("none", 0.2), ("coupon", 0.6)][rng.random_range(0..2)];
-        format!("{},r,{basket},{arm},{}", rng.random_range(0..5), u8::from(rng.random_bool(chance)))
+        format!(
+            "{},r,{basket},{arm},{}",
+            rng.random_range(0..5),
+            u8::from(rng.random_bool(chance))
+        )
     });
     let lab = Lab::new();
     let changes = json!({
@@ -81,7 +95,9 @@ fn the_evaluation_values_each_row_by_its_terms_and_estimates_the_spend() {
             "eligible": {"coupon": "basket < 40"},
         },
     });
-    let evaluation = lab.run(&with(spec(lab.write("data.csv", table.csv())), changes)).evaluation();
+    let evaluation = lab
+        .run(&with(spec(lab.write("data.csv", table.csv())), changes))
+        .evaluation();
 
     // With the coupon a row nets 0.45 × basket − 4, and without it 0.2 × basket. That pays from a basket of 20.
     assert_near(&evaluation["policy"], (2.0 + 5.0 + 9.5 + 8.0) / 4.0, 0.2);
@@ -103,7 +119,8 @@ fn a_tree_that_optimises_value_splits_where_the_terms_change_the_answer() {
         json!({"kind": "OptimalTree", "maxDepth": 1}),
         json!({"kind": "Tree", "maxDepth": 1, "criterion": "PolicyValue"}),
     ] {
-        let changes = json!({"train": {"learner": learner}, "decision": {"outcomeValue": "x0", "costs": {"offer": 4.5}}});
+        let changes =
+            json!({"train": {"learner": learner}, "decision": {"outcomeValue": "x0", "costs": {"offer": 4.5}}});
         let outcome = lab.run(&with(spec(&data), changes));
         assert_eq!(outcome.result()["rootSplit"]["threshold"], 4.0, "{learner}");
         assert_eq!(outcome.result()["decision"]["actions"]["offer"], 2000, "{learner}");
@@ -124,20 +141,53 @@ fn a_bad_term_is_refused_with_its_field_and_a_row_before_any_tree_is_grown() {
     };
 
     let decisions = [
-        (json!({"costs": {"mail": "minutes"}}), ["decision.costs.mail", "is NULL"]),
-        (json!({"costs": {"mail": "basket - 10"}}), ["decision.costs.mail", "is -2"]),
-        (json!({"outcomeValue": "exp(100 * basket)"}), ["decision.outcomeValue", "must be from 0"]),
+        (
+            json!({"costs": {"mail": "minutes"}}),
+            ["decision.costs.mail", "is NULL"],
+        ),
+        (
+            json!({"costs": {"mail": "basket - 10"}}),
+            ["decision.costs.mail", "is -2"],
+        ),
+        (
+            json!({"outcomeValue": "exp(100 * basket)"}),
+            ["decision.outcomeValue", "must be from 0"],
+        ),
         (json!({"outcomeValue": "baskit"}), ["decision.outcomeValue", "baskit"]),
-        (json!({"outcomeValue": "basket +"}), ["decision.outcomeValue", "basket +"]),
-        (json!({"costs": {"mail": "0.1 * y"}}), ["decision.costs.mail", "set costsPerOutcome"]),
-        (json!({"costsPerOutcome": {"male": 1}}), ["decision.costsPerOutcome", "male"]),
+        (
+            json!({"outcomeValue": "basket +"}),
+            ["decision.outcomeValue", "basket +"],
+        ),
+        (
+            json!({"costs": {"mail": "0.1 * y"}}),
+            ["decision.costs.mail", "set costsPerOutcome"],
+        ),
+        (
+            json!({"costsPerOutcome": {"male": 1}}),
+            ["decision.costsPerOutcome", "male"],
+        ),
         (json!({"eligible": {"cal": "phone = 1"}}), ["decision.eligible", "cal"]),
-        (json!({"eligible": {"none": "phone = 1"}}), ["decision.eligible", "open to every row"]),
+        (
+            json!({"eligible": {"none": "phone = 1"}}),
+            ["decision.eligible", "open to every row"],
+        ),
         (json!({"capacity": {"post": 5}}), ["decision.capacity", "post"]),
-        (json!({"capacity": {"none": 5}}), ["decision.capacity", "open to every row"]),
-        (json!({"explore": {"unit": "household"}}), ["decision.explore.unit", "household"]),
-        (json!({"explore": {"uniform": 0.5}, "capacity": {"call": 5}}), ["decision.explore", "capacity is 5"]),
-        (json!({"explore": {"uniform": 0.5}, "budget": 5}), ["decision.explore", "budget is 5"]),
+        (
+            json!({"capacity": {"none": 5}}),
+            ["decision.capacity", "open to every row"],
+        ),
+        (
+            json!({"explore": {"unit": "household"}}),
+            ["decision.explore.unit", "household"],
+        ),
+        (
+            json!({"explore": {"uniform": 0.5}, "capacity": {"call": 5}}),
+            ["decision.explore", "capacity is 5"],
+        ),
+        (
+            json!({"explore": {"uniform": 0.5}, "budget": 5}),
+            ["decision.explore", "budget is 5"],
+        ),
     ];
     for (decision, words) in decisions {
         assert_refused(json!({"decision": decision}), &words);

@@ -179,7 +179,8 @@ impl Plan {
     pub fn pushed_down(mut self) -> Self {
         self.steps
             .retain(|step| !matches!(step, PlanStep::Filter(sql) if always_holds(sql)));
-        self.steps.sort_by_key(|step| matches!(step, PlanStep::Derive { .. } | PlanStep::Term { .. }));
+        self.steps
+            .sort_by_key(|step| matches!(step, PlanStep::Derive { .. } | PlanStep::Term { .. }));
         Self { skips: true, ..self }
     }
 

@@ -58,10 +58,12 @@ pub fn written_out(policy: &Policy) -> Result<Policy, Invalid> {
     let mut decision = policy.decision().clone();
     let derive = std::mem::take(&mut decision.derive);
     let costs = decision.costs.iter_mut().chain(decision.costs_per_outcome.values_mut());
-    let amounts = costs.chain([&mut decision.outcome_value]).filter_map(|amount| match amount {
-        Amount::Fixed(_) => None,
-        Amount::Sql(sql) => Some(sql),
-    });
+    let amounts = costs
+        .chain([&mut decision.outcome_value])
+        .filter_map(|amount| match amount {
+            Amount::Fixed(_) => None,
+            Amount::Sql(sql) => Some(sql),
+        });
     for sql in amounts.chain(decision.eligible.values_mut()) {
         *sql = syntax::substitute(sql, &derive)?;
     }

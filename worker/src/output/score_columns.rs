@@ -72,7 +72,11 @@ impl<'a> ScoreColumns<'a> {
             WrittenColumn::full(StringArray::from_iter_values(names))
         };
 
-        let Actions { given, spends, explored } = rows.actions;
+        let Actions {
+            given,
+            spends,
+            explored,
+        } = rows.actions;
         let mut columns = vec![arm_names(&given.arms)];
         columns.extend(rows.scores.iter().cloned().map(floats));
         columns.push(floats(given.gains));

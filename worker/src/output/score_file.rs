@@ -76,7 +76,12 @@ impl<'a> ScoreFile<'a> {
         for kept in self.kept {
             columns.push((kept.name.clone(), kept_column(batch, kept)?, NULLABLE));
         }
-        for (name, column) in self.score_columns.names().into_iter().zip(self.score_columns.values(scored)) {
+        for (name, column) in self
+            .score_columns
+            .names()
+            .into_iter()
+            .zip(self.score_columns.values(scored))
+        {
             columns.push((name, column.values, column.is_nullable));
         }
         RecordBatch::try_from_iter_with_nullable(columns).map_err(unwritable)

@@ -5,7 +5,7 @@ use policyjob_learn::data::bin_matrix::BinMatrix;
 use policyjob_learn::data::binning::Unseen;
 use policyjob_learn::decision::actions::Actions;
 use policyjob_learn::decision::money::Money;
-use policyjob_learn::decision::{RowIdentity, RowPlace};
+use policyjob_learn::decision::{RowIdentity, ScoredPlace};
 use policyjob_learn::numeric::hash;
 use policyjob_learn::numeric::signature::RowSum;
 use policyjob_learn::policy::Policy;
@@ -32,8 +32,8 @@ pub(crate) struct ScoredBatch {
 }
 
 impl ScoredBatch {
-    pub fn place(&self, row: usize) -> RowPlace {
-        RowPlace {
+    pub fn place(&self, row: usize) -> ScoredPlace {
+        ScoredPlace {
             input_split: self.input_split,
             number: self.first_row + row as u32,
         }

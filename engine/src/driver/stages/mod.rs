@@ -75,7 +75,13 @@ fn published(output: TaskOutput) -> Result<Published> {
 }
 
 /// Makes the blocks, and trains on them.
-async fn learn(handle: &SchedulerHandle, job: &Job, train: &Train, found: &Inspection, tuning: &Tuning) -> Result<BlockTasks> {
+async fn learn(
+    handle: &SchedulerHandle,
+    job: &Job,
+    train: &Train,
+    found: &Inspection,
+    tuning: &Tuning,
+) -> Result<BlockTasks> {
     let dimensions = match found.dimensions {
         Some(dimensions) => dimensions,
         None => profile(handle, found.train_splits).await?,

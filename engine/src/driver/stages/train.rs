@@ -82,7 +82,10 @@ impl Trainer<'_> {
     async fn grow_trees(&self, numbers: Range<u32>) -> Result<()> {
         let learner = &self.train.learner;
         let saved = &self.found.saved_trees;
-        let missing: Vec<u32> = numbers.clone().filter(|tree| saved.binary_search(tree).is_err()).collect();
+        let missing: Vec<u32> = numbers
+            .clone()
+            .filter(|tree| saved.binary_search(tree).is_err())
+            .collect();
         if let Some(candidate) = self.job.net_value_candidate(numbers.start)
             && !missing.is_empty()
         {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::convex_hull::{ConvexHull, Increment};
 use crate::decision::menu::RowMenu;
 use crate::decision::money::Money;
-use crate::decision::{RowIdentity, RowPlace};
+use crate::decision::{RowIdentity, ScoredPlace};
 use crate::numeric::hash::{Draw, Purpose};
 
 // A key holds, from its highest bits down: the price (32 bits), the top of the row's hash (48), the input split (16)
@@ -20,7 +20,7 @@ const DROPPED_HASH_BITS: u32 = u64::BITS - (PRICE_SHIFT - HASH_SHIFT);
 
 impl Increment {
     /// Its place in the order of buying.
-    fn key(&self, hash: u64, place: RowPlace) -> u128 {
+    fn key(&self, hash: u64, place: ScoredPlace) -> u128 {
         // Prices are positive, so their inverted bits rise as they fall.
         u128::from(!self.price.to_bits()) << PRICE_SHIFT
             | u128::from(hash >> DROPPED_HASH_BITS) << HASH_SHIFT
@@ -46,7 +46,7 @@ pub struct Increments(pub Vec<KeyedIncrement>);
 
 impl Increments {
     /// Adds a row's, by way of a `hull` that is built anew.
-    pub fn add_row(&mut self, hull: &mut ConvexHull, menu: RowMenu, hash: u64, place: RowPlace) {
+    pub fn add_row(&mut self, hull: &mut ConvexHull, menu: RowMenu, hash: u64, place: ScoredPlace) {
         hull.build(menu.offers());
         self.0.extend(hull.increments().iter().map(|increment| KeyedIncrement {
             key: increment.key(hash, place),

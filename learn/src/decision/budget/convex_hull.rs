@@ -76,7 +76,13 @@ mod tests {
 
     #[test]
     fn a_hull_skips_arms_that_no_price_would_choose() {
-        let offers = [(0, 0.0, 0.0), (1, 7.0, 4.0), (2, 6.0, 2.0), (3, 1.0, 1.0), (4, 7.0, 5.0)];
+        let offers = [
+            (0, 0.0, 0.0),
+            (1, 7.0, 4.0),
+            (2, 6.0, 2.0),
+            (3, 1.0, 1.0),
+            (4, 7.0, 5.0),
+        ];
         let offers = offers.map(|(arm, gain, spend)| Offer {
             arm: ArmId(arm),
             gain,

@@ -165,7 +165,10 @@ impl PriceSearch {
             open_cuts: moves.iter().filter_map(open_cut).collect(),
             moves: PassMoves {
                 grouping: self.grouping.clone(),
-                moves: moves.into_iter().filter(|&(key, planned)| planned != key.usual_move()).collect(),
+                moves: moves
+                    .into_iter()
+                    .filter(|&(key, planned)| planned != key.usual_move())
+                    .collect(),
             },
             next,
             is_last,
@@ -186,7 +189,11 @@ impl PriceSearch {
         }
 
         let tolerance = (supply.rows as f64 * GAP_PER_ROW).clamp(LEAST_GAP, LARGEST_GAP) * gain;
-        next.idle_passes = if gain - self.gain > tolerance { 0 } else { self.idle_passes + 1 };
+        next.idle_passes = if gain - self.gain > tolerance {
+            0
+        } else {
+            self.idle_passes + 1
+        };
         next.gain = gain;
         next.grouping.prices = prices;
         next.grouping.proposes = next.bound - gain > tolerance

@@ -63,7 +63,11 @@ impl MeritWriter<'_> {
             (Some(spend), Some(of_control)) => format!("{:e}", (spend - of_control) * per_spend + per_row),
             _ => {
                 let spend = |arm: ArmId| self.spend(arm, &score(arm));
-                format!("({} - {}) * {per_spend:e} + {per_row:e}", spend(arm), spend(self.control))
+                format!(
+                    "({} - {}) * {per_spend:e} + {per_row:e}",
+                    spend(arm),
+                    spend(self.control)
+                )
             }
         };
 

@@ -101,7 +101,10 @@ impl SqlWriter<'_> {
     fn only(&self, arm: ArmId) -> String {
         let name = self.arm_name(arm);
         match self.policy.decision().eligible.get(&arm) {
-            Some(condition) => format!("CASE WHEN ({condition}) THEN {name} ELSE {} END", self.arm_name(self.control())),
+            Some(condition) => format!(
+                "CASE WHEN ({condition}) THEN {name} ELSE {} END",
+                self.arm_name(self.control())
+            ),
             None => name,
         }
     }
@@ -125,7 +128,10 @@ impl SqlWriter<'_> {
         // With no link and no relative effects, the baseline is the same in every score, and drops out of a difference.
         let needs_scores = !decision.costs_per_outcome.is_empty();
         let matters = |baseline: &&Baseline| baseline.link != Link::Identity || !baseline.relative_effects.is_empty();
-        let baseline = model.baseline.as_ref().filter(|baseline| needs_scores || matters(baseline));
+        let baseline = model
+            .baseline
+            .as_ref()
+            .filter(|baseline| needs_scores || matters(baseline));
         let mut layers = match baseline {
             Some(baseline) => self.score_layers(&mut sums, baseline, &treatments),
             None if needs_scores => vec![self.plain_scores(&mut sums, &treatments)],

@@ -199,6 +199,8 @@ pub(crate) fn substitute(sql: &str, written_out: &BTreeMap<String, String>) -> R
         }
         Ok(())
     };
-    into_result(visit_expressions_mut(&mut expression, |part| stop_at_error(replace(part))))?;
+    into_result(visit_expressions_mut(&mut expression, |part| {
+        stop_at_error(replace(part))
+    }))?;
     Ok(expression.to_string())
 }

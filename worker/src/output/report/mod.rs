@@ -28,7 +28,11 @@ const MIN_TIMELINE_SECONDS: f64 = 1e-3;
 const SPEND_PRECISION: f64 = 0.1;
 const SECONDS_PRECISION: f64 = 0.1;
 
-pub(crate) fn page(record: &Record, policy: &Policy, evaluation: Option<&EvaluationFile>) -> Result<String, minijinja::Error> {
+pub(crate) fn page(
+    record: &Record,
+    policy: &Policy,
+    evaluation: Option<&EvaluationFile>,
+) -> Result<String, minijinja::Error> {
     let details = evaluation.map(|file| &file.details);
     let spend = evaluation.and_then(|file| file.spend);
     let summary = &record.summary;

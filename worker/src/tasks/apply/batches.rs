@@ -32,7 +32,11 @@ impl TaskContext<'_> {
         self.read(&scoring.source, input_split, |batch| {
             let mut bins = BinMatrix::new(features.len(), batch.rows());
             let mut unseen = Vec::new();
-            let mut tie_hashes = if job.limits.any() { vec![0; batch.rows()] } else { Vec::new() };
+            let mut tie_hashes = if job.limits.any() {
+                vec![0; batch.rows()]
+            } else {
+                Vec::new()
+            };
             for (index, (feature, column)) in features.iter().zip(&scoring.features).enumerate() {
                 let decoded = batch.feature(Expected {
                     column,

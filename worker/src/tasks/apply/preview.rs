@@ -35,7 +35,11 @@ pub(crate) fn preview(context: &TaskContext, input_split: u32) -> Result<TaskRes
             exploration: job.explore.as_ref().zip(units.as_deref()),
         };
         for row in 0..batch.rows() {
-            demand.add_row(&constraints, candidates.menu.row(candidates.scores, row), candidates.lot(row));
+            demand.add_row(
+                &constraints,
+                candidates.menu.row(candidates.scores, row),
+                candidates.lot(row),
+            );
         }
         Ok(())
     })?;

@@ -46,7 +46,11 @@ pub fn score(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
     })?;
 
     let file = match file.finish()? {
-        Some(content) => Some(context.results().add(&file_path(input_split, job.output_format), content)?),
+        Some(content) => Some(
+            context
+                .results()
+                .add(&file_path(input_split, job.output_format), content)?,
+        ),
         None => None,
     };
     let receipt = Receipt { file, totals };

@@ -98,7 +98,11 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
     } else {
         None
     };
-    let trees = executor.job.train.as_ref().map_or(0, |train| train.learner.trees.max(MAX_CANDIDATES));
+    let trees = executor
+        .job
+        .train
+        .as_ref()
+        .map_or(0, |train| train.learner.trees.max(MAX_CANDIDATES));
     Ok(Inspection {
         run,
         train_splits: manifest.train.as_ref().map_or(0, |train| train.source.splits()),

@@ -127,7 +127,10 @@ fn priced(policy: Policy, job: &Job, score: &Score) -> Result<Policy> {
     let mut available = own_derived(score)?;
     available.extend(contract.derive.clone());
     let mut derive = terms::derived_columns(&job.prices.terms(), &available)?;
-    derive.extend(terms::derived_columns(&decision.prices(&contract.arms).terms(), &decision.derive)?);
+    derive.extend(terms::derived_columns(
+        &decision.prices(&contract.arms).terms(),
+        &decision.derive,
+    )?);
     decision.derive = derive;
     Ok(policy.with_decision(decision)?)
 }
@@ -159,7 +162,9 @@ impl References {
         };
         let train_files = find_files(train.map(|train| &train.input)).map_err(in_field("train.input.paths"))?;
         let score_files = find_files(score.map(|score| &score.input)).map_err(in_field("score.input.paths"))?;
-        let policy = saved_policy.zip(score).map(|(saved, score)| priced(saved.policy, job, score));
+        let policy = saved_policy
+            .zip(score)
+            .map(|(saved, score)| priced(saved.policy, job, score));
         let policy = policy.transpose()?;
         let contract = match train.and_then(|train| train.contract.as_ref()) {
             Some(address) => Some(find_contract(storage, address).map_err(in_field("train.contract"))?),
@@ -262,7 +267,10 @@ impl References {
         }
         let kept = select::kept(score, &header, needed.id, inherited_column)?;
         if let Some(policy) = &self.policy {
-            select::check_kept(&kept, &ScoreColumns::new(job, policy.contract(), policy.decision()).names())?;
+            select::check_kept(
+                &kept,
+                &ScoreColumns::new(job, policy.contract(), policy.decision()).names(),
+            )?;
         }
 
         let mut wanted: BTreeSet<String> = features.iter().chain(&unit).cloned().collect();

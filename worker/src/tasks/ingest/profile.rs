@@ -63,7 +63,11 @@ pub(crate) fn profile(context: &TaskContext, split: u32, categories: &[u16]) -> 
         profile.skipped += (batch.rows() - used.len()) as u64;
         profile.add(&request, rows, &|row| batch.place(used[row]));
         for (place, largest) in (0..).zip(&mut largest_terms) {
-            *largest = rows.extra(ExtraColumn::Term(place)).iter().copied().fold(*largest, f32::max);
+            *largest = rows
+                .extra(ExtraColumn::Term(place))
+                .iter()
+                .copied()
+                .fold(*largest, f32::max);
         }
         Ok(())
     })?;
@@ -144,7 +148,10 @@ fn check_against_job(context: &TaskContext, experiment: &Experiment, decision: &
     }
 
     if let Some(scoring) = &context.manifest()?.score {
-        select::check_kept(&scoring.kept, &ScoreColumns::new(job, &experiment.contract, decision).names())?;
+        select::check_kept(
+            &scoring.kept,
+            &ScoreColumns::new(job, &experiment.contract, decision).names(),
+        )?;
     }
     Ok(())
 }

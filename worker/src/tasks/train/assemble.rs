@@ -99,7 +99,12 @@ pub(crate) fn assemble(context: &TaskContext) -> Result<TaskResult> {
 
 impl TaskContext<'_> {
     /// Hands `take` some training rows, with what a policy needs to choose for them.
-    pub(crate) fn with_sample<T>(&self, policy: &Policy, block: &Block, take: impl FnOnce(&TrainingSample) -> T) -> Result<T> {
+    pub(crate) fn with_sample<T>(
+        &self,
+        policy: &Policy,
+        block: &Block,
+        take: impl FnOnce(&TrainingSample) -> T,
+    ) -> Result<T> {
         let terms = self.training_terms()?;
         let columns = TermColumns::of_block(&terms, block);
         Ok(take(&TrainingSample {

@@ -65,7 +65,9 @@ pub(crate) fn merge_net_values(context: &TaskContext, candidate: u32) -> Result<
     let mut sums = LabelStatsAccumulator::new(context.experiment()?.contract.arms.len());
     context.merge_shards(0, |part| sums.merge(&part))?;
     let Some(stats) = sums.conclude(LabelStage::Residual) else {
-        refuse!("decision.eligible: no training row is eligible for the arm that it got, so none is left to learn from");
+        refuse!(
+            "decision.eligible: no training row is eligible for the arm that it got, so none is left to learn from"
+        );
     };
     context.work().save(WorkFile::NetValueStats(candidate), &stats)?;
     Ok(TaskOutput::Done.into())
