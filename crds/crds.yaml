@@ -60,37 +60,120 @@ spec:
                 type: integer
               decision:
                 description: >-
-                  What outcomes are worth and what arms cost. A scoring job inherits what it
-                  leaves unset from the policy.
+                  What outcomes are worth, what arms cost and who may get them. A scoring job
+                  inherits what it leaves unset from the policy.
                 nullable: true
                 properties:
                   budget:
-                    description: "The most to spend over all scored rows. It is never inherited. Default: no limit."
+                    description: "The most to spend, in expectation, over all scored rows. It is never inherited. Default: no limit."
                     format: double
                     maximum: 1.0e+18
                     minimum: 0.0
                     nullable: true
                     type: number
-                  costs:
+                  capacity:
                     additionalProperties:
-                      format: double
+                      format: int64
                       maximum: 1000000000000000.0
                       minimum: 0.0
-                      type: number
-                    description: "Money per row that is given an arm, by arm. Default: 0."
+                      type: integer
+                    description: "The most scored rows that get an arm, by arm. It is never inherited. Default: no limit."
                     nullable: true
                     type: object
-                  outcomeValue:
-                    description: "Money per unit of outcome. Default: 1."
-                    format: double
-                    maximum: 1000000000000000.0
-                    minimum: 0.0
+                  costs:
+                    additionalProperties:
+                      maxLength: 100000
+                      maximum: 1000000000000000.0
+                      minLength: 1
+                      minimum: 0.0
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: "Money per row that is given an arm, by arm: a number, or SQL over the row. Default: 0."
                     nullable: true
-                    type: number
+                    type: object
+                  costsPerOutcome:
+                    additionalProperties:
+                      maxLength: 100000
+                      maximum: 1000000000000000.0
+                      minLength: 1
+                      minimum: 0.0
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: "Money per unit of outcome under an arm, such as a coupon that is redeemed: a number, or SQL over the row. Default: 0."
+                    nullable: true
+                    type: object
+                  eligible:
+                    additionalProperties:
+                      maxLength: 100000
+                      minLength: 1
+                      type: string
+                    description: >-
+                      The SQL condition that a row must meet to get an arm, by arm. Control is always
+                      open.
+                    nullable: true
+                    type: object
+                  explore:
+                    description: >-
+                      A control group and a lottery among the scored rows, so that they make the next
+                      experiment. It is never inherited.
+                    nullable: true
+                    properties:
+                      control:
+                        description: "The share of the units that is kept in control. Default: 0."
+                        format: double
+                        maximum: 1.0
+                        minimum: 0.0
+                        nullable: true
+                        type: number
+                      controlSeed:
+                        description: "Decides the control group. Keep it, and the group stays the same. Default: 0."
+                        format: int64
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      seed:
+                        description: "Decides the lottery. Default: 0."
+                        format: int64
+                        maximum: 4294967295.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      uniform:
+                        description: "The share of the units that gets one of its open arms by lot. Default: 0."
+                        format: double
+                        maximum: 1.0
+                        minimum: 0.0
+                        nullable: true
+                        type: number
+                      unit:
+                        description: "The column whose value names a unit. Default: the policy's id."
+                        nullable: true
+                        type: string
+                    type: object
                     x-kubernetes-validations:
-                    - message: must be above 0
-                      rule: self > 0.0
+                    - message: control and uniform are shares of all units, and must add up to at most 1
+                      rule: "!has(self.control) || !has(self.uniform) || double(self.control) + double(self.uniform) <= 1.000000001"
+                  fallback:
+                    description: |-
+                      With BestArm, the saved policy gives every eligible row the best single arm, unless the verdict is Personalize.
+                      Default: Never.
+                    enum:
+                    - Never
+                    - BestArm
+                    type: string
+                  outcomeValue:
+                    description: "Money per unit of outcome: a number, or SQL over the row. Default: 1."
+                    exclusiveMinimum: true
+                    maxLength: 100000
+                    maximum: 1000000000000000.0
+                    minLength: 1
+                    minimum: 0.0
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-validations:
+                - message: >-
+                    fallback gives one arm to every row, which a budget or a capacity would not
+                    allow; remove one of them
+                  rule: "!has(self.fallback) || self.fallback == 'Never' || !(has(self.budget) || has(self.capacity))"
               output:
                 description: Where results go.
                 properties:
@@ -248,6 +331,13 @@ spec:
                         must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
                         password or query in it
                       rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                  reasons:
+                    description: "How many features to name for each row, by what they add to its arm's lead over the next best. Default: 0."
+                    format: int64
+                    maximum: 100.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                 required:
                 - input
                 type: object
@@ -719,6 +809,12 @@ spec:
               rule: "!has(self.train) || !has(self.score) || !has(self.score.policy)"
             - message: decision.budget is spent on the scored rows; add score
               rule: has(self.score) || !has(self.decision) || !has(self.decision.budget)
+            - message: decision.capacity limits the scored rows; add score
+              rule: has(self.score) || !has(self.decision) || !has(self.decision.capacity)
+            - message: decision.explore draws among the scored rows; add score
+              rule: has(self.score) || !has(self.decision) || !has(self.decision.explore)
+            - message: decision.fallback needs an evaluation; train, with a holdout above 0
+              rule: "!has(self.decision) || !has(self.decision.fallback) || self.decision.fallback == 'Never' || has(self.train) && (!has(self.train.holdout) || self.train.holdout > 0.0)"
           status:
             default:
               observedGeneration: -1
@@ -823,13 +919,21 @@ spec:
                           type: integer
                         description: Rows by the arm that they were given.
                         type: object
+                      capacityPrices:
+                        additionalProperties:
+                          format: double
+                          type: number
+                        description: >-
+                          For each arm with a capacity, the net value that one more place would have
+                          earned.
+                        type: object
                       shadowPrice:
                         description: Under a budget, the net value that one more unit of money would have earned.
                         format: double
                         nullable: true
                         type: number
                       spend:
-                        description: The cost of all actions.
+                        description: The expected cost of all actions.
                         format: double
                         type: number
                     required:
@@ -854,7 +958,7 @@ spec:
                           - standardError
                           - value
                           type: object
-                        description: Each arm, given to everyone.
+                        description: Each arm, given to everyone who is eligible for it.
                         type: object
                       overBestArm:
                         description: >-
@@ -877,8 +981,8 @@ spec:
                       overBudget:
                         default: []
                         description: >-
-                          The arms that the budget could not give to every scored row. The policy is not
-                          compared with them.
+                          The arms that the budget or a capacity keeps from some eligible scored row. The
+                          policy is not compared with them.
                         items:
                           type: string
                         type: array

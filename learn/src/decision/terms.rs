@@ -172,7 +172,7 @@ fn not_an_amount(term: &Term, value: f64) -> String {
     let sql = shorten(&term.sql, MAX_SHOWN_CHARS);
     if value.is_nan() {
         return format!(
-            "{field}: {sql} is NULL\n  give such rows a value with coalesce(), or leave them out with where"
+            "{field}: {sql} is NULL or not finite\n  give such rows a value with coalesce(), or leave them out with where"
         );
     }
     let most = limits::AMOUNT;

@@ -11,8 +11,8 @@ use crate::support::{Lab, spec, with};
 /// By duality, no allocation gains more than the limits' worth at any prices, plus each row's best gain at those prices.
 #[test]
 fn the_limits_hold_and_the_reported_prices_prove_that_little_is_lost() {
-    const BUDGET: f64 = 1800.0;
-    const CAPACITIES: [(&str, usize); 2] = [("mail", 800), ("call", 200)];
+    const BUDGET: f64 = 1700.0;
+    const CAPACITIES: [(&str, usize); 2] = [("mail", 650), ("call", 200)];
 
     let lab = Lab::new();
     let limits =

@@ -20,7 +20,8 @@ fn with_nothing_to_personalise_the_saved_policy_gives_the_best_arm_to_all_who_ma
         "train": {"learner": {"trees": 2, "minLeafRows": 40}},
         "decision": {"eligible": {"call": "phone = 1"}, "fallback": "BestArm"},
     });
-    let trained = lab.run(&with(spec(&data), changes));
+    let job = with(spec(&data), changes);
+    let trained = lab.run(&job);
     assert_ne!(trained.result()["evaluation"]["verdict"], "Personalize");
     assert!(
         trained
@@ -37,7 +38,9 @@ fn with_nothing_to_personalise_the_saved_policy_gives_the_best_arm_to_all_who_ma
     let limited = lab.run(&with(later.clone(), json!({"decision": {"capacity": {"call": 10}}})));
     assert!(limited.failure().contains("fallback"), "{}", limited.failure());
     let undone = lab.run(&with(later, json!({"decision": {"fallback": "Never"}})));
-    assert!(undone.result()["decision"]["actions"]["mail"].as_u64() > Some(100));
+    let personalised = lab.run(&with(job, json!({"decision": {"fallback": null}}))).scores();
+    assert!(undone.scores().column("action") == personalised.column("action"));
+    assert!(personalised.column("action") != expected);
 }
 
 #[test]

@@ -151,7 +151,7 @@ fn a_bad_term_is_refused_with_its_field_and_a_row_before_any_tree_is_grown() {
         ),
         (
             json!({"outcomeValue": "exp(100 * basket)"}),
-            ["decision.outcomeValue", "must be from 0"],
+            ["decision.outcomeValue", "not finite"],
         ),
         (json!({"outcomeValue": "baskit"}), ["decision.outcomeValue", "baskit"]),
         (
@@ -196,5 +196,5 @@ fn a_bad_term_is_refused_with_its_field_and_a_row_before_any_tree_is_grown() {
     let mut later = table;
     later.set(1500, "basket", "");
     let scored = json!({"score": {"input": {"paths": [lab.write("later.csv", later.csv())]}}});
-    assert_refused(scored, &["decision.outcomeValue", "is NULL", "later.csv", "1,502"]);
+    assert_refused(scored, &["decision.outcomeValue", "is NULL", "later.csv", "line 1502"]);
 }

@@ -171,10 +171,19 @@ fn each_link_and_a_table_of_many_categories_give_the_same_arm() {
             )
         })
     };
+    // With no link, effects are only said to follow the baseline where that is far the simplest account of them.
+    let following_the_baseline = Table::drawn("x0,region,arm,y", 9_000, |rng| {
+        let size: f64 = rng.random();
+        let store = rng.random_range(0..STORES);
+        let (arm, ratio) = [("none", 1.0), ("mail", 2.0), ("call", 1.5)][rng.random_range(0..3)];
+        let baseline = 0.5 * size * size + 0.1 * (store % 7) as f64 - 0.3;
+        let outcome = baseline * ratio + rng.random_range(-0.5..0.5);
+        format!("{size:.3},s{store},{arm},{outcome:.2}")
+    });
     let links = [
         ("Logit", draw(|mean, luck| f64::from(luck < mean))),
         ("Log", draw(|mean, luck| 2.0 * mean * luck)),
-        ("Identity", draw(|mean, luck| mean + 0.2 * (luck - 0.5))),
+        ("Identity", following_the_baseline),
     ];
     for (link, table) in links {
         let lab = Lab::new();
