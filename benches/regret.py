@@ -22,6 +22,9 @@ SEEDS = int(os.environ.get("POLICYJOB_SEEDS", 10))
 NEW_ROWS = 50_000
 # A world counts for no less than this in the geometric mean, so that one easy win cannot carry it.
 LEAST_RATIO = 0.25
+# A rival that loses this many times as much as the best on the first seeds is not run on the others. On a flat world all are.
+FIRST_SEEDS = 3
+HOPELESS = 2.0
 RIVALS = {
     "T": Learners.t,
     "S": Learners.s,
@@ -44,11 +47,11 @@ def our_choices(binary: str, world: World, past: Experiment, future: Experiment)
         return product.run(train | score | decision, binary, threads=1)[1]
 
 
-def regrets(name: str, seed: int, builds: dict[str, str]) -> dict[str, float]:
+def regrets(name: str, seed: int, rivals: list[str], builds: dict[str, str]) -> dict[str, float]:
     """Of each rival and build, on one draw of a world."""
     folder = Path(os.environ["POLICYJOB_BENCH_DATA"]) / "regret" / name / str(seed)
     folder.mkdir(parents=True, exist_ok=True)
-    missing = [learner for learner in [*RIVALS, *builds] if not (folder / learner).exists()]
+    missing = [learner for learner in [*rivals, *builds] if not (folder / learner).exists()]
     if missing:
         world = WORLDS[name]
         past = draw(world, world.rows, seed)
@@ -61,7 +64,16 @@ def regrets(name: str, seed: int, builds: dict[str, str]) -> dict[str, float]:
             else:
                 chosen = our_choices(builds[learner], world, past, future)
             (folder / learner).write_text(str(future.regret(chosen)))
-    return {learner: float((folder / learner).read_text()) for learner in [*RIVALS, *builds]}
+    return {learner: float((folder / learner).read_text()) for learner in [*rivals, *builds]}
+
+
+def contenders(name: str) -> list[str]:
+    """The rivals that may be a world's best."""
+    if name in FLAT:
+        return list(RIVALS)
+    draws = [regrets(name, seed, list(RIVALS), {}) for seed in range(FIRST_SEEDS)]
+    totals = {rival: sum(draw[rival] for draw in draws) for rival in RIVALS}
+    return [rival for rival in RIVALS if totals[rival] <= HOPELESS * min(totals.values())]
 
 
 def ratio(ours: Array, theirs: Array) -> str:
@@ -80,21 +92,24 @@ def main() -> None:
     print("| World | Rows | Best rival | Its regret | Ours | Ratio |" + " Against the earlier build |" * len(earlier))
     print("|---" * (6 + len(earlier)) + "|")
     with ProcessPoolExecutor() as pool:
+        names = sys.argv[1:] or list(WORLDS)
+        rivals = dict(zip(names, pool.map(contenders, names), strict=True))
         draws = {
-            name: [pool.submit(regrets, name, seed, builds) for seed in range(SEEDS)] for name in sys.argv[1:] or WORLDS
+            name: [pool.submit(regrets, name, seed, rivals[name], builds) for seed in range(SEEDS)] for name in names
         }
         for name, futures in draws.items():
-            found = {learner: np.array([draw.result()[learner] for draw in futures]) for learner in [*RIVALS, *builds]}
-            best = min(RIVALS, key={rival: found[rival].mean() for rival in RIVALS}.__getitem__)
+            learners = [*rivals[name], *builds]
+            found = {learner: np.array([draw.result()[learner] for draw in futures]) for learner in learners}
+            best = min(rivals[name], key={rival: found[rival].mean() for rival in rivals[name]}.__getitem__)
             cells = [name, f"{WORLDS[name].rows:,}", best, f"{found[best].mean():.3g}", f"{found[ours].mean():.3g}"]
             cells += [ratio(found[ours], found[other]) for other in [best, *earlier]]
             print("| " + " | ".join(cells) + " |", flush=True)
             if name not in FLAT:
                 ratios[name] = max(found[ours].mean() / found[best].mean(), LEAST_RATIO)
 
-    for what, names in [("all worlds with something to personalise", ratios), ("the unseen", ratios.keys() & UNSEEN)]:
-        if names:
-            print(f"The geometric mean over {what} is {np.exp(np.mean([np.log(ratios[name]) for name in names])):.2f}")
+    for what, worlds in [("all worlds with something to personalise", ratios), ("the unseen", ratios.keys() & UNSEEN)]:
+        if worlds:
+            print(f"The geometric mean over {what} is {np.exp(np.mean([np.log(ratios[name]) for name in worlds])):.2f}")
 
 
 if __name__ == "__main__":
