@@ -233,3 +233,31 @@ proptest! {
         prop_assert!(bound - gain < 2.0 + 0.002 * bound, "{gain} of {bound}");
     }
 }
+
+proptest! {
+    #![proptest_config(crate::seeded(200))]
+
+    /// The evaluation is only right if the holdout, which the search never saw, gets the same mix of arms.
+    #[test]
+    fn new_rows_get_each_arm_as_often_as_the_scored_ones(seed: u64, arms in 2usize..6, kinds in kinds(), copies: bool) {
+        const ROWS: usize = 4000;
+        /// Four standard deviations of a fair draw.
+        const CHANCE: usize = 126;
+
+        let problem = Problem::draw(&mut ChaCha8Rng::seed_from_u64(seed), ROWS, arms, kinds, copies);
+        problem.with_menu(|menu| {
+            let rows: Vec<usize> = (0..ROWS).collect();
+            let allocation = problem.allocate(menu, &[&rows], false);
+            let scored = problem.given(menu, &[&rows], &allocation);
+            let new = ArmChooser::new(Some(&allocation)).choose_all(menu, &problem.scores, |row| RowIdentity {
+                hash: hash::chain(seed, row as u64),
+                place: None,
+            });
+            for arm in (0..arms as u8).map(ArmId) {
+                let scored_rows = scored.iter().filter(|(_, offer)| offer.arm == arm).count();
+                let new_rows = new.arms.iter().filter(|&&given| given == arm).count();
+                assert!(scored_rows.abs_diff(new_rows) < CHANCE, "{scored_rows} and {new_rows}");
+            }
+        });
+    }
+}

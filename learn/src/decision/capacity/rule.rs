@@ -39,6 +39,10 @@ pub struct GroupKey {
 }
 
 impl GroupKey {
+    pub(super) fn is_lot(self) -> bool {
+        self.lot > 0
+    }
+
     /// What becomes of a group that a pass does not list.
     pub(super) fn usual_move(self) -> Move {
         if self.margin > 0 { Move::Go } else { Move::Stay }
@@ -101,7 +105,8 @@ impl Grouping {
         if self.pass == 0 || better_arms < 2 {
             return best;
         }
-        let place = self.draw(row.hash) % (2 * better_arms);
+        // The draw follows the offers, so that a new row proposes what the scored rows with its offers did.
+        let place = self.draw(best_merit.to_bits()) % (2 * better_arms);
         let mut better = others().filter(|&offer| self.prices.merit(offer) > own_merit);
         better.nth(place as usize).map_or(best, |offer| offer.arm)
     }
@@ -156,6 +161,27 @@ impl Grouping {
 pub struct PassMoves {
     pub(super) grouping: Grouping,
     pub(super) moves: FxHashMap<GroupKey, Move>,
+    /// The rows of each group that is a lot.
+    pub(super) lot_rows: FxHashMap<GroupKey, u64>,
+}
+
+impl PassMoves {
+    /// The lot of a row that the search did not see, drawn in proportion to the rows that each lot had. Its own hash
+    /// would not do: identical rows fill a single lot, and leave the others without a move.
+    fn drawn_lot(&self, key: GroupKey, hash: u64) -> GroupKey {
+        let lots = || (1..=LOTS as u8).map(|lot| GroupKey { lot, ..key });
+        let rows = |lot: &GroupKey| self.lot_rows.get(lot).copied().unwrap_or(0);
+        let all_rows: u64 = lots().map(|lot| rows(&lot)).sum();
+        let Some(place) = self.grouping.draw(hash).checked_rem(all_rows) else {
+            return key;
+        };
+        let mut rows_so_far = 0;
+        let reaches_place = |lot: &GroupKey| {
+            rows_so_far += rows(lot);
+            rows_so_far > place
+        };
+        lots().find(reaches_place).unwrap_or(key)
+    }
 }
 
 /// Makes one pass's moves for the rows of one input split, in order.
@@ -234,7 +260,10 @@ impl<'a> Replay<'a> {
     pub(super) fn position(&mut self, row: &RowOffers, input_split: Option<u32>) -> Position {
         let mut position = Position::at(row.safe());
         for mover in &mut self.movers {
-            let key = mover.pass.grouping.key(self.constraints, row, position);
+            let mut key = mover.pass.grouping.key(self.constraints, row, position);
+            if input_split.is_none() && key.is_lot() {
+                key = mover.pass.drawn_lot(key, row.hash);
+            }
             position = mover.position(key, row, input_split);
         }
         position

@@ -151,6 +151,8 @@ impl PriceSearch {
         let next = self.after(supply, bound, gain, programme.prices(&solution.prices));
         let is_settled = groups.iter().all(|group| !group.is_divided() || group.sums.rows == 1);
         let is_last = (!next.grouping.proposes && is_settled) || next.grouping.pass == MAX_PASSES;
+        let lots = groups.iter().filter(|group| group.key.is_lot());
+        let lot_rows = lots.map(|group| (group.key, group.sums.rows)).collect();
         let moves = if is_last {
             rounding::round(&supply.left, groups)
         } else {
@@ -169,6 +171,7 @@ impl PriceSearch {
                     .into_iter()
                     .filter(|&(key, planned)| planned != key.usual_move())
                     .collect(),
+                lot_rows,
             },
             next,
             is_last,
