@@ -99,9 +99,7 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
             lines.extend(rules(surrogate));
             if let Some(limits) = result.prices().as_ref().and_then(binding_limits) {
                 lines.push(if record.is_some_and(|record| record.outline_within_limits) {
-                    format!(
-                        "The tree was fitted for {limits}. Where a leaf is served in part, its commonest arm is shown."
-                    )
+                    format!("The tree was fitted for {limits}.")
                 } else {
                     format!("These rules ignore {limits}, and would take more; the scores keep within.")
                 });
@@ -148,7 +146,11 @@ fn rules(surrogate: &SurrogateTree) -> Vec<String> {
             Some(arm) => format!(" {}", printable(arm)),
             None => String::new(),
         };
-        lines.push(format!("  {percent:>5.1}%  {indent}{condition}:{action}"));
+        let part = match rule.served {
+            Some(share) => format!(", for {:.0}% of them", 100.0 * share),
+            None => String::new(),
+        };
+        lines.push(format!("  {percent:>5.1}%  {indent}{condition}:{action}{part}"));
     }
     lines
 }
@@ -175,6 +177,13 @@ fn caveats(record: &Record) -> Vec<String> {
     if !decided.capacity_prices.is_empty() {
         let caveat = "This applies the capacities' prices. SQL cannot cap an arm's rows, and leaves out those tied at its price.";
         caveats.push(caveat.into());
+    }
+    if let Some(tied @ 1..) = record.tied_rows {
+        caveats.push(format!(
+            "Such ties give another arm than the scores do to about {} of the {} scored rows.",
+            count(tied),
+            count(record.summary.rows.scored)
+        ));
     }
     if record.explored {
         caveats.push("This gives the recommended arm, with no control group and no lottery.".into());

@@ -101,7 +101,7 @@ pub(crate) fn describe(result: &Summary) -> Vec<String> {
 
     let mut lines = facts.lines();
     if let Some(evaluation) = &result.evaluation {
-        lines.extend(describe_evaluation(evaluation));
+        lines.extend(describe_evaluation(evaluation, result.limits_name()));
     }
     if let Some(decided) = &result.decision {
         lines.extend(describe_actions(decided, result.rows.scored));
@@ -148,7 +148,7 @@ fn describe_estimate(estimate: &Estimate, decimals: usize) -> String {
     )
 }
 
-fn describe_evaluation(evaluation: &Evaluation) -> Vec<String> {
+fn describe_evaluation(evaluation: &Evaluation, limits: &str) -> Vec<String> {
     let decimals = meaningful_decimals(evaluation.policy.standard_error);
 
     let mut values = AlignedTable::default();
@@ -156,7 +156,7 @@ fn describe_evaluation(evaluation: &Evaluation) -> Vec<String> {
     for (arm, estimate) in &evaluation.arms {
         let mut text = describe_estimate(estimate, decimals);
         if evaluation.over_budget.contains(arm) {
-            text += "  (over budget)";
+            text += &format!("  (over {limits})");
         }
         values.push(format!("{} for all", printable(arm)), text);
     }

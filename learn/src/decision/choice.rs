@@ -134,9 +134,9 @@ fn choose_by_columns(decision: &Decision, prices: &FlatPrices, control: ArmId, s
 }
 
 /// The choice for a language with no loops: a row gets the first of `arms` that has the highest merit at `prices`.
-pub(crate) struct ClosedForm {
-    pub arms: Vec<ArmId>,
-    pub prices: ShadowPrices,
+pub struct ClosedForm {
+    pub(crate) arms: Vec<ArmId>,
+    pub(crate) prices: ShadowPrices,
 }
 
 impl ClosedForm {
@@ -163,6 +163,15 @@ impl ClosedForm {
             arms,
             prices: ShadowPrices { budget, capacities },
         }
+    }
+
+    pub(super) fn arm(&self, menu: RowMenu) -> ArmId {
+        let open = self.arms.iter().filter(|&&arm| menu.is_open(arm));
+        let charged = open.map(|&arm| menu.offer(arm)).map(|offer| Offer {
+            gain: self.prices.merit(offer),
+            ..offer
+        });
+        menu::best(charged).map_or(menu.menu.control, |offer| offer.arm)
     }
 }
 

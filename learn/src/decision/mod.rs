@@ -12,6 +12,7 @@ pub mod explore;
 pub mod menu;
 pub mod money;
 pub mod supply;
+pub mod tally;
 pub mod terms;
 
 use std::collections::BTreeMap;

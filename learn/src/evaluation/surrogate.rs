@@ -46,6 +46,9 @@ pub struct Rule {
     pub share: f64,
     /// None if further rules divide these rows.
     pub action: Option<String>,
+    /// In a tree that was fitted for limits, the share of these rows that get the action, unless all do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub served: Option<f64>,
 }
 
 /// How many rows a surrogate tree is made from.
@@ -109,7 +112,10 @@ pub fn fit(sample: &TrainingSample, allocation: Option<&Allocation>) -> Option<S
         policy_arms,
     };
 
-    let root = builder.subtree(0, 0, &rows);
+    let root = match policy.decision().only_arm {
+        Some(arm) => builder.leaf(arm, &rows),
+        None => builder.subtree(0, 0, &rows),
+    };
     let rules = match root.arm {
         None => root.rules,
         Some(arm) => vec![Rule {
@@ -117,6 +123,7 @@ pub fn fit(sample: &TrainingSample, allocation: Option<&Allocation>) -> Option<S
             condition: "everyone".into(),
             share: 1.0,
             action: Some(builder.arm_name(arm)),
+            served: builder.served(arm, &rows),
         }],
     };
     Some(SurrogateTree {
@@ -164,6 +171,12 @@ impl RuleBuilder<'_> {
         rows.iter().filter(|&&row| self.policy_arms[row] == arm).count()
     }
 
+    /// Under limits, the share of some rows that get an arm, unless all do.
+    fn served(&self, arm: ArmId, rows: &[usize]) -> Option<f64> {
+        let given = self.count_given(arm, rows);
+        (self.allocation.is_some() && given < rows.len()).then(|| given as f64 / rows.len() as f64)
+    }
+
     fn subtree(&self, node: usize, depth: u32, rows: &[usize]) -> Subtree {
         let node = match self.own_tree {
             Some(nodes) => self.follow(&nodes[node], rows),
@@ -192,6 +205,7 @@ impl RuleBuilder<'_> {
         let right = self.subtree(left_node + 1, depth + 1, &right_rows);
         if let Some(arm) = left.arm
             && right.arm == Some(arm)
+            && self.served(arm, rows).is_none()
         {
             return self.leaf(arm, rows);
         }
@@ -206,6 +220,7 @@ impl RuleBuilder<'_> {
                 condition: condition(split, feature, side, missing_side),
                 share: child_rows.len() as f64 / self.sample.len() as f64,
                 action: child.arm.map(|arm| self.arm_name(arm)),
+                served: child.arm.and_then(|arm| self.served(arm, &child_rows)),
             });
             rules.extend(child.rules);
         }
@@ -222,6 +237,15 @@ impl RuleBuilder<'_> {
             .filter(|_| !rows.is_empty())
     }
 
+    /// Under limits, the commonest treatment. A leaf that they serve in part is not one that gets control.
+    fn rationed_arm(&self, rows: &[usize]) -> Option<ArmId> {
+        self.allocation?;
+        let treatments = self.menu.decision.treatments(self.finder.contract.control);
+        treatments
+            .filter(|&arm| self.count_given(arm, rows) > 0)
+            .max_by_key(|&arm| self.count_given(arm, rows))
+    }
+
     /// The arm of a leaf that no sampled row reaches. If it would depend on the row, it is control.
     fn arm_by_scores(&self, scores: &[f32]) -> ArmId {
         if self.menu.decision.flat().is_none() {
@@ -235,7 +259,8 @@ impl RuleBuilder<'_> {
     fn follow(&self, node: &Node, rows: &[usize]) -> RuleNode {
         match node {
             Node::Leaf(scores) => {
-                RuleNode::Leaf(self.commonest_arm(rows).unwrap_or_else(|| self.arm_by_scores(scores)))
+                let arm = self.rationed_arm(rows).or_else(|| self.commonest_arm(rows));
+                RuleNode::Leaf(arm.unwrap_or_else(|| self.arm_by_scores(scores)))
             }
             Node::Branch(branch) => RuleNode::Branch {
                 split: branch.split,

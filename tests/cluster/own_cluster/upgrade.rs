@@ -6,7 +6,7 @@ use crate::harness::{SYSTEM, TestTenant, await_operator, get, kubectl, system_po
 use crate::support::{manifest, repository, wait_until};
 
 /// What the controller of 0.1.0 writes for the spec below.
-const RELEASED_HASH: &str = "HASH";
+const RELEASED_HASH: &str = "9e446af153-ab3808b8a6";
 
 fn apply_definitions(path: &str) {
     kubectl(&["apply", "-f", repository(path).to_str().unwrap()]);

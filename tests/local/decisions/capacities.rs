@@ -44,7 +44,9 @@ fn the_limits_hold_and_the_reported_prices_prove_that_little_is_lost() {
     assert!(money_price > 0.0, "{decided}");
     assert!(spend <= BUDGET, "{spend}");
     assert!(gain > 0.998 * bound, "{gain} of {bound}");
-    assert!(outcome.read_with("show").contains("for its capacity"));
+    for words in ["for its capacity", "(over the limits)"] {
+        assert!(outcome.read_with("show").contains(words), "{words}");
+    }
 
     let later = json!({"score": {"input": {"paths": [lab.path("data.csv")]}, "policy": outcome.folder()}});
     assert!(lab.run(&later).result()["decision"]["actions"]["call"].as_u64() > Some(200));
@@ -64,6 +66,7 @@ fn identical_rows_fill_a_capacity_exactly() {
         whole.result()["decision"]["actions"],
         json!({"mail": 333, "call": 1, "none": 666})
     );
+    assert!(whole.read_with("export").contains("about 334 of the 1,000 scored rows"));
     assert_eq!(lab.run_with(&job, &["--split-bytes=1024"]).bits(), whole.bits());
 }
 
@@ -108,4 +111,21 @@ fn a_tree_is_fitted_for_a_budget_or_a_capacity() {
             assert!(outcome.read_with("show").contains("The tree was fitted for the"));
         }
     }
+}
+
+#[test]
+fn the_rules_name_an_arm_that_only_a_part_of_a_leaf_gets() {
+    let table = Table::drawn("x0,region,arm,y", 4000, |rng| {
+        let x = rng.random_range(0..2);
+        let (arm, effect) = [("none", 0), ("offer", 4 * x - 1)][rng.random_range(0..2)];
+        format!("{x},r,{arm},{}", effect + rng.random_range(0..2))
+    });
+    let lab = Lab::new();
+    let changes = json!({"train": {"learner": {"kind": "OptimalTree"}}, "decision": {"capacity": {"offer": 400}}});
+    let outcome = lab.run(&with(spec(lab.write("data.csv", table.csv())), changes));
+
+    let rule = &outcome.record()["outline"]["rules"][1];
+    assert_eq!(rule["action"], "offer");
+    assert!((rule["served"].as_f64().unwrap() - 0.2).abs() < 0.04, "{rule}");
+    assert!(outcome.read_with("show").contains("x0 > 0: offer, for "));
 }

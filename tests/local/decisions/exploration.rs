@@ -85,3 +85,16 @@ fn the_control_group_follows_its_unit_and_its_own_seed_alone() {
         by_household
     );
 }
+
+#[test]
+fn a_unit_with_few_values_is_warned_of() {
+    let lab = Lab::new();
+    let table = programme::table(2000).with_column("country", |_| "one".into());
+    let job = programme::job(lab.write("data.csv", table.csv()));
+    let warnings = |unit: &str| {
+        let explore = json!({"decision": {"explore": {"control": 0.25, "unit": unit}}});
+        lab.run(&with(job.clone(), explore)).warnings()
+    };
+    assert!(!warnings("id").contains("Exploration"));
+    assert!(warnings("country").contains("where about 500 were expected"));
+}

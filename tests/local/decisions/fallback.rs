@@ -33,7 +33,10 @@ fn with_nothing_to_personalise_the_saved_policy_gives_the_best_arm_to_all_who_ma
     let phones = table.column("phone").into_iter();
     let expected: Vec<&str> = phones.map(|phone| if phone == "1" { "call" } else { "none" }).collect();
     assert!(trained.scores().column("action") == expected);
-    assert!(lab.run(&later).scores().column("action") == expected);
+    assert_eq!(trained.record()["outline"]["rules"][0]["condition"], "everyone");
+    let scored = lab.run(&later);
+    assert!(scored.scores().column("action") == expected);
+    assert!(scored.warnings().contains("Fallback"));
 
     let limited = lab.run(&with(later.clone(), json!({"decision": {"capacity": {"call": 10}}})));
     assert!(limited.failure().contains("fallback"), "{}", limited.failure());

@@ -62,6 +62,8 @@ fn scoring_inherits_the_terms_with_their_derived_columns_and_overrides_them_by_a
         json!({"decision": {"eligible": {"mail": "basket < 0"}}}),
     ));
     assert_eq!(closed.result()["decision"]["actions"]["mail"], 0);
+    assert!(closed.warnings().contains("No scored row is eligible for \"mail\""));
+    assert!(!trained.warnings().contains("eligible"));
     let scores = closed.scores();
     let mut phones = plain.column("phone").into_iter().zip(scores.column("action"));
     assert!(phones.all(|(phone, action)| phone == "1" || action == "none"));
@@ -171,6 +173,12 @@ fn a_bad_term_is_refused_with_its_field_and_a_row_before_any_tree_is_grown() {
             json!({"eligible": {"none": "phone = 1"}}),
             ["decision.eligible", "open to every row"],
         ),
+        (
+            json!({"eligible": {"call": "basket > 2024-07-01"}}),
+            ["decision.eligible.call", "as '2024-07-01'"],
+        ),
+        (json!({"costs": {"call": "$3"}}), ["decision.costs.call", "currency"]),
+        (json!({"costs": {"call": "region"}}), ["decision.costs.call", "region"]),
         (json!({"capacity": {"post": 5}}), ["decision.capacity", "post"]),
         (
             json!({"capacity": {"none": 5}}),

@@ -136,6 +136,7 @@ impl Plan {
         let mut expander = Expander::new(&input.derive);
         for Term { field, sql, kind, .. } in terms {
             let mut checked = || {
+                syntax::check_dates_are_quoted(sql)?;
                 let sql = expander.expand(&syntax::substitute(sql, inherited)?)?.to_string();
                 Expression::of_term(&sql, *kind).map(|_| sql)
             };

@@ -37,6 +37,16 @@ pub struct Summary {
     pub evaluation: Option<Evaluation>,
 }
 
+impl Summary {
+    /// What an arm is "over" if it cannot be given to all.
+    pub fn limits_name(&self) -> &'static str {
+        match &self.decision {
+            Some(decided) if !decided.capacity_prices.is_empty() => "the limits",
+            _ => "budget",
+        }
+    }
+}
+
 /// Row counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -127,6 +137,9 @@ pub struct Record {
     /// Whether exploration gave some rows another arm than the policy's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub explored: bool,
+    /// Under limits, the scored rows whose arm does not follow from the prices alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tied_rows: Option<u64>,
     /// Each arm's column in the scores.
     pub(crate) score_columns: BTreeMap<String, String>,
     pub files: Vec<FileEntry>,

@@ -5,6 +5,7 @@ use policyjob_learn::data::bin_matrix::BinMatrix;
 use policyjob_learn::data::binning::Unseen;
 use policyjob_learn::decision::actions::Actions;
 use policyjob_learn::decision::money::Money;
+use policyjob_learn::decision::tally::Tally;
 use policyjob_learn::decision::{RowIdentity, ScoredPlace};
 use policyjob_learn::numeric::hash;
 use policyjob_learn::numeric::signature::RowSum;
@@ -55,6 +56,7 @@ pub(crate) struct ScoreTotals {
     /// Rows by the arm that they were given.
     pub arm_rows: Vec<u64>,
     pub spend: Money,
+    pub tally: Tally,
     /// For each feature, the rows with a category that training never saw.
     pub unseen: Vec<Unseen>,
     /// For each feature, the rows in each bin.
@@ -68,6 +70,7 @@ impl ScoreTotals {
             signature: RowSum::default(),
             arm_rows: vec![0; contract.arms.len()],
             spend: Money::ZERO,
+            tally: Tally::new(contract.arms.len()),
             unseen: vec![Unseen::default(); contract.features.len()],
             bin_rows: contract
                 .features
@@ -130,6 +133,7 @@ impl ScoreTotals {
     pub fn merge(&mut self, other: &Self) {
         self.signature.merge(other.signature);
         self.spend = self.spend.saturating_add(other.spend);
+        self.tally.merge(&other.tally);
         for (mine, theirs) in self.arm_rows.iter_mut().zip(&other.arm_rows) {
             *mine += theirs;
         }

@@ -1,5 +1,6 @@
 //! The warnings of a result, in words.
 
+use policyjob_learn::decision::explore::Exploration;
 use policyjob_learn::evaluation::diagnostics::Diagnostics;
 use policyjob_learn::evaluation::{balance, drift, leakage};
 use policyjob_learn::labels::stats::LabelStats;
@@ -49,8 +50,9 @@ pub(crate) fn of_training(
     warnings
 }
 
-pub(crate) fn of_scores(policy: &Policy, totals: &ScoreTotals) -> Vec<String> {
-    let mut warnings = Vec::new();
+pub(crate) fn of_scores(policy: &Policy, exploration: Option<&Exploration>, totals: &ScoreTotals) -> Vec<String> {
+    let mut warnings = closed_arms(policy, totals);
+    warnings.extend(exploration.and_then(|exploration| lopsided_lottery(exploration, totals)));
     warnings.extend(drifted_features(policy, totals));
     warnings.extend(unseen_categories(policy, totals));
     warnings
@@ -213,6 +215,23 @@ fn small_arms(train: &Train, label_stats: &LabelStats, policy: &Policy) -> Vec<S
         ));
     }
     warnings
+}
+
+fn closed_arms(policy: &Policy, totals: &ScoreTotals) -> Vec<String> {
+    let names = &policy.contract().arms;
+    let closed = totals.tally.arms_open_to_no_row().map(|arm| quote(&names[arm.index()]));
+    closed
+        .map(|arm| format!("No scored row is eligible for {arm}. Check its condition in decision.eligible."))
+        .collect()
+}
+
+fn lopsided_lottery(exploration: &Exploration, totals: &ScoreTotals) -> Option<String> {
+    let expected = count(totals.tally.expected_if_lopsided(exploration)?);
+    let drawn = count(totals.tally.drawn_rows);
+    Some(format!(
+        "Exploration drew {drawn} rows, where about {expected} were expected. \
+         A unit's rows are drawn together, so check that decision.explore.unit has many values."
+    ))
 }
 
 fn drifted_features(policy: &Policy, totals: &ScoreTotals) -> Option<String> {

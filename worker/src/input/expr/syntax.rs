@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::ControlFlow;
 
-use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Ident, visit_expressions, visit_expressions_mut};
+use datafusion_sql::sqlparser::ast::{BinaryOperator, Expr, Ident, Value, visit_expressions, visit_expressions_mut};
 use datafusion_sql::sqlparser::dialect::GenericDialect;
 use datafusion_sql::sqlparser::parser::Parser;
 use datafusion_sql::sqlparser::tokenizer::{Token, Tokenizer};
@@ -65,9 +65,30 @@ fn check_allowed(expression: &Expr) -> Result<(), Invalid> {
     match expression {
         Expr::Function(call) => functions::find(&call.name.to_string().to_lowercase()).map(drop),
         Expr::CompoundIdentifier(_) => refuse!("{expression} is not a column; put a name with a dot in double quotes"),
+        Expr::Value(literal) if matches!(literal.value, Value::Placeholder(_)) => {
+            refuse!("{expression} is not a value; write a number with no currency sign")
+        }
         Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => refuse!("a subquery cannot be used"),
         _ => Ok(()),
     }
+}
+
+/// Refuses a date without its quotes, which SQL would take for two subtractions.
+pub(crate) fn check_dates_are_quoted(sql: &str) -> Result<(), Invalid> {
+    use Token::{Minus, Number};
+
+    let tokens = Tokenizer::new(&GenericDialect, sql)
+        .tokenize()
+        .map_err(|error| unreadable(sql, error))?;
+    for window in tokens.windows(5) {
+        if let [Number(year, _), Minus, Number(month, _), Minus, Number(day, _)] = window
+            && year.len() == "2000".len()
+        {
+            let date = format!("{year}-{month}-{day}");
+            refuse!("{date} is a subtraction; put a date in quotes, as '{date}'");
+        }
+    }
+    Ok(())
 }
 
 /// A result, as sqlparser's visitors take it.

@@ -16,6 +16,8 @@ use crate::storage::Storage;
 /// A step of a plan, with its SQL compiled.
 enum PlanOperator<'a> {
     Derive(&'a str, Expression),
+    /// A derived column that is named for its field.
+    Term(&'a str, Expression),
     Filter(Expression),
     Limit,
 }
@@ -45,7 +47,7 @@ impl<'a> ReadPipeline<'a> {
                 PlanStep::Derive { name, sql } => PlanOperator::Derive(name, Expression::new(sql, None)?),
                 PlanStep::Filter(sql) => PlanOperator::Filter(Expression::new(sql, Some(Type::Boolean))?),
                 PlanStep::Limit(_) => PlanOperator::Limit,
-                PlanStep::Term { field, sql, kind } => PlanOperator::Derive(field, Expression::of_term(sql, *kind)?),
+                PlanStep::Term { field, sql, kind } => PlanOperator::Term(field, Expression::of_term(sql, *kind)?),
             });
         }
         Ok(Self {
@@ -87,6 +89,11 @@ impl<'a> ReadPipeline<'a> {
             for (operator, usage) in self.operators.iter().zip(&mut self.operator_usage) {
                 match operator {
                     PlanOperator::Derive(name, expression) => batch.derive(name, expression)?,
+                    PlanOperator::Term(field, expression) => {
+                        batch
+                            .derive(field, expression)
+                            .map_err(|failure| failure.in_field(field))?;
+                    }
                     PlanOperator::Filter(condition) => batch.filter(condition)?,
                     PlanOperator::Limit => rows_left -= batch.truncate(rows_left),
                 }

@@ -48,6 +48,7 @@ pub(crate) fn page(
         "terms": policy.decision().prices(&contract.arms).describe(),
         "spend": spend.map(figures),
         "explored": record.explored,
+        "limits": summary.limits_name(),
         "within_limits": record.outline_within_limits,
         "trained": count(summary.rows.trained),
         "held_out": count(summary.rows.held_out),
@@ -124,6 +125,7 @@ fn rules(policy: &Policy, tree: &SurrogateTree) -> Value {
             "condition": rule.condition,
             "share": percent(rule.share),
             "arm": rule.action,
+            "served": rule.served.map(percent),
             "colour": rule.action.as_ref().map(|arm| colour::of_arm(policy, arm)),
         }));
     }

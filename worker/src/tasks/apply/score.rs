@@ -1,7 +1,7 @@
 //! Score: give each row of an input split its arm, and write them to one file.
 
 use policyjob_learn::data::text::fold;
-use policyjob_learn::decision::choice::ArmChooser;
+use policyjob_learn::decision::choice::{ArmChooser, ClosedForm};
 use policyjob_learn::policy::Policy;
 use policyjob_learn::policy::reasons::Explainer;
 use policyjob_protocol::failure::Result;
@@ -21,6 +21,11 @@ pub fn score(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
     let job = &context.executor.job;
     let allocation = context.allocation()?;
     let mut chooser = ArmChooser::new(allocation.as_deref());
+    let contract = policy.contract();
+    let prices = allocation
+        .as_deref()
+        .map(|allocation| allocation.prices(contract.arms.len()));
+    let by_prices = prices.map(|prices| ClosedForm::new(policy.decision(), contract.control, Some(&prices)));
     let reason_count = expected(&job.score)?.reasons;
     let explainer = (reason_count > 0).then(|| Explainer::new(policy));
     let kept = &expected(&manifest.score)?.kept;
@@ -32,6 +37,7 @@ pub fn score(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
         let actions = candidates.act(&mut chooser, |row| scored.identity(row));
         let ids = id.map(|id| batch.text(&id.column)).transpose()?;
         totals.add(ids, scored, &actions, actions.spend(candidates.menu));
+        totals.tally.add(candidates, &actions, by_prices.as_ref());
 
         let reasons = explainer.as_ref().map(|explainer| {
             let arms = actions.recommended();

@@ -76,10 +76,11 @@ fn new_record(context: &TaskContext, policy: &Policy, timings: &Timings) -> Reco
             root_split: root_split(policy),
             ..Summary::default()
         },
-        warnings: Vec::new(),
+        warnings: Vec::from_iter(warnings::of_fallback(policy)),
         outline: None,
         outline_within_limits: context.executor.job.fits_tree_for_limits(),
         explored: context.executor.job.explore.is_some(),
+        tied_rows: None,
         score_columns: contract.arms.iter().cloned().zip(score_columns).collect(),
         files: Vec::new(),
         timings: timings.clone(),
@@ -96,7 +97,6 @@ fn add_training(context: &TaskContext, policy: &Policy, record: &mut Record) -> 
     rows.trained = training.rows;
     rows.held_out = experiment.rows - training.rows;
 
-    record.warnings = Vec::from_iter(warnings::of_fallback(policy));
     record.warnings.extend(training.warnings);
 
     let sample = Block::new(context.work().load_bytes(WorkFile::Sample)?, context.row_layout()?);
@@ -154,7 +154,11 @@ fn add_scores(context: &TaskContext, policy: &Policy, source: &Source, record: &
     let allocation = context.allocation()?;
     let limits = allocation.as_deref().map(|allocation| (&constraints, allocation));
     summary.decision = Some(decided(policy, &totals, limits));
-    record.warnings.extend(warnings::of_scores(policy, &totals));
+    record.tied_rows = limits.map(|_| totals.tally.tied_rows);
+    let exploration = context.executor.job.explore.as_ref();
+    record
+        .warnings
+        .extend(warnings::of_scores(policy, exploration, &totals));
     Ok(())
 }
 
