@@ -61,7 +61,7 @@ impl Movement {
 }
 
 /// One shape of a table.
-struct Summand {
+struct FittedTerm {
     movement: usize,
     /// Whether it is its movement's first.
     first: bool,
@@ -84,7 +84,7 @@ pub(super) struct TableProblem<'a> {
     hessians: &'a [f64],
     /// The negative gradient by level and column, with this table at the terms so far.
     gradients: Vec<f64>,
-    terms: Vec<Summand>,
+    terms: Vec<FittedTerm>,
 }
 
 impl<'a> TableProblem<'a> {
@@ -156,7 +156,7 @@ impl<'a> TableProblem<'a> {
     }
 
     /// Adds `sign` times a term to the table, as the gradients see it.
-    fn move_by(&mut self, term: &Summand, sign: f64) {
+    fn move_by(&mut self, term: &FittedTerm, sign: f64) {
         let by_column = &self.movements[term.movement].by_column;
         let levels = self
             .gradients
@@ -193,7 +193,7 @@ impl<'a> TableProblem<'a> {
         if self.explained(movement, &values) < NEGLIGIBLE {
             return false;
         }
-        let term = Summand {
+        let term = FittedTerm {
             movement,
             first,
             values,
