@@ -22,7 +22,8 @@ SEEDS = int(os.environ.get("POLICYJOB_SEEDS", 10))
 NEW_ROWS = 50_000
 # A world counts for no less than this in the geometric mean, so that one easy win cannot carry it.
 LEAST_RATIO = 0.25
-# A rival that loses this many times as much as the best on the first seeds is not run on the others. On a flat world all are.
+# A rival that loses this many times as much as the best on the first seeds is not run on the others.
+# On a flat world all are.
 FIRST_SEEDS = 3
 HOPELESS = 2.0
 RIVALS = {
