@@ -60,7 +60,8 @@ fn a_whole_programme_gives_the_local_bits() {
     let tree = json!({"train": {"learner": {"kind": "Tree", "trees": null, "maxDepth": 2}}, "score": {"reasons": 2}});
     let job = with(with(programme::job(data), programme::limits(ROWS)), tree);
     tenant.apply("job", job.clone());
-    let local = Lab::new().run(&job);
+    let lab = Lab::new();
+    let local = lab.run(&job);
     let outcome = tenant.wait("job");
     assert_eq!(outcome.bits(), local.bits());
     assert!(outcome.scores() == local.scores());

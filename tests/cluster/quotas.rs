@@ -199,6 +199,7 @@ fn idle_workers_are_released_and_new_bounds_apply_in_place() {
     let tenant = TestTenant::alone("idle");
     tenant.apply("job", with(tenant.endless_job(), json!({"workers": {"max": 3}})));
     let started = tenant.await_running("job", 3)["startTime"].clone();
+    tenant.await_status("job", "to grow trees", |status| status["stage"] == "Grow");
     tenant.patch("job", json!({"workers": {"max": 1}}));
     let status = tenant.await_running("job", 1);
     assert_eq!(status["startTime"], started);
