@@ -24,7 +24,7 @@ FILES = 50
 
 def limits(rows: int) -> product.Json:
     """A budget and two capacities that all bind."""
-    return {"budget": 0.14 * rows, "capacity": {"pct20": rows // 20, "call": rows // 100}}
+    return {"budget": 0.14 * rows, "capacity": {"pct10": rows // 10, "pct20": rows // 25}}
 
 
 def best_gain(customers: Customers, chances: Array, limits: product.Json) -> float:
