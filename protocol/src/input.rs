@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CsvSettings {
-    /// The one character between values. Detected: a comma, a semicolon, a tab or a bar.
+    /// The one character between values. Detected: a comma, a semicolon, a tab, a bar or spaces.
     #[schemars(length(min = 1, max = 1), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[\\\\x01-\\\\x09 !#-~]$')",
         "message": "must be one ASCII character other than a quote or a line break",
@@ -26,6 +26,9 @@ pub struct CsvSettings {
     /// Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252.
     #[schemars(length(max = 40))]
     pub encoding: Option<String>,
+    /// The columns' names, for a file with no header.
+    #[schemars(length(min = 1, max = 10_000))]
+    pub columns: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -47,11 +50,66 @@ pub enum DateOrder {
 pub struct Input {
     pub paths: Vec<String>,
     pub format: InputFormat,
+    /// Of a Delta table.
+    pub version: Option<u64>,
+    /// Of a workbook.
+    pub sheet: Option<String>,
+    pub joins: Vec<Join>,
     pub filter: Option<String>,
     pub derive: BTreeMap<String, String>,
     pub limit: Option<u64>,
     pub types: BTreeMap<String, ColumnType>,
     pub csv: CsvSettings,
+}
+
+impl Input {
+    /// Its own paths, and those of the tables that it joins.
+    pub fn all_paths(&self) -> impl Iterator<Item = &String> {
+        let joined = self.joins.iter().flat_map(|join| &join.table.paths);
+        self.paths.iter().chain(joined)
+    }
+}
+
+/// A left join.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Join {
+    /// The right side. It has no joins, derived columns or limit of its own.
+    pub table: Input,
+    pub keys: Vec<KeyPair>,
+    /// The columns to bring; all but the keys, if unset.
+    pub columns: Option<Vec<String>>,
+    /// The SQL of each aggregate, by the name of its column.
+    pub aggregates: BTreeMap<String, String>,
+}
+
+/// Two columns that a join compares.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeyPair {
+    pub left: String,
+    pub right: String,
+}
+
+impl KeyPair {
+    /// From one name for both sides, or `left = right`.
+    pub fn parse(key: &str) -> Option<Self> {
+        let (left, right) = key.split_once('=').unwrap_or((key, key));
+        let name = |side: &str| {
+            let name = side.trim().trim_matches('"');
+            (!name.is_empty() && !name.contains('=')).then(|| name.to_owned())
+        };
+        Some(Self {
+            left: name(left)?,
+            right: name(right)?,
+        })
+    }
+}
+
+/// Which of a job's two inputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum InputRole {
+    #[default]
+    Train,
+    Score,
 }
 
 /// How files are read. `Auto` tells each file's format from its first bytes.
@@ -63,4 +121,5 @@ pub enum InputFormat {
     Csv,
     JsonLines,
     Arrow,
+    Workbook,
 }

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 use crate::id::{AttemptId, RunId};
+use crate::input::InputRole;
 use crate::job::Dimensions;
 use crate::timings::Timings;
 
@@ -62,10 +63,35 @@ pub struct NodeId {
 pub enum Task {
     /// Pins the inputs and looks for a committed result or a checkpoint.
     Inspect,
-    /// Summarises one input split, reading the features in `categories` as such.
-    Profile { input_split: u32, categories: Arc<[u16]> },
+    /// Cuts one input split of a joined table by key, into `partitions` shards.
+    ScatterJoined {
+        join: JoinId,
+        input_split: u32,
+        partitions: u32,
+    },
+    /// Cuts the keys of one of the input's own splits likewise.
+    ScatterKeys {
+        join: JoinId,
+        input_split: u32,
+        partitions: u32,
+    },
+    /// Matches one partition, and puts a shard for each input split. Its inputs are every `ScatterKeys`, and then every
+    /// `ScatterJoined`.
+    MatchKeys { join: JoinId, partition: u32 },
+    /// Saves one input split's joined values, from every `MatchKeys`.
+    CollectJoined { join: JoinId, input_split: u32 },
+    /// Matches and saves one input split against a small table, which is the one shard of any `ScatterJoined`.
+    BroadcastJoin { join: JoinId, input_split: u32 },
+    /// Merges the counts of every `CollectJoined` or `BroadcastJoin`.
+    CountMatches { join: JoinId },
+    /// Counts one input split's rows that meet the conditions after its joins.
+    CountPassing { input: InputRole, input_split: u32 },
+    /// Merges every `CountPassing`, and saves each input split's share of the limit.
+    ShareLimit { input: InputRole },
+    /// Summarises one input split.
+    Profile { input_split: u32, reading: ProfileReading },
     /// Merges every `Profile` into the contract.
-    Contract { categories: Arc<[u16]> },
+    Contract { reading: ProfileReading },
     /// Checks the decision's terms on one input split of the scored rows, and sums what can be known of their demand.
     Preview { input_split: u32 },
     /// Merges every `Preview`, and saves what that leaves of the limits.
@@ -172,6 +198,43 @@ impl Task {
     pub fn kind(&self) -> &'static str {
         self.into()
     }
+
+    /// The join that it is a part of.
+    pub fn join(&self) -> Option<JoinId> {
+        match *self {
+            Self::ScatterJoined { join, .. }
+            | Self::ScatterKeys { join, .. }
+            | Self::MatchKeys { join, .. }
+            | Self::CollectJoined { join, .. }
+            | Self::BroadcastJoin { join, .. }
+            | Self::CountMatches { join } => Some(join),
+            _ => None,
+        }
+    }
+}
+
+/// What an earlier profile has shown of how the rows must be read.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ProfileReading {
+    /// The places of the features that are categories.
+    pub categories: Arc<[u16]>,
+    /// Whether the arms `1` and `1.0` are one.
+    pub has_whole_arms: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct JoinId {
+    pub input: InputRole,
+    /// Among the input's joins.
+    pub place: u8,
+}
+
+/// A join that has yet to run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PendingJoin {
+    pub join: JoinId,
+    /// The input splits of the joined table.
+    pub joined_splits: u32,
 }
 
 /// A booster's rounds so far. Most are in saved segments, so that a task stays small.
@@ -246,6 +309,10 @@ pub struct Inspection {
     pub run: RunId,
     pub train_splits: u32,
     pub score_splits: u32,
+    /// In the order in which they must run.
+    pub joins: Vec<PendingJoin>,
+    /// The inputs whose limit comes after their joins, and has yet to be shared out.
+    pub late_limits: Vec<InputRole>,
     pub dimensions: Option<Dimensions>,
     pub saved_trees: Vec<u32>,
     pub saved_additives: Vec<u16>,
@@ -258,12 +325,23 @@ pub struct Inspection {
     pub scored_splits: Vec<u32>,
 }
 
+impl Inspection {
+    pub fn splits(&self, input: InputRole) -> u32 {
+        match input {
+            InputRole::Train => self.train_splits,
+            InputRole::Score => self.score_splits,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TaskOutput {
     Done,
-    Inspected(Inspection),
+    Inspected(Box<Inspection>),
     /// These features are categories, some of which look like numbers, so the profile must be taken again.
     Declare(Vec<u16>),
+    /// Some arm is spelt both as `1` and as `1.0`, so the profile must be taken again.
+    MergeArms,
     Contract(Dimensions),
     /// A booster's loss on one block, before the round that is being grown.
     Loss(Loss),

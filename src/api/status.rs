@@ -48,7 +48,7 @@ pub struct PolicyJobStatus {
     /// Complete, Failed, Suspended, Ready, Reconciling, Stalled and QuotaLimited.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-    /// Inspect, Profile, Lock, Grow, Allocate, Evaluate, Score or Commit.
+    /// Inspect, Join, Profile, Lock, Grow, Allocate, Evaluate, Score or Commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

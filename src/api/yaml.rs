@@ -10,8 +10,8 @@ use policyjob_learn::{Invalid, refuse};
 use serde_json::{Map, Value};
 
 const MAX_DEPTH: usize = 100;
-/// Aliases may expand to this many values in all.
-const MAX_VALUES: usize = 1_000_000;
+/// About the most memory that the copies of anchored values may take in all.
+const MAX_COPIED_BYTES: usize = 64 << 20;
 /// A whole number below this fits an `i64`.
 const MAX_WHOLE: f64 = 9e18;
 
@@ -35,7 +35,8 @@ pub fn documents(text: &str) -> Result<Vec<Value>, Invalid> {
     let mut loader = YamlLoader {
         events: events.into_iter(),
         anchors: HashMap::new(),
-        value_count: 0,
+        loaded_bytes: 0,
+        copied_bytes: 0,
     };
     loader.sequence(0)
 }
@@ -47,24 +48,26 @@ struct AtLine<T> {
 
 struct AnchoredValue {
     value: Value,
-    /// How many values it holds.
-    value_count: usize,
+    /// About how much memory it takes.
+    bytes: usize,
 }
 
 struct YamlLoader<'a> {
     events: std::vec::IntoIter<AtLine<Event<'a>>>,
     anchors: HashMap<usize, AnchoredValue>,
-    value_count: usize,
+    /// About how much memory the values so far take, and the copies that anchors and aliases have made.
+    loaded_bytes: usize,
+    copied_bytes: usize,
 }
 
 impl YamlLoader<'_> {
     /// The next value, or `None` at the end of a list, a mapping or the file.
     fn next_value(&mut self, depth: usize) -> Result<Option<AtLine<Value>>, Invalid> {
         while let Some(AtLine { item: event, line }) = self.events.next() {
-            let count_before = self.value_count;
-            self.value_count += 1;
-            if depth > MAX_DEPTH || self.value_count > MAX_VALUES {
-                refuse!("line {line}: the file is nested too deeply, or its aliases expand too far");
+            let bytes_before = self.loaded_bytes;
+            self.loaded_bytes += size_of::<Value>();
+            if depth > MAX_DEPTH {
+                refuse!("line {line}: the file is nested too deeply");
             }
 
             let (value, anchor_id) = match event {
@@ -75,6 +78,7 @@ impl YamlLoader<'_> {
                     tag,
                     ..
                 } => {
+                    self.loaded_bytes += value.len();
                     let is_text = match tag {
                         Some(tag) => tag.to_string().ends_with("str"),
                         None => !matches!(style, ScalarStyle::Plain { .. }),
@@ -90,9 +94,11 @@ impl YamlLoader<'_> {
             };
 
             if anchor_id != NO_ANCHOR {
+                let bytes = self.loaded_bytes - bytes_before;
+                self.count_copy(bytes, line)?;
                 let anchored = AnchoredValue {
                     value: value.clone(),
-                    value_count: self.value_count - count_before,
+                    bytes,
                 };
                 self.anchors.insert(anchor_id, anchored);
             }
@@ -101,12 +107,21 @@ impl YamlLoader<'_> {
         Ok(None)
     }
 
+    fn count_copy(&mut self, bytes: usize, line: usize) -> Result<(), Invalid> {
+        self.copied_bytes += bytes;
+        if self.copied_bytes > MAX_COPIED_BYTES {
+            refuse!("line {line}: the file's aliases expand too far");
+        }
+        Ok(())
+    }
+
     fn expand_alias(&mut self, anchor_id: usize, line: usize) -> Result<Value, Invalid> {
-        let Some(anchored) = self.anchors.get(&anchor_id) else {
+        let Some(&AnchoredValue { bytes, .. }) = self.anchors.get(&anchor_id) else {
             refuse!("line {line}: an alias has no anchor")
         };
-        self.value_count += anchored.value_count;
-        Ok(anchored.value.clone())
+        self.count_copy(bytes, line)?;
+        self.loaded_bytes += bytes;
+        Ok(self.anchors[&anchor_id].value.clone())
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Vec<Value>, Invalid> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use policyjob_engine::local::ScratchFolder;
 use policyjob_engine::plan::explain;
 use policyjob_worker::meter::Meter;
 use policyjob_worker::storage::Storage;
@@ -30,7 +31,7 @@ pub(crate) async fn explain(arguments: ExplainArguments) -> Result<(), CommandEr
 
     let meter = Arc::<Meter>::default();
     if arguments.analyze {
-        let folder = tempfile::Builder::new().prefix("policyjob-").tempdir()?;
+        let folder = ScratchFolder::new()?;
         loaded.job = references.redirect(&job, folder.path().to_string_lossy().into());
         let quiet = true;
         let status = loaded.run(meter.clone(), quiet).await?;

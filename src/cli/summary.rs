@@ -3,7 +3,7 @@
 use anyhow::anyhow;
 use policyjob_learn::evaluation::summary::{Estimate, Evaluation, Verdict};
 use policyjob_learn::phrase::{count, list, quote};
-use policyjob_worker::output::record::{Decided, RootSplit, RowCounts, Summary};
+use policyjob_worker::output::record::{Decided, RoleColumns, RootSplit, RowCounts, Summary};
 
 use super::{CommandError, print, warn};
 use crate::api::status::PolicyJobStatus;
@@ -91,6 +91,28 @@ pub(crate) fn describe(result: &Summary) -> Vec<String> {
     let mut facts = AlignedTable::default();
     facts.push("Result", printable(&result.path));
     facts.push("Rows", describe_rows(&result.rows));
+    if let Some(RoleColumns {
+        treatment,
+        control,
+        outcome,
+    }) = &result.columns
+    {
+        let [treatment, control, outcome] = [treatment, control, outcome].map(|name| printable(&quote(name)));
+        facts.push("Effect", format!("of {treatment}, against {control}, on {outcome}"));
+    }
+    for table in &result.delta_tables {
+        facts.push(
+            "Delta table",
+            format!("{}, version {}", printable(&table.path), table.version),
+        );
+    }
+    for join in &result.joins {
+        let [unmatched, rows] = [join.unmatched, join.rows].map(count);
+        facts.push(
+            "No match",
+            format!("{unmatched} of {rows} rows, in {}", printable(&join.join)),
+        );
+    }
     if let Some(split) = &result.root_split {
         facts.push("First split", describe_split(split));
     }

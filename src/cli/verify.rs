@@ -4,24 +4,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use policyjob_engine::local::ScratchFolder;
 use policyjob_engine::plan::layout::Tuning;
 use policyjob_engine::verify::perturb::{InputRows, Perturbation};
 use policyjob_learn::data::text::fold;
 use policyjob_learn::numeric::kernel::Kernel;
-use policyjob_protocol::input::{Input, InputFormat};
+use policyjob_protocol::input::InputRole;
 use policyjob_protocol::job::Job;
+use policyjob_worker::input::Source;
 use policyjob_worker::output::record::Summary;
 use policyjob_worker::output::work::{Manifest, TrainingInput};
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
-use tempfile::TempDir;
 
 use super::job_file::{JobFile, LoadedJob};
 use super::{CommandError, blocking, print};
-
-/// The folders that hold the copies of a job's inputs.
-const TRAIN_FOLDER: &str = "train";
-const SCORE_FOLDER: &str = "score";
 
 /// The repartitioned trial makes input splits and blocks so small that even a small input has several of each.
 const SPLIT_BYTES_PER_ROW: u64 = 4;
@@ -46,50 +43,60 @@ const TRIALS: [(&str, Trial); 7] = [
     ("scalar kernel", Trial::ScalarKernel),
 ];
 
-/// The rows of one input, and the folder for their copies.
+/// The rows of one input's own table, and of each that it joins.
 struct InputCopy {
-    folder: &'static str,
-    rows: InputRows,
+    role: InputRole,
+    tables: Vec<InputRows>,
 }
 
+impl InputCopy {
+    fn read(source: &Source, storage: &Storage) -> Result<Self, CommandError> {
+        let mut tables = Vec::new();
+        for table in source.copies() {
+            tables.push(InputRows::read(&table, storage)?);
+        }
+        Ok(Self {
+            role: source.role,
+            tables,
+        })
+    }
+
+    /// Writes the tables below `folder`, and points the job's input at them.
+    fn write(&self, perturbation: Perturbation, folder: &Path, job: &mut Job) -> Result<(), CommandError> {
+        let input = match self.role {
+            InputRole::Train => job.train.as_mut().map(|train| &mut train.input),
+            InputRole::Score => job.score.as_mut().map(|score| &mut score.input),
+        };
+        let Some((input, (own, joined))) = input.zip(self.tables.split_first()) else {
+            return Ok(());
+        };
+        own.write(perturbation, &folder.join(format!("{:?}", self.role)), input)?;
+        for (place, (rows, join)) in joined.iter().zip(&mut input.joins).enumerate() {
+            rows.write(
+                perturbation,
+                &folder.join(format!("{:?}-join-{place}", self.role)),
+                &mut join.table,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// A limit that follows a join takes the first rows, so that input is not reordered.
 fn read_inputs(manifest: &Manifest, storage: &Storage) -> Result<Vec<InputCopy>, CommandError> {
-    let mut copies = Vec::new();
-    if let Some(TrainingInput { source, .. }) = &manifest.train {
-        let rows = InputRows::read(source, storage)?;
-        copies.push(InputCopy {
-            folder: TRAIN_FOLDER,
-            rows,
-        });
-    }
-    if let Some(scoring) = &manifest.score {
-        let rows = InputRows::read(&scoring.source, storage)?;
-        copies.push(InputCopy {
-            folder: SCORE_FOLDER,
-            rows,
-        });
-    }
-    Ok(copies)
+    let sources = manifest.sources().filter(|source| source.plan.late_limit().is_none());
+    sources.map(|source| InputCopy::read(source, storage)).collect()
 }
 
-/// Points an input at its copy, to which the filter and the limit have been applied already.
-fn use_copy(input: &mut Input, folder: &Path) {
-    input.paths = vec![folder.to_string_lossy().into()];
-    input.format = InputFormat::Arrow;
-    input.filter = None;
-    input.limit = None;
-}
-
-/// The job for copies of its inputs in `folder`, which have only the rows and columns that it uses.
-fn on_copies(mut job: Job, manifest: &Manifest, folder: &Path) -> Job {
+/// The job with its columns named one by one, since a copy may have only those, and in any order.
+fn with_columns_named(mut job: Job, manifest: &Manifest) -> Job {
     if let (Some(train), Some(TrainingInput { request, .. })) = (&mut job.train, &manifest.train) {
-        use_copy(&mut train.input, &folder.join(TRAIN_FOLDER));
         train.features = request.features.iter().map(|feature| feature.name.clone()).collect();
         train.exclude = Vec::new();
         let is_feature = |name: &str| train.features.iter().any(|feature| fold(feature) == fold(name));
         train.input.types.retain(|name, _| is_feature(name));
     }
     if let (Some(score), Some(scoring)) = (&mut job.score, &manifest.score) {
-        use_copy(&mut score.input, &folder.join(SCORE_FOLDER));
         score.keep = Some(scoring.kept.iter().map(|kept| kept.name.clone()).collect());
     }
     job
@@ -111,10 +118,6 @@ fn differences(expected: &Summary, found: &Summary) -> Vec<&'static str> {
         parts.push("evaluation");
     }
     parts
-}
-
-fn scratch_folder() -> std::io::Result<TempDir> {
-    tempfile::Builder::new().prefix("policyjob-").tempdir()
 }
 
 /// Runs a job into an output folder that is new, so that nothing is reused.
@@ -149,19 +152,19 @@ pub(crate) async fn verify(file: JobFile) -> Result<(), CommandError> {
         Ok((manifest, copies))
     })?;
 
-    let expected = run_afresh(loaded.clone(), scratch_folder()?.path()).await?;
+    let expected = run_afresh(loaded.clone(), ScratchFolder::new()?.path()).await?;
     print_line("as written", &short_signatures(&expected))?;
 
     let mut failed = 0;
     for (name, trial) in TRIALS {
         let mut loaded = loaded.clone();
-        let scratch = scratch_folder()?;
+        let scratch = ScratchFolder::new()?;
         match trial {
             Trial::Rewritten(perturbation) => {
                 for copy in &copies {
-                    copy.rows.write(perturbation, &scratch.path().join(copy.folder))?;
+                    copy.write(perturbation, scratch.path(), &mut loaded.job)?;
                 }
-                loaded.job = on_copies(loaded.job, &manifest, scratch.path());
+                loaded.job = with_columns_named(loaded.job, &manifest);
                 if perturbation == Perturbation::Repartitioned {
                     let bytes = expected.rows.read * SPLIT_BYTES_PER_ROW;
                     loaded.job.split_bytes = bytes.clamp(MIN_SPLIT_BYTES, Tuning::default().split_bytes);

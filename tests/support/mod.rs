@@ -6,6 +6,7 @@
 mod lab;
 pub mod mistakes;
 mod outcome;
+pub mod outside;
 pub mod programme;
 pub mod reading;
 mod result_files;

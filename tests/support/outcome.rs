@@ -45,6 +45,12 @@ impl Outcome {
         with(self.result().clone(), json!({"path": null}))
     }
 
+    /// The same, without what tells how the rows were kept.
+    #[track_caller]
+    pub fn bits_of_rows(&self) -> Value {
+        with(self.bits(), json!({"joins": null, "deltaTables": null}))
+    }
+
     pub fn folder(&self) -> PathBuf {
         self.result()["path"].as_str().unwrap().into()
     }

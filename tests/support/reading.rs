@@ -35,7 +35,7 @@ pub fn open(
     columns: &[&str],
     planning: Planning,
 ) -> Result<(Source, Header), Failure> {
-    let files = input::find(storage, &input.paths, "")?;
+    let files = input::find(storage, "input", input, "")?;
     let mut plan = Plan::logical("input", input, &Default::default())?;
     if planning == Planning::Optimised {
         plan = plan.pushed_down();

@@ -5,12 +5,15 @@ use std::ops::AddAssign;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use policyjob_protocol::task::{JoinId, Task};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OperatorUsage {
     pub runs: u64,
     /// The rows that came out.
     pub rows: u64,
+    /// The most that any one task took from the shuffle service, where that is counted.
+    pub most_rows: u64,
     /// Read from storage by an operator; put to the shuffle service by a task.
     pub bytes: u64,
     pub time: Duration,
@@ -20,6 +23,7 @@ impl AddAssign for OperatorUsage {
     fn add_assign(&mut self, other: Self) {
         self.runs += other.runs;
         self.rows += other.rows;
+        self.most_rows = self.most_rows.max(other.most_rows);
         self.bytes += other.bytes;
         self.time += other.time;
     }
@@ -29,6 +33,7 @@ impl AddAssign for OperatorUsage {
 struct MeterKey {
     /// The kind of task.
     task: &'static str,
+    join: Option<JoinId>,
     /// The operator's place within the task; a whole task has none.
     operator: Option<usize>,
 }
@@ -38,11 +43,16 @@ struct MeterKey {
 pub struct Meter(Mutex<BTreeMap<MeterKey, OperatorUsage>>);
 
 impl Meter {
-    pub(crate) fn add(&self, task: &'static str, operator: Option<usize>, usage: OperatorUsage) {
-        *self.0.lock().entry(MeterKey { task, operator }).or_default() += usage;
+    pub(crate) fn add(&self, task: &Task, operator: Option<usize>, usage: OperatorUsage) {
+        let key = MeterKey {
+            task: task.kind(),
+            join: task.join(),
+            operator,
+        };
+        *self.0.lock().entry(key).or_default() += usage;
     }
 
-    pub fn get(&self, task: &'static str, operator: Option<usize>) -> Option<OperatorUsage> {
-        self.0.lock().get(&MeterKey { task, operator }).copied()
+    pub fn get(&self, task: &'static str, join: Option<JoinId>, operator: Option<usize>) -> Option<OperatorUsage> {
+        self.0.lock().get(&MeterKey { task, join, operator }).copied()
     }
 }

@@ -11,6 +11,7 @@ use crate::Time;
 pub enum Stage {
     #[default]
     Inspect,
+    Join,
     Profile,
     Lock,
     Grow,
@@ -29,6 +30,14 @@ impl std::fmt::Display for Stage {
 /// The stages that a job has, each with its usual part of the whole.
 fn stage_weights(job: &Job) -> BTreeMap<Stage, f64> {
     let mut weights = BTreeMap::from([(Stage::Inspect, 0.5), (Stage::Commit, 0.5)]);
+    let mut inputs = job
+        .train
+        .iter()
+        .map(|train| &train.input)
+        .chain(job.score.iter().map(|score| &score.input));
+    if inputs.any(|input| !input.joins.is_empty()) {
+        weights.insert(Stage::Join, 6.0);
+    }
     if job.train.is_some() {
         weights.insert(Stage::Profile, 6.0);
         weights.insert(Stage::Lock, 8.0);

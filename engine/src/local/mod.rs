@@ -1,6 +1,7 @@
 //! Running a job on this machine, with the same driver and tasks as on a cluster.
 
 mod processes;
+mod scratch;
 mod threads;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use policyjob_worker::output::record::Published;
 pub use policyjob_worker::tasks::Resources;
 
 use self::processes::ProcessWorkers;
+pub use self::scratch::ScratchFolder;
 use self::threads::ThreadWorker;
 use crate::cause::Cause;
 use crate::driver::runtime::DriverRuntime;
@@ -59,10 +61,7 @@ pub async fn run(
     interrupted: impl Future<Output = ()>,
     mut watch: impl FnMut(&View),
 ) -> anyhow::Result<LocalRun> {
-    let folder = tempfile::Builder::new()
-        .prefix("policyjob-")
-        .tempdir()
-        .context("cannot make a temporary folder")?;
+    let folder = ScratchFolder::new().context("cannot make a temporary folder")?;
     let job = Arc::new(job);
     let mut workers: Box<dyn LocalWorkers> = match options.workers {
         None => Box::new(ThreadWorker::start(job, retry_policy, options, meter, folder.path())?),

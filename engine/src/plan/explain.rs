@@ -3,11 +3,14 @@
 use policyjob_learn::objective::Target;
 use policyjob_learn::phrase::{count, list, quote};
 use policyjob_protocol::job::{Dimensions, Job, Train};
+use policyjob_protocol::task::JoinId;
 use policyjob_worker::input::Source;
 use policyjob_worker::input::plan::Plan;
 use policyjob_worker::meter::{Meter, OperatorUsage};
 use policyjob_worker::output::work::{Manifest, TrainingInput};
 use policyjob_worker::tasks::LogicalPlans;
+
+use super::layout::JoinExchange;
 
 /// The widths of the physical plan's first two columns.
 const STAGE_WIDTH: usize = 9;
@@ -93,6 +96,7 @@ struct PlanLine<'a> {
     description: String,
     /// The input whose operators are fused into it.
     source: Option<&'a Source>,
+    join: Option<JoinId>,
 }
 
 impl<'a> PlanLine<'a> {
@@ -102,6 +106,7 @@ impl<'a> PlanLine<'a> {
             task,
             description: description.into(),
             source: None,
+            join: None,
         }
     }
 
@@ -119,6 +124,9 @@ fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
         "Inspect",
         "pin the files and cut them into splits",
     )];
+    for source in manifest.train.iter().map(|train| &train.source).chain(scored) {
+        lines.extend(join_tasks(source));
+    }
     if let (Some(train), Some(TrainingInput { source, .. })) = (&job.train, &manifest.train) {
         lines.extend(training_tasks(job, train, source));
     }
@@ -139,6 +147,53 @@ fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
         "Commit",
         "write the report, the commit mark and latest",
     ));
+    lines
+}
+
+fn join_tasks(source: &Source) -> Vec<PlanLine<'_>> {
+    let mut lines = Vec::new();
+    for (join, table) in source.numbered_joins() {
+        let line = |task, description: String| PlanLine {
+            join: Some(join),
+            ..PlanLine::new("Join", task, description)
+        };
+        let taken = if table.combines_first() {
+            "aggregate by key"
+        } else {
+            "take the keys and columns"
+        };
+        let scatter = format!(
+            "for {}, {taken}: {}",
+            table.source.plan.field,
+            table.source.plan.describe()[0]
+        );
+        lines.push(line("ScatterJoined", scatter).reading(Some(&table.source)));
+        match JoinExchange::new(source.splits(), table.source.splits()) {
+            JoinExchange::Broadcast => lines.push(line("BroadcastJoin", "[broadcast] match each split's keys".into())),
+            JoinExchange::ByKey { partitions } => lines.extend([
+                line("ScatterKeys", "take each split's keys".into()),
+                line(
+                    "MatchKeys",
+                    format!("[all-to-all, by key] match them, in {partitions} partitions"),
+                ),
+                line(
+                    "CollectJoined",
+                    "[all-to-all, by split] save each split's joined columns".into(),
+                ),
+            ]),
+        }
+        lines.push(line("CountMatches", "count the rows with no match".into()));
+    }
+    if source.plan.late_limit().is_some() {
+        lines.extend([
+            PlanLine::new(
+                "Join",
+                "CountPassing",
+                "count each split's rows that meet the condition",
+            ),
+            PlanLine::new("Join", "ShareLimit", "share the limit out, in order"),
+        ]);
+    }
     lines
 }
 
@@ -269,20 +324,20 @@ fn physical_plan(job: &Job, manifest: &Manifest, meter: &Meter) -> Vec<String> {
         previous_stage = line.stage;
 
         let task = line.task;
-        let usage = usage_note(meter.get(task, None), "bytes shuffled");
+        let usage = usage_note(meter.get(task, line.join, None), "bytes shuffled");
         lines.push(format!(
             "  {stage:STAGE_WIDTH$}{task:TASK_WIDTH$}{}{usage}",
             line.description
         ));
         if let Some(source) = line.source {
-            lines.extend(fused_operators(task, source, meter));
+            lines.extend(fused_operators(&line, source, meter));
         }
     }
     lines
 }
 
 /// The operators of the input that a task reads, to stand under the task's description.
-fn fused_operators(task: &'static str, source: &Source, meter: &Meter) -> Vec<String> {
+fn fused_operators(line: &PlanLine, source: &Source, meter: &Meter) -> Vec<String> {
     let indent = " ".repeat(STAGE_WIDTH + TASK_WIDTH);
     let splits = count(source.splits().into());
     let files = count(source.files() as u64);
@@ -291,10 +346,13 @@ fn fused_operators(task: &'static str, source: &Source, meter: &Meter) -> Vec<St
     let mut lines = vec![format!(
         "  {indent}fused, in {splits} split(s) of {files} file(s), with {pruned} file(s) or row group(s) ruled out:"
     )];
+    for (path, version) in source.delta_versions() {
+        lines.push(format!("    {indent}Version {version} of the Delta table {path:?}"));
+    }
     for (index, operator) in source.plan.describe().iter().enumerate() {
         // The optimised plan has already given the read in full.
         let operator = if index == 0 { "Read" } else { operator };
-        let usage = usage_note(meter.get(task, Some(index)), "bytes read");
+        let usage = usage_note(meter.get(line.task, line.join, Some(index)), "bytes read");
         lines.push(format!("    {indent}{operator}{usage}"));
     }
     lines
@@ -311,6 +369,11 @@ fn usage_note(usage: Option<OperatorUsage>, bytes_label: &str) -> String {
         if value > 0 {
             counts += &format!("{} {label}, ", count(value));
         }
+    }
+    if usage.most_rows > 0 {
+        // The fullest partition against the mean one.
+        let skew = usage.most_rows as f64 * usage.runs as f64 / usage.rows as f64;
+        counts += &format!("skew {skew:.2}, ");
     }
     format!("  ({counts}{:.3} s)", usage.time.as_secs_f64())
 }

@@ -164,6 +164,42 @@ impl TaskLayout {
     }
 }
 
+/// How a join's two sides meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum JoinExchange {
+    /// The joined table is at most one input split, and goes whole to each of the input's own.
+    Broadcast,
+    ByKey {
+        partitions: u32,
+    },
+}
+
+impl JoinExchange {
+    /// Up to this many, there is a partition for each input split of either side.
+    const SMALL_PARTITIONS: u32 = 256;
+    /// Past that, a partition takes several splits' keys, since the shards are the splits times the partitions.
+    const SPLITS_PER_LARGE_PARTITION: u32 = 4;
+    const MAX_PARTITIONS: u32 = 2048;
+
+    pub(crate) fn new(input_splits: u32, joined_splits: u32) -> Self {
+        if joined_splits <= 1 {
+            return Self::Broadcast;
+        }
+        let splits = input_splits + joined_splits;
+        let most = (splits / Self::SPLITS_PER_LARGE_PARTITION).clamp(Self::SMALL_PARTITIONS, Self::MAX_PARTITIONS);
+        Self::ByKey {
+            partitions: splits.min(most),
+        }
+    }
+
+    pub(crate) fn partitions(self) -> u32 {
+        match self {
+            Self::Broadcast => 1,
+            Self::ByKey { partitions } => partitions,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use policyjob_learn::tree::learner::LearnerKind;

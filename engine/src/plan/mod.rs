@@ -3,6 +3,7 @@
 mod decision;
 pub mod explain;
 pub mod guess;
+mod input;
 pub mod layout;
 
 use std::collections::BTreeMap;
@@ -10,13 +11,12 @@ use std::path::{Component, Path, PathBuf};
 
 use policyjob_learn::tree::learner::Learner;
 use policyjob_learn::{Invalid, refuse};
-use policyjob_protocol::input::Input;
 use policyjob_protocol::job::{Job, Score, Train};
 use policyjob_worker::storage::is_local;
 use serde_json::Value;
 
 use self::layout::Tuning;
-use crate::spec::input::{InputSpec, PathSpec};
+use crate::spec::input::PathSpec;
 use crate::spec::train::{AssignmentSpec, LearnerSpec, TrainSpec};
 use crate::spec::{Computation, ScoreSpec};
 
@@ -49,7 +49,7 @@ fn train(spec: &TrainSpec, base: BaseFolder) -> Result<Train, Invalid> {
     };
     let learner_spec = spec.learner.clone().unwrap_or_default();
     Ok(Train {
-        input: input("train.input.paths", &spec.input, base)?,
+        input: input::resolve("train.input", &spec.input, base)?,
         id: spec.id.clone(),
         features: spec.features.clone(),
         exclude: spec.exclude.clone().unwrap_or_default(),
@@ -98,23 +98,10 @@ fn learner(spec: &LearnerSpec) -> Learner {
 
 fn score(spec: &ScoreSpec, base: BaseFolder) -> Result<Score, Invalid> {
     Ok(Score {
-        input: input("score.input.paths", &spec.input, base)?,
+        input: input::resolve("score.input", &spec.input, base)?,
         policy: optional_address("score.policy", spec.policy.as_ref(), base)?,
         keep: spec.keep.clone(),
         reasons: spec.reasons.unwrap_or(0) as usize,
-    })
-}
-
-fn input(field: &str, spec: &InputSpec, base: BaseFolder) -> Result<Input, Invalid> {
-    let paths = spec.paths.iter().map(|path| address(field, path, base));
-    Ok(Input {
-        paths: paths.collect::<Result<_, _>>()?,
-        format: spec.format.unwrap_or_default(),
-        filter: spec.filter.clone(),
-        derive: spec.derive.clone().unwrap_or_default(),
-        limit: spec.limit.map(i64::unsigned_abs),
-        types: spec.types.clone().unwrap_or_default(),
-        csv: spec.csv.clone().unwrap_or_default(),
     })
 }
 

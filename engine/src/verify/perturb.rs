@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use arrow_array::{RecordBatch, UInt64Array};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch, UInt64Array};
 use arrow_ipc::writer::FileWriter;
 use arrow_ord::sort::{SortColumn, lexsort_to_indices};
 use arrow_schema::ArrowError;
@@ -11,7 +12,8 @@ use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
 use policyjob_learn::numeric::hash;
 use policyjob_protocol::failure::{Failure, Result};
-use policyjob_worker::input::Source;
+use policyjob_protocol::input::{Input, InputFormat};
+use policyjob_worker::input::TableCopy;
 use policyjob_worker::storage::Storage;
 
 /// The rows of one batch in the files that are written.
@@ -30,9 +32,11 @@ pub enum Perturbation {
     ColumnsReversed,
 }
 
-/// The stored columns of the rows that pass a plan's filters and limit. Files that type or spell them alike are joined.
+/// The stored columns of a table's rows. Files that type or spell them alike are joined.
 pub struct InputRows {
     groups: Vec<RecordBatch>,
+    /// Set if the copies are CSV, as the table is.
+    csv_delimiter: Option<u8>,
 }
 
 impl Perturbation {
@@ -84,7 +88,18 @@ fn slices(rows: &RecordBatch, most: usize) -> impl Iterator<Item = RecordBatch> 
     starts.map(move |start| rows.slice(start, most.min(rows.num_rows() - start)))
 }
 
-fn write_file(rows: &RecordBatch, path: &Path) -> Result<(), ArrowError> {
+/// Every column is text.
+fn write_csv(rows: &RecordBatch, delimiter: u8, path: &Path) -> csv::Result<()> {
+    let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_path(path)?;
+    writer.write_record(rows.schema_ref().fields().iter().map(|field| field.name()))?;
+    for row in 0..rows.num_rows() {
+        let cells = rows.columns().iter().map(|column| column.as_string::<i32>());
+        writer.write_record(cells.map(|cells| if cells.is_null(row) { "" } else { cells.value(row) }))?;
+    }
+    Ok(writer.flush()?)
+}
+
+fn write_arrow(rows: &RecordBatch, path: &Path) -> Result<(), ArrowError> {
     let mut writer = FileWriter::try_new_buffered(File::create(path)?, &rows.schema())?;
     for batch in slices(rows, BATCH_ROWS) {
         writer.write(&batch)?;
@@ -93,7 +108,8 @@ fn write_file(rows: &RecordBatch, path: &Path) -> Result<(), ArrowError> {
 }
 
 impl InputRows {
-    pub fn read(source: &Source, storage: &Storage) -> Result<Self> {
+    pub fn read(table: &TableCopy, storage: &Storage) -> Result<Self> {
+        let source = &table.source;
         let mut by_schema: Vec<Vec<RecordBatch>> = Vec::new();
         for split in 0..source.splits() {
             source.read(storage, split, |batch| {
@@ -116,18 +132,38 @@ impl InputRows {
         for alike in by_schema {
             groups.push(concat_batches(&alike[0].schema(), &alike).map_err(too_large)?);
         }
-        Ok(Self { groups })
+        Ok(Self {
+            groups,
+            csv_delimiter: table.csv_delimiter,
+        })
     }
 
-    /// Writes the rows as Arrow files into a new folder.
-    pub fn write(&self, perturbation: Perturbation, folder: &Path) -> Result<(), ArrowError> {
+    /// Writes the rows into a new folder, and points an input at that. A table with no rows is left as it is.
+    pub fn write(&self, perturbation: Perturbation, folder: &Path, input: &mut Input) -> Result<(), ArrowError> {
+        if self.groups.is_empty() {
+            return Ok(());
+        }
+        input.paths = vec![folder.to_string_lossy().into()];
+        input.format = if self.csv_delimiter.is_some() {
+            InputFormat::Csv
+        } else {
+            InputFormat::Arrow
+        };
+        input.csv.delimiter = self.csv_delimiter.map(|delimiter| char::from(delimiter).into());
+        (input.version, input.sheet, input.limit) = (None, None, None);
+        (input.csv.encoding, input.csv.columns) = (None, None);
+
         fs::create_dir(folder)?;
         for (group, rows) in self.groups.iter().enumerate() {
             let rows = perturbation.apply(rows)?;
             let rows_per_file = rows.num_rows().div_ceil(perturbation.files());
             for (index, file_rows) in slices(&rows, rows_per_file).enumerate() {
                 let first_row = index * rows_per_file;
-                write_file(&file_rows, &folder.join(format!("{first_row:012}-{group}.arrow")))?;
+                let path = folder.join(format!("{first_row:012}-{group}"));
+                match self.csv_delimiter {
+                    Some(delimiter) => write_csv(&file_rows, delimiter, &path).map_err(std::io::Error::from)?,
+                    None => write_arrow(&file_rows, &path)?,
+                }
             }
         }
         Ok(())

@@ -114,6 +114,7 @@ impl<'a, Rows: ExactSizeIterator<Item = Row<'a>> + Clone> HistogramBuilder<'a, R
                 arm_start: usize::from(row.arm) * cells_per_arm,
                 value: value(&row),
             }));
+            load_bins(&fetched, starts);
             for &features in together {
                 add_rows(&mut cells, &fetched, features);
             }
@@ -122,6 +123,15 @@ impl<'a, Rows: ExactSizeIterator<Item = Row<'a>> + Clone> HistogramBuilder<'a, R
             }
         }
         cells
+    }
+}
+
+/// Brings the rows' bins into the cache. A loop that does nothing else has many more misses in flight than one that
+/// counts, where each store waits for the bin that gives its address.
+fn load_bins<P>(rows: &[FetchedRow<P>], starts: &[FeatureStart]) {
+    let features = || starts.iter().map(|start| start.feature);
+    if let (Some(first), Some(last)) = (features().min(), features().max()) {
+        std::hint::black_box(rows.iter().fold(0, |seen, row| seen ^ row.bins[first] ^ row.bins[last]));
     }
 }
 

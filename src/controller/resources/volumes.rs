@@ -25,12 +25,12 @@ const PER_POD_SOURCES: [&str; 6] = [
 pub(crate) fn check_paths(job: &Job, pod: &PodSpec) -> Result<(), Invalid> {
     check_path("output.path", &job.output, pod)?;
     if let Some(train) = &job.train {
-        for path in &train.input.paths {
+        for path in train.input.all_paths() {
             check_path("train.input.paths", path, pod)?;
         }
     }
     if let Some(score) = &job.score {
-        for path in &score.input.paths {
+        for path in score.input.all_paths() {
             check_path("score.input.paths", path, pod)?;
         }
         if let Some(path) = &score.policy {

@@ -15,7 +15,11 @@ struct PrintedJob {
 }
 
 fn init(data: &Path) -> PrintedJob {
-    let output = Command::new(BINARY).arg("init").arg(data).output().unwrap();
+    init_with(data, &[])
+}
+
+fn init_with(data: &Path, flags: &[&str]) -> PrintedJob {
+    let output = Command::new(BINARY).arg("init").arg(data).args(flags).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let text = String::from_utf8(output.stdout).unwrap();
     let train = yaml::documents(&text).unwrap()[0]["spec"]["train"].clone();
@@ -29,7 +33,7 @@ fn roles(train: &Value) -> Value {
         train["treatment"]["column"],
         train["treatment"]["control"],
         train["outcome"]["column"],
-        train["features"].as_array().unwrap().len()
+        train["features"].as_array().map_or(0, Vec::len)
     ])
 }
 
@@ -66,8 +70,75 @@ fn it_finds_the_roles_in_published_experiments() {
             "social_pressure.csv",
             json!([null, "messages", "Control", "primary2006", 4]),
         ),
+        ("trials/nsw_mixtape.csv", json!(["rownames", "treat", "0", null, 10])),
+        (
+            "trials/bruhn2016.csv",
+            json!(["school", "treatment", "0", "outcome.test.score", 13]),
+        ),
+        (
+            "trials/app_engagement_push.csv",
+            json!([null, "push_assigned", "0", null, 1]),
+        ),
+        ("trials/obd_bts_men.csv", json!([null, null, null, null, 41])),
+        ("trials/qss_resume.csv", json!([null, null, null, null, 4])),
+        ("trials/control_group.csv", json!([null, null, null, null, 10])),
+        ("trials/ihdp_npci_1.csv", json!([null, null, null, null, 30])),
     ];
     for (file, expected) in experiments {
-        assert_eq!(roles(&init(&real_data(file)).train), expected);
+        assert_eq!(roles(&init(&real_data(file)).train), expected, "{file}");
     }
+}
+
+#[test]
+fn with_weak_evidence_it_lists_the_candidates_and_the_job_is_refused_until_one_is_chosen() {
+    let lab = Lab::new();
+    let mut table = Table::experiment(900, 2);
+    table.rename("y", "earnings");
+    table.rename("arm", "letter");
+    let data = lab.write("data.csv", table.csv());
+    let open = init(&data);
+    assert_eq!(roles(&open.train), json!(["id", null, null, null, 5]));
+    assert!(
+        open.text.contains("#   \"letter\" (\"call\", \"mail\", \"none\")"),
+        "{}",
+        open.text
+    );
+    let refused = lab.command(&lab.write("open.yaml", open.text)).output().unwrap();
+    assert_eq!(refused.status.code(), Some(2));
+
+    let chosen = init_with(&data, &["--treatment=LETTER", "--outcome=earnings", "--control=call"]);
+    let outcome = lab.run_file(&lab.write("job.yaml", chosen.text));
+    assert_eq!(
+        outcome.result()["columns"],
+        json!({"treatment": "letter", "control": "call", "outcome": "earnings"})
+    );
+}
+
+#[test]
+fn it_offers_a_cluster_a_propensity_and_a_derive_and_leaves_out_what_followed_the_treatment() {
+    let row = |row: usize| {
+        let is_treated = (row / 30).is_multiple_of(4);
+        let (arm, chance) = if is_treated { ("drug", 0.25) } else { ("placebo", 0.75) };
+        let doses = if is_treated { row % 3 } else { 0 };
+        format!(
+            "{},{},{arm},{chance},{doses},{}",
+            row / 30,
+            row % 7,
+            ["it's cured", "ill"][row % 2]
+        )
+    };
+    let table = Table::of("clinic,age,given,propensity,doses,outcome", (0..1200).map(row));
+    let lab = Lab::new();
+    let PrintedJob { text, train } = init(&lab.write("data.csv", table.csv()));
+    assert_eq!(roles(&train), json!(["clinic", "given", "placebo", null, 1]), "{text}");
+    assert_eq!(train["treatment"]["probabilityColumn"], "propensity");
+
+    let edited = text
+        .replace("# derive:", "derive:")
+        .replace("#   \"outcome is it's", "  \"outcome is it's");
+    let edited = edited.replace("column: # CHOOSE", "column: outcome is it's cured #");
+    assert_eq!(
+        lab.run_file(&lab.write("job.yaml", edited)).result()["rows"]["read"],
+        1200
+    );
 }

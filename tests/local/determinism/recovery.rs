@@ -90,3 +90,31 @@ fn damaged_work_files_are_made_again() {
         lab.run(&job).bits()
     );
 }
+
+#[test]
+fn a_killed_run_with_a_lost_work_file_mends_itself_and_its_temporary_folder_goes() {
+    let lab = Lab::new();
+    let job = job(&lab);
+    let temporary_folders = || {
+        let entries = std::fs::read_dir(lab.path("")).unwrap().flatten();
+        entries
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with("policyjob-"))
+            .count()
+    };
+    let file = lab.job_file(&with(job.clone(), json!({"output": {"path": "out"}})));
+    let mut run = lab.command(&file).args(SLOWLY).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("the first trees", 60, || saved_trees(&lab.path("out")) > 0);
+    run.kill().unwrap();
+    run.wait().unwrap();
+    assert_eq!(temporary_folders(), 1);
+
+    let work = std::fs::read_dir(lab.path("out/work"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
+    std::fs::remove_file(work.join("experiment")).unwrap();
+    assert_eq!(lab.run_file(&file).bits(), lab.run(&job).bits());
+    assert_eq!(temporary_folders(), 0);
+}

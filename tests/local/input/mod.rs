@@ -3,6 +3,11 @@
 mod expressions;
 mod files;
 mod formats;
+mod joins;
+mod outside;
 mod plans;
 mod real_files;
 mod saved_files;
+mod spellings;
+mod stores;
+mod values;

@@ -37,6 +37,7 @@ fn add_rows(path: &str, schema: &Value, page: &mut String) {
             if required { ", required" } else { "" }
         );
         add_rows(&format!("{path}{name}."), field, page);
+        add_rows(&format!("{path}{name}[]."), &field["items"], page);
     }
 }
 

@@ -1,20 +1,17 @@
 //! Exported SQL, run in SQLite and in DuckDB, picks the arms that scoring picks.
 
 use std::path::Path;
-use std::process::Command;
 
 use arrow_schema::DataType;
 use rand::Rng;
 use serde_json::{Value, json};
 
 use crate::support::table::Table;
-use crate::support::{Lab, Outcome, auto_spec, programme, read_json, repository, with};
+use crate::support::{Lab, Outcome, auto_spec, outside, programme, read_json, repository, with};
 
 /// The result of an expression for each row of a Parquet file.
 fn evaluate(lab: &Lab, engine: &str, expression: &str, data: &Path) -> Vec<String> {
-    let python = std::env::var("POLICYJOB_TEST_PYTHON").unwrap_or("python3".into());
-    let mut command = Command::new(python);
-    let output = command
+    let output = outside::python()
         .arg(repository("tests/local/results/run_sql.py"))
         .arg(engine)
         .arg(lab.write("policy.sql", expression))

@@ -159,3 +159,33 @@ fn jobs_that_share_an_output_path_do_not_mix() {
     }
     assert_whole(&lab.path("out/latest"));
 }
+
+#[test]
+fn a_damaged_result_is_made_again_and_one_that_cannot_be_read_is_not_deleted() {
+    let lab = Lab::new();
+    let job = training(&lab);
+    let first = lab.run(&job);
+    for name in [
+        "scores/part-00000.parquet",
+        "policy.json",
+        "contract.json",
+        "report.html",
+        "result.json",
+    ] {
+        let file = first.folder().join(name);
+        let mut bytes = std::fs::read(&file).unwrap();
+        bytes[0] ^= 1;
+        std::fs::write(&file, bytes).unwrap();
+        assert_eq!(lab.run(&job).bits(), first.bits(), "{name}");
+        assert_whole(&first.folder());
+    }
+
+    let newer = with(first.record(), json!({"formatVersion": 99})).to_string();
+    std::fs::write(first.folder().join("result.json"), &newer).unwrap();
+    assert!(lab.run(&job).failure().contains("99"));
+    assert_eq!(
+        std::fs::read_to_string(first.folder().join("result.json")).unwrap(),
+        newer
+    );
+    assert!(first.folder().join("policy.json").exists());
+}

@@ -11,16 +11,18 @@ mod formats;
 pub mod plan;
 mod schema;
 mod source;
+mod stored_batch;
 pub mod terms;
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use self::batch::{Batch, Decoded, Expected};
+pub use self::batch::{ArmSpelling, Batch, Decoded, Expected};
 pub(crate) use self::cells::parse;
 pub use self::schema::header::{Header, INHERITED, Widened};
 pub use self::schema::select;
-pub use self::source::{ListingTable, PartitionValue, Source, TableFile, TableSource, find};
+pub(crate) use self::source::join;
+pub use self::source::{Joined, JoinedTable, Listing, Source, TableCopy, find};
 use crate::threads::panic_message;
 
 /// The most input splits that one input may have. The driver keeps a few tasks for each.

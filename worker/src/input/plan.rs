@@ -1,15 +1,16 @@
 //! The plan of one input: a read, and the row-wise steps after it, which run fused, batch by batch.
 //!
-//! Every expression is written out in terms of the files' own columns, so steps can change places freely.
+//! Every expression is written out in terms of stored columns, the files' own or joined ones, so steps can change places freely.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::cast::AsArray;
 use datafusion_sql::sqlparser::ast::Expr;
 use policyjob_learn::Invalid;
+use policyjob_learn::data::text::fold;
 use policyjob_learn::decision::terms::{Term, TermKind};
 use policyjob_learn::phrase::{count, list, quote};
-use policyjob_protocol::input::Input;
+use policyjob_protocol::input::{Input, Join};
 use serde::{Deserialize, Serialize};
 
 use super::expr::syntax::{self, Expander};
@@ -24,6 +25,11 @@ pub enum PlanStep {
     },
     Filter(String),
     Limit(u64),
+    /// The input's join at a place in its list.
+    Join {
+        place: usize,
+        description: String,
+    },
     /// A term of the decision. Its column has the name of its field.
     Term {
         field: String,
@@ -39,9 +45,18 @@ pub struct Plan {
     pub paths: Vec<String>,
     /// The columns that are read; all, if unset.
     pub columns: Option<BTreeSet<String>>,
+    /// The folded names of those that joins bring, and that the files need not have.
+    joined: BTreeSet<String>,
     /// Whether the read passes over the folders and row groups that the filters rule out, and ends at the limit.
     skips: bool,
     pub steps: Vec<PlanStep>,
+}
+
+fn find_limit(steps: &[PlanStep]) -> Option<u64> {
+    steps.iter().find_map(|step| match step {
+        PlanStep::Limit(rows) => Some(*rows),
+        _ => None,
+    })
 }
 
 /// Whether a condition reads no column and is true.
@@ -73,6 +88,19 @@ fn filter_steps(expanded: Expr) -> Result<Vec<PlanStep>, Invalid> {
     Ok(steps)
 }
 
+fn describe_join(join: &Join) -> String {
+    let paths = list(join.table.paths.iter().map(|path| format!("{path:?}")));
+    let keys = join
+        .keys
+        .iter()
+        .map(|key| format!("{} = {}", quote(&key.left), quote(&key.right)));
+    let mut text = format!("Left join {paths} on {}", keys.collect::<Vec<_>>().join(" AND "));
+    if !join.aggregates.is_empty() {
+        text += &format!(", aggregating {}", list(join.aggregates.keys().map(|name| quote(name))));
+    }
+    text
+}
+
 impl PlanStep {
     /// The files' columns that it reads.
     pub fn columns(&self) -> BTreeSet<String> {
@@ -81,7 +109,7 @@ impl PlanStep {
                 Ok(parsed) => syntax::columns(&parsed),
                 Err(_) => BTreeSet::new(),
             },
-            Self::Limit(_) => BTreeSet::new(),
+            Self::Limit(_) | Self::Join { .. } => BTreeSet::new(),
         }
     }
 
@@ -90,6 +118,7 @@ impl PlanStep {
             Self::Derive { name, sql } => format!("Derive {} = {sql}", quote(name)),
             Self::Filter(sql) => format!("Filter {sql}"),
             Self::Limit(rows) => format!("Limit {}", count(*rows)),
+            Self::Join { description, .. } => description.clone(),
             Self::Term { field, sql, .. } => format!("Compute {field} = {sql}"),
         }
     }
@@ -102,8 +131,13 @@ impl Plan {
         let mut expander = Expander::new(&input.derive);
         let mut steps = Vec::new();
 
-        for name in input.derive.keys() {
-            let step = expander.expand_column(name).and_then(|sql| derive_step(name, sql));
+        for (place, join) in input.joins.iter().enumerate() {
+            let description = describe_join(join);
+            steps.push(PlanStep::Join { place, description });
+        }
+        for (name, sql) in &input.derive {
+            let expanded = syntax::check_dates_are_quoted(sql).and_then(|()| expander.expand_column(name));
+            let step = expanded.and_then(|sql| derive_step(name, sql));
             steps.push(step.map_err(|cause| in_derive(name, cause))?);
         }
         for (name, sql) in inherited {
@@ -111,7 +145,8 @@ impl Plan {
             steps.push(step.map_err(|cause| in_derive(name, cause))?);
         }
         if let Some(sql) = &input.filter {
-            let filters = expander.expand(sql).and_then(filter_steps);
+            let expanded = syntax::check_dates_are_quoted(sql).and_then(|()| expander.expand(sql));
+            let filters = expanded.and_then(filter_steps);
             steps.extend(filters.map_err(|cause| Invalid(format!("{field}.where: {cause}")))?);
         }
         if let Some(rows) = input.limit {
@@ -162,18 +197,53 @@ impl Plan {
         self.derived().map(|(name, sql)| (name.clone(), sql.clone())).collect()
     }
 
+    /// The steps before the first join, which see the files' own rows.
+    pub(crate) fn early_steps(&self) -> &[PlanStep] {
+        let first_join = self.steps.iter().position(|step| matches!(step, PlanStep::Join { .. }));
+        &self.steps[..first_join.unwrap_or(self.steps.len())]
+    }
+
+    /// The conditions before any join.
     pub(crate) fn filters(&self) -> impl Iterator<Item = &String> {
-        self.steps.iter().filter_map(|step| match step {
+        self.early_steps().iter().filter_map(|step| match step {
             PlanStep::Filter(sql) => Some(sql),
             _ => None,
         })
     }
 
+    /// The limit, unless it comes after a join.
     pub fn limit(&self) -> Option<u64> {
-        self.steps.iter().find_map(|step| match step {
-            PlanStep::Limit(rows) => Some(*rows),
-            _ => None,
-        })
+        find_limit(self.early_steps())
+    }
+
+    /// The limit, if it comes after a join.
+    pub fn late_limit(&self) -> Option<u64> {
+        find_limit(&self.steps[self.early_steps().len()..])
+    }
+
+    /// Moves the conditions that read no `joined` column before the joins, and the limit too if all of them move.
+    pub(crate) fn with_joins_placed(mut self, joined: BTreeSet<String>) -> Self {
+        let is_late = |step: &PlanStep| {
+            matches!(step, PlanStep::Filter(_)) && step.columns().iter().any(|name| joined.contains(&fold(name)))
+        };
+        let has_late_filter = self.steps.iter().any(is_late);
+        self.steps.sort_by_cached_key(|step| match step {
+            PlanStep::Filter(_) => is_late(step),
+            PlanStep::Limit(_) => has_late_filter,
+            _ => true,
+        });
+        Self { joined, ..self }
+    }
+
+    pub(crate) fn is_joined(&self, column: &str) -> bool {
+        !self.joined.is_empty() && self.joined.contains(&fold(column))
+    }
+
+    /// The same plan up to a step, for some of the columns.
+    pub(crate) fn up_to(&self, step: usize, wanted: &BTreeSet<String>) -> Self {
+        let mut plan = self.clone();
+        plan.steps.truncate(step);
+        plan.projected(wanted)
     }
 
     /// Drops conditions that always hold, derives last, and lets the read skip what the filters and the limit rule out.
@@ -226,7 +296,10 @@ impl Plan {
         let operator = if self.paths.len() > 1 { "Read and Union" } else { "Read" };
         let paths = list(self.paths.iter().map(|path| format!("{path:?}")));
         let columns = match &self.columns {
-            Some(names) => format!("columns {}", list(names.iter().map(|name| quote(name)))),
+            Some(names) => {
+                let own = names.iter().filter(|name| !self.is_joined(name));
+                format!("columns {}", list(own.map(|name| quote(name))))
+            }
             None => "all columns".into(),
         };
         let mut text = format!("{operator} {paths}, {columns}");

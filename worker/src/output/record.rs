@@ -26,6 +26,15 @@ pub struct Summary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scores_signature: Option<String>,
     pub rows: RowCounts,
+    /// The columns that the policy was learned from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub columns: Option<RoleColumns>,
+    /// For each join, how many rows found no match.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub joins: Vec<JoinMatches>,
+    /// The version that was read of each Delta table.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delta_tables: Vec<TableVersion>,
     /// The first split of the first tree.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root_split: Option<RootSplit>,
@@ -45,6 +54,29 @@ impl Summary {
             _ => "budget",
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RoleColumns {
+    pub treatment: String,
+    /// The control arm.
+    pub control: String,
+    pub outcome: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct JoinMatches {
+    /// Such as train.input.join[0].
+    pub join: String,
+    /// The rows that were looked up.
+    pub rows: u64,
+    pub unmatched: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TableVersion {
+    pub path: String,
+    pub version: u64,
 }
 
 /// Row counts.

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, new_null_array};
+use arrow_array::RecordBatch;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::{DataType, SchemaRef};
+use arrow_schema::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -16,11 +16,14 @@ use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::job::{Job, OutputFormat};
 
 use super::score_columns::{ScoreColumns, ScoredRows};
+use crate::input::Batch;
 use crate::input::select::PassThrough;
-use crate::input::{Batch, Widened};
 
 /// What starts a formula in a spreadsheet, also in the full-width forms.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+/// A file ends once it is this large, since kept text can be far longer than it is in a compressed input.
+const FULL_BYTES: usize = 64 << 20;
 
 /// A file of scores that is being written, in memory.
 pub(crate) struct ScoreFile<'a> {
@@ -60,9 +63,17 @@ impl<'a> ScoreFile<'a> {
         }
     }
 
-    /// The file, if any row was added.
-    pub fn finish(self) -> Result<Option<Bytes>> {
-        let bytes = match self.writer {
+    pub fn is_full(&self) -> bool {
+        match &self.writer {
+            None => false,
+            Some(FormatWriter::Parquet(writer)) => writer.bytes_written() + writer.in_progress_size() > FULL_BYTES,
+            Some(FormatWriter::Csv(writer)) => writer.get_ref().len() > FULL_BYTES,
+        }
+    }
+
+    /// The file, if any row was added. Further rows start another.
+    pub fn finish(&mut self) -> Result<Option<Bytes>> {
+        let bytes = match self.writer.take() {
             None => return Ok(None),
             Some(FormatWriter::Parquet(writer)) => writer.into_inner().map_err(unwritable)?,
             Some(FormatWriter::Csv(writer)) => writer.into_inner().map_err(unwritable)?,
@@ -71,10 +82,12 @@ impl<'a> ScoreFile<'a> {
     }
 
     fn output_rows(&self, batch: &Batch, scored: ScoredRows) -> Result<RecordBatch> {
-        const NULLABLE: bool = true;
+        let mut fields = Vec::new();
         let mut columns = Vec::new();
         for kept in self.kept {
-            columns.push((kept.name.clone(), kept_column(batch, kept)?, NULLABLE));
+            let column = batch.widened(&kept.column, kept.widened)?;
+            fields.push(kept.widened.field(&kept.name, column.data_type().clone()));
+            columns.push(column);
         }
         for (name, column) in self
             .score_columns
@@ -82,9 +95,10 @@ impl<'a> ScoreFile<'a> {
             .into_iter()
             .zip(self.score_columns.values(scored))
         {
-            columns.push((name, column.values, column.is_nullable));
+            fields.push(Field::new(name, column.values.data_type().clone(), column.is_nullable));
+            columns.push(column.values);
         }
-        RecordBatch::try_from_iter_with_nullable(columns).map_err(unwritable)
+        RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).map_err(unwritable)
     }
 
     fn start(&self, schema: SchemaRef) -> Result<FormatWriter> {
@@ -97,23 +111,6 @@ impl<'a> ScoreFile<'a> {
 
 fn unwritable(error: impl Display) -> Failure {
     Failure::Invalid(format!("score.keep: the kept columns cannot be written: {error}"))
-}
-
-/// A kept column, in the type that it has in every file of scores.
-fn kept_column(batch: &Batch, kept: &PassThrough) -> Result<ArrayRef> {
-    let data_type = match kept.widened {
-        Widened::Integer => DataType::Int64,
-        Widened::Float => DataType::Float64,
-        Widened::Same | Widened::Text => DataType::Utf8,
-    };
-    let Some(array) = batch.find(&kept.column) else {
-        return Ok(new_null_array(&data_type, batch.rows()));
-    };
-    Ok(match kept.widened {
-        Widened::Same => array.clone(),
-        Widened::Text => Arc::new(batch.text(&kept.column)?),
-        Widened::Integer | Widened::Float => batch.cast(&kept.column, &data_type)?,
-    })
 }
 
 fn start_parquet(schema: SchemaRef, policy: &Policy) -> Result<ArrowWriter<Vec<u8>>> {

@@ -147,7 +147,7 @@ impl ScoreTotals {
 /// What one input split's scoring wrote.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Receipt {
-    /// None if the input split had no rows.
-    pub file: Option<FileEntry>,
+    /// None if the input split had no rows, and several if its scores are large.
+    pub files: Vec<FileEntry>,
     pub totals: ScoreTotals,
 }

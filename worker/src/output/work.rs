@@ -13,7 +13,9 @@ use policyjob_learn::numeric::link::Link;
 use policyjob_protocol::checksum;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::RunId;
+use policyjob_protocol::input::InputRole;
 use policyjob_protocol::job::Dimensions;
+use policyjob_protocol::task::JoinId;
 use policyjob_protocol::wire::{decode, encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,6 +29,13 @@ use crate::storage::{self, Durability, Storage};
 pub(crate) enum WorkFile {
     /// A [`Manifest`].
     Manifest,
+    /// For one input split, a join's values, and each row's position among them.
+    JoinValues(JoinId, u32),
+    JoinPositions(JoinId, u32),
+    /// A join's [`super::record::JoinMatches`], written after all its values.
+    JoinMatches(JoinId),
+    /// Each input split's share of a limit that comes after the joins.
+    LimitShares(InputRole),
     /// An [`Experiment`].
     Experiment,
     LabelStats(LabelStage),
@@ -73,6 +82,14 @@ impl std::fmt::Display for WorkFile {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Manifest => write!(formatter, "manifest"),
+            Self::JoinValues(JoinId { input, place }, split) => {
+                write!(formatter, "join-{input:?}-{place}-values-{split}")
+            }
+            Self::JoinPositions(JoinId { input, place }, split) => {
+                write!(formatter, "join-{input:?}-{place}-positions-{split}")
+            }
+            Self::JoinMatches(JoinId { input, place }) => write!(formatter, "join-{input:?}-{place}-matches"),
+            Self::LimitShares(input) => write!(formatter, "limit-shares-{input:?}"),
             Self::Experiment => write!(formatter, "experiment"),
             Self::LabelStats(stage) => write!(formatter, "label-stats-{}", *stage as u8),
             Self::Segment(booster, segment) => write!(formatter, "rounds-{booster}-{segment}"),
@@ -129,11 +146,21 @@ pub struct Scoring {
 }
 
 impl Manifest {
-    pub(crate) fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.train
             .iter()
             .map(|train| &train.source)
             .chain(self.score.iter().map(|scoring| &scoring.source))
+    }
+
+    /// Those, and the sources of their joins.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Source> {
+        self.sources().flat_map(Source::tables)
+    }
+
+    pub(crate) fn source(&self, role: InputRole) -> Result<&Source> {
+        let source = self.sources().find(|source| source.role == role);
+        source.ok_or_else(|| Failure::bug("a task reads an input that the job does not have"))
     }
 }
 
@@ -143,6 +170,8 @@ pub(crate) struct Experiment {
     pub contract: Contract,
     pub rows: u64,
     pub skipped: u64,
+    /// Whether the arms `1` and `1.0` are one.
+    pub(crate) has_whole_arms: bool,
     /// Whether every outcome is 0 or 1.
     pub(crate) binary: bool,
     pub(crate) events: u64,
@@ -227,19 +256,16 @@ impl WorkFolder<'_> {
         self.save_bytes(name, encode(value)?)
     }
 
-    /// A file's content. One that is damaged casts doubt on the rest, so all are cleared.
+    /// A file's content. One that is gone or damaged casts doubt on the rest, so all are cleared.
     pub(crate) fn load_bytes(&self, name: WorkFile) -> Result<Bytes> {
         let address = format!("{}/{name}", self.address());
-        let stored = self
-            .storage
-            .read(&address)?
-            .ok_or_else(|| Failure::StartOver(format!("the work file {address} is gone")))?;
-        match checksum::verify(&stored) {
-            Some(content) => Ok(content),
-            None => self
-                .clear()
-                .and(Err(Failure::StartOver(format!("the work file {address} is damaged")))),
-        }
+        let fault = match self.storage.read(&address)?.map(|stored| checksum::verify(&stored)) {
+            Some(Some(content)) => return Ok(content),
+            Some(None) => "damaged",
+            None => "gone",
+        };
+        self.clear()?;
+        Err(Failure::StartOver(format!("the work file {address} is {fault}")))
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: WorkFile) -> Result<T> {

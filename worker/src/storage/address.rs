@@ -1,6 +1,8 @@
 //! Taking an address apart into its store and the path inside that.
 
 use object_store::path::{self, Path};
+use percent_encoding::percent_decode_str;
+use url::{Position, Url};
 
 const SCHEME_SEPARATOR: &str = "://";
 
@@ -38,4 +40,40 @@ impl<'a> AddressParts<'a> {
 
 pub fn is_local(address: &str) -> bool {
     AddressParts::of(address).root.is_empty()
+}
+
+/// A folder's address as a URL, percent-encoded and with a slash at its end.
+pub(crate) fn folder_url(address: &str) -> Option<Url> {
+    let AddressParts { root, path } = AddressParts::of(address);
+    let mut url = Url::parse(if root.is_empty() { "file:///" } else { root }).ok()?;
+    let names = path.split('/').filter(|name| !name.is_empty());
+    url.path_segments_mut().ok()?.pop_if_empty().extend(names).push("");
+    Some(url)
+}
+
+pub(crate) fn address_of_url(url: &Url) -> Option<String> {
+    let root = if url.scheme() == "file" {
+        ""
+    } else {
+        &url[..Position::BeforePath]
+    };
+    Some(format!("{root}{}", percent_decode_str(url.path()).decode_utf8().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_comes_back_from_its_url() {
+        for folder in [
+            "/data/a b#%20?é",
+            "s3://crm/a b#%20?é",
+            "s3://crm",
+            "abfss://crm@shop.dfs.core.windows.net/a",
+        ] {
+            let file = folder_url(folder).unwrap().join("x%3D1/part.parquet").unwrap();
+            assert_eq!(address_of_url(&file).unwrap(), format!("{folder}/x=1/part.parquet"));
+        }
+    }
 }

@@ -40,7 +40,7 @@ pub fn local_call_older_than(age: Duration) -> Option<String> {
 /// Local calls run on the calling thread; the clients of object stores need a runtime.
 pub(super) fn wait<T>(address: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
     if is_local(address) {
-        return wait_for_disk(address, call);
+        return watch_disk(address, || futures::executor::block_on(call));
     }
 
     match &*RUNTIME {
@@ -52,7 +52,8 @@ pub(super) fn wait<T>(address: &str, call: impl Future<Output = Result<T>>) -> R
     }
 }
 
-fn wait_for_disk<T>(address: &str, call: impl Future<Output = T>) -> T {
+/// Makes a call to a disk where [`local_call_older_than`] can see it.
+pub(super) fn watch_disk<T>(address: &str, call: impl FnOnce() -> T) -> T {
     let thread = thread::current().id();
     let record = DiskCall {
         began: Instant::now(),
@@ -60,7 +61,7 @@ fn wait_for_disk<T>(address: &str, call: impl Future<Output = T>) -> T {
     };
 
     DISK_CALLS.lock().insert(thread, record);
-    let result = futures::executor::block_on(call);
+    let result = call();
     DISK_CALLS.lock().remove(&thread);
     result
 }

@@ -4,6 +4,8 @@
 
 mod address;
 mod blocking;
+mod clients;
+mod disk;
 mod errors;
 
 use std::collections::HashMap;
@@ -15,13 +17,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::http::HttpBuilder;
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use parking_lot::Mutex;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
@@ -29,8 +26,12 @@ use serde::{Deserialize, Serialize};
 
 use self::address::AddressParts;
 pub use self::address::is_local;
+pub(crate) use self::address::{address_of_url, folder_url};
 pub use self::blocking::local_call_older_than;
-use self::errors::{failure, is_missing};
+use self::blocking::watch_disk;
+use self::clients::{ClientUse, connect};
+pub(crate) use self::errors::failure;
+use self::errors::{is_missing, may_lack_links};
 
 /// One version of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,19 +57,15 @@ pub enum Durability {
     Scratch,
 }
 
-/// A client for the store at `root`.
-fn connect(root: &str, durability: Durability) -> object_store::Result<Arc<dyn ObjectStore>> {
-    let scheme = root.split_once("://").map(|(scheme, _)| scheme);
-    Ok(match scheme {
-        None => Arc::new(LocalFileSystem::new().with_fsync(durability == Durability::Lasting)),
-        Some("s3") => Arc::new(AmazonS3Builder::from_env().with_url(root).build()?),
-        Some("gs") => Arc::new(GoogleCloudStorageBuilder::from_env().with_url(root).build()?),
-        Some("az") => Arc::new(MicrosoftAzureBuilder::from_env().with_url(root).build()?),
-        Some(_) => {
-            let options = ClientOptions::new().with_allow_http(true);
-            Arc::new(HttpBuilder::new().with_url(root).with_client_options(options).build()?)
-        }
-    })
+/// An ETag without its quotes, which Azure gives in the answer to a HEAD and not in a listing.
+fn version_of(meta: &ObjectMeta) -> Option<String> {
+    meta.e_tag.as_ref().map(|tag| tag.replace('"', ""))
+}
+
+/// The ETag that a read must match. A weak one matches nothing, so it is only compared afterwards.
+fn if_match(file: &Pinned) -> Option<String> {
+    let strong = file.version.as_ref().filter(|version| !version.starts_with("W/"))?;
+    Some(format!("\"{strong}\""))
 }
 
 /// A file or folder, ready for calls.
@@ -98,13 +95,22 @@ impl StoreLocation<'_> {
         Pinned {
             address: format!("{root}/{}", meta.location),
             size: meta.size,
-            version: meta.e_tag,
+            version: version_of(&meta),
         }
     }
 }
 
-/// Clients, by their store's root and the durability of their writes.
-type StoreClients = HashMap<(String, Durability), Arc<dyn ObjectStore>>;
+/// Clients, by their store's root and their use.
+type StoreClients = HashMap<(String, ClientUse), Arc<dyn ObjectStore>>;
+
+/// A client of its own for the store that holds `address`, for a library that runs its own calls.
+pub(crate) fn separate_client(address: &str) -> Result<Arc<dyn ObjectStore>> {
+    connect(AddressParts::of(address).root, ClientUse::Read).map_err(|error| unusable(address, &error))
+}
+
+fn unusable(address: &str, error: &dyn Error) -> Failure {
+    Failure::Invalid(format!("cannot use the path {address}: {error}"))
+}
 
 /// Access to every store. Clones share their clients and their count of bytes.
 #[derive(Clone, Default)]
@@ -128,35 +134,38 @@ impl Storage {
     }
 
     /// The client for the store at `root`, which is made when it is first needed.
-    fn client(&self, root: &str, durability: Durability) -> object_store::Result<Arc<dyn ObjectStore>> {
+    fn client(&self, root: &str, purpose: ClientUse) -> object_store::Result<Arc<dyn ObjectStore>> {
         // Only the local disk has writes that need not last.
-        let durability = if root.is_empty() {
-            durability
-        } else {
-            Durability::Lasting
+        let purpose = match purpose {
+            ClientUse::Write(_) if !root.is_empty() => ClientUse::Write(Durability::Lasting),
+            other => other,
         };
-        let key = (root.to_owned(), durability);
+        let key = (root.to_owned(), purpose);
 
         let mut stores = self.stores.lock();
         if let Some(store) = stores.get(&key) {
             return Ok(store.clone());
         }
-        let store = connect(root, durability)?;
+        let store = connect(root, purpose)?;
         stores.insert(key, store.clone());
         Ok(store)
     }
 
-    fn locate<'a>(&self, address: &'a str, durability: Durability) -> Result<StoreLocation<'a>> {
-        let unusable = |error: &dyn Error| Failure::Invalid(format!("cannot use the path {address}: {error}"));
+    fn locate<'a>(&self, address: &'a str, purpose: ClientUse) -> Result<StoreLocation<'a>> {
         let parts = AddressParts::of(address);
-        let path = parts.object_path().map_err(|error| unusable(&error))?;
-        let store = self.client(parts.root, durability).map_err(|error| unusable(&error))?;
+        let path = parts.object_path().map_err(|error| unusable(address, &error))?;
+        let store = self
+            .client(parts.root, purpose)
+            .map_err(|error| unusable(address, &error))?;
         Ok(StoreLocation { address, store, path })
     }
 
     /// The current version of a file, if there is one.
     pub fn pin(&self, address: &str) -> Result<Option<Pinned>> {
-        let location = self.locate(address, Durability::Scratch)?;
+        if is_local(address) {
+            return watch_disk(address, || disk::pin(address));
+        }
+        let location = self.locate(address, ClientUse::Read)?;
         if location.path.is_root() {
             return Ok(None);
         }
@@ -165,24 +174,27 @@ impl Storage {
         Ok(meta.map(|meta| Pinned {
             address: address.into(),
             size: meta.size,
-            version: meta.e_tag,
+            version: version_of(&meta),
         }))
     }
 
     /// Every file below a folder, in name order.
     pub(crate) fn list(&self, folder: &str) -> Result<Vec<Pinned>> {
-        let location = self.locate(folder, Durability::Scratch)?;
-        let list = async { location.store.list(Some(&location.path)).try_collect().await };
-        let listed: Vec<ObjectMeta> = location.if_found("list", list)?.unwrap_or_default();
-
-        let mut files: Vec<Pinned> = listed.into_iter().map(|meta| location.pin_listed(meta)).collect();
+        let mut files = if is_local(folder) {
+            watch_disk(folder, || disk::list(folder))?
+        } else {
+            let location = self.locate(folder, ClientUse::Read)?;
+            let list = async { location.store.list(Some(&location.path)).try_collect().await };
+            let listed: Vec<ObjectMeta> = location.if_found("list", list)?.unwrap_or_default();
+            listed.into_iter().map(|meta| location.pin_listed(meta)).collect()
+        };
         files.sort_by(|a, b| a.address.cmp(&b.address));
         Ok(files)
     }
 
     /// A whole file, if there is one.
     pub fn read(&self, address: &str) -> Result<Option<Bytes>> {
-        let location = self.locate(address, Durability::Scratch)?;
+        let location = self.locate(address, ClientUse::Read)?;
         let get = async { location.store.get(&location.path).await?.bytes().await };
         location.if_found("read", get)
     }
@@ -196,16 +208,29 @@ impl Storage {
             return Ok(Bytes::new());
         }
 
-        let location = self.locate(&file.address, Durability::Scratch)?;
         self.bytes_read.fetch_add(range.end - range.start, Ordering::Relaxed);
+        if is_local(&file.address) {
+            return watch_disk(&file.address, || disk::read_range(file, range));
+        }
+
+        let location = self.locate(&file.address, ClientUse::Read)?;
         let options = GetOptions {
-            if_match: file.version.clone(),
+            if_match: if_match(file),
             range: Some(range.into()),
             ..GetOptions::default()
         };
-        let get = async { location.store.get_opts(&location.path, options).await?.bytes().await };
+        let get = async {
+            let answer = location.store.get_opts(&location.path, options).await?;
+            Ok((answer.meta.clone(), answer.bytes().await?))
+        };
+        // A server that compresses may call one tag weak in one answer and strong in another.
+        let opaque = |version: &Option<String>| Some(version.as_ref()?.trim_start_matches("W/").to_owned());
         match location.wait(get) {
-            Ok(bytes) => Ok(bytes),
+            Ok((meta, _)) if meta.size != file.size => Err(file.changed()),
+            Ok((meta, bytes)) => match (opaque(&version_of(&meta)), opaque(&file.version)) {
+                (Some(found), Some(pinned)) if found != pinned => Err(file.changed()),
+                _ => Ok(bytes),
+            },
             Err(object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. }) => Err(file.changed()),
             Err(error) => Err(failure("read", &file.address, &error)),
         }
@@ -213,7 +238,7 @@ impl Storage {
 
     /// Writes a file whole, in place of any that is there.
     pub fn replace(&self, address: &str, content: Bytes, durability: Durability) -> Result<()> {
-        let location = self.locate(address, durability)?;
+        let location = self.locate(address, ClientUse::Write(durability))?;
         let put = location.store.put(&location.path, content.into());
         match location.wait(put) {
             Ok(_) => Ok(()),
@@ -223,22 +248,26 @@ impl Storage {
 
     /// Writes a file whole unless one is there, and says whether it did.
     pub fn create(&self, address: &str, content: Bytes) -> Result<bool> {
-        let location = self.locate(address, Durability::Lasting)?;
+        let location = self.locate(address, ClientUse::Write(Durability::Lasting))?;
         let put = location
             .store
-            .put_opts(&location.path, content.into(), PutMode::Create.into());
+            .put_opts(&location.path, content.clone().into(), PutMode::Create.into());
         match location.wait(put) {
             Ok(_) => Ok(true),
+            // S3 says the same of another write that is under way, and may yet fail.
+            Err(object_store::Error::AlreadyExists { .. }) if !is_local(address) && self.pin(address)?.is_none() => {
+                Err(Failure::Fault(format!(
+                    "cannot write {address}: another write is under way"
+                )))
+            }
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            // Of two attempts that race here the last one stands, and each writes a whole file.
+            Err(error) if is_local(address) && may_lack_links(&error) => match self.pin(address)? {
+                Some(_) => Ok(false),
+                None => self.replace(address, content, Durability::Lasting).map(|()| true),
+            },
             Err(error) => Err(failure("write", address, &error)),
         }
-    }
-
-    /// Deletes a file, if there is one.
-    pub fn delete(&self, address: &str) -> Result<()> {
-        let location = self.locate(address, Durability::Scratch)?;
-        location.if_found("delete", location.store.delete(&location.path))?;
-        Ok(())
     }
 
     /// Deletes a folder with all that is in it.
@@ -250,7 +279,7 @@ impl Storage {
             };
         }
 
-        let location = self.locate(folder, Durability::Scratch)?;
+        let location = self.locate(folder, ClientUse::Read)?;
         let files = location.store.list(Some(&location.path)).map_ok(|meta| meta.location);
         let delete = location.store.delete_stream(Box::pin(files)).try_collect::<Vec<_>>();
         location.if_found("delete", delete)?;

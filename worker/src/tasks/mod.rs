@@ -24,7 +24,7 @@ use self::apply::{allocate, capacity, evaluate, preview, score};
 use self::cache::BlockCache;
 pub use self::ingest::inspect::METHOD_VERSION;
 pub use self::ingest::manifest::{LogicalPlans, References};
-use self::ingest::{blocks, inspect, profile};
+use self::ingest::{blocks, inspect, join, profile};
 use self::train::{additive, assemble, boost, candidates, grow, labels, leaves, optimal, stack};
 use crate::input::{Batch, Source};
 use crate::meter::{Meter, OperatorUsage};
@@ -64,6 +64,8 @@ struct TaskResult {
     shards: Vec<Vec<u8>>,
     /// Read from the input.
     rows: u64,
+    /// Read from the shuffle service, where their number shows a skew.
+    shuffled_rows: u64,
 }
 
 impl TaskResult {
@@ -81,6 +83,7 @@ impl From<TaskOutput> for TaskResult {
             output,
             shards: Vec::new(),
             rows: 0,
+            shuffled_rows: 0,
         }
     }
 }
@@ -119,17 +122,23 @@ impl Executor {
             assignment,
             rows: OnceLock::new(),
         };
-        let TaskResult { output, shards, rows } = dispatch(&context)?;
+        let TaskResult {
+            output,
+            shards,
+            rows,
+            shuffled_rows,
+        } = dispatch(&context)?;
 
         let shuffled_bytes = shards.iter().map(|shard| shard.len() as u64).sum();
         let service = context.put_shards(shards)?;
         let usage = OperatorUsage {
             runs: 1,
-            rows,
+            rows: rows + shuffled_rows,
+            most_rows: shuffled_rows,
             bytes: shuffled_bytes,
             time: began.elapsed(),
         };
-        self.meter.add(assignment.task.kind(), None, usage);
+        self.meter.add(&assignment.task, None, usage);
         Ok(Finished {
             output,
             service,
@@ -158,11 +167,24 @@ impl Executor {
 fn dispatch(context: &TaskContext) -> Result<TaskResult> {
     match &*context.assignment.task {
         Task::Inspect => inspect::inspect(context.executor),
-        Task::Profile {
+        &Task::ScatterJoined {
+            join,
             input_split,
-            categories,
-        } => profile::profile(context, *input_split, categories),
-        Task::Contract { categories } => profile::contract(context, categories),
+            partitions,
+        } => join::scatter_joined(context, join, input_split, partitions),
+        &Task::ScatterKeys {
+            join,
+            input_split,
+            partitions,
+        } => join::scatter_keys(context, join, input_split, partitions),
+        Task::MatchKeys { join, partition } => join::match_keys(context, *join, *partition),
+        Task::CollectJoined { join, input_split } => join::collect_joined(context, *join, *input_split),
+        Task::BroadcastJoin { join, input_split } => join::broadcast_join(context, *join, *input_split),
+        Task::CountMatches { join } => join::count_matches(context, *join),
+        Task::CountPassing { input, input_split } => join::count_passing(context, *input, *input_split),
+        Task::ShareLimit { input } => join::share_limit(context, *input),
+        Task::Profile { input_split, reading } => profile::profile(context, *input_split, reading),
+        Task::Contract { reading } => profile::contract(context, reading),
         Task::Preview { input_split } => preview::preview(context, *input_split),
         Task::MergePreviews => preview::merge_previews(context),
         Task::Scatter { input_split, blocks } => blocks::scatter(context, *input_split, *blocks),
@@ -237,12 +259,20 @@ impl TaskContext<'_> {
     }
 
     /// Hands `take` each batch of an input split, and returns how many rows those had.
-    fn read(&self, source: &Source, input_split: u32, take: impl FnMut(&Batch) -> Result<()>) -> Result<u64> {
-        let usage = source.read(&self.executor.storage, input_split, take)?;
+    fn read(&self, source: &Source, input_split: u32, mut take: impl FnMut(&Batch) -> Result<()>) -> Result<u64> {
+        let joined = self.joined(source, input_split)?;
+        let usage = source.read_plan(&self.executor.storage, &source.plan, input_split, &joined, |batch| {
+            take(batch)
+        })?;
+        Ok(self.record_read(&usage))
+    }
+
+    /// Meters each operator of a read, and returns how many rows came out of the last.
+    fn record_read(&self, usage: &[OperatorUsage]) -> u64 {
         for (step, &usage) in usage.iter().enumerate() {
-            self.executor.meter.add(self.assignment.task.kind(), Some(step), usage);
+            self.executor.meter.add(&self.assignment.task, Some(step), usage);
         }
-        Ok(usage.last().map_or(0, |usage| usage.rows))
+        usage.last().map_or(0, |usage| usage.rows)
     }
 
     fn work(&self) -> WorkFolder<'_> {

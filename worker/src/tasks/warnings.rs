@@ -66,7 +66,7 @@ pub(crate) fn of_fallback(policy: &Policy) -> Option<String> {
 }
 
 pub(crate) fn of_files(manifest: &Manifest) -> Option<String> {
-    let file = manifest.sources().find_map(Source::guessed_encoding)?;
+    let file = manifest.tables().find_map(Source::guessed_encoding)?;
     Some(format!(
         "{file} is not UTF-8, and was read as Windows-1252. If it is in another encoding, set csv.encoding."
     ))

@@ -4,6 +4,7 @@ mod allocate;
 mod boost;
 mod forest;
 mod grow;
+mod join;
 mod train;
 
 use std::collections::BTreeSet;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use policyjob_learn::limits;
 use policyjob_protocol::job::{Dimensions, Job, Train};
-use policyjob_protocol::task::{Inspection, Task, TaskOutput};
+use policyjob_protocol::task::{Inspection, ProfileReading, Task, TaskOutput};
 use policyjob_worker::input::MAX_SPLITS;
 use policyjob_worker::output::record::Published;
 
@@ -21,8 +22,8 @@ use super::progress::Stage;
 use super::scheduler::graph::{TaskId, TaskRequest};
 use crate::plan::layout::{TaskLayout, Tuning};
 
-/// A second profile knows every feature's type, so there is never a third.
-const MAX_PROFILES: usize = 2;
+/// One profile may settle the arms' spelling and the next every feature's type, so there is never a fourth.
+const MAX_PROFILES: usize = 3;
 
 /// The tasks that made the blocks. They stay known while blocks may have to be made again.
 #[derive(Default)]
@@ -38,6 +39,7 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
         other => return published(other),
     };
     handle.lock().scheduler.run = found.run;
+    join::join(&handle, &found).await?;
 
     let evaluates = job
         .train
@@ -106,23 +108,33 @@ async fn learn(
     Ok(blocks)
 }
 
-/// Takes the profile, and takes it again if some features turn out to be categories that look like numbers.
+/// Takes the profile, and takes it again if it shows that the rows must be read otherwise.
 async fn profile(handle: &SchedulerHandle, input_splits: u32) -> Result<Dimensions> {
-    let mut categories: Arc<[u16]> = Arc::default();
+    let mut reading = ProfileReading::default();
     for _ in 0..MAX_PROFILES {
         handle.begin(Stage::Profile, input_splits.into());
         let profile = |input_split| {
             TaskRequest::new(Task::Profile {
                 input_split,
-                categories: categories.clone(),
+                reading: reading.clone(),
             })
         };
         let profiles = (0..input_splits).map(profile).collect();
-        match handle.reduce(profiles, 1, Task::Contract { categories }).await? {
+        match handle
+            .reduce(
+                profiles,
+                1,
+                Task::Contract {
+                    reading: reading.clone(),
+                },
+            )
+            .await?
+        {
             TaskOutput::Contract(dimensions) if usize::from(dimensions.features) <= limits::FEATURES => {
                 return Ok(dimensions);
             }
-            TaskOutput::Declare(features) if features.len() <= limits::FEATURES => categories = features.into(),
+            TaskOutput::Declare(features) if features.len() <= limits::FEATURES => reading.categories = features.into(),
+            TaskOutput::MergeArms => reading.has_whole_arms = true,
             _ => break,
         }
     }

@@ -1,11 +1,18 @@
-//! The names that treatments, controls and outcomes usually have, each list with the likeliest first.
+//! The names that treatments, controls, outcomes and other columns usually have.
 
-pub(crate) const TREATMENTS: &[&str] = &[
+/// Words that mean a treatment, wherever they stand in a name.
+pub(super) const TREATMENTS: &[&str] = &[
     "treatment",
     "treated",
     "treat",
+    "trt",
     "arm",
     "variant",
+    "assigned",
+    "assignment",
+];
+/// Names that a treatment may have, and a feature too.
+pub(super) const LIKELY_TREATMENTS: &[&str] = &[
     "group",
     "segment",
     "coupon",
@@ -18,22 +25,14 @@ pub(crate) const TREATMENTS: &[&str] = &[
     "condition",
     "drug",
 ];
-pub(crate) const CONTROLS: &[&str] = &[
-    "control",
-    "placebo",
-    "holdout",
-    "none",
-    "no",
-    "untreated",
-    "baseline",
-    "false",
-    "0",
-    "ctrl",
-    "a",
-];
-pub(crate) const OUTCOMES: &[&str] = &[
-    "outcome",
-    "y",
+/// Words that mean a control, wherever they stand in a value.
+pub(super) const CONTROLS: &[&str] = &["control", "placebo", "holdout", "untreated", "ctrl"];
+/// Values that mean a control in a column that is a treatment.
+pub(super) const LIKELY_CONTROLS: &[&str] = &["none", "no", "baseline", "false", "0", "0.0"];
+/// Names that mean the outcome, wherever the column stands.
+pub(super) const OUTCOMES: &[&str] = &["outcome", "y"];
+/// Names that an outcome may have, and the same measure from before the experiment too.
+pub(super) const LIKELY_OUTCOMES: &[&str] = &[
     "response",
     "responded",
     "target",
@@ -41,37 +40,55 @@ pub(crate) const OUTCOMES: &[&str] = &[
     "conversion",
     "converted",
     "purchase",
+    "purchased",
     "bought",
     "visit",
     "click",
     "clicked",
     "spend",
     "revenue",
+    "churn",
     "churned",
     "retained",
 ];
+pub(super) const BEFORE_TREATMENT: &[&str] =
+    &["pre", "prior", "previous", "prev", "past", "last", "before", "baseline"];
+pub(super) const AFTER_TREATMENT: &[&str] = &[
+    "post",
+    "after",
+    "followup",
+    "delivered",
+    "opened",
+    "clicked",
+    "redeemed",
+    "received",
+    "complied",
+    "exposed",
+    "exposure",
+];
+pub(super) const PROPENSITIES: &[&str] = &["propensity", "pscore", "probability", "prob", "chance"];
+pub(super) const IDS: &[&str] = &["id", "uuid", "key"];
 
-/// The words of a name, in lower case.
-pub(crate) fn words(name: &str) -> impl Iterator<Item = String> {
-    name.split(|letter: char| !letter.is_alphanumeric())
+/// The words of a name, in lower case. A capital after a small letter starts one.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for letter in name.chars() {
+        if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(letter);
+    }
+    spaced
+        .split(|letter: char| !letter.is_alphanumeric())
         .map(str::to_lowercase)
+        .collect()
 }
 
-/// How well a name fits a list: 0 if not at all, and higher for an earlier entry.
-///
-/// A name that is an entry scores above every name that only has one among its words.
-pub(crate) fn likeness(name: &str, known: &[&str]) -> usize {
-    let rank = |word: &str| {
-        let index = known.iter().position(|entry| *entry == word)?;
-        Some(known.len() - index)
-    };
-    match rank(&name.to_lowercase()) {
-        Some(rank) => known.len() + rank,
-        None => words(name).filter_map(|word| rank(&word)).max().unwrap_or(0),
-    }
+pub(super) fn has_word(name: &str, known: &[&str]) -> bool {
+    words(name).iter().any(|word| known.contains(&word.as_str()))
 }
 
 /// Whether the whole name is an entry of the list.
-pub(crate) fn is_listed(name: &str, known: &[&str]) -> bool {
+pub(super) fn is_listed(name: &str, known: &[&str]) -> bool {
     known.contains(&name.to_lowercase().as_str())
 }

@@ -1,183 +1,209 @@
-//! Which column is the id, which the treatment and which the outcome, judged by their names and values.
+//! Each column's role, from what the user has said and what the names and values show.
 
-use std::cmp::Reverse;
+use policyjob_learn::data::arms;
+use policyjob_learn::data::text::fold;
+use policyjob_learn::phrase::{list, quote, suggestion};
+use policyjob_learn::{Invalid, limits, refuse};
 
-use policyjob_learn::{Invalid, refuse};
+use super::names::{AFTER_TREATMENT, BEFORE_TREATMENT, IDS, has_word};
+use super::treatment::MIN_ARMS;
+use super::{GivenRoles, RoleGuess, SampledColumn, design, outcome, treatment};
 
-use super::SampledColumn;
-use super::names::{CONTROLS, OUTCOMES, TREATMENTS, is_listed, likeness, words};
-
-/// How many distinct values a column has if it looks like a treatment.
-const MIN_ARMS: usize = 2;
-const MAX_ARMS: usize = 20;
-
-const ID_WORDS: [&str; 3] = ["id", "uuid", "key"];
 /// A column that is named like an id is one only if, on average, fewer rows than this share a value.
-const MAX_ROWS_PER_ID: u64 = 20;
-
+const MAX_ROWS_PER_ID: usize = 20;
+/// In fewer rows than this, any column may have no value twice.
+const MIN_UNIQUE_ROWS: usize = 100;
 /// A column of words with no more distinct values than this is a feature, however few the rows.
-const FEW_CATEGORIES: u64 = 100;
+const FEW_CATEGORIES: usize = 100;
 
 /// Why a column should not be a feature.
 #[derive(Clone, Copy)]
-pub(crate) enum FeatureDoubt {
+pub(super) enum FeatureDoubt {
     AnotherOutcome,
+    AfterTreatment,
     NearlyUnique,
 }
 
-pub(crate) struct FeatureGuess<'a> {
+pub(super) struct FeatureGuess<'a> {
     pub name: &'a str,
-    pub(crate) doubt: Option<FeatureDoubt>,
+    pub doubt: Option<FeatureDoubt>,
 }
 
-pub(crate) struct ColumnRoles<'a> {
+pub(super) struct PropensityGuess<'a> {
+    pub name: &'a str,
+    /// Whether the rows bear out that it is the chance of each one's own arm.
+    pub is_confirmed: bool,
+}
+
+pub(super) struct ColumnRoles<'a> {
     pub id: Option<&'a SampledColumn>,
-    pub treatment: &'a SampledColumn,
-    pub control: &'a str,
-    pub outcome: &'a SampledColumn,
+    /// The rows that share its value were given their arm together.
+    pub cluster: Option<&'a SampledColumn>,
+    pub treatment: RoleGuess<&'a SampledColumn>,
+    pub control: RoleGuess<&'a str>,
+    pub propensity: Option<PropensityGuess<'a>>,
+    pub outcome: RoleGuess<&'a SampledColumn>,
     /// All other columns.
     pub features: Vec<FeatureGuess<'a>>,
 }
 
+/// The columns that have no role yet, in the file's order.
+struct FreeColumns<'a>(Vec<&'a SampledColumn>);
+
+impl<'a> FreeColumns<'a> {
+    fn remove(&mut self, taken: Option<&'a SampledColumn>) -> Option<&'a SampledColumn> {
+        self.0
+            .retain(|column| taken.is_none_or(|taken| taken.name != column.name));
+        taken
+    }
+
+    /// The column that a flag names.
+    fn take_given(&mut self, flag: &str, name: Option<&str>) -> Result<Option<&'a SampledColumn>, Invalid> {
+        let Some(name) = name else { return Ok(None) };
+        let exact = self.0.iter().find(|column| column.name == name);
+        let Some(&column) = exact.or_else(|| self.0.iter().find(|column| fold(&column.name) == fold(name))) else {
+            let names = || self.0.iter().map(|column| column.name.as_str());
+            refuse!(
+                "{flag}: there is no column {}, or it has another role\n  the columns are: {}{}",
+                quote(name),
+                list(names().map(quote)),
+                suggestion(name, names())
+            );
+        };
+        Ok(self.remove(Some(column)))
+    }
+
+    fn take_first(&mut self, fits: impl Fn(&SampledColumn) -> bool) -> Option<&'a SampledColumn> {
+        self.remove(self.0.iter().copied().find(|column| fits(column)))
+    }
+}
+
 impl<'a> ColumnRoles<'a> {
-    pub fn guess(columns: &'a [SampledColumn], rows: u64) -> Result<Self, Invalid> {
-        // The indices of the columns that have no role yet.
-        let mut free: Vec<usize> = (0..columns.len()).collect();
+    pub fn guess(columns: &'a [SampledColumn], given: &GivenRoles) -> Result<Self, Invalid> {
+        let mut free = FreeColumns(columns.iter().collect());
+        let given_treatment = free.take_given("--treatment", given.treatment.as_deref())?;
+        let given_outcome = free.take_given("--outcome", given.outcome.as_deref())?;
+        let given_id = free.take_given("--id", given.id.as_deref())?;
 
-        let id = find_id(columns, rows);
-        free.retain(|&index| Some(index) != id);
-
-        let Some(treatment) = find_treatment(columns, &free) else {
-            refuse!("no column has {MIN_ARMS} to {MAX_ARMS} distinct values, so none looks like a treatment")
+        let treatment = given_treatment.map_or_else(|| treatment::find(&free.0), RoleGuess::Sure);
+        let arms = free.remove(treatment.sure());
+        let control = match arms {
+            Some(arms) => control(arms, given.control.as_deref())?,
+            None if given.control.is_some() => refuse!("--control: name its column too, with --treatment"),
+            None => RoleGuess::Open(Vec::new()),
         };
-        free.retain(|&index| index != treatment);
 
-        let Some(outcome) = find_outcome(columns, &free, treatment) else {
-            refuse!("no other column holds numbers or true and false, so none looks like an outcome")
-        };
-        free.retain(|&index| index != outcome);
+        let named_id = || free.take_first(|column| looks_like_id(column) && has_word(&column.name, IDS));
+        let id = given_id.or_else(named_id);
+        let propensity = free
+            .take_first(design::may_be_propensity)
+            .map(|column| PropensityGuess {
+                name: &column.name,
+                is_confirmed: arms.is_some_and(|arms| design::is_own_propensity(column, arms)),
+            });
 
-        let features = free.into_iter().map(|index| FeatureGuess {
-            name: &columns[index].name,
-            doubt: feature_doubt(&columns[index], rows),
+        let from_treatment = columns
+            .iter()
+            .skip_while(|column| arms.is_none_or(|arms| arms.name != column.name));
+        let after = from_treatment
+            .filter(|column| free.0.iter().any(|free| free.name == column.name))
+            .count();
+        let outcome = given_outcome.map_or_else(|| outcome::find(&free.0, after), RoleGuess::Sure);
+        free.remove(outcome.sure());
+
+        let id = id.or_else(|| free.take_first(looks_like_id));
+        let clusters = free
+            .0
+            .iter()
+            .filter(|column| arms.is_some_and(|arms| design::is_cluster(column, arms)));
+        let cluster = clusters
+            .min_by_key(|column| column.values.len())
+            .copied()
+            .filter(|_| given_id.is_none());
+        free.remove(cluster);
+
+        let features = free.0.into_iter().map(|column| FeatureGuess {
+            name: &column.name,
+            doubt: feature_doubt(column, arms.zip(control.sure())),
         });
         Ok(Self {
-            id: id.map(|index| &columns[index]),
-            treatment: &columns[treatment],
-            control: control(&columns[treatment]),
-            outcome: &columns[outcome],
             features: features.collect(),
+            id,
+            cluster,
+            treatment,
+            control,
+            propensity,
+            outcome,
         })
     }
-}
 
-fn looks_like_id(column: &SampledColumn, rows: u64) -> bool {
-    let distinct_values = column.values.len() as u64;
-    let is_never_missing = column.values.values().sum::<u64>() == rows;
+    /// The outcome, if it is known and can be used as it stands.
+    pub fn numeric_outcome(&self) -> Option<&'a SampledColumn> {
+        self.outcome.sure().filter(|outcome| outcome.numbers.is_some())
+    }
 
-    let has_fractions = column.numeric && column.values.keys().any(|value| value.contains('.'));
-    let is_unique = distinct_values == rows && !has_fractions;
-
-    let has_id_name = words(&column.name).any(|word| ID_WORDS.contains(&word.as_str())) || column.name.ends_with("Id");
-    let is_varied = distinct_values > rows / MAX_ROWS_PER_ID;
-
-    is_never_missing && (is_unique || (has_id_name && is_varied))
-}
-
-/// Of the columns that look like an id, the first with "id" in its name, or else the first.
-fn find_id(columns: &[SampledColumn], rows: u64) -> Option<usize> {
-    let mut candidates = (0..columns.len()).filter(|&index| looks_like_id(&columns[index], rows));
-    let named = candidates
-        .clone()
-        .find(|&index| words(&columns[index].name).any(|word| word == "id"));
-    named.or_else(|| candidates.next())
-}
-
-/// How much a column looks like the treatment. An earlier field outweighs all later ones.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct TreatmentRank {
-    /// How many of two signs it shows: a treatment's name, and a value that is named like a control.
-    signs: usize,
-    control_likeness: usize,
-    unlike_an_outcome: bool,
-    earliness: Reverse<usize>,
-}
-
-impl TreatmentRank {
-    fn of(column: &SampledColumn, index: usize) -> Self {
-        let has_treatment_name = likeness(&column.name, TREATMENTS) > 0;
-        let control_likeness = match named_control(column) {
-            // Among numbers, a 0 or a false is no sign by itself.
-            Some(control) if has_treatment_name || !column.numeric => likeness(control, CONTROLS),
-            _ => 0,
-        };
-        Self {
-            signs: usize::from(has_treatment_name) + usize::from(control_likeness > 0),
-            control_likeness,
-            unlike_an_outcome: likeness(&column.name, OUTCOMES) == 0,
-            earliness: Reverse(index),
-        }
+    pub fn open_fields(&self) -> Vec<&'static str> {
+        let fields = [
+            ("train.treatment.column", self.treatment.sure().is_none()),
+            ("train.treatment.control", self.control.sure().is_none()),
+            ("train.outcome.column", self.numeric_outcome().is_none()),
+            (
+                "train.features",
+                self.features.iter().all(|feature| feature.doubt.is_some()),
+            ),
+        ];
+        fields
+            .into_iter()
+            .filter(|(_, is_open)| *is_open)
+            .map(|(field, _)| field)
+            .collect()
     }
 }
 
-fn find_treatment(columns: &[SampledColumn], free: &[usize]) -> Option<usize> {
-    free.iter()
-        .copied()
-        .filter(|&index| (MIN_ARMS..=MAX_ARMS).contains(&columns[index].values.len()))
-        .max_by_key(|&index| TreatmentRank::of(&columns[index], index))
-}
-
-/// The value that is most like a control's name, and the first of them if several are.
-fn named_control(column: &SampledColumn) -> Option<&str> {
-    let values = column.values.keys().map(String::as_str);
-    values
-        .filter(|value| likeness(value, CONTROLS) > 0)
-        .min_by_key(|value| Reverse(likeness(value, CONTROLS)))
-}
-
-/// The arm that is named like a control, or else the largest.
-fn control(treatment: &SampledColumn) -> &str {
-    if let Some(arm) = named_control(treatment) {
-        return arm;
+fn control<'a>(treatment: &'a SampledColumn, given: Option<&str>) -> Result<RoleGuess<&'a str>, Invalid> {
+    let names: Vec<String> = treatment.values.keys().cloned().collect();
+    if !(MIN_ARMS..=limits::ARMS).contains(&names.len()) {
+        refuse!(
+            "--treatment: column {} has {} distinct value(s), and a treatment has {MIN_ARMS} to {}",
+            quote(&treatment.name),
+            names.len(),
+            limits::ARMS
+        );
     }
-    let largest = treatment.values.iter().max_by_key(|(_, rows)| **rows);
-    largest.map_or("", |(arm, _)| arm)
-}
-
-fn could_be_outcome(column: &SampledColumn) -> bool {
-    column.numeric && column.values.len() > 1
-}
-
-/// How much a column looks like the outcome. An earlier field outweighs all later ones.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct OutcomeRank {
-    likeness: usize,
-    beside_treatment: bool,
-    lateness: usize,
-}
-
-/// The first column after the treatment that has just an outcome's name, or else the one of the highest rank.
-fn find_outcome(columns: &[SampledColumn], free: &[usize], treatment: usize) -> Option<usize> {
-    let candidates = free.iter().copied().filter(|&index| could_be_outcome(&columns[index]));
-    let named = candidates
-        .clone()
-        .find(|&index| index > treatment && is_listed(&columns[index].name, OUTCOMES));
-    if named.is_some() {
-        return named;
+    let Some(given) = given else {
+        return Ok(treatment::control(treatment));
+    };
+    match arms::find("--control", given, &names)?.and_then(|arm| treatment.values.keys().nth(arm.index())) {
+        Some(arm) => Ok(RoleGuess::Sure(arm)),
+        None => refuse!(
+            "--control: no row of column {} is {}\n  found: {}",
+            quote(&treatment.name),
+            quote(given),
+            list(names.iter().map(|name| quote(name)))
+        ),
     }
-
-    candidates.max_by_key(|&index| OutcomeRank {
-        likeness: likeness(&columns[index].name, OUTCOMES),
-        beside_treatment: index.abs_diff(treatment) == 1,
-        lateness: index,
-    })
 }
 
-fn feature_doubt(column: &SampledColumn, rows: u64) -> Option<FeatureDoubt> {
-    let has_many_categories = !column.numeric && column.values.len() as u64 > (rows / 2).max(FEW_CATEGORIES);
-    if could_be_outcome(column) && is_listed(&column.name, OUTCOMES) {
+fn looks_like_id(column: &SampledColumn) -> bool {
+    let rows = column.cells.len();
+    let is_measure = column.has_fractions() || column.values.keys().all(|value| value.contains(':'));
+    let is_unique = column.values.len() == rows && rows >= MIN_UNIQUE_ROWS && !is_measure;
+    let is_varied = column.values.len() > (rows / MAX_ROWS_PER_ID).max(1);
+    column.is_never_missing() && (is_unique || (has_word(&column.name, IDS) && is_varied))
+}
+
+/// `arms` are the treatment and its control, if both are known.
+fn feature_doubt(column: &SampledColumn, arms: Option<(&SampledColumn, &str)>) -> Option<FeatureDoubt> {
+    let has_many_categories =
+        column.numbers.is_none() && column.values.len() > (column.cells.len() / 2).max(FEW_CATEGORIES);
+    let has_later_name = has_word(&column.name, AFTER_TREATMENT) && !has_word(&column.name, BEFORE_TREATMENT);
+    if outcome::is_named_as_outcome(column) {
         Some(FeatureDoubt::AnotherOutcome)
-    } else if looks_like_id(column, rows) || has_many_categories {
+    } else if has_later_name
+        || arms.is_some_and(|(arms, control)| design::varies_only_when_treated(column, arms, control))
+    {
+        Some(FeatureDoubt::AfterTreatment)
+    } else if looks_like_id(column) || has_many_categories {
         Some(FeatureDoubt::NearlyUnique)
     } else {
         None

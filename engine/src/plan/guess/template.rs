@@ -1,41 +1,64 @@
 //! The text of a guessed job: YAML, with comments on what to check.
 
-use policyjob_learn::phrase::count;
+use policyjob_learn::phrase::{count, shorten};
+use policyjob_protocol::input::Input;
 
 use super::roles::{ColumnRoles, FeatureDoubt, FeatureGuess};
+use super::{RoleGuess, SampledColumn};
 
 const MAX_NAME_CHARS: usize = 50;
+const MAX_CANDIDATES: usize = 12;
+const MAX_SHOWN_VALUES: usize = 4;
+const MAX_SHOWN_CHARS: usize = 30;
 
 /// Beside the control characters, those that YAML takes for a line break or does not allow.
 const ESCAPED_CHARACTERS: [char; 5] = ['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}'];
 
-/// A job for the data at `path`, of which `rows` were looked at.
-pub fn job_file(path: &str, roles: &ColumnRoles, rows: u64) -> String {
-    let name = job_name(path);
-    let path = quoted(path);
+/// A job for an input, of which `rows` were looked at. A field that is left empty makes it invalid.
+pub(super) fn job_file(input: &Input, roles: &ColumnRoles, rows: u64) -> String {
+    let name = job_name(input.paths.first().map_or("", String::as_str));
     let rows = count(rows);
-    let treatment = quoted(&roles.treatment.name);
-    let control = quoted(roles.control);
-    let outcome = quoted(&roles.outcome.name);
+    let first_step = if roles.open_fields().is_empty() {
+        "Check the treatment, its control and the outcome"
+    } else {
+        "Fill in each field that says CHOOSE"
+    };
+    let input = input_lines(input);
+    let derive = roles.outcome.sure().map(derive_lines).unwrap_or_default();
+    let id = id_line(roles);
+    let treatment = treatment_lines(roles);
+    let outcome = match &roles.outcome {
+        RoleGuess::Sure(outcome) if outcome.numbers.is_some() => format!("      column: {}\n", quoted(&outcome.name)),
+        RoleGuess::Sure(_) => {
+            "      column: # CHOOSE: the outcome is in words, so derive a number above, and name that\n".into()
+        }
+        RoleGuess::Open(candidates) => open_column("--outcome", candidates),
+    };
+    let has_features = roles.features.iter().any(|feature| feature.doubt.is_none());
+    let features_note = if has_features {
+        ""
+    } else {
+        " # CHOOSE: no column is left; join or derive some"
+    };
+    let features: String = roles.features.iter().map(feature_line).collect();
 
-    let id_line = match roles.id {
-        Some(id) => format!("    id: {} # rows that share one are one unit\n", quoted(&id.name)),
+    let arms = roles
+        .treatment
+        .sure()
+        .into_iter()
+        .flat_map(|treatment| treatment.values.keys());
+    let treated = arms.filter(|arm| Some(arm.as_str()) != roles.control.sure());
+    let costs = treated
+        .map(|arm| format!("{}: 0", quoted(arm)))
+        .collect::<Vec<_>>()
+        .join(", ");
+    let keep = match roles.id.zip(roles.cluster) {
+        Some((id, cluster)) => format!("    keep: [{}, {}]\n", quoted(&id.name), quoted(&cluster.name)),
         None => String::new(),
     };
-    let feature_lines: String = roles.features.iter().map(feature_line).collect();
-
-    let mut arm_lines = String::new();
-    let mut costs = Vec::new();
-    for (arm, &arm_rows) in &roles.treatment.values {
-        arm_lines += &format!("      #   {} ({} rows)\n", quoted(arm), count(arm_rows));
-        if arm != roles.control {
-            costs.push(format!("{}: 0", quoted(arm)));
-        }
-    }
-    let costs = costs.join(", ");
 
     format!(
-        r#"# Guessed from {rows} rows. Check the treatment, its control and the outcome, and then: policyjob run THIS_FILE
+        r#"# Guessed from {rows} rows. {first_step}, and then: policyjob run THIS_FILE
 apiVersion: policyjob.dev/v1
 kind: PolicyJob
 metadata:
@@ -43,27 +66,127 @@ metadata:
 spec:
   train:
     input:
-      paths: [{path}]
-{id_line}    treatment:
-      column: {treatment}
-      # The arms that were found:
-{arm_lines}      control: {control}
-      assignment: Randomized # Observational, if the arms were not drawn by lot
-    outcome:
-      column: {outcome}
-      goal: Maximize # Minimize, if less is better
+{input}{derive}{id}    treatment:
+{treatment}    outcome:
+{outcome}      goal: Maximize # Minimize, if less is better
     # Keep only what was known before the treatment was given.
-    features:
-{feature_lines}  # decision:
+    features:{features_note}
+{features}  # decision:
   #   outcomeValue: 1 # money per unit of outcome
   #   costs: {{{costs}}} # money per row that is given an arm
   score:
-    input:
-      paths: [{path}] # the rows that need a decision
-  output:
+    input: # the rows that need a decision
+{input}{keep}  output:
     path: "out/{name}"
 "#
     )
+}
+
+fn flow_list(items: &[String]) -> String {
+    format!(
+        "[{}]",
+        items.iter().map(|item| quoted(item)).collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn input_lines(input: &Input) -> String {
+    let mut lines = format!("      paths: {}\n", flow_list(&input.paths));
+    if let Some(sheet) = &input.sheet {
+        lines += &format!("      sheet: {}\n", quoted(sheet));
+    }
+    if input.csv.delimiter.is_some() || input.csv.columns.is_some() {
+        lines += "      csv:\n";
+    }
+    if let Some(delimiter) = &input.csv.delimiter {
+        lines += &format!("        delimiter: {}\n", quoted(delimiter));
+    }
+    if let Some(columns) = &input.csv.columns {
+        lines +=
+            "        # The first line looks like data, so the columns are numbered. If it is a header, remove these.\n";
+        lines += &format!("        columns: {}\n", flow_list(columns));
+    }
+    lines
+}
+
+/// For an outcome in words, a derived column for each word that could be the good one.
+fn derive_lines(outcome: &SampledColumn) -> String {
+    if outcome.numbers.is_some() {
+        return String::new();
+    }
+    let mut lines = "      # derive: # keep the line of the value that counts as a success\n".to_owned();
+    for value in outcome.values.keys().take(MAX_CANDIDATES) {
+        let sql = format!(
+            "\"{}\" = '{}'",
+            outcome.name.replace('"', "\"\""),
+            value.replace('\'', "''")
+        );
+        lines += &format!(
+            "      #   {}: {}\n",
+            quoted(&format!("{} is {value}", outcome.name)),
+            quoted(&sql)
+        );
+    }
+    lines
+}
+
+fn id_line(roles: &ColumnRoles) -> String {
+    match (roles.cluster, roles.id) {
+        (Some(cluster), _) => format!(
+            "    id: {} # all rows that share one have the same arm, so these {} clusters are the units\n",
+            quoted(&cluster.name),
+            count(cluster.values.len() as u64)
+        ),
+        (None, Some(id)) => format!("    id: {} # rows that share one are one unit\n", quoted(&id.name)),
+        (None, None) => String::new(),
+    }
+}
+
+/// An empty `column`, with its candidates below it.
+fn open_column(flag: &str, candidates: &[&SampledColumn]) -> String {
+    let mut lines = format!("      column: # CHOOSE, and take it out of the features; or run init again with {flag}\n");
+    for candidate in candidates.iter().take(MAX_CANDIDATES) {
+        let values = match candidate.values.len() {
+            ..=MAX_SHOWN_VALUES => {
+                let values = candidate
+                    .values
+                    .keys()
+                    .map(|value| quoted(&shorten(value, MAX_SHOWN_CHARS)));
+                values.collect::<Vec<_>>().join(", ")
+            }
+            values => format!("{} values", count(values as u64)),
+        };
+        lines += &format!("      #   {} ({values})\n", quoted(&candidate.name));
+    }
+    if candidates.len() > MAX_CANDIDATES {
+        lines += &format!("      #   and {} more\n", candidates.len() - MAX_CANDIDATES);
+    }
+    lines
+}
+
+fn treatment_lines(roles: &ColumnRoles) -> String {
+    let mut lines = match &roles.treatment {
+        RoleGuess::Open(candidates) => open_column("--treatment", candidates),
+        RoleGuess::Sure(treatment) => format!(
+            "      column: {}\n      # The arms that were found:\n",
+            quoted(&treatment.name)
+        ),
+    };
+    for (arm, &rows) in roles.treatment.sure().iter().flat_map(|treatment| &treatment.values) {
+        lines += &format!("      #   {} ({} rows)\n", quoted(arm), count(rows));
+    }
+    lines += &match roles.control.sure() {
+        Some(control) => format!("      control: {}\n", quoted(control)),
+        None => "      control: # CHOOSE the arm that the others are compared with\n".into(),
+    };
+    if let Some(propensity) = &roles.propensity {
+        let name = quoted(propensity.name);
+        lines += &if propensity.is_confirmed {
+            format!("      probabilityColumn: {name} # each row's chance of the arm that it got\n")
+        } else {
+            format!("      # probabilityColumn: {name} # only if it is each row's chance of the arm that it got\n")
+        };
+    }
+    lines + "      assignment: Randomized # Observational, if the arms were not drawn by lot\n"
 }
 
 /// A doubtful feature is listed in a comment.
@@ -71,6 +194,7 @@ fn feature_line(feature: &FeatureGuess) -> String {
     let name = quoted(feature.name);
     match feature.doubt {
         Some(FeatureDoubt::AnotherOutcome) => format!("      # - {name} # looks like another outcome\n"),
+        Some(FeatureDoubt::AfterTreatment) => format!("      # - {name} # looks as if it came after the treatment\n"),
         Some(FeatureDoubt::NearlyUnique) => format!("      # - {name} # nearly every row has its own\n"),
         None => format!("      - {name}\n"),
     }

@@ -1,6 +1,7 @@
 //! What a profile gives cause to warn of: features that look like ids, and names that may not be what they seem.
 
 use super::Profile;
+use super::long_numbers::DigitLoss;
 use super::names::NameCounts;
 use crate::data::contract::request::ContractRequest;
 use crate::data::contract::{Contract, Feature};
@@ -74,6 +75,13 @@ impl Profile {
         for (feature, facts) in features() {
             doubts.extend(unread_dates(&feature.name, &facts.categories, resembles_date));
         }
+        for (feature, _) in features().filter(|(_, facts)| facts.digit_loss() != DigitLoss::None) {
+            doubts.push(format!(
+                "Column {} has numbers that differ only past the 7 digits that a feature keeps. If they are codes, \
+                 declare it a Category; if not, derive it with its lowest value subtracted.",
+                quote(&feature.name)
+            ));
+        }
         if let Some(reused) = &request.reused {
             for (feature, facts) in reused.features.iter().zip(&self.features) {
                 doubts.extend(unseen_categories(feature, &facts.categories));
@@ -96,7 +104,7 @@ fn unread_dates(column: &str, counts: &NameCounts, resembles_date: fn(&str) -> b
         return None;
     }
     Some(format!(
-        "Column {} was taken as categories, though values such as {} look like dates. Write dates as 2024-01-31.",
+        "Column {} was taken as categories, though values such as {} look like dates. Write dates as 2024-01-31, and zones as +01:00.",
         quote(column),
         quote(counts.names().next()?)
     ))

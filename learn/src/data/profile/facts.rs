@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
+use super::long_numbers::{DigitLoss, LongNumbers};
 use super::names::NameCounts;
 use crate::data::contract::request::{ColumnType, FeatureRequest};
 use crate::data::contract::{Binning, Values};
@@ -65,6 +66,7 @@ pub(crate) struct FeatureFacts {
     words: KindTally,
     /// Distinct numbers in rising order, until there are more than any feature has bins.
     pub distinct: Vec<f32>,
+    pub(super) long_numbers: LongNumbers,
     pub categories: NameCounts,
 }
 
@@ -141,6 +143,7 @@ impl FeatureFacts {
         self.dates.merge(other.dates);
         self.words.merge(other.words);
         self.add_distinct(&other.distinct);
+        self.long_numbers.merge(other.long_numbers);
         self.categories.merge(other.categories, limits::CATEGORIES);
     }
 
@@ -159,6 +162,10 @@ impl FeatureFacts {
         }
     }
 
+    pub(super) fn digit_loss(&self) -> DigitLoss {
+        self.long_numbers.loss(self.distinct.len())
+    }
+
     /// Whether the words are amounts with a sign, such as $12 or 3.5%.
     fn has_amounts(&self) -> bool {
         let is_amount = |word: &&String| word.replace(AMOUNT_SIGNS, "").parse::<f64>().is_ok();
@@ -172,6 +179,7 @@ impl FeatureFacts {
             return Ok(ColumnType::Category);
         }
 
+        let is_asked_for = request.declared.is_some() || request.boundaries.is_some();
         let values = self.values();
         let strays: &[&KindTally] = match values {
             Values::Dates => &[&self.words, &self.booleans, &self.numbers],
@@ -179,7 +187,12 @@ impl FeatureFacts {
             Values::Numbers => &[&self.words, &self.booleans, &self.dates],
         };
         let Some(stray) = strays.iter().find_map(|tally| tally.first.as_ref()) else {
-            return Ok(ColumnType::Number);
+            let are_codes = self.digit_loss() == DigitLoss::Most && !is_asked_for;
+            return Ok(if are_codes {
+                ColumnType::Category
+            } else {
+                ColumnType::Number
+            });
         };
 
         let (own, noun) = match values {
@@ -189,7 +202,6 @@ impl FeatureFacts {
         let cells = self.numbers.cells + self.booleans.cells + self.dates.cells + self.words.cells;
         let is_mostly_values = 2 * own.cells >= cells;
         let is_measure = self.distinct.len() > MAX_LABELS && self.categories.distinct() <= MAX_PLACEHOLDER_WORDS;
-        let is_asked_for = request.declared.is_some() || request.boundaries.is_some();
         if !(is_asked_for || is_mostly_values || is_measure || self.has_amounts()) {
             return Ok(ColumnType::Category);
         }

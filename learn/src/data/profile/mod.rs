@@ -2,6 +2,7 @@
 
 mod doubts;
 mod facts;
+mod long_numbers;
 mod names;
 pub mod sample;
 
@@ -14,7 +15,7 @@ use super::arms::{self, ArmId};
 use super::boundaries;
 use super::contract::request::{ColumnType, ContractRequest, FeatureRequest};
 use super::contract::{Binning, Contract, Feature, reuse};
-use super::table::Rows;
+use super::table::{Column, Rows};
 use crate::numeric::fixed_point::Magnitudes;
 use crate::phrase::{count, list, quote, suggestion};
 use crate::{Invalid, limits, refuse};
@@ -70,6 +71,27 @@ impl Profile {
             // Adding zero turns −0 into 0.
             self.sample.add(hash, 1, columns.iter().map(|column| column[row] + 0.0));
         }
+    }
+
+    /// Takes in a batch's numbers that an `f32` cannot tell apart. `exact` gives bits that do, for each row of a feature.
+    pub fn add_long_numbers<E>(&mut self, rows: &Rows, exact: impl Fn(usize) -> Result<Vec<u64>, E>) -> Result<(), E> {
+        for (feature, (facts, column)) in self.features.iter_mut().zip(&rows.features).enumerate() {
+            let value = |row: usize| match column {
+                Column::Numbers(values) => values[row],
+                Column::Parsed(cells) => cells[row].value.number(),
+                Column::Dates(_) | Column::Categories(_) => f32::NAN,
+            };
+            let has_bins_to_spare = facts.distinct.len() <= limits::BINS;
+            let has_long = facts.distinct.iter().any(|&value| long_numbers::is_long(value));
+            if has_bins_to_spare && has_long && !facts.long_numbers.is_full() {
+                for (row, exact) in exact(feature)?.into_iter().enumerate() {
+                    if long_numbers::is_long(value(row)) {
+                        facts.long_numbers.add(exact, value(row));
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Must follow the last [`Self::add`], unless a merge does.
@@ -181,6 +203,10 @@ impl Profile {
                 suggestion(&request.control, names.iter().map(String::as_str))
             ),
         }
+    }
+
+    pub fn arm_names(&self) -> impl Iterator<Item = &String> {
+        self.arms.names()
     }
 
     /// Rows of each arm, in name order.

@@ -1,8 +1,10 @@
 //! From Arrow arrays of any type to texts, numbers, dates and hashes that are the same in every file format.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
-use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
 use policyjob_learn::data::date;
@@ -15,6 +17,7 @@ use super::Batch;
 use super::tidy::{CellTidier, Respell, null_numbers};
 use crate::input::catch_complaint;
 use crate::input::cells::parse::{self, Reading, SECONDS_PER_DAY};
+use crate::input::schema::header::Widened;
 
 /// The type of an array's values, also where a dictionary holds them.
 pub(crate) fn value_type(array: &dyn Array) -> &DataType {
@@ -53,6 +56,29 @@ fn canonical_text(cell: &str) -> String {
     }
 }
 
+/// A number without the zeros that end its fraction, and without its point if no fraction is left.
+fn without_trailing_zeros(number: &str) -> &str {
+    if number.contains('.') {
+        number.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        number
+    }
+}
+
+/// Any other text than a whole number with zeros after its point stays as it is.
+pub(crate) fn without_zero_fraction(text: &str) -> &str {
+    let Some((whole, fraction)) = text.split_once('.') else {
+        return text;
+    };
+    let digits = whole.strip_prefix('-').unwrap_or(whole);
+    let is_whole = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    if is_whole && !fraction.is_empty() && fraction.bytes().all(|byte| byte == b'0') {
+        whole
+    } else {
+        text
+    }
+}
+
 fn cell_hash(cell: Option<&str>) -> u64 {
     if let Some(Ok(whole)) = cell.map(str::parse::<i64>) {
         return whole as u64;
@@ -81,24 +107,78 @@ impl Batch<'_> {
 
     /// The cells as they are spelt. Bytes that are not text are given in hexadecimal.
     pub fn text(&self, name: &str) -> Result<StringArray> {
+        self.text_with(name, |bytes| hex::encode(bytes))
+    }
+
+    fn text_with(&self, name: &str, spell_bytes: impl Fn(&[u8]) -> String) -> Result<StringArray> {
         if !value_type(&self.cells(name)?.array).is_binary() {
             return Ok(self.cast(name, &DataType::Utf8)?.as_string().clone());
         }
-        let spell = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| hex::encode(bytes), String::from);
+        let spell = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| spell_bytes(bytes), String::from);
         let binary = self.cast(name, &DataType::Binary)?;
         Ok(binary.as_binary::<i32>().iter().map(|cell| cell.map(spell)).collect())
     }
 
+    /// Texts of a column, without the zeros that a decimal type pads them with.
+    pub(super) fn unpadded(&self, name: &str, texts: StringArray) -> Result<StringArray> {
+        if !value_type(&self.cells(name)?.array).is_decimal() {
+            return Ok(texts);
+        }
+        Ok(texts.iter().map(|cell| cell.map(without_trailing_zeros)).collect())
+    }
+
+    /// The cells as ids.
+    pub(crate) fn id_texts(&self, name: &str) -> Result<StringArray> {
+        self.unpadded(name, self.text(name)?)
+    }
+
+    /// A column in the one type in which it is copied. It is all null if the file lacks it.
+    pub(crate) fn widened(&self, name: &str, widened: Widened) -> Result<ArrayRef> {
+        let data_type = match widened {
+            Widened::Integer => DataType::Int64,
+            Widened::Float => DataType::Float64,
+            Widened::Same | Widened::Uuid | Widened::Text => DataType::Utf8,
+        };
+        let Some(array) = self.find(name) else {
+            return Ok(new_null_array(&data_type, self.rows()));
+        };
+        Ok(match widened {
+            Widened::Same | Widened::Uuid => array.clone(),
+            Widened::Text => Arc::new(self.text(name)?),
+            Widened::Integer | Widened::Float => self.cast(name, &data_type)?,
+        })
+    }
+
     /// The cells without padding, and null where missing. The `known` names are never missing.
     pub(super) fn tidied(&self, name: &str, known: &[&[String]], respell: Respell) -> Result<StringArray> {
-        let texts = self.text(name)?;
+        self.tidy(name, self.text(name)?, known, respell)
+    }
+
+    fn tidy(&self, name: &str, texts: StringArray, known: &[&[String]], respell: Respell) -> Result<StringArray> {
         let spelling = match respell {
             Respell::Nothing => None,
             Respell::NumbersAndDates => self.cells(name)?.spelling,
         };
-        CellTidier::new(self.nulls, known, spelling)
+        CellTidier::new(self.nulls_of(name), known, spelling)
             .tidy(texts)
             .map_err(|unclear| self.refuse_in(name, unclear.row, unclear.cause))
+    }
+
+    /// The cells as names of categories or arms, in which the byte 0xAB is `\xab`, unlike the text `ab`.
+    ///
+    /// A contract of 0.1.0 has it as `ab`, so that spelling is kept where it alone is `known`.
+    pub(super) fn labels(&self, name: &str, known: &[&[String]], respell: Respell) -> Result<StringArray> {
+        let is_known = |label: &String| known.iter().any(|names| names.binary_search(label).is_ok());
+        let texts = self.text_with(name, |bytes| {
+            let bare = hex::encode(bytes);
+            let marked = format!("\\x{bare}");
+            if is_known(&bare) && !is_known(&marked) {
+                bare
+            } else {
+                marked
+            }
+        })?;
+        self.tidy(name, texts, known, respell)
     }
 
     /// The cells in the usual spelling, ready to be parsed.
@@ -106,8 +186,8 @@ impl Batch<'_> {
         self.tidied(name, &[], Respell::NumbersAndDates)
     }
 
-    /// The cells as names of arms or categories.
-    pub fn names(&self, name: &str) -> Result<StringArray> {
+    /// The cells without padding, and otherwise as they are spelt.
+    fn names(&self, name: &str) -> Result<StringArray> {
         self.tidied(name, &[], Respell::Nothing)
     }
 
@@ -127,10 +207,10 @@ impl Batch<'_> {
     }
 
     /// Whether a column's numbers can be taken as they are, and need not be read as text.
-    pub(super) fn holds_plain_numbers(&self, array: &dyn Array) -> bool {
+    pub(super) fn holds_plain_numbers(&self, name: &str, array: &dyn Array) -> bool {
         let kind = value_type(array);
         let holds_numbers = kind.is_numeric() || matches!(kind, DataType::Boolean | DataType::Null);
-        holds_numbers && null_numbers(self.nulls).is_empty()
+        holds_numbers && null_numbers(self.nulls_of(name)).is_empty()
     }
 
     /// A column of dates, times or lengths of time, in days. NaN stands for null.
@@ -184,7 +264,7 @@ impl Batch<'_> {
         if takes_dates && let Some(ticks_per_day) = ticks_per_day(array) {
             return Ok(self.days(name, ticks_per_day)?.collect());
         }
-        if self.holds_plain_numbers(array) && *value_type(array) != DataType::Float32 {
+        if self.holds_plain_numbers(name, array) && *value_type(array) != DataType::Float32 {
             let doubles = self.cast(name, &DataType::Float64)?;
             let doubles = doubles.as_primitive::<Float64Type>();
             return Ok(doubles.iter().map(|number| number.unwrap_or(f64::NAN)).collect());

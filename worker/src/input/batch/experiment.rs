@@ -1,5 +1,6 @@
 //! A batch as the rows of an experiment: each with an arm, an outcome and any id, weight and propensity.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use arrow_array::{Array, StringArray};
@@ -10,18 +11,58 @@ use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::Train;
 
 use super::Batch;
+use super::columns::without_zero_fraction;
 use super::features::{Decoded, Expected};
+use super::tidy::Respell;
+
+/// How arms that are whole numbers are named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ArmSpelling {
+    AsWritten,
+    /// `1.0` is `1`. This is for an input that has both.
+    Whole,
+}
+
+impl ArmSpelling {
+    /// The spelling under which no two of these arms are one number.
+    pub(crate) fn of<'a>(arms: impl Iterator<Item = &'a String>) -> Self {
+        let mut seen = BTreeSet::new();
+        let mut whole = arms.map(|arm| without_zero_fraction(arm));
+        if whole.all(|arm| seen.insert(arm)) {
+            Self::AsWritten
+        } else {
+            Self::Whole
+        }
+    }
+
+    pub(crate) fn whole_if(is_whole: bool) -> Self {
+        if is_whole { Self::Whole } else { Self::AsWritten }
+    }
+
+    fn name(self, arm: &str) -> &str {
+        match self {
+            Self::AsWritten => arm,
+            Self::Whole => without_zero_fraction(arm),
+        }
+    }
+}
 
 impl Batch<'_> {
+    /// The cells as names of arms.
+    pub fn arms(&self, name: &str) -> Result<StringArray> {
+        self.unpadded(name, self.labels(name, &[], Respell::Nothing)?)
+    }
+
     /// Hands `take` the rows that have an arm, an outcome and some weight, and each one's row in the batch.
     pub fn experiment(
         &self,
         train: &Train,
+        arm_spelling: ArmSpelling,
         features: &[Expected],
         terms: &[Term],
         take: impl FnOnce(&Rows, &[usize]) -> Result<()>,
     ) -> Result<()> {
-        let arms = self.names(&train.treatment)?;
+        let arms = self.arms(&train.treatment)?;
         let outcomes = self.strict_numbers(&train.outcome, "outcome")?;
         let weights = match &train.weight {
             Some(name) => Some(self.strict_numbers(name, "weight")?),
@@ -40,7 +81,7 @@ impl Batch<'_> {
                 && !outcome.is_nan()
                 && has_weight
             {
-                rows.arms.push(arm);
+                rows.arms.push(arm_spelling.name(arm));
                 rows.outcomes.push(outcome);
                 used.push(row);
             }
@@ -67,7 +108,7 @@ impl Batch<'_> {
 
         let id_texts;
         if let Some(name) = &train.id {
-            id_texts = self.text(name)?;
+            id_texts = self.id_texts(name)?;
             rows.ids = Some(self.ids(name, &id_texts, &used)?);
         }
 

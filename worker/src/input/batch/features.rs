@@ -76,7 +76,7 @@ impl Batch<'_> {
         let array = &self.cells(name)?.array;
 
         if let Some(known) = expected.categories {
-            return Ok(Decoded::Categories(self.tidied(
+            return Ok(Decoded::Categories(self.labels(
                 name,
                 &[known.frequent, known.rare],
                 Respell::Nothing,
@@ -89,8 +89,8 @@ impl Batch<'_> {
                 _ => Decoded::Dates(days),
             });
         }
-        if !self.holds_plain_numbers(array) {
-            return Ok(Decoded::Unparsed(self.respelt(name)?));
+        if !self.holds_plain_numbers(name, array) {
+            return Ok(Decoded::Unparsed(self.labels(name, &[], Respell::NumbersAndDates)?));
         }
         if let Some(numbers) = array.as_primitive_opt::<Float32Type>() {
             return Ok(Decoded::Numbers(numbers.clone()));

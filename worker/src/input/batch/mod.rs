@@ -7,6 +7,7 @@ mod columns;
 mod decision;
 mod experiment;
 mod features;
+mod keys;
 mod tidy;
 
 use std::collections::BTreeMap;
@@ -21,7 +22,9 @@ use policyjob_learn::data::table::BadCell;
 use policyjob_learn::phrase::quote;
 use policyjob_protocol::failure::{Failure, Result};
 
+pub use self::experiment::ArmSpelling;
 pub use self::features::{Decoded, Expected};
+pub(crate) use self::keys::JoinKey;
 use self::tidy::Respell;
 use super::cells::Cells;
 use super::expr::{Expression, Type};
@@ -90,6 +93,16 @@ impl<'a> Batch<'a> {
             .ok_or_else(|| Failure::Invalid(format!("there is no column {} in {}", quote(name), self.file)))
     }
 
+    /// The spellings of a missing value in a column.
+    fn nulls_of(&self, name: &str) -> &[String] {
+        let own = self.find_cells(name).and_then(|cells| cells.nulls.as_deref());
+        own.unwrap_or(self.nulls)
+    }
+
+    pub(super) fn add_stored(&mut self, name: &'a str, cells: Cells) {
+        self.stored.insert(name, cells);
+    }
+
     pub fn find(&self, name: &str) -> Option<&ArrayRef> {
         self.find_cells(name).map(|cells| &cells.array)
     }
@@ -114,7 +127,7 @@ impl<'a> Batch<'a> {
     }
 
     /// A column in the type in which an expression reads it.
-    fn sql_input(&self, name: &str, kind: Type) -> Result<ArrayRef> {
+    pub(super) fn sql_input(&self, name: &str, kind: Type) -> Result<ArrayRef> {
         Ok(match kind {
             Type::Number => {
                 let numbers = self.numbers_or_days(name, "value")?;
@@ -133,7 +146,7 @@ impl<'a> Batch<'a> {
     }
 
     /// An expression's value. It reads the file's own columns, also where a derived one has the same name.
-    fn evaluate(&mut self, expression: &Expression) -> Result<ArrayRef> {
+    pub(super) fn evaluate(&mut self, expression: &Expression) -> Result<ArrayRef> {
         let derived = std::mem::take(&mut self.derived);
         let inputs: Result<_> = expression
             .inputs
@@ -162,9 +175,13 @@ impl<'a> Batch<'a> {
         if holds.null_count() > 0 {
             holds = prep_null_mask_filter(&holds);
         }
+        self.keep(&holds)
+    }
 
+    /// Keeps the rows for which a mask without nulls `holds`.
+    pub(super) fn keep(&mut self, holds: &BooleanArray) -> Result<()> {
         for cells in self.columns_mut() {
-            cells.array = filter(&cells.array, &holds).map_err(Failure::bug)?;
+            cells.array = filter(&cells.array, holds).map_err(Failure::bug)?;
         }
         self.origins = Some(holds.values().set_indices().map(|row| self.origin(row)).collect());
         self.rows = holds.true_count();

@@ -1,11 +1,15 @@
 //! What a cell's text means.
 //!
-//! [`spelling`] undoes what is particular to a CSV file, and [`parse`] then reads the usual spelling.
+//! [`evidence`] settles each column's [`spelling`], which undoes what is particular to the input, and [`parse`] then
+//! reads the usual spelling.
 
+pub(crate) mod evidence;
 pub(crate) mod parse;
 pub(crate) mod spelling;
+mod zones;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::Field;
@@ -21,11 +25,17 @@ pub(crate) struct Cells {
     pub array: ArrayRef,
     /// How the file writes this column's numbers and dates, if that may differ from the usual way.
     pub(crate) spelling: Option<Spelling>,
+    /// For a joined column, its own table's spellings of a missing value.
+    pub(crate) nulls: Option<Arc<[String]>>,
 }
 
 impl From<ArrayRef> for Cells {
     fn from(array: ArrayRef) -> Self {
-        Self { array, spelling: None }
+        Self {
+            array,
+            spelling: None,
+            nulls: None,
+        }
     }
 }
 
@@ -34,7 +44,10 @@ impl Cells {
     pub(crate) fn from_arrow(field: &Field, array: ArrayRef) -> Self {
         let json = field.metadata().get(SPELLING_KEY);
         let spelling = json.and_then(|json| serde_json::from_str(json).ok());
-        Self { array, spelling }
+        Self {
+            spelling,
+            ..array.into()
+        }
     }
 
     /// The field with which [`Self::from_arrow`] gives these cells again.

@@ -2,8 +2,11 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use chrono::NaiveDateTime;
 use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use policyjob_learn::data::table::{CellValue, ParsedCell};
+
+use super::zones;
 
 /// The spellings of a missing value, beside the empty one, unless a job lists its own.
 pub(crate) const NULLS: [&str; 12] = [
@@ -26,12 +29,13 @@ const TIME_FORMATS: [&str; 4] = ["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%
 const OFFSET_FORMATS: [&str; 1] = ["%#z"];
 
 /// A text of another length, or with fewer digits, is no date, which spares most words the trial of each format.
-const DATE_BYTES: RangeInclusive<usize> = 8..=48;
+const DATE_BYTES: RangeInclusive<usize> = 8..=80;
 const MIN_DATE_DIGITS: usize = 3;
 const FOUR_DIGIT_YEARS: Range<i32> = 1000..10_000;
 
 pub(crate) const SECONDS_PER_DAY: i64 = 86_400;
 const MICROS_PER_SECOND: i64 = 1_000_000;
+pub(crate) const MICROS_PER_DAY: i64 = SECONDS_PER_DAY * MICROS_PER_SECOND;
 
 /// One cell, before its column's type is known.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,35 +88,46 @@ fn prefix<'a>(text: &'a str, formats: &[&str], fits: fn(&Parsed) -> bool) -> Opt
     })
 }
 
-/// The seconds by which a zone such as `+01:30` is ahead of UTC.
-fn offset_seconds(zone: &str) -> Option<i32> {
-    if matches!(zone.trim_start(), "" | "UTC") {
+/// The seconds by which a zone such as `+01:30`, `CET` or `+01:00[Europe/Paris]` is ahead of UTC at a local time.
+fn offset_seconds(zone: &str, local: NaiveDateTime) -> Option<i32> {
+    if zone.trim_start().is_empty() {
         return Some(0);
     }
-    let (parsed, rest) = prefix(zone, &OFFSET_FORMATS, |_| true)?;
-    if rest.is_empty() { parsed.offset() } else { None }
+    let named = |name: &str| zones::offset_seconds(name.trim_matches([' ', '[', ']']), local);
+    match prefix(zone, &OFFSET_FORMATS, |_| true) {
+        Some((parsed, rest)) if rest.is_empty() || named(rest).is_some() => parsed.offset(),
+        _ => named(zone),
+    }
 }
 
-/// A date, and perhaps a time and an offset.
-pub fn date(text: &str) -> Option<f64> {
+/// A date with any time, and what follows the time.
+fn local_time(text: &str) -> Option<(NaiveDateTime, &str)> {
     if !DATE_BYTES.contains(&text.len()) || text.bytes().filter(u8::is_ascii_digit).count() < MIN_DATE_DIGITS {
         return None;
     }
     let has_usual_year = |date: &Parsed| date.year().is_none_or(|year| FOUR_DIGIT_YEARS.contains(&year));
     let (date, rest) = prefix(text, &DATE_FORMATS, has_usual_year)?;
     let date = date.to_naive_date().ok()?;
-
-    let mut moment = date.and_hms_opt(0, 0, 0)?;
-    let mut offset = 0;
-    if !rest.is_empty() {
-        let rest = rest.trim_start_matches(',').strip_prefix([' ', 'T'])?;
-        let (time, zone) = prefix(rest, &TIME_FORMATS, |_| true)?;
-        moment = date.and_time(time.to_naive_time().ok()?);
-        offset = offset_seconds(zone)?;
+    if rest.is_empty() {
+        return Some((date.and_hms_opt(0, 0, 0)?, rest));
     }
 
-    let micros = moment.and_utc().timestamp_micros() - i64::from(offset) * MICROS_PER_SECOND;
-    Some(days(micros, SECONDS_PER_DAY * MICROS_PER_SECOND))
+    let rest = rest.trim_start_matches(',').strip_prefix([' ', 'T'])?;
+    let (time, zone) = prefix(rest, &TIME_FORMATS, |_| true)?;
+    Some((date.and_time(time.to_naive_time().ok()?), zone))
+}
+
+/// A date, and perhaps a time and a zone.
+pub fn date(text: &str) -> Option<f64> {
+    let (local, zone) = local_time(text)?;
+    let offset = offset_seconds(zone, local)?;
+    let micros = local.and_utc().timestamp_micros() - i64::from(offset) * MICROS_PER_SECOND;
+    Some(days(micros, MICROS_PER_DAY))
+}
+
+/// Whether a text looks as if it were meant as a date: its order is open, or its zone is not known.
+pub(crate) fn is_unread_date(text: &str) -> bool {
+    resembles_date(text) || local_time(text).is_some_and(|(local, zone)| offset_seconds(zone, local).is_none())
 }
 
 /// Whether a text starts as a day, a month and a year do in some order, such as 01/02/24.
@@ -172,6 +187,10 @@ mod tests {
             "T19:30:00+01:30",
             " 20:00:00+02",
             " 18:00:00 UTC",
+            " 13:00:00 EST",
+            " 19:00 Europe/Berlin",
+            "T19:00:00+01:00[Europe/Paris]",
+            " 10:00:00 -0800 PST",
         ] {
             assert_eq!(date(&format!("2024-01-31{time}")), Some(19_753.75), "{time}");
         }

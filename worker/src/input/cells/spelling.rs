@@ -1,6 +1,6 @@
-//! How a CSV column spells numbers and dates: with which decimal mark, and with the day or the month first.
+//! How a column of text spells numbers and dates: with which decimal mark, and with the day or the month first.
 //!
-//! The first cell that can be read in only one way decides. A cell that then could still mean two things is refused.
+//! The cells that can be read in only one way decide. A cell that then could still mean two things is refused.
 
 use policyjob_learn::phrase::quote;
 use policyjob_protocol::input::{DateOrder, Decimal};
@@ -17,10 +17,13 @@ pub(crate) struct Spelling {
     pub order: Option<DateOrder>,
     /// Whether 1.234 is a decimal fraction as long as nothing says otherwise.
     pub(crate) points_are_usual: bool,
+    pub(crate) has_dates: bool,
+    /// Whether the format has numbers of its own, as JSON and workbooks do.
+    pub(crate) is_for_dates_alone: bool,
 }
 
 /// One of two ways to write a kind of value.
-trait Convention: Copy + PartialEq {
+pub(super) trait Convention: Copy + PartialEq {
     const BOTH: [Self; 2];
     /// How a job chooses between them, for messages.
     const SETTING: &str;
@@ -91,14 +94,15 @@ impl Convention for DateOrder {
     }
 }
 
-/// Whether a cell ends as a number or a time does (in a digit, AM, PM, Z or UTC), and is more than digits.
-fn may_differ(cell: &str) -> bool {
-    cell.ends_with(|last: char| last.is_ascii_digit() || "MmZC".contains(last))
+/// Whether a cell starts with no letter, ends in a digit or holds a time, and is more than digits.
+pub(super) fn may_differ(cell: &str) -> bool {
+    !cell.starts_with(char::is_alphabetic)
+        && (cell.ends_with(|last: char| last.is_ascii_digit()) || cell.contains(':'))
         && !cell.bytes().skip(1).all(|byte| byte.is_ascii_digit())
 }
 
 /// The one convention under which a cell can be read, if it cannot under the other.
-fn only_convention<C: Convention>(cell: &str) -> Option<C> {
+pub(super) fn only_convention<C: Convention>(cell: &str) -> Option<C> {
     let [first, second] = C::BOTH;
     match (first.respell(cell), second.respell(cell)) {
         (Some(_), None) => Some(first),
@@ -139,15 +143,6 @@ fn respell_under<C: Convention>(decided: Option<C>, cell: &str) -> Result<Option
 }
 
 impl Spelling {
-    /// Learns from a cell, and says whether further ones could tell more.
-    pub fn observe(&mut self, cell: &str) -> bool {
-        if may_differ(cell) {
-            self.decimal = only_convention(cell);
-            self.order = only_convention(cell);
-        }
-        self.decimal.is_none() && self.order.is_none()
-    }
-
     /// The usual spelling of a number or a date, if the cell has another.
     pub(crate) fn respell(self, cell: &str) -> Result<Option<String>, String> {
         let point_is_decimal = match self.decimal {
@@ -160,62 +155,11 @@ impl Spelling {
             return Ok(None);
         }
 
-        match respell_under(self.decimal, cell)? {
-            Some(number) => Ok(Some(number)),
-            None => respell_under(self.order, cell),
+        if !self.is_for_dates_alone
+            && let Some(number) = respell_under(self.decimal, cell)?
+        {
+            return Ok(Some(number));
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// The last cell, in the spelling that all of them decide.
-    fn last(cells: &[&str]) -> Result<String, String> {
-        let mut spelling = Spelling::default();
-        for cell in cells {
-            if !spelling.observe(cell) {
-                break;
-            }
-        }
-        let cell = cells[cells.len() - 1];
-        Ok(spelling.respell(cell)?.unwrap_or(cell.into()))
-    }
-
-    #[test]
-    fn one_clear_cell_decides_for_its_column() {
-        let columns: [(&[&str], &str); 8] = [
-            (&["12,5", "1.234"], "1234.0"),
-            (&["0,125", "1,234"], "1.234"),
-            (&["1,234.5", "-1,234"], "-1234.0"),
-            (&["1 234 567,5"], "1234567.5"),
-            (&["12,34,567"], "1234567.0"),
-            (&["13/01/2024", "01/02/2024 10:30"], "2024-02-01 10:30"),
-            (&["1/13/24", "1/2/24"], "2024-01-02"),
-            (&["7", "1,2,3"], "1,2,3"),
-        ];
-        for (cells, expected) in columns {
-            assert_eq!(last(cells).as_deref(), Ok(expected));
-        }
-    }
-
-    #[test]
-    fn a_cell_that_is_unclear_or_out_of_line_is_refused() {
-        assert!(
-            last(&["5", "1,234"])
-                .unwrap_err()
-                .starts_with("\"1,234\" could be 1234 or 1.234")
-        );
-        assert!(
-            last(&["01/02/2024"])
-                .unwrap_err()
-                .contains("could be 2024-02-01 or 2024-01-02")
-        );
-        assert!(
-            last(&["1,5", "2.5"])
-                .unwrap_err()
-                .contains("unlike the column's other values")
-        );
+        respell_under(self.order, cell)
     }
 }

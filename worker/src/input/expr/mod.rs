@@ -26,6 +26,7 @@ use policyjob_learn::decision::terms::TermKind;
 use policyjob_learn::phrase::{quote, shorten};
 
 use self::catalogue::Catalogue;
+pub(crate) use self::prune::ColumnBound;
 pub use self::prune::ColumnRange;
 pub use self::types::Type;
 use self::typing::TypedExpr;
@@ -82,6 +83,11 @@ impl Expression {
     /// Whether a condition can hold for a row whose inputs lie within the given bounds.
     pub(crate) fn may_hold(&self, bounds: &[Option<ColumnRange>]) -> bool {
         prune::may_hold(&self.typed, bounds)
+    }
+
+    /// Bounds that every row which meets a condition keeps to.
+    pub(crate) fn bounds(&self) -> Vec<ColumnBound> {
+        prune::bounds(&self.typed, &self.inputs)
     }
 }
 

@@ -6,6 +6,7 @@ use datafusion_common::ScalarValue;
 use datafusion_expr::expr::{Between, InList};
 use datafusion_expr::{BinaryExpr, Expr, Operator};
 
+use super::types::Type;
 use super::typing::input_index;
 
 /// A column's lowest and highest value.
@@ -98,4 +99,46 @@ fn text_may_occur(low: &str, high: &str, wanted: &str) -> bool {
 /// Whether no other character is tidied into this one. K has another spelling: the sign for kelvin.
 fn has_one_spelling(letter: char) -> bool {
     (letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-')) && letter != 'K'
+}
+
+/// A value that a column of numbers or dates does not pass.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ColumnBound {
+    pub column: String,
+    pub value: f64,
+    pub is_lower: bool,
+}
+
+/// The bounds that a typed condition sets by comparing one of its `inputs` with a literal.
+pub(crate) fn bounds(condition: &Expr, inputs: &[(String, Type)]) -> Vec<ColumnBound> {
+    let of_comparison = |column: &Expr, operator: Operator, literal: &Expr| {
+        let (name, _) = inputs.get(input_index(&column.try_as_col()?.name)?)?;
+        let &ScalarValue::Float64(Some(value)) = literal.as_literal()? else {
+            return None;
+        };
+        let sides: &[bool] = match operator {
+            Operator::Eq => &[true, false],
+            Operator::Gt | Operator::GtEq => &[true],
+            Operator::Lt | Operator::LtEq => &[false],
+            _ => &[],
+        };
+        let bound = |&is_lower: &bool| ColumnBound {
+            column: name.clone(),
+            value,
+            is_lower,
+        };
+        Some(sides.iter().map(bound).collect::<Vec<_>>())
+    };
+    let found = match condition {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) => [
+            of_comparison(left, *op, right),
+            op.swap().and_then(|swapped| of_comparison(right, swapped, left)),
+        ],
+        Expr::Between(between) if !between.negated => [
+            of_comparison(&between.expr, Operator::GtEq, &between.low),
+            of_comparison(&between.expr, Operator::LtEq, &between.high),
+        ],
+        _ => [None, None],
+    };
+    found.into_iter().flatten().flatten().collect()
 }

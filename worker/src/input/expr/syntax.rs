@@ -25,6 +25,15 @@ const MAX_SHOWN_CHARS: usize = 200;
 
 /// Parses one expression, and refuses it if it is too large or uses what is not allowed.
 pub fn parse(sql: &str) -> Result<Expr, Invalid> {
+    let expression = parse_unchecked(sql)?;
+    into_result(visit_expressions(&expression, |part| {
+        stop_at_error(check_allowed(part))
+    }))?;
+    Ok(expression)
+}
+
+/// Parses one expression of any kind, unless it is too large.
+pub(crate) fn parse_unchecked(sql: &str) -> Result<Expr, Invalid> {
     let tokens = Tokenizer::new(&GenericDialect, sql)
         .tokenize_with_location()
         .map_err(|error| unreadable(sql, error))?;
@@ -40,10 +49,6 @@ pub fn parse(sql: &str) -> Result<Expr, Invalid> {
     parser
         .expect_token(&Token::EOF)
         .map_err(|error| unreadable(sql, error))?;
-
-    into_result(visit_expressions(&expression, |part| {
-        stop_at_error(check_allowed(part))
-    }))?;
     Ok(expression)
 }
 

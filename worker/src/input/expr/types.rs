@@ -1,8 +1,9 @@
 //! The types of SQL values, and the further ways in which a column can be read.
 
 use arrow_schema::DataType;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Type {
     /// A date is one too, in days since 1970.
     Number,

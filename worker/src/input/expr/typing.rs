@@ -78,6 +78,15 @@ fn text_literal(value: &str) -> Result<Expr, Invalid> {
     Ok(lit(value.replacen(value.trim(), &text::tidy(value), 1)))
 }
 
+/// The name of a column that stands alone, or is only cast to a type of number.
+fn column_under_casts(expression: &Expr) -> Option<&str> {
+    match expression {
+        Expr::Column(column) => Some(&column.name),
+        Expr::Cast(Cast { expr, field }) if field.data_type().is_numeric() => column_under_casts(expr),
+        _ => None,
+    }
+}
+
 /// The type that both operands of an operator are given.
 fn operand_type(BinaryExpr { left, op, right }: &BinaryExpr) -> Result<Type, Invalid> {
     use Operator::*;
@@ -192,6 +201,13 @@ impl TypeChecker {
         let left = self.coerce(&binary.left, kind)?;
         let right = self.coerce(&binary.right, kind)?;
 
+        if binary.op == Operator::Modulo {
+            let digits = match column_under_casts(&binary.left) {
+                Some(name) => self.column(name, Unknown),
+                None => lit(ScalarValue::Utf8(None)),
+            };
+            return Ok(udfs::remainder().call(vec![left, digits, right]));
+        }
         let value = binary_expr(left, binary.op, right);
         if binary.op.is_numerical_operators() {
             return Ok(udfs::tidy().call(vec![value]));
@@ -210,7 +226,12 @@ impl TypeChecker {
         let subject = self.coerce_boxed(expr, kind)?;
         let low = self.coerce_boxed(low, kind)?;
         let high = self.coerce_boxed(high, kind)?;
-        Ok(Expr::Between(Between::new(subject, between.negated, low, high)))
+        if subject.try_as_col().is_some() {
+            return Ok(Expr::Between(Between::new(subject, between.negated, low, high)));
+        }
+        // DataFusion computes the subject twice, which doubles the work with each BETWEEN inside it.
+        let is_between = udfs::between(kind).call(vec![*subject, *low, *high]);
+        Ok(if between.negated { !is_between } else { is_between })
     }
 
     fn in_list(&mut self, InList { expr, list, negated }: &InList) -> Result<Expr, Invalid> {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_array::{ArrayRef, Float64Array, StringArray};
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, StringArray};
 use chrono::{Datelike, Timelike};
 use datafusion_common::{Result, ScalarValue, exec_err};
 use datafusion_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use policyjob_learn::data::date;
 use policyjob_learn::phrase::quote;
 
-use super::types::Type::{self, Number, Text};
+use super::types::Type::{self, Boolean, Number, Text};
 use crate::input::cells::parse::{self, Reading};
 
 /// What a cast does with text that is not a number.
@@ -89,6 +89,60 @@ pub(crate) fn tidy() -> Arc<ScalarUDF> {
 
 pub(crate) fn power() -> Arc<ScalarUDF> {
     binary("power", libm::pow)
+}
+
+/// `%`, of a dividend, its digits if it is a column's, and a divisor. A double has lost a long id's last digits.
+pub(crate) fn remainder() -> Arc<ScalarUDF> {
+    udf("remainder", &[Number, Text, Number], Number, |arguments| {
+        let dividends = numbers(&arguments[0]).zip(texts(&arguments[1]));
+        let values = dividends
+            .zip(numbers(&arguments[2]))
+            .map(|((dividend, digits), divisor)| {
+                let operands = dividend.zip(divisor);
+                operands.map_or(Ok(None), |(dividend, divisor)| {
+                    exact_remainder(dividend, digits, divisor)
+                })
+            });
+        Ok(finite_column(values.collect::<Result<Vec<_>>>()?))
+    })
+}
+
+fn exact_remainder(dividend: f64, digits: Option<&str>, divisor: f64) -> Result<Option<f64>> {
+    if dividend.abs() < (1_u64 << f64::MANTISSA_DIGITS) as f64 || dividend.is_infinite() {
+        return Ok(Some(dividend % divisor));
+    }
+    let whole = digits.and_then(|digits| digits.split('.').next()?.parse::<i128>().ok());
+    match whole {
+        Some(whole) if divisor.fract() == 0.0 => Ok(whole.checked_rem(divisor as i128).map(|rest| rest as f64)),
+        _ => exec_err!("{dividend} has too many digits for %; apply it to the column itself, with a whole divisor"),
+    }
+}
+
+/// `BETWEEN`, for a subject and bounds of one type.
+pub(crate) fn between(kind: Type) -> Arc<ScalarUDF> {
+    fn compare<T: PartialOrd, I: Iterator<Item = Option<T>>>(subjects: I, lows: I, highs: I) -> ArrayRef {
+        let rows = subjects.zip(lows).zip(highs).map(|((subject, low), high)| {
+            let subject = subject?;
+            match (low.map(|low| low <= subject), high.map(|high| subject <= high)) {
+                (Some(false), _) | (_, Some(false)) => Some(false),
+                (above, below) => above.and(below),
+            }
+        });
+        Arc::new(rows.collect::<BooleanArray>())
+    }
+
+    udf("between", &[kind; 3], Boolean, move |arguments| {
+        let (subjects, lows, highs) = (&arguments[0], &arguments[1], &arguments[2]);
+        Ok(match kind {
+            Number | Type::Date => compare(numbers(subjects), numbers(lows), numbers(highs)),
+            Boolean => compare(
+                subjects.as_boolean().iter(),
+                lows.as_boolean().iter(),
+                highs.as_boolean().iter(),
+            ),
+            Text | Type::Unknown | Type::Value => compare(texts(subjects), texts(lows), texts(highs)),
+        })
+    })
 }
 
 /// To a number of decimals, with halves away from zero.

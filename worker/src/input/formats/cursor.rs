@@ -11,36 +11,36 @@ const MIN_REQUEST_BYTES: u64 = 16 << 10;
 const MAX_REQUEST_BYTES: u64 = 4 << 20;
 
 /// A file, read a little at a time.
-pub(crate) struct FileCursor<'a> {
-    storage: &'a Storage,
-    file: &'a Pinned,
+pub(crate) struct FileCursor {
+    storage: Storage,
+    file: Pinned,
     offset: u64,
 }
 
-impl<'a> FileCursor<'a> {
-    pub(crate) fn buffered(storage: &'a Storage, file: &'a Pinned) -> BufReader<Self> {
+impl FileCursor {
+    pub(crate) fn buffered(storage: &Storage, file: &Pinned) -> BufReader<Self> {
         let capacity = file.size.clamp(1, MAX_REQUEST_BYTES) as usize;
         let cursor = Self {
-            storage,
-            file,
+            storage: storage.clone(),
+            file: file.clone(),
             offset: 0,
         };
         BufReader::with_capacity(capacity, cursor)
     }
 }
 
-impl Read for FileCursor<'_> {
+impl Read for FileCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let start = self.offset.min(self.file.size);
         let wanted = self.offset.max(MIN_REQUEST_BYTES).min(buffer.len() as u64);
         self.offset = self.file.size.min(start + wanted);
 
-        let bytes = self.storage.read_range(self.file, start..self.offset);
+        let bytes = self.storage.read_range(&self.file, start..self.offset);
         bytes.map_err(io::Error::other)?.as_ref().read(buffer)
     }
 }
 
-impl Seek for FileCursor<'_> {
+impl Seek for FileCursor {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let offset = match to {
             SeekFrom::Start(offset) => Some(offset),

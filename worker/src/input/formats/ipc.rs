@@ -33,12 +33,12 @@ fn decode<T>(file: &Pinned, step: impl FnOnce() -> Result<T, ArrowError>) -> Res
 }
 
 /// The file's batches from `first_batch` on, with the columns at the given places or else all.
-fn open<'a>(
-    storage: &'a Storage,
-    file: &'a Pinned,
+fn open(
+    storage: &Storage,
+    file: &Pinned,
     columns: Option<Vec<usize>>,
     first_batch: usize,
-) -> Result<Box<dyn RecordBatchReader + 'a>> {
+) -> Result<Box<dyn RecordBatchReader>> {
     let magic = storage.read_range(file, 0..file.size.min(FILE_MAGIC.len() as u64))?;
     let bytes = FileCursor::buffered(storage, file);
     decode(file, || {

@@ -2,42 +2,50 @@
 //!
 //! To add a format, write its module, and give it a variant of [`InputFormat`] and a row in `READERS`.
 
+mod cache;
 mod csv;
 mod cursor;
+mod foreign;
 mod ipc;
 mod json;
 mod parquet;
 mod text;
+mod workbook;
 
 use std::ops::Range;
 
 use arrow_schema::{Field, Schema};
-use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::input::{CsvSettings, InputFormat};
 use serde::{Deserialize, Serialize};
 
+use self::cache::FileAccess;
+pub(crate) use self::cache::FileCache;
 use self::csv::{CsvDialect, CsvReader};
 use self::ipc::IpcReader;
 use self::json::JsonLinesReader;
 use self::parquet::ParquetReader;
 use self::text::TextCodec;
+use self::workbook::WorkbookReader;
 use super::batch::Locate;
 use super::cells::Cells;
+use super::cells::evidence::SpellingEvidence;
+use super::cells::spelling::Spelling;
 use super::expr::Expression;
 use super::schema::header::AbsentColumn;
 use crate::storage::{Pinned, Storage};
 
 /// In the order in which they are asked. CSV takes whatever is left.
-const READERS: [(InputFormat, &dyn FormatReader); 4] = [
+const READERS: [(InputFormat, &dyn FormatReader); 5] = [
     (InputFormat::Parquet, &ParquetReader),
     (InputFormat::Arrow, &IpcReader),
+    (InputFormat::Workbook, &WorkbookReader),
     (InputFormat::JsonLines, &JsonLinesReader),
     (InputFormat::Csv, &CsvReader),
 ];
 
 /// How many of a file's first bytes tell its format.
-const MAGIC_BYTES: u64 = 8;
+const MAGIC_BYTES: u64 = 16;
 
 /// About what a row takes in memory, beside its cells.
 const ROW_OVERHEAD_BYTES: u64 = 32;
@@ -61,7 +69,9 @@ pub(crate) type BatchSink<'a> = dyn FnMut(Vec<Option<Cells>>, usize, Locate) -> 
 pub(crate) struct InspectRequest<'a> {
     pub storage: &'a Storage,
     pub file: &'a Pinned,
+    pub cache: &'a FileCache,
     pub csv: &'a CsvSettings,
+    pub sheet: Option<&'a str>,
     /// About the most that a piece should take in memory.
     pub(crate) piece_bytes: u64,
     /// Names that the header probably has.
@@ -72,7 +82,15 @@ pub(crate) struct InspectRequest<'a> {
     pub conditions: &'a [&'a Expression],
 }
 
-impl InspectRequest<'_> {
+impl<'a> InspectRequest<'a> {
+    fn access(&self) -> FileAccess<'a> {
+        FileAccess {
+            storage: self.storage,
+            file: self.file,
+            cache: self.cache,
+        }
+    }
+
     fn has_extension(&self, extensions: &[&str]) -> bool {
         let address = self.file.address.to_lowercase();
         extensions.iter().any(|extension| address.ends_with(extension))
@@ -87,15 +105,18 @@ pub(crate) struct InspectedFile {
     pub pieces: Vec<Piece>,
     /// How many row groups the conditions ruled out.
     pub pruned: usize,
+    pub evidence: SpellingEvidence,
 }
 
 /// How one file is written, as far as reading a piece needs to know.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct FileFormat {
-    kind: InputFormat,
-    /// For CSV and JSON Lines.
+    pub(crate) kind: InputFormat,
+    /// For CSV, JSON and workbooks.
     pub(crate) codec: TextCodec,
     dialect: CsvDialect,
+    /// Whether JSON objects stand in an array, and not each on its line.
+    is_array: bool,
 }
 
 impl FileFormat {
@@ -109,6 +130,22 @@ impl FileFormat {
     pub fn reader(&self) -> &'static dyn FormatReader {
         reader(self.kind)
     }
+
+    /// As much of a column's spelling as holds in this format.
+    pub(crate) fn spelling(&self, settled: Spelling) -> Option<Spelling> {
+        match self.kind {
+            InputFormat::Csv => Some(settled),
+            InputFormat::JsonLines | InputFormat::Workbook => Some(Spelling {
+                is_for_dates_alone: true,
+                ..settled
+            }),
+            InputFormat::Auto | InputFormat::Parquet | InputFormat::Arrow => None,
+        }
+    }
+
+    pub(crate) fn csv_delimiter(&self) -> Option<u8> {
+        (self.kind == InputFormat::Csv).then_some(self.dialect.delimiter())
+    }
 }
 
 /// A stretch of one file that can be read by itself.
@@ -119,7 +156,7 @@ pub(crate) struct Piece {
     /// Only in Parquet.
     row_group: usize,
     /// The line or row of the file at which the piece starts, from 1.
-    first_row: u64,
+    pub first_row: u64,
     pub rows: u64,
     /// About how many bytes it takes in memory.
     pub memory_bytes: u64,
@@ -130,12 +167,21 @@ pub(crate) struct Piece {
 pub(crate) struct ReadRequest<'a> {
     pub storage: &'a Storage,
     pub file: &'a Pinned,
+    pub cache: &'a FileCache,
     pub format: &'a FileFormat,
     pub piece: &'a Piece,
     pub names: &'a [&'a str],
 }
 
-impl ReadRequest<'_> {
+impl<'a> ReadRequest<'a> {
+    fn access(&self) -> FileAccess<'a> {
+        FileAccess {
+            storage: self.storage,
+            file: self.file,
+            cache: self.cache,
+        }
+    }
+
     /// Rows in one batch: enough to spread the cost of a batch, and few enough to stay in the processor's cache.
     fn batch_rows(&self) -> usize {
         const CELLS: usize = 1 << 20;
@@ -164,12 +210,7 @@ fn reader(wanted: InputFormat) -> &'static dyn FormatReader {
 fn detect(request: InspectRequest) -> Result<InputFormat> {
     let file = request.file;
     let magic = request.storage.read_range(file, 0..file.size.min(MAGIC_BYTES))?;
-    if let Some(kind) = unsupported_format(&magic) {
-        refuse!(
-            "{} is {kind}; the formats are Parquet, Arrow, and CSV or JSON Lines, plain or in gzip or zstd",
-            file.address
-        );
-    }
+    foreign::refuse_known(&file.address, &magic)?;
     for (format, reader) in READERS {
         if reader.recognises(request, &magic)? {
             return Ok(format);
@@ -178,16 +219,6 @@ fn detect(request: InspectRequest) -> Result<InputFormat> {
     Ok(InputFormat::Csv)
 }
 
-/// What a file is that no reader takes, by its first bytes.
-fn unsupported_format(magic: &[u8]) -> Option<&'static str> {
-    match magic {
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => Some("a zip archive or a spreadsheet"),
-        [b'B', b'Z', b'h', b'1'..=b'9', b'1', ..] | [0xfd, b'7', b'z', ..] => Some("compressed with bzip2 or xz"),
-        [b'O', b'b', b'j', 1, ..] | [b'O', b'R', b'C', 0..=31, ..] => Some("Avro or ORC"),
-        _ => None,
-    }
-}
-
-fn owned_fields(schema: &Schema) -> Vec<Field> {
+pub(crate) fn owned_fields(schema: &Schema) -> Vec<Field> {
     schema.fields().iter().map(|field| Field::clone(field)).collect()
 }

@@ -1,6 +1,6 @@
 //! The columns of an input's files, united by name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use arrow_schema::{DataType, Field};
 use policyjob_learn::phrase::{list, quote, suggestion};
@@ -18,9 +18,21 @@ pub const INHERITED: &str = " (of the policy)";
 pub enum Widened {
     /// Every file has it, in the same type.
     Same,
+    /// The same, and that type is a UUID.
+    Uuid,
     Integer,
     Float,
     Text,
+}
+
+const EXTENSION_NAME_KEY: &str = "ARROW:extension:name";
+const UUID_EXTENSION: &str = "arrow.uuid";
+
+impl Widened {
+    pub(crate) fn field(self, name: &str, data_type: DataType) -> Field {
+        let extension = (self == Self::Uuid).then(|| (EXTENSION_NAME_KEY.to_owned(), UUID_EXTENSION.to_owned()));
+        Field::new(name, data_type, true).with_metadata(HashMap::from_iter(extension))
+    }
 }
 
 /// What it means that a file lacks a column.
@@ -38,6 +50,7 @@ pub(crate) enum AbsentColumn {
 struct StoredColumn {
     types: BTreeSet<DataType>,
     is_in_every_file: bool,
+    is_uuid: bool,
     /// The first file with a fixed schema that lacks it.
     lacking_in: Option<String>,
     /// A file that has it twice.
@@ -50,6 +63,8 @@ pub struct Header {
     pub names: Vec<String>,
     /// The columns that the job adds.
     pub derived: Vec<String>,
+    /// The most columns that one file has, with those of no name or of the same one.
+    pub width: usize,
     /// For each of `names`.
     columns: Vec<StoredColumn>,
     lookup: NameLookup,
@@ -74,6 +89,7 @@ impl Header {
             self.first_file = file.into();
         }
 
+        self.width = self.width.max(fields.len());
         let in_file = NameLookup::new(fields.iter().map(Field::name));
         let mut present = BTreeSet::new();
         for field in fields.iter().filter(|field| !field.name().is_empty()) {
@@ -85,6 +101,7 @@ impl Header {
                     let column = StoredColumn {
                         types: BTreeSet::new(),
                         is_in_every_file: is_first_file,
+                        is_uuid: true,
                         lacking_in: self.first_fixed_file.clone(),
                         repeated_in: None,
                     };
@@ -93,6 +110,7 @@ impl Header {
             };
             let column = &mut self.columns[place];
             column.types.insert(field.data_type().clone());
+            column.is_uuid &= field.extension_type_name() == Some(UUID_EXTENSION);
             if !present.insert(place) {
                 column.repeated_in = Some(file.into());
             }
@@ -109,6 +127,29 @@ impl Header {
         if absent == AbsentColumn::IsFault {
             self.first_fixed_file.get_or_insert_with(|| file.into());
         }
+    }
+
+    /// Adds a column of a joined `table`, which has all its faults here too.
+    pub(in crate::input) fn add_joined(&mut self, table: &Self, field: &Field) {
+        let stored = table.lookup.find(field.name()).map(|place| &table.columns[place]);
+        let column = StoredColumn {
+            types: BTreeSet::from([field.data_type().clone()]),
+            is_in_every_file: true,
+            is_uuid: stored.is_some_and(|stored| stored.is_uuid),
+            lacking_in: stored.and_then(|stored| stored.lacking_in.clone()),
+            repeated_in: stored.and_then(|stored| stored.repeated_in.clone()),
+        };
+        self.push(field.name(), column);
+    }
+
+    /// The types that a column has in the files.
+    pub(in crate::input) fn types(&self, name: &str) -> impl Iterator<Item = &DataType> {
+        let place = self.lookup.find(name);
+        place.into_iter().flat_map(|place| &self.columns[place].types)
+    }
+
+    pub(in crate::input) fn has_stored(&self, name: &str) -> bool {
+        self.lookup.has_in_any_case(name)
     }
 
     /// Appends a column, and returns its place.
@@ -137,12 +178,22 @@ impl Header {
         self.names.get(self.lookup.find(name)?).map(String::as_str)
     }
 
+    /// Whether the names look like a row of data: many are numbers, or one is a fraction.
+    pub fn may_be_data(&self) -> bool {
+        let numbers: Vec<f64> = self.names.iter().filter_map(|name| name.parse().ok()).collect();
+        let numbers = || numbers.iter().filter(|number| number.is_finite());
+        2 * numbers().count() >= self.names.len().max(1) || numbers().any(|number| number.fract() != 0.0)
+    }
+
     /// Says that there is no such column, and which there are.
     pub(crate) fn unknown(&self, field: &str, name: &str) -> Failure {
         let visible = || self.all_names().filter(|name| !name.ends_with(INHERITED));
         let hint = match name {
             "true" | "false" => {
                 "\n  YAML reads y, n, yes, no, on and off as true or false; put such a name in quotes".into()
+            }
+            _ if self.may_be_data() => {
+                "\n  if the file has no header, name its columns with the input's csv.columns".into()
             }
             _ => suggestion(name, visible()),
         };
@@ -176,7 +227,7 @@ impl Header {
         let column = self.stored(field, name)?;
         let all_fit = |fits: fn(&DataType) -> bool| column.types.iter().all(|kind| fits(kind) || kind.is_null());
         Ok(if column.is_in_every_file && column.types.len() == 1 {
-            Widened::Same
+            if column.is_uuid { Widened::Uuid } else { Widened::Same }
         } else if all_fit(fits_i64) {
             Widened::Integer
         } else if all_fit(fits_f64) {

@@ -27,6 +27,10 @@ impl NameLookup {
         matches!(self.folded.get(&fold(name)), Some(Some(_)))
     }
 
+    pub(crate) fn has_in_any_case(&self, name: &str) -> bool {
+        self.folded.contains_key(&fold(name))
+    }
+
     pub fn add(&mut self, name: &str, place: usize) {
         self.exact.insert(name.into(), place);
         self.folded

@@ -1,14 +1,18 @@
-//! The table that a job's paths stand for: files, folders and globs, with partition values in the folders' names.
+//! Finding what a job's paths stand for: files, folders, globs and Delta tables.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use globset::GlobBuilder;
 use percent_encoding::percent_decode_str;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::input::Input;
 
-use super::table::{PartitionValue, TableFile, TableSource};
+use super::table::{Listing, PartitionValue, TableFile};
+use super::{delta, managed};
+use crate::input::expr::{ColumnBound, Expression, Type};
+use crate::input::plan::{Plan, PlanStep};
 use crate::storage::{Pinned, Storage, is_local};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
@@ -17,62 +21,125 @@ const OUTPUT_ENTRIES: [&str; 4] = ["runs/", "work/", "latest/", "latest.json"];
 /// How Hive spells a null in a folder's name.
 const HIVE_NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// The files of some paths: in the order of the paths, and by name within one.
-///
-/// Folders and globs pass over empty files, names that start with `.` or `_`, and what the job itself writes.
-pub struct ListingTable<'a> {
-    pub paths: &'a [String],
-    /// The job's output path.
-    pub output: &'a str,
+/// What one path stands for.
+enum PathContent {
+    Files(Vec<Pinned>),
+    DeltaTable,
 }
 
-impl TableSource for ListingTable<'_> {
-    fn files(&self, storage: &Storage) -> Result<Vec<TableFile>> {
-        let mut seen = HashSet::new();
-        let mut files = Vec::new();
-        for path in self.paths {
-            for pinned in self.expand(storage, path)? {
-                if seen.insert(pinned.address.clone()) {
-                    let partition_values = hive_partition_values(&pinned.address);
-                    files.push(TableFile {
-                        pinned,
-                        partition_values,
-                    });
+/// The files of an input and of its joins: in the order of the paths, and by name within one.
+///
+/// Folders and globs pass over empty files, names that start with `.` or `_`, and what the job writes to `output`.
+pub fn find(storage: &Storage, field: &str, input: &Input, output: &str) -> Result<Listing> {
+    let in_paths = |failure: Failure| failure.in_field(&format!("{field}.paths"));
+    let mut listing = Listing::default();
+    let mut seen = HashSet::new();
+    for path in &input.paths {
+        match expand(storage, path, output).map_err(in_paths)? {
+            PathContent::Files(files) => {
+                for pinned in files.into_iter().filter(|file| seen.insert(file.address.clone())) {
+                    add_file(&mut listing, pinned);
                 }
             }
+            PathContent::DeltaTable if seen.insert(path.clone()) => {
+                add_delta_table(&mut listing, storage, path, input).map_err(in_paths)?;
+            }
+            PathContent::DeltaTable => {}
         }
-        Ok(files)
     }
+    if input.version.is_some() && listing.delta_tables.len() != 1 {
+        let found = listing.delta_tables.len();
+        refuse!("{field}.version: it is the version of one Delta table, and the paths name {found}");
+    }
+
+    for (place, join) in input.joins.iter().enumerate() {
+        let field = format!("{field}.join[{place}]");
+        listing.joined.push(find(storage, &field, &join.table, output)?);
+    }
+    Ok(listing)
 }
 
-impl ListingTable<'_> {
-    fn expand(&self, storage: &Storage, path: &str) -> Result<Vec<Pinned>> {
-        match storage.pin(path)? {
-            Some(file) if file.size == 0 => refuse!("{path} is empty"),
-            Some(file) => return Ok(vec![file]),
-            None if path.starts_with("http") => refuse!("{path} does not exist"),
-            None => {}
-        }
+fn add_file(listing: &mut Listing, pinned: Pinned) {
+    listing.paths.push(pinned.address.clone());
+    listing.files.push(TableFile {
+        partition_values: hive_partition_values(&pinned.address),
+        pinned,
+        delta_table: None,
+        deleted: None,
+    });
+}
 
-        // A folder whose own name holds a wildcard's character is still a folder.
-        let mut folder = path;
-        let mut files = storage.list(path)?;
-        if files.is_empty() {
-            folder = glob_folder(path)?;
-            files = list_matches(storage, folder, path)?;
-        }
-
-        // A path that leads into the output asks for what is there.
-        let mut outputs = OUTPUT_ENTRIES.map(|name| format!("{}/{name}", self.output)).to_vec();
-        outputs.retain(|output| !path.starts_with(output));
-        let is_output = |file: &Pinned| outputs.iter().any(|output| file.address.starts_with(output));
-
-        files.retain(|file| file.size > 0 && !is_hidden(&file.address[folder.len()..]) && !is_output(file));
-        if files.is_empty() {
-            refuse!("no file matches {path}, other than empty or hidden ones");
-        }
-        Ok(files)
+fn add_delta_table(listing: &mut Listing, storage: &Storage, path: &str, input: &Input) -> Result<()> {
+    let snapshot = delta::snapshot(storage, path, input.version, &bounds(input))?;
+    for file in snapshot.files {
+        let values = file.partition_values.into_iter();
+        listing.files.push(TableFile {
+            pinned: file.pinned,
+            partition_values: values.map(|(column, value)| PartitionValue { column, value }).collect(),
+            delta_table: Some(listing.delta_tables.len()),
+            deleted: file.deleted,
+        });
     }
+    listing.paths.push(path.into());
+    listing.skipped += snapshot.skipped;
+    listing.delta_tables.push(snapshot.table);
+    Ok(())
+}
+
+/// The bounds that an input's `where` sets. One that cannot be planned sets none, and is refused when it is opened.
+fn bounds(input: &Input) -> Vec<ColumnBound> {
+    let steps = Plan::logical("", input, &BTreeMap::new()).unwrap_or_default().steps;
+    let conditions = steps.iter().filter_map(|step| match step {
+        PlanStep::Filter(sql) => Expression::new(sql, Some(Type::Boolean)).ok(),
+        _ => None,
+    });
+    conditions.flat_map(|condition| condition.bounds()).collect()
+}
+
+fn expand(storage: &Storage, path: &str, output: &str) -> Result<PathContent> {
+    // A store may deny a look at a folder's own name, or hold an empty file in a folder's place.
+    let is_folder_possible = !is_local(path) && !path.starts_with("http");
+    let unless_folder = match storage.pin(path) {
+        Ok(Some(file)) if file.size > 0 => return Ok(PathContent::Files(vec![file])),
+        Ok(Some(_)) => Some(Failure::Invalid(format!("{path} is empty"))),
+        Ok(None) if path.starts_with("http") => refuse!("{path} does not exist"),
+        Ok(None) => None,
+        Err(denied @ Failure::Invalid(_)) => Some(denied),
+        Err(failure) => return Err(failure),
+    };
+    if let Some(failure) = unless_folder.clone().filter(|_| !is_folder_possible) {
+        return Err(failure);
+    }
+    if !storage.list(&format!("{path}/{}", delta::LOG_FOLDER))?.is_empty() {
+        return Ok(PathContent::DeltaTable);
+    }
+
+    // A folder whose own name holds a wildcard's character is still a folder.
+    let mut folder = path;
+    let mut listed = storage.list(path)?;
+    let mut files = listed.clone();
+    if listed.is_empty() {
+        folder = glob_folder(path).map_err(|missing| unless_folder.unwrap_or(missing))?;
+        listed = storage.list(folder)?;
+        files = glob_matches(&listed, folder, path)?;
+    }
+
+    // A path that leads into the output asks for what is there.
+    let mut outputs = OUTPUT_ENTRIES.map(|name| format!("{output}/{name}")).to_vec();
+    outputs.retain(|output| !path.starts_with(output));
+    let is_output = |file: &Pinned| outputs.iter().any(|output| file.address.starts_with(output));
+    files.retain(|file| !is_hidden(&file.address[folder.len()..]) && !is_output(file));
+
+    // A broken link is listed as an empty file, and is refused here.
+    for empty in files.iter().filter(|file| file.size == 0 && is_local(&file.address)) {
+        storage.pin(&empty.address)?;
+    }
+    files.retain(|file| file.size > 0);
+    if files.is_empty() {
+        refuse!("no file matches {path}, other than empty or hidden ones");
+    }
+    managed::check(storage, folder, &listed, &files)?;
+    Ok(PathContent::Files(files))
 }
 
 /// The folder above a glob's first wildcard. A folder that exists on disk has no wildcard in its name.
@@ -88,15 +155,15 @@ fn glob_folder(glob: &str) -> Result<&str> {
     Ok(before_wildcard.rsplit_once('/').map_or("", |(folder, _)| folder))
 }
 
-/// The files under `folder` that match a glob, or lie in a folder that does.
-fn list_matches(storage: &Storage, folder: &str, glob: &str) -> Result<Vec<Pinned>> {
+/// Those of the files under `folder` that match a glob, or lie in a folder that does.
+fn glob_matches(listed: &[Pinned], folder: &str, glob: &str) -> Result<Vec<Pinned>> {
     let matcher = GlobBuilder::new(&glob[folder.len()..])
         .literal_separator(true)
         .build()
         .map_err(|error| Failure::Invalid(format!("{glob} is not a valid pattern: {}", error.kind())))?
         .compile_matcher();
 
-    let mut files = storage.list(folder)?;
+    let mut files = listed.to_vec();
     files.retain(|file| {
         let relative = Path::new(&file.address[folder.len()..]);
         relative.ancestors().any(|path| matcher.is_match(path))

@@ -1,31 +1,38 @@
 //! An input's pinned files, cut into input splits, with the plan that runs over each.
 //!
-//! A [`TableSource`] gives the files, `open` inspects and cuts them, and `read` runs the plan.
+//! `listing` finds the files, `open` inspects and cuts them, `read` runs the plan, and `join` matches other tables' rows.
 
+mod copies;
+mod delta;
+pub(crate) mod join;
 mod listing;
+mod managed;
 mod open;
 mod read;
 mod table;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use policyjob_learn::data::text::fold;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::input::{InputFormat, InputRole};
+use policyjob_protocol::task::JoinId;
 use serde::{Deserialize, Serialize};
 
-pub use self::listing::ListingTable;
-pub use self::table::{PartitionValue, TableFile, TableSource};
-use super::formats::{FileFormat, Piece};
+pub use self::copies::TableCopy;
+use self::delta::DeltaTable;
+pub use self::join::{Joined, JoinedTable};
+pub use self::listing::find;
+pub use self::table::Listing;
+use self::table::TableFile;
+use super::cells::spelling::Spelling;
+use super::formats::{FileCache, FileFormat, Piece};
 use super::plan::{Plan, PlanStep};
 use super::schema::header::Header;
 use crate::storage::Storage;
 use crate::threads::overlapped;
-
-/// The files of the table at a job's `paths`. This is where the kind of table is chosen.
-pub fn find(storage: &Storage, paths: &[String], output: &str) -> Result<Vec<TableFile>> {
-    let table: &dyn TableSource = &ListingTable { paths, output };
-    table.files(storage)
-}
 
 /// A file that has been inspected.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,23 +51,30 @@ struct FilePiece {
     rows_within_limit: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Source {
     pub plan: Plan,
-    /// The columns that an unprojected plan reads.
+    pub role: InputRole,
+    pub joins: Vec<JoinedTable>,
+    /// The files' own columns, which an unprojected plan reads.
     all_columns: Vec<String>,
     /// The spellings of a missing value.
     nulls: Vec<String>,
+    /// Of the columns of text, by their folded names.
+    spellings: BTreeMap<String, Spelling>,
+    delta_tables: Vec<DeltaTable>,
     files: Vec<InputFile>,
     splits: Vec<Vec<FilePiece>>,
     /// Files and row groups that the conditions ruled out.
     pub pruned: usize,
+    #[serde(skip)]
+    cache: Arc<FileCache>,
 }
 
 impl Source {
     /// Says that no row came out.
     pub fn empty(&self) -> Failure {
-        let cause = if self.plan.is_filtered() {
+        let cause = if self.plan.steps.iter().any(|step| matches!(step, PlanStep::Filter(_))) {
             ".where: no row meets the condition"
         } else {
             ": the input is empty: it has no rows"
@@ -91,8 +105,36 @@ impl Source {
     /// Narrows the plan to the `wanted` columns, and checks that the files have what its steps read.
     pub fn project(&mut self, header: &Header, wanted: &BTreeSet<String>) -> Result<()> {
         self.plan = std::mem::take(&mut self.plan).projected(wanted);
-        self.all_columns = Vec::new();
-        self.require_columns(header, &self.plan.steps)
+        self.require_columns(header, &self.plan.steps)?;
+
+        // A join's keys may come from an earlier join.
+        let mut needed: BTreeSet<String> = self.plan.columns.iter().flatten().map(|name| fold(name)).collect();
+        for join in self.joins.iter_mut().rev() {
+            join.project(&needed);
+            needed.extend(join.left_columns().iter().map(|name| fold(name)));
+        }
+        Ok(())
+    }
+
+    pub fn numbered_joins(&self) -> impl Iterator<Item = (JoinId, &JoinedTable)> {
+        let input = self.role;
+        (0..=u8::MAX).map(move |place| JoinId { input, place }).zip(&self.joins)
+    }
+
+    /// Itself, and the sources of its joins.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.joins.iter().map(|join| &join.source))
+    }
+
+    /// The address and the version of each Delta table.
+    pub fn delta_versions(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.delta_tables
+            .iter()
+            .map(|table| (table.address.as_str(), table.version))
+    }
+
+    fn spelling(&self, file: &InputFile, name: &str) -> Option<Spelling> {
+        file.format.spelling(*self.spellings.get(&fold(name))?)
     }
 
     /// The same rows, with only the decision's terms and the `wanted` columns.
@@ -101,6 +143,13 @@ impl Source {
             plan: self.plan.clone().projected(wanted),
             ..self.clone()
         }
+    }
+
+    /// Whether every file takes its columns' names from its first row.
+    pub fn is_delimited(&self) -> bool {
+        self.files
+            .iter()
+            .all(|file| matches!(file.format.kind, InputFormat::Csv | InputFormat::Workbook))
     }
 
     pub fn files(&self) -> usize {

@@ -4,5 +4,6 @@ mod latest;
 mod run_folder;
 mod saved;
 
+pub(crate) use self::run_folder::{CommitState, EarlierFile};
 pub use self::run_folder::{RunFolder, pretty_json};
 pub use self::saved::{SavedPolicy, find_contract, find_policy};

@@ -8,13 +8,18 @@ use std::os::unix::fs::symlink;
 use bytes::Bytes;
 use policyjob_learn::numeric::signature::checksum;
 use policyjob_learn::policy::FORMAT_VERSION;
+use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::RunId;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::latest::Latest;
 use crate::output::record::{FileEntry, Published, Record, Summary};
 use crate::storage::{self, Durability, Storage};
+use crate::threads::overlapped;
+
+const COMMIT_MARK: &str = "result.json";
 
 /// The content of a JSON file that people may read.
 pub fn pretty_json(value: &impl Serialize) -> Result<Bytes> {
@@ -29,6 +34,21 @@ fn file_entry(path: &str, content: &Bytes) -> FileEntry {
         bytes: content.len() as u64,
         sha256: checksum(content),
     }
+}
+
+pub(crate) enum CommitState {
+    Uncommitted,
+    /// With every file as its record has it.
+    Committed(Box<Record>),
+    /// It has a commit mark, but that or one of its files is not what was written. Each is replaced, and none deleted.
+    Damaged,
+}
+
+/// What becomes of a file that an earlier attempt wrote.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum EarlierFile {
+    Stands,
+    IsReplaced,
 }
 
 /// `OUTPUT/runs/ID`.
@@ -61,8 +81,11 @@ impl RunFolder<'_> {
         Ok(file_entry(path, &content))
     }
 
-    /// Adds a file that differs between attempts. The first one stands.
-    pub(crate) fn add_once(&self, path: &str, content: Bytes) -> Result<FileEntry> {
+    /// Adds a file that differs between attempts.
+    pub(crate) fn add_varying(&self, path: &str, content: Bytes, earlier: EarlierFile) -> Result<FileEntry> {
+        if earlier == EarlierFile::IsReplaced {
+            return self.add(path, content);
+        }
         let address = self.address_of(path);
         let created = self.storage.create(&address, content.clone())?;
         if !created && let Some(first) = self.storage.read(&address)? {
@@ -78,27 +101,45 @@ impl RunFolder<'_> {
         Ok(move |entry: &FileEntry| sizes.get(&self.address_of(&entry.path)) == Some(&entry.bytes))
     }
 
-    /// The run's record, if it is committed. A commit mark whose files are not all there is taken back.
-    pub(crate) fn committed(&self) -> Result<Option<Record>> {
-        let mark = self.address_of("result.json");
+    /// Whether a file is there with its recorded content.
+    fn is_whole(&self, entry: &FileEntry) -> Result<bool> {
+        let content = self.storage.read(&self.address_of(&entry.path))?;
+        Ok(content.is_some_and(|content| file_entry(&entry.path, &content) == *entry))
+    }
+
+    /// How far the run is committed. A result that a later release wrote is refused, and left as it is.
+    pub(crate) fn state(&self) -> Result<CommitState> {
+        let mark = self.address_of(COMMIT_MARK);
         let Some(bytes) = self.storage.read(&mark)? else {
-            return Ok(None);
+            return Ok(CommitState::Uncommitted);
         };
-        let is_present = self.presence_test()?;
-        if let Ok(record) = serde_json::from_slice::<Record>(&bytes)
-            && record.files.iter().all(is_present)
+        let fields: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        if let Some(version) = fields["formatVersion"].as_u64()
+            && version > FORMAT_VERSION.into()
         {
-            return Ok(Some(record));
+            refuse!(
+                "{mark} has format version {version}, which a later release wrote; use that release, or another path"
+            );
         }
-        self.storage.delete(&mark)?;
-        Ok(None)
+
+        let Ok(record) = serde_json::from_slice::<Record>(&bytes) else {
+            return Ok(CommitState::Damaged);
+        };
+        let is_its_own = record.run == self.run.to_string();
+        if is_its_own
+            && overlapped(&record.files, |file| self.is_whole(file))?
+                .iter()
+                .all(|&whole| whole)
+        {
+            return Ok(CommitState::Committed(Box::new(record)));
+        }
+        Ok(CommitState::Damaged)
     }
 
     /// Writes the commit mark. If another attempt was first, its mark stands; both describe the same files.
-    pub(crate) fn commit(&self, record: &Record) -> Result<()> {
+    pub(crate) fn commit(&self, record: &Record, earlier: EarlierFile) -> Result<()> {
         self.remove_partial_files();
-        self.storage
-            .create(&self.address_of("result.json"), pretty_json(record)?)?;
+        self.add_varying(COMMIT_MARK, pretty_json(record)?, earlier)?;
         Ok(())
     }
 

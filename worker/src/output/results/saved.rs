@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use policyjob_learn::data::contract::Contract;
+use policyjob_learn::numeric::signature::checksum;
 use policyjob_learn::policy::{Policy, check_format};
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
@@ -52,15 +53,17 @@ pub fn find_policy(storage: &Storage, address: &str) -> Result<SavedPolicy> {
     }
     refuse!(
         "there is no policy at {}; name an output folder, a run folder or a policy.json",
-        candidates[0]
+        candidates[candidates.len() - 1]
     )
 }
 
-/// Where the policy's file may be: in the latest run of an output folder, and else at `address` or just inside it.
+/// Where the policy's file may be: in the latest run of an output folder, and else just inside `address` or at it.
+///
+/// A store may grant what lies under a prefix and deny the prefix itself, so that comes last.
 fn policy_addresses(storage: &Storage, address: &str) -> Result<Vec<String>> {
     let pointer = format!("{address}/latest.json");
     let Some(bytes) = storage.read(&pointer)? else {
-        return Ok(vec![address.to_owned(), format!("{address}/policy.json")]);
+        return Ok(vec![format!("{address}/policy.json"), address.to_owned()]);
     };
     let latest: Latest = parse(&pointer, &bytes)?;
     Ok(vec![format!("{address}/{}/policy.json", latest.path)])
@@ -68,19 +71,38 @@ fn policy_addresses(storage: &Storage, address: &str) -> Result<Vec<String>> {
 
 /// The contract at `address`: a `contract.json`, or wherever [`find_policy`] finds a policy.
 pub fn find_contract(storage: &Storage, address: &str) -> Result<Contract> {
-    if !address.ends_with("/contract.json") {
+    let Some(folder) = address.strip_suffix("/contract.json") else {
         return Ok(find_policy(storage, address)?.policy.contract().clone());
-    }
+    };
     let Some(file) = storage.pin(address)?.filter(|file| file.size <= MAX_POLICY_BYTES) else {
         refuse!("there is no contract at {address}")
     };
     let bytes = storage.read_range(&file, 0..file.size)?;
+
+    check_unedited(storage, folder, &bytes)?;
 
     let mut fields: Map<String, Value> = parse(address, &bytes)?;
     fields.remove("formatVersion");
     let contract: Contract = serde_json::from_value(fields.into()).map_err(|cause| unusable(address, cause))?;
     contract.check().map_err(|cause| unusable(address, cause))?;
     Ok(contract)
+}
+
+/// Refuses the contract of a result whose record has another checksum for it.
+fn check_unedited(storage: &Storage, folder: &str, contract: &[u8]) -> Result<()> {
+    let address = format!("{folder}/result.json");
+    let Some(bytes) = storage.read(&address)? else {
+        return Ok(());
+    };
+    let record: Record = parse(&address, &bytes)?;
+    let entry = record.files.iter().find(|file| file.path == "contract.json");
+    if entry.is_some_and(|entry| entry.sha256 != checksum(contract)) {
+        refuse!(
+            "{folder}/contract.json has changed since it was committed; name the run's folder to take its policy's \
+             contract, or keep an edited copy in another folder"
+        );
+    }
+    Ok(())
 }
 
 /// Parses a JSON file of a result, if this release reads its format.

@@ -1,4 +1,4 @@
-//! Score: give each row of an input split its arm, and write them to one file.
+//! Score: give each row of an input split its arm, and write them to a file.
 
 use policyjob_learn::data::text::fold;
 use policyjob_learn::decision::choice::{ArmChooser, ClosedForm};
@@ -32,10 +32,18 @@ pub fn score(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
     let id = kept_id(policy, kept);
 
     let mut file = ScoreFile::new(job, policy, kept);
+    let mut files = Vec::new();
+    let mut save = |file: &mut ScoreFile| -> Result<()> {
+        if let Some(content) = file.finish()? {
+            let path = file_path(input_split, files.len(), job.output_format);
+            files.push(context.results().add(&path, content)?);
+        }
+        Ok(())
+    };
     let mut totals = ScoreTotals::new(policy);
     let rows = context.score_batches(input_split, |batch, scored, candidates| {
         let actions = candidates.act(&mut chooser, |row| scored.identity(row));
-        let ids = id.map(|id| batch.text(&id.column)).transpose()?;
+        let ids = id.map(|id| batch.id_texts(&id.column)).transpose()?;
         totals.add(ids, scored, &actions, actions.spend(candidates.menu));
         totals.tally.add(candidates, &actions, by_prices.as_ref());
 
@@ -48,18 +56,12 @@ pub fn score(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
             actions,
             reasons,
         };
-        file.add(batch, rows)
+        file.add(batch, rows)?;
+        if file.is_full() { save(&mut file) } else { Ok(()) }
     })?;
+    save(&mut file)?;
 
-    let file = match file.finish()? {
-        Some(content) => Some(
-            context
-                .results()
-                .add(&file_path(input_split, job.output_format), content)?,
-        ),
-        None => None,
-    };
-    let receipt = Receipt { file, totals };
+    let receipt = Receipt { files, totals };
     context.work().save(WorkFile::Receipt(input_split), &receipt)?;
     Ok(TaskResult {
         rows,
@@ -73,10 +75,14 @@ fn kept_id<'a>(policy: &Policy, kept: &'a [PassThrough]) -> Option<&'a PassThrou
     kept.iter().find(|kept| fold(&kept.name) == id)
 }
 
-fn file_path(input_split: u32, format: OutputFormat) -> String {
+/// The names sort in the order of the rows.
+fn file_path(input_split: u32, earlier_files: usize, format: OutputFormat) -> String {
     let extension = match format {
         OutputFormat::Parquet => "parquet",
         OutputFormat::Csv => "csv",
     };
-    format!("scores/part-{input_split:05}.{extension}")
+    match earlier_files {
+        0 => format!("scores/part-{input_split:05}.{extension}"),
+        _ => format!("scores/part-{input_split:05}_{earlier_files:04}.{extension}"),
+    }
 }

@@ -10,12 +10,14 @@ use policyjob_protocol::timings::Timings;
 
 use super::{Executor, TaskContext, TaskResult};
 use crate::output::record::Record;
+use crate::output::results::{CommitState, EarlierFile};
 
 pub(crate) fn commit(context: &TaskContext, timings: &Timings) -> Result<TaskResult> {
     // An earlier attempt may have committed, and cleared the work files, before its report was lost.
-    let record = match context.results().committed()? {
-        Some(record) => record,
-        None => result::write(context, timings)?,
+    let record = match context.results().state()? {
+        CommitState::Committed(record) => *record,
+        CommitState::Uncommitted => result::write(context, timings, EarlierFile::Stands)?,
+        CommitState::Damaged => result::write(context, timings, EarlierFile::IsReplaced)?,
     };
     publish(context.executor, context.assignment.run, record)
 }

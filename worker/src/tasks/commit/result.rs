@@ -14,28 +14,31 @@ use serde::Serialize;
 
 use super::summary::{decided, root_split};
 use crate::input::Source;
-use crate::output::record::{EvaluationFile, Record, Summary};
+use crate::output::record::{EvaluationFile, JoinMatches, Record, RoleColumns, Summary, TableVersion};
 use crate::output::report;
-use crate::output::results::pretty_json;
+use crate::output::results::{EarlierFile, pretty_json};
 use crate::output::scores::{Receipt, ScoreTotals};
-use crate::output::work::{Training, WorkFile};
+use crate::output::work::{Manifest, Training, WorkFile};
 use crate::tasks::{TaskContext, warnings};
 use crate::threads::overlapped;
 
 const MAX_WARNINGS: usize = 20;
+/// The summary is part of a status, which must stay small.
+const MAX_LISTED_TABLES: usize = 40;
 /// How many receipts are in memory at a time.
 const RECEIPTS_AT_ONCE: usize = 1024;
 
 /// Writes and commits the result, and returns its record.
-pub fn write(context: &TaskContext, timings: &Timings) -> Result<Record> {
+pub fn write(context: &TaskContext, timings: &Timings, earlier: EarlierFile) -> Result<Record> {
     let manifest = context.manifest()?;
     let policy = &context.policy()?.policy;
     let results = context.results();
-    for source in manifest.sources() {
+    for source in manifest.tables() {
         source.check_unchanged(&context.executor.storage)?;
     }
 
     let mut record = new_record(context, policy, timings);
+    add_inputs(context, &manifest, &mut record)?;
     let mut evaluation = None;
     if manifest.train.is_some() {
         add_training(context, policy, &mut record)?;
@@ -51,14 +54,16 @@ pub fn write(context: &TaskContext, timings: &Timings) -> Result<Record> {
     let policy_json = context.work().load_bytes(context.policy_file())?;
     record.files.push(results.add("policy.json", policy_json)?);
     let page = report::page(&record, policy, evaluation.as_ref()).map_err(Failure::bug)?;
-    record.files.push(results.add_once("report.html", page.into())?);
+    record
+        .files
+        .push(results.add_varying("report.html", page.into(), earlier)?);
 
     let is_present = results.presence_test()?;
     if let Some(file) = record.files.iter().find(|file| !is_present(file)) {
         let cause = format!("{} is gone from {}", file.path, results.address());
         return Err(Failure::StartOver(cause));
     }
-    results.commit(&record)?;
+    results.commit(&record, earlier)?;
     Ok(record)
 }
 
@@ -73,6 +78,11 @@ fn new_record(context: &TaskContext, policy: &Policy, timings: &Timings) -> Reco
             path: context.results().address(),
             contract_signature: contract.signature(),
             policy_signature: policy.signature().into(),
+            columns: Some(RoleColumns {
+                treatment: contract.treatment.clone(),
+                control: contract.arms[contract.control.index()].clone(),
+                outcome: contract.outcome.clone(),
+            }),
             root_split: root_split(policy),
             ..Summary::default()
         },
@@ -85,6 +95,33 @@ fn new_record(context: &TaskContext, policy: &Policy, timings: &Timings) -> Reco
         files: Vec::new(),
         timings: timings.clone(),
     }
+}
+
+/// Adds the tables' versions, and what the joins found.
+fn add_inputs(context: &TaskContext, manifest: &Manifest, record: &mut Record) -> Result<()> {
+    for (path, version) in manifest.tables().flat_map(Source::delta_versions) {
+        let table = TableVersion {
+            path: path.into(),
+            version,
+        };
+        if !record.summary.delta_tables.contains(&table) && record.summary.delta_tables.len() < MAX_LISTED_TABLES {
+            record.summary.delta_tables.push(table);
+        }
+    }
+    for source in manifest.sources() {
+        for (join, _) in source.numbered_joins() {
+            let matches: JoinMatches = context.work().load(WorkFile::JoinMatches(join))?;
+            if matches.unmatched == matches.rows {
+                let warning = format!(
+                    "No row found a match in {}. Check that its keys are spelt alike.",
+                    matches.join
+                );
+                record.warnings.push(warning);
+            }
+            record.summary.joins.push(matches);
+        }
+    }
+    Ok(())
 }
 
 fn add_training(context: &TaskContext, policy: &Policy, record: &mut Record) -> Result<()> {
@@ -134,7 +171,7 @@ fn add_scores(context: &TaskContext, policy: &Policy, source: &Source, record: &
     for some_splits in input_splits.chunks(RECEIPTS_AT_ONCE) {
         for receipt in overlapped(some_splits, |&split| work.load::<Receipt>(WorkFile::Receipt(split)))? {
             totals.merge(&receipt.totals);
-            record.files.extend(receipt.file);
+            record.files.extend(receipt.files);
         }
     }
 

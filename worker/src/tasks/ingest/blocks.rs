@@ -23,12 +23,18 @@ pub(crate) fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<
     let layout = context.row_layout()?;
     let mut shards = vec![Vec::new(); blocks as usize];
 
-    let rows_read = read_experiment(context, split, &features, |batch, rows, used| {
-        block::scatter(context.executor.kernel, contract, &layout, rows, &mut shards).map_err(|cell| {
-            let row = used[cell.row];
-            batch.refuse(BadCell { row, ..cell })
-        })
-    })?;
+    let rows_read = read_experiment(
+        context,
+        split,
+        context.experiment()?.has_whole_arms,
+        &features,
+        |batch, rows, used| {
+            block::scatter(context.executor.kernel, contract, &layout, rows, &mut shards).map_err(|cell| {
+                let row = used[cell.row];
+                batch.refuse(BadCell { row, ..cell })
+            })
+        },
+    )?;
     Ok(TaskResult {
         rows: rows_read,
         ..TaskResult::shards(shards)

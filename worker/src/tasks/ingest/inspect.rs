@@ -9,20 +9,21 @@ use policyjob_learn::numeric::signature::Signer;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::tree::for_limits::MAX_CANDIDATES;
 use policyjob_protocol::failure::{Failure, Result};
-use policyjob_protocol::id::{RunId, random_name};
+use policyjob_protocol::id::RunId;
 use policyjob_protocol::job::Job;
-use policyjob_protocol::task::{Inspection, TaskOutput};
+use policyjob_protocol::task::{Inspection, PendingJoin, TaskOutput};
 
 use super::manifest::References;
+use crate::output::results::CommitState;
 use crate::output::scores::Receipt;
 use crate::output::work::{Experiment, Manifest, Segment, WorkFile, WorkFolder};
 use crate::tasks::{Executor, TaskResult, commit};
 use crate::threads::overlapped;
 
 /// Raise this with any change that gives other bits for the same job and rows.
-pub const METHOD_VERSION: u64 = 2;
+pub const METHOD_VERSION: u64 = 3;
 
-/// A hash of all that decides the result. A file with no version gets a random one, so it is never reused.
+/// A hash of all that decides the result.
 fn run_id(job: &Job, references: &References) -> Result<RunId> {
     let decision = (&job.prices, &job.limits, &job.explore);
     let settings = (&job.train, decision, &job.score, job.output_format, job.split_bytes);
@@ -40,15 +41,8 @@ fn run_id(job: &Job, references: &References) -> Result<RunId> {
         .text(&settings)
         .text(policy)
         .text(&contract);
-    for files in [&references.train_files, &references.score_files] {
-        signer.each(files, |signer, file| {
-            let pinned = &file.pinned;
-            match &pinned.version {
-                Some(version) => signer.text(&pinned.address).integer(pinned.size).text(version),
-                None => signer.text(&random_name()),
-            }
-        });
-    }
+    references.train_listing.sign(&mut signer);
+    references.score_listing.sign(&mut signer);
 
     let mut run = RunId::default();
     let hex_digits = 2 * run.0.len();
@@ -73,14 +67,14 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
     let is_saved = work.saved()?;
     let is_present = results.presence_test()?;
 
-    // An input split is scored if it has a receipt, and the file that the receipt names is still there.
+    // An input split is scored if it has a receipt, and the files that the receipt names are still there.
     let score_splits = manifest.score.as_ref().map_or(0, |scoring| scoring.source.splits());
     let with_receipt: Vec<u32> = (0..score_splits)
         .filter(|&split| is_saved(WorkFile::Receipt(split)))
         .collect();
     let scored_splits = overlapped(&with_receipt, |&split| {
         let receipt: Receipt = work.load(WorkFile::Receipt(split))?;
-        Ok(receipt.file.iter().all(&is_present).then_some(split))
+        Ok(receipt.files.iter().all(&is_present).then_some(split))
     })?;
 
     let mut saved_boosters = Vec::new();
@@ -90,6 +84,21 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
             saved_boosters.push(booster);
         } else if is_saved(WorkFile::Segment(booster, 0)) {
             begun_boosters.insert(booster, saved_losses(&work, &is_saved, booster)?);
+        }
+    }
+
+    let mut joins = Vec::new();
+    let mut late_limits = Vec::new();
+    for source in manifest.sources() {
+        let pending = source
+            .numbered_joins()
+            .filter(|&(join, _)| !is_saved(WorkFile::JoinMatches(join)));
+        joins.extend(pending.map(|(join, table)| PendingJoin {
+            join,
+            joined_splits: table.source.splits(),
+        }));
+        if source.plan.late_limit().is_some() && !is_saved(WorkFile::LimitShares(source.role)) {
+            late_limits.push(source.role);
         }
     }
 
@@ -107,6 +116,8 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
         run,
         train_splits: manifest.train.as_ref().map_or(0, |train| train.source.splits()),
         score_splits,
+        joins,
+        late_limits,
         dimensions,
         saved_trees: (0..trees).filter(|&tree| is_saved(WorkFile::Tree(tree))).collect(),
         saved_additives: (0..TrainingPlan::MAX_MODELS)
@@ -127,9 +138,9 @@ pub(crate) fn inspect(executor: &Executor) -> Result<TaskResult> {
     let run = run_id(job, &references)?;
 
     let in_output = |failure: Failure| failure.in_field("output.path");
-    if let Some(mut record) = executor.results(run).committed().map_err(in_output)? {
+    if let CommitState::Committed(mut record) = executor.results(run).state().map_err(in_output)? {
         record.summary.reused = true;
-        return commit::publish(executor, run, record);
+        return commit::publish(executor, run, *record);
     }
 
     let work = executor.work(run);
@@ -138,5 +149,5 @@ pub(crate) fn inspect(executor: &Executor) -> Result<TaskResult> {
     if let Some(policy) = references.policy {
         work.save_bytes(WorkFile::Policy, policy.to_json().map_err(Failure::bug)?)?;
     }
-    Ok(TaskOutput::Inspected(progress(executor, run, &manifest)?).into())
+    Ok(TaskOutput::Inspected(Box::new(progress(executor, run, &manifest)?)).into())
 }

@@ -8,11 +8,11 @@ use policyjob_learn::phrase::quote;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
-use policyjob_protocol::input::Input;
+use policyjob_protocol::input::{Input, InputRole};
 use policyjob_protocol::job::{Job, Score, Train};
 
 use crate::input::plan::Plan;
-use crate::input::{self, Source, TableFile, select, terms};
+use crate::input::{self, Listing, Source, select, terms};
 use crate::output::results::{find_contract, find_policy};
 use crate::output::score_columns::ScoreColumns;
 use crate::output::work::{Manifest, Scoring, TrainingInput};
@@ -20,8 +20,8 @@ use crate::storage::Storage;
 
 /// What a job refers to, each as it is now.
 pub struct References {
-    pub(crate) train_files: Vec<TableFile>,
-    pub(crate) score_files: Vec<TableFile>,
+    pub(crate) train_listing: Listing,
+    pub(crate) score_listing: Listing,
     /// The policy that a scoring job names, with the job's prices.
     pub policy: Option<Policy>,
     pub contract: Option<Contract>,
@@ -135,8 +135,13 @@ fn priced(policy: Policy, job: &Job, score: &Score) -> Result<Policy> {
     Ok(policy.with_decision(decision)?)
 }
 
-fn addresses(files: &[TableFile]) -> Vec<String> {
-    files.iter().map(|file| file.pinned.address.clone()).collect()
+/// The training input, with the derived columns that it takes from a reused contract.
+fn training_input(train: &Train, contract: Option<&Contract>) -> Input {
+    let mut input = train.input.clone();
+    for (name, sql) in contract.iter().flat_map(|contract| &contract.derive) {
+        input.derive.entry(name.clone()).or_insert_with(|| sql.clone());
+    }
+    input
 }
 
 /// The plans of a job's inputs, before they are optimised.
@@ -151,28 +156,31 @@ impl References {
         let train = job.train.as_ref();
         let score = job.score.as_ref();
         let in_field = |field: &'static str| move |failure: Failure| failure.in_field(field);
-        let find_files = |input: Option<&Input>| match input {
-            Some(input) => input::find(storage, &input.paths, &job.output),
-            None => Ok(Vec::new()),
+        let list = |field: &str, input: Option<&Input>| match input {
+            Some(input) => input::find(storage, field, input, &job.output),
+            None => Ok(Listing::default()),
         };
 
         let saved_policy = match score.and_then(|score| score.policy.as_ref()) {
             Some(address) => Some(find_policy(storage, address).map_err(in_field("score.policy"))?),
             None => None,
         };
-        let train_files = find_files(train.map(|train| &train.input)).map_err(in_field("train.input.paths"))?;
-        let score_files = find_files(score.map(|score| &score.input)).map_err(in_field("score.input.paths"))?;
-        let policy = saved_policy
-            .zip(score)
-            .map(|(saved, score)| priced(saved.policy, job, score));
-        let policy = policy.transpose()?;
         let contract = match train.and_then(|train| train.contract.as_ref()) {
             Some(address) => Some(find_contract(storage, address).map_err(in_field("train.contract"))?),
             None => None,
         };
+        let train_listing = list(
+            "train.input",
+            train.map(|train| training_input(train, contract.as_ref())).as_ref(),
+        )?;
+        let score_listing = list("score.input", score.map(|score| &score.input))?;
+        let policy = saved_policy
+            .zip(score)
+            .map(|(saved, score)| priced(saved.policy, job, score));
+        let policy = policy.transpose()?;
         Ok(Self {
-            train_files,
-            score_files,
+            train_listing,
+            score_listing,
             policy,
             contract,
         })
@@ -182,21 +190,16 @@ impl References {
     pub fn redirect(&self, job: &Job, output: String) -> Job {
         let mut job = Job { output, ..job.clone() };
         if let Some(train) = &mut job.train {
-            train.input.paths = addresses(&self.train_files);
+            self.train_listing.pin(&mut train.input);
         }
         if let Some(score) = &mut job.score {
-            score.input.paths = addresses(&self.score_files);
+            self.score_listing.pin(&mut score.input);
         }
         job
     }
 
     fn open_training(&self, job: &Job, storage: &Storage, train: &Train) -> Result<OpenedTraining> {
-        let mut input = train.input.clone();
-        if let Some(contract) = &self.contract {
-            for (name, sql) in &contract.derive {
-                input.derive.entry(name.clone()).or_insert_with(|| sql.clone());
-            }
-        }
+        let input = training_input(train, self.contract.as_ref());
         let terms = job.prices.terms();
         let logical_plan = Plan::logical("train.input", &input, &BTreeMap::new())?;
         let logical_plan = logical_plan.with_terms(&terms, &input, &BTreeMap::new())?;
@@ -205,7 +208,7 @@ impl References {
         let role_columns = || train.roles().map(|(_, column)| column.to_owned());
         let hints: Vec<String> = role_columns().chain(train.features.iter().cloned()).collect();
         let plan = logical_plan.clone().pushed_down();
-        let (mut source, header) = Source::open(storage, &self.train_files, &input, plan, &hints, job.split_bytes)?;
+        let (mut source, header) = Source::open(storage, &self.train_listing, &input, plan, &hints, job.split_bytes)?;
 
         let mut request = select::request(train, &header, &logical_plan)?;
         if let Some(contract) = &self.contract {
@@ -256,8 +259,16 @@ impl References {
         hints.extend(needed.id.cloned());
         hints.extend(score.keep.iter().flatten().cloned());
         let plan = logical_plan.clone().pushed_down();
-        let (mut source, header) =
-            Source::open(storage, &self.score_files, &score.input, plan, &hints, job.split_bytes)?;
+        let (mut source, header) = Source::open(
+            storage,
+            &self.score_listing,
+            &score.input,
+            plan,
+            &hints,
+            job.split_bytes,
+        )?;
+
+        source.role = InputRole::Score;
 
         for name in &features {
             header.require("score.input (a feature of the policy)", name)?;

@@ -2,5 +2,6 @@
 
 pub(crate) mod blocks;
 pub(crate) mod inspect;
+pub(crate) mod join;
 pub(crate) mod manifest;
 pub(crate) mod profile;

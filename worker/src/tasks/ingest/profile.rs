@@ -9,10 +9,10 @@ use policyjob_learn::decision::menu::Menu;
 use policyjob_learn::decision::terms::TermColumns;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
-use policyjob_protocol::task::TaskOutput;
+use policyjob_protocol::task::{ProfileReading, TaskOutput};
 use policyjob_protocol::wire::encode;
 
-use crate::input::{Batch, Expected, parse, select};
+use crate::input::{ArmSpelling, Batch, Expected, parse, select};
 use crate::output::score_columns::ScoreColumns;
 use crate::output::work::{Experiment, WorkFile};
 use crate::tasks::{TaskContext, TaskResult, expected};
@@ -28,6 +28,7 @@ const LARGEST_TERMS: u32 = 1;
 pub(crate) fn read_experiment(
     context: &TaskContext,
     split: u32,
+    has_whole_arms: bool,
     features: &[Expected],
     mut take: impl FnMut(&Batch, &Rows, &[usize]) -> Result<()>,
 ) -> Result<u64> {
@@ -35,7 +36,13 @@ pub(crate) fn read_experiment(
     let manifest = context.manifest()?;
     let input = expected(&manifest.train)?;
     context.read(&input.source, split, |batch| {
-        batch.experiment(train, features, &input.terms, |rows, used| take(batch, rows, used))
+        batch.experiment(
+            train,
+            ArmSpelling::whole_if(has_whole_arms),
+            features,
+            &input.terms,
+            |rows, used| take(batch, rows, used),
+        )
     })
 }
 
@@ -53,24 +60,34 @@ fn request(context: &TaskContext, categories: &[u16]) -> Result<ContractRequest>
 }
 
 /// Profiles one input split.
-pub(crate) fn profile(context: &TaskContext, split: u32, categories: &[u16]) -> Result<TaskResult> {
-    let request = request(context, categories)?;
+pub(crate) fn profile(context: &TaskContext, split: u32, reading: &ProfileReading) -> Result<TaskResult> {
+    let request = request(context, &reading.categories)?;
     let features: Vec<_> = request.features.iter().map(Expected::requested).collect();
 
     let mut profile = Profile::new(features.len());
     let mut largest_terms = vec![0.0; context.training_terms()?.len()];
-    let rows = read_experiment(context, split, &features, |batch, rows, used| {
-        profile.skipped += (batch.rows() - used.len()) as u64;
-        profile.add(&request, rows, &|row| batch.place(used[row]));
-        for (place, largest) in (0..).zip(&mut largest_terms) {
-            *largest = rows
-                .extra(ExtraColumn::Term(place))
-                .iter()
-                .copied()
-                .fold(*largest, f32::max);
-        }
-        Ok(())
-    })?;
+    let rows = read_experiment(
+        context,
+        split,
+        reading.has_whole_arms,
+        &features,
+        |batch, rows, used| {
+            profile.skipped += (batch.rows() - used.len()) as u64;
+            profile.add(&request, rows, &|row| batch.place(used[row]));
+            profile.add_long_numbers(rows, |feature| {
+                let exact = batch.hashes(features[feature].column)?;
+                Result::<Vec<u64>>::Ok(used.iter().map(|&row| exact[row]).collect())
+            })?;
+            for (place, largest) in (0..).zip(&mut largest_terms) {
+                *largest = rows
+                    .extra(ExtraColumn::Term(place))
+                    .iter()
+                    .copied()
+                    .fold(*largest, f32::max);
+            }
+            Ok(())
+        },
+    )?;
     profile.settle();
 
     Ok(TaskResult {
@@ -80,8 +97,8 @@ pub(crate) fn profile(context: &TaskContext, split: u32, categories: &[u16]) -> 
 }
 
 /// Merges the profiles and saves the contract, unless more features must first be declared as categories.
-pub fn contract(context: &TaskContext, categories: &[u16]) -> Result<TaskResult> {
-    let request = request(context, categories)?;
+pub fn contract(context: &TaskContext, reading: &ProfileReading) -> Result<TaskResult> {
+    let request = request(context, &reading.categories)?;
     let mut profile = Profile::new(request.features.len());
     profile.control_reads_as_missing = parse::NULLS.contains(&request.control.as_str());
     context.merge_shards(PROFILE, |part| profile.merge(part))?;
@@ -91,6 +108,9 @@ pub fn contract(context: &TaskContext, categories: &[u16]) -> Result<TaskResult>
         return Err(source.empty());
     }
 
+    if ArmSpelling::of(profile.arm_names()) == ArmSpelling::Whole {
+        return Ok(TaskOutput::MergeArms.into());
+    }
     let contract = match profile.conclude(&request)? {
         Conclusion::Contract(contract) => contract,
         Conclusion::Declare(features) => return Ok(TaskOutput::Declare(features).into()),
@@ -101,6 +121,7 @@ pub fn contract(context: &TaskContext, categories: &[u16]) -> Result<TaskResult>
         money_bound: money_bound(context, &decision, contract.control, outcomes.bound())?,
         rows: profile.arm_rows().iter().sum(),
         skipped: profile.skipped,
+        has_whole_arms: reading.has_whole_arms,
         binary: outcomes.is_binary(),
         events: outcomes.events(),
         link: outcomes.link(),
@@ -108,7 +129,7 @@ pub fn contract(context: &TaskContext, categories: &[u16]) -> Result<TaskResult>
         typical: outcomes.typical(),
         outliers: outcomes.outliers(),
         id_like: profile.id_like(&contract).into_iter().map(String::from).collect(),
-        doubts: profile.doubts(&request, parse::resembles_date),
+        doubts: profile.doubts(&request, parse::is_unread_date),
         contract,
     };
 

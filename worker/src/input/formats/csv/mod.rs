@@ -1,10 +1,10 @@
 //! CSV files, as people and spreadsheets save them. Every column is read as text.
 
-mod evidence;
 mod inspect;
 mod layout;
 mod read;
 mod records;
+mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -13,32 +13,45 @@ use std::ops::Range;
 use policyjob_learn::data::text;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
+use policyjob_protocol::input::InputFormat;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::inspect::inspect;
 use self::records::{Records, unquoted};
+use self::syntax::CsvSyntax;
+use super::cache::FileAccess;
 use super::text::TextCodec;
 use super::{BatchSink, FormatReader, InspectRequest, InspectedFile, ReadRequest};
-use crate::input::cells::spelling::Spelling;
-use crate::storage::{Pinned, Storage};
 
 /// How a CSV file's text is laid out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct CsvDialect {
-    delimiter: u8,
+    syntax: CsvSyntax,
+    /// Empty if there is none.
     header: Range<u64>,
+    /// The job's names, for a file with no header.
+    given_names: Option<Vec<String>>,
+    /// Whether rows start with a name that the header lacks, as R writes them.
+    has_row_names: bool,
     /// Whether rows end in a separator that the header lacks.
     trailing_separator: bool,
-    /// For each column.
-    spellings: Vec<Spelling>,
 }
 
 impl CsvDialect {
-    fn read_names(&self, storage: &Storage, file: &Pinned, codec: &TextCodec) -> Result<Vec<String>> {
-        let header = codec.read(storage, file, self.header.clone())?;
-        let mut records = Records::new(file, header.as_ref(), self.delimiter);
+    pub(crate) fn delimiter(&self) -> u8 {
+        self.syntax.delimiter
+    }
+
+    fn read_names(&self, access: FileAccess, codec: &TextCodec) -> Result<Vec<String>> {
+        if let Some(names) = &self.given_names {
+            return Ok(names.clone());
+        }
+        let file = access.file;
+        let header = codec.read(access, self.header.clone())?;
+        let mut records = Records::new(file, header.as_ref(), self.syntax);
         records.advance(|| "the header".into())?;
 
-        let mut names = Vec::new();
+        let mut names = Vec::from_iter(self.has_row_names.then(String::new));
         for cell in &records.record {
             match str::from_utf8(unquoted(cell)) {
                 Ok(name) if !name.contains('\0') => names.push(text::tidy(name).into_owned()),
@@ -56,7 +69,11 @@ pub(crate) struct CsvReader;
 
 impl FormatReader for CsvReader {
     fn inspect(&self, request: InspectRequest) -> Result<InspectedFile> {
-        inspect::inspect(request)
+        inspect(
+            request,
+            InputFormat::Csv,
+            TextCodec::detect(request.access(), request.csv)?,
+        )
     }
 
     fn read(&self, request: ReadRequest, sink: &mut BatchSink) -> Result<()> {

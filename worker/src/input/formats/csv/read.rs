@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use arrow_array::builder::StringBuilder;
 use csv::ByteRecord;
 use policyjob_learn::phrase::quote;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
 
-use super::records::{Records, has_stray_quote, is_line_break, unquoted};
+use super::records::{Records, unquoted};
+use super::syntax::is_line_break;
 use crate::input::cells::Cells;
 use crate::input::formats::{BatchSink, ReadRequest};
 use crate::input::schema::lookup::NameLookup;
@@ -33,15 +35,14 @@ struct CsvBatcher<'a> {
 }
 
 pub fn read(request: ReadRequest, sink: &mut BatchSink) -> Result<()> {
-    let ReadRequest {
-        storage, file, format, ..
-    } = request;
-    let header = format.dialect.read_names(storage, file, &format.codec)?;
-    let text = format.codec.read(storage, file, request.piece.range.clone())?;
+    let ReadRequest { file, format, .. } = request;
+    let syntax = format.dialect.syntax;
+    let header = format.dialect.read_names(request.access(), &format.codec)?;
+    let text = format.codec.read_piece(request.access(), request.piece.range.clone())?;
     let batch_rows = request.batch_rows();
 
     let mut batcher = CsvBatcher::new(request, &text, header);
-    let mut records = Records::new(file, text.as_ref(), format.dialect.delimiter);
+    let mut records = Records::new(file, text.as_ref(), syntax);
     loop {
         let start = records.offset() as usize;
         if !records.advance(|| batcher.line(start))? {
@@ -52,7 +53,7 @@ pub fn read(request: ReadRequest, sink: &mut BatchSink) -> Result<()> {
         }
 
         let end = text.len().min(records.offset() as usize);
-        if records.spans_lines() && has_stray_quote(&text[start..end], format.dialect.delimiter) {
+        if records.spans_lines() && syntax.has_stray_quote(&text[start..end]) {
             refuse!(
                 "{}: a quote opens here, and the next one, on a later line, does not end a value",
                 batcher.place(start)
@@ -105,8 +106,10 @@ impl<'a> CsvBatcher<'a> {
         let has_spare_cell = self.request.format.dialect.trailing_separator
             && record.get(width).is_some_and(|last| last.trim_ascii().is_empty());
         if record.len() != width + usize::from(has_spare_cell) {
+            let has_header = self.request.format.dialect.given_names.is_none();
+            let names = if has_header { "the header" } else { "csv.columns" };
             refuse!(
-                "{}: the row has {} values, but the header has {width} names",
+                "{}: the row has {} values, but {names} has {width} names",
                 self.place(offset),
                 record.len()
             );
@@ -131,11 +134,7 @@ impl<'a> CsvBatcher<'a> {
         if self.offsets.is_empty() {
             return Ok(());
         }
-        let spellings = &self.request.format.dialect.spellings;
-        let finish = |column: &mut CsvColumn| Cells {
-            array: Arc::new(column.cells.finish()),
-            spelling: spellings.get(column.place).copied(),
-        };
+        let finish = |column: &mut CsvColumn| Cells::from(Arc::new(column.cells.finish()) as ArrayRef);
         let columns = self
             .columns
             .iter_mut()

@@ -6,6 +6,7 @@ use csv::ByteRecord;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 
+use super::syntax::{CsvSyntax, is_line_break};
 use crate::input::formats::cursor::unreadable;
 use crate::storage::Pinned;
 
@@ -19,6 +20,7 @@ const MAX_RECORD_BYTES: u64 = 64 << 20;
 struct BoundedReader<R> {
     inner: R,
     bytes_left: u64,
+    bytes_read: u64,
 }
 
 impl<R: Read> Read for BoundedReader<R> {
@@ -26,6 +28,7 @@ impl<R: Read> Read for BoundedReader<R> {
         let read = self.inner.read(buffer)?;
         let bytes_left = self.bytes_left.checked_sub(read as u64);
         self.bytes_left = bytes_left.ok_or(io::ErrorKind::FileTooLarge)?;
+        self.bytes_read += read as u64;
         Ok(read)
     }
 }
@@ -33,24 +36,28 @@ impl<R: Read> Read for BoundedReader<R> {
 pub(crate) struct Records<'a, R> {
     file: &'a Pinned,
     parser: csv::Reader<Chain<BoundedReader<R>, &'static [u8]>>,
+    is_aligned: bool,
     /// The one that was read last.
     pub record: ByteRecord,
 }
 
 impl<'a, R: Read> Records<'a, R> {
-    pub fn new(file: &'a Pinned, text: R, delimiter: u8) -> Self {
+    pub fn new(file: &'a Pinned, text: R, syntax: CsvSyntax) -> Self {
         let text = BoundedReader {
             inner: text,
             bytes_left: 0,
+            bytes_read: 0,
         };
         let parser = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
-            .delimiter(delimiter)
+            .delimiter(syntax.delimiter)
+            .escape(syntax.has_backslashes.then_some(b'\\'))
             .from_reader(text.chain(END_MARKER));
         Self {
             file,
             parser,
+            is_aligned: syntax.is_aligned,
             record: ByteRecord::new(),
         }
     }
@@ -80,7 +87,13 @@ impl<'a, R: Read> Records<'a, R> {
         if has_open_quote {
             refuse!("{}, {}: a quote opens and is never closed", self.file.address, place());
         }
-        Ok(self.record.as_slice() != END_MARKER.trim_ascii())
+        if self.is_aligned {
+            self.record = self.record.iter().filter(|cell| !cell.is_empty()).collect();
+        }
+
+        // The text's last record may end in the marker's first byte, and only the marker itself lies further.
+        let (text, _marker) = self.parser.get_ref().get_ref();
+        Ok(self.offset() <= text.bytes_read + 1)
     }
 
     /// Whether the record holds nothing but spaces and separators. In a file of one column, "" is a missing value.
@@ -97,11 +110,6 @@ impl<'a, R: Read> Records<'a, R> {
     }
 }
 
-#[inline]
-pub(crate) fn is_line_break(byte: u8) -> bool {
-    matches!(byte, b'\r' | b'\n')
-}
-
 /// A cell without the quotes that a space after the separator hid from the parser.
 #[inline]
 pub(crate) fn unquoted(cell: &[u8]) -> &[u8] {
@@ -109,32 +117,4 @@ pub(crate) fn unquoted(cell: &[u8]) -> &[u8] {
         [b' ', ..] if let [b'"', inner @ .., b'"'] = cell.trim_ascii() => inner,
         _ => cell,
     }
-}
-
-/// Whether a quoted value in a record's bytes has text after its closing quote.
-///
-/// The parser lets that pass, so two stray quotes would join all the rows between them into one value.
-pub(crate) fn has_stray_quote(record: &[u8], delimiter: u8) -> bool {
-    enum Within {
-        ValueStart,
-        BareValue,
-        Quotes,
-        /// A second quote here is an escaped one.
-        ClosingQuote,
-    }
-
-    let mut within = Within::ValueStart;
-    for &byte in record {
-        let is_quote = byte == b'"';
-        let ends_value = byte == delimiter || is_line_break(byte);
-        within = match within {
-            Within::Quotes if is_quote => Within::ClosingQuote,
-            Within::Quotes => Within::Quotes,
-            Within::ValueStart | Within::ClosingQuote if is_quote => Within::Quotes,
-            _ if ends_value => Within::ValueStart,
-            Within::ClosingQuote => return true,
-            Within::ValueStart | Within::BareValue => Within::BareValue,
-        };
-    }
-    false
 }

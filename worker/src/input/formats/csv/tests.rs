@@ -36,7 +36,7 @@ fn read(bytes: &[u8], encoding: Option<&str>) -> Result<Contents> {
     input.csv.encoding = encoding.map(String::from);
 
     let storage = Storage::default();
-    let files = find(&storage, &input.paths, "")?;
+    let files = find(&storage, "input", &input, "")?;
     let plan = Plan::logical("input", &input, &BTreeMap::new())?;
     let (source, _) = Source::open(&storage, &files, &input, plan, &[], SPLIT_BYTES)?;
 

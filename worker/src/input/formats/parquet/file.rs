@@ -14,24 +14,61 @@ use policyjob_protocol::failure::{Failure, Result};
 use crate::input::catch_complaint;
 use crate::storage::{Pinned, Storage};
 
-/// Column chunks are fetched whole up to this many bytes in all, and past that page by page.
+/// Ranges are fetched whole up to this many bytes in all. Past that, each has a window that moves as it is read.
 const PREFETCH_BYTES: u64 = 64 << 20;
 /// Ranges this near each other are fetched in one request.
 const MAX_GAP_BYTES: u64 = 1024;
 /// The decoder streams only the headers of pages, which are short.
 const CURSOR_BUFFER_BYTES: usize = 1024;
 
-struct FetchedRange {
+/// A range that the decoder will read, and the part of it that is in memory.
+struct WantedRange {
+    range: Range<u64>,
+    window_bytes: u64,
+    window: Mutex<Window>,
+}
+
+#[derive(Default)]
+struct Window {
     start: u64,
     bytes: Bytes,
+}
+
+/// In rising order. Pieces of one row group that want the same ranges share them.
+#[derive(Default)]
+pub(crate) struct WantedRanges(Vec<WantedRange>);
+
+impl WantedRanges {
+    pub(crate) fn new(ranges: Vec<Range<u64>>) -> Self {
+        let length = |range: &Range<u64>| range.end.saturating_sub(range.start);
+        let total_bytes: u64 = ranges.iter().map(length).fold(0, u64::saturating_add);
+        let (mut ranges, share) = if total_bytes <= PREFETCH_BYTES {
+            (coalesce(ranges), 1)
+        } else {
+            (ranges, total_bytes.div_ceil(PREFETCH_BYTES / 4))
+        };
+        ranges.sort_by_key(|range| range.start);
+        let wanted = ranges.into_iter().map(|range| WantedRange {
+            window_bytes: length(&range).div_ceil(share),
+            range,
+            window: Mutex::default(),
+        });
+        Self(wanted.collect())
+    }
+
+    /// Whether the `other` ranges are these, and are held whole.
+    pub(crate) fn can_serve(&self, other: &Self) -> bool {
+        let is_whole = |wanted: &WantedRange| wanted.range.start + wanted.window_bytes >= wanted.range.end;
+        let ranges = |all: &Self| all.0.iter().map(|wanted| wanted.range.clone()).collect::<Vec<_>>();
+        self.0.iter().all(is_whole) && ranges(self) == ranges(other)
+    }
 }
 
 #[derive(Clone)]
 pub(crate) struct ParquetFile {
     storage: Storage,
     pinned: Pinned,
-    /// In rising order.
-    fetched: Arc<Vec<FetchedRange>>,
+    pub(crate) wanted: Arc<WantedRanges>,
     /// The decoder flattens errors into text, so one from storage is kept here with its kind.
     storage_failure: Arc<Mutex<Option<Failure>>>,
 }
@@ -41,7 +78,7 @@ impl ParquetFile {
         Self {
             storage: storage.clone(),
             pinned: pinned.clone(),
-            fetched: Arc::default(),
+            wanted: Arc::default(),
             storage_failure: Arc::default(),
         }
     }
@@ -59,31 +96,33 @@ impl ParquetFile {
         catch_complaint(step).map_err(|cause| self.failure(&cause))
     }
 
-    /// Brings the ranges into memory, unless they are too large.
-    pub(crate) fn prefetch(&mut self, ranges: Vec<Range<u64>>) -> Result<()> {
-        let ranges = coalesce(ranges);
-        let total_bytes: u64 = ranges.iter().map(|range| range.end.saturating_sub(range.start)).sum();
-        if total_bytes > PREFETCH_BYTES {
-            return Ok(());
-        }
+    /// At least `length` bytes from `start` on, and any more that are in memory.
+    fn bytes_from(&self, start: u64, length: u64) -> io::Result<Bytes> {
+        let end = start.saturating_add(length);
+        let not_after = self.wanted.0.partition_point(|wanted| wanted.range.start <= start);
+        let Some(wanted) = self.wanted.0[..not_after]
+            .last()
+            .filter(|wanted| end <= wanted.range.end)
+        else {
+            return self.fetch(start..end);
+        };
 
-        let mut fetched = Vec::new();
-        for range in ranges {
-            fetched.push(FetchedRange {
-                start: range.start,
-                bytes: self.storage.read_range(&self.pinned, range)?,
-            });
+        let mut window = wanted.window.lock();
+        if start < window.start || end > window.start + window.bytes.len() as u64 {
+            let is_whole = wanted.window_bytes >= wanted.range.end - wanted.range.start;
+            let from = if is_whole { wanted.range.start } else { start };
+            let to = from.saturating_add(wanted.window_bytes).clamp(end, wanted.range.end);
+            window.bytes = self.fetch(from..to)?;
+            window.start = from;
         }
-        self.fetched = Arc::new(fetched);
-        Ok(())
+        Ok(window.bytes.slice((start - window.start) as usize..))
     }
 
-    /// What is in memory from `start` on.
-    fn fetched_from(&self, start: u64) -> Option<Bytes> {
-        let not_after = self.fetched.partition_point(|range| range.start <= start);
-        let range = self.fetched[..not_after].last()?;
-        let skipped = start - range.start;
-        (skipped < range.bytes.len() as u64).then(|| range.bytes.slice(skipped as usize..))
+    fn is_wanted(&self, offset: u64) -> bool {
+        let not_after = self.wanted.0.partition_point(|wanted| wanted.range.start <= offset);
+        self.wanted.0[..not_after]
+            .last()
+            .is_some_and(|wanted| offset < wanted.range.end)
     }
 
     fn fetch(&self, range: Range<u64>) -> io::Result<Bytes> {
@@ -115,11 +154,14 @@ pub(crate) struct ParquetCursor {
 
 impl Read for ParquetCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let end = self.file.len().min(self.offset.saturating_add(buffer.len() as u64));
-        let bytes = match self.file.fetched_from(self.offset) {
-            Some(bytes) => bytes,
-            None => self.file.fetch(self.offset..end)?,
+        let left = self.file.len().saturating_sub(self.offset);
+        // Within a wanted range, whatever its window has will do.
+        let at_least = if self.file.is_wanted(self.offset) {
+            1
+        } else {
+            buffer.len() as u64
         };
+        let bytes = self.file.bytes_from(self.offset, at_least.min(left))?;
         let read = bytes.as_ref().read(buffer)?;
         self.offset += read as u64;
         Ok(read)
@@ -144,9 +186,6 @@ impl ChunkReader for ParquetFile {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        match self.fetched_from(start) {
-            Some(bytes) if bytes.len() >= length => Ok(bytes.slice(..length)),
-            _ => Ok(self.fetch(start..start.saturating_add(length as u64))?),
-        }
+        Ok(self.bytes_from(start, length as u64)?.slice(..length))
     }
 }

@@ -5,15 +5,16 @@ mod metadata;
 mod statistics;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::input::InputFormat;
 
-use self::file::ParquetFile;
+use self::file::{ParquetFile, WantedRanges};
 use self::statistics::RowGroupStatistics;
 use super::{
     BatchSink, FileFormat, FormatReader, InspectRequest, InspectedFile, Piece, ROW_OVERHEAD_BYTES, ReadRequest,
@@ -54,16 +55,40 @@ fn cut_row_group(group: &RowGroupMetaData, index: usize, first_row: u64, piece_b
     pieces
 }
 
-/// Where a row group's chosen columns lie in the file.
-fn chunk_ranges(group: &RowGroupMetaData, mask: &ProjectionMask, file_bytes: u64) -> Vec<Range<u64>> {
+/// Where a piece's rows of the chosen columns lie in the file: their pages if those are known, and else their chunks.
+fn wanted_ranges(metadata: &ParquetMetaData, piece: &Piece, mask: &ProjectionMask, file_bytes: u64) -> Vec<Range<u64>> {
+    let index = metadata.page_index_for_row_group(piece.row_group);
     let mut ranges = Vec::new();
-    for (leaf, chunk) in group.columns().iter().enumerate() {
-        if mask.leaf_included(leaf) {
-            let (start, length) = chunk.byte_range();
-            ranges.push(start..file_bytes.min(start + length));
+    for (leaf, chunk) in metadata.row_group(piece.row_group).columns().iter().enumerate() {
+        if !mask.leaf_included(leaf) {
+            continue;
         }
+        let (start, length) = chunk.byte_range();
+        let end = file_bytes.min(start + length);
+        let Some(pages) = index.page_locations(leaf).filter(|pages| !pages.is_empty()) else {
+            ranges.push(start..end);
+            continue;
+        };
+
+        let offset = |page: usize| pages.get(page).map_or(end, |page| end.min(page.offset as u64));
+        let after_first = pages.partition_point(|page| page.first_row_index as u64 <= piece.range.start);
+        let after_last = pages.partition_point(|page| (page.first_row_index as u64) < piece.range.start + piece.rows);
+        let dictionary = start..offset(0);
+        ranges.extend([dictionary, offset(after_first.saturating_sub(1))..offset(after_last)]);
     }
+    ranges.retain(|range| !range.is_empty());
     ranges
+}
+
+/// The same ranges, with what the piece before has fetched of them. They are kept only while its row group goes on.
+fn shared(request: ReadRequest, wanted: WantedRanges, is_last_piece: bool) -> Arc<WantedRanges> {
+    let earlier = request.access().take_held::<WantedRanges>();
+    let shared = earlier.filter(|earlier| earlier.can_serve(&wanted));
+    let shared = shared.unwrap_or_else(|| Arc::new(wanted));
+    if !is_last_piece {
+        request.access().hold(shared.clone());
+    }
+    shared
 }
 
 pub(crate) struct ParquetReader;
@@ -74,7 +99,7 @@ impl FormatReader for ParquetReader {
     }
 
     fn inspect(&self, request: InspectRequest) -> Result<InspectedFile> {
-        let metadata = metadata::read(&ParquetFile::new(request.storage, request.file))?;
+        let metadata = metadata::cached(request.access(), false)?;
         let statistics = RowGroupStatistics::new(&metadata);
 
         let mut pieces = Vec::new();
@@ -102,20 +127,25 @@ impl FormatReader for ParquetReader {
     fn read(&self, request: ReadRequest, sink: &mut BatchSink) -> Result<()> {
         let piece = request.piece;
         let mut file = ParquetFile::new(request.storage, request.file);
-        let metadata = metadata::read(&file)?;
+        let footer = metadata::cached(request.access(), false)?;
+        let Some(group) = footer.metadata().row_groups().get(piece.row_group) else {
+            return Err(request.file.changed());
+        };
+        let is_part = piece.rows != row_count(group);
+        let metadata = metadata::cached(request.access(), is_part)?;
         let projection = Projection::new(metadata.schema(), request.names);
         let mask = ProjectionMask::roots(metadata.parquet_schema(), projection.in_file);
 
-        // A damaged footer makes either of these panic.
-        let group = file.decode(|| Ok::<_, ParquetError>(metadata.metadata().row_group(piece.row_group)))?;
-        let ranges = file.decode(|| Ok::<_, ParquetError>(chunk_ranges(group, &mask, request.file.size)))?;
-        file.prefetch(ranges)?;
+        // A damaged footer makes this panic.
+        let ranges = || Ok::<_, ParquetError>(wanted_ranges(metadata.metadata(), piece, &mask, request.file.size));
+        let wanted = WantedRanges::new(file.decode(ranges)?);
+        file.wanted = shared(request, wanted, piece.range.end == row_count(group));
 
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
             .with_row_groups(vec![piece.row_group])
             .with_projection(mask)
             .with_batch_size(request.batch_rows());
-        if piece.rows != group.num_rows() as u64 {
+        if is_part {
             builder = builder
                 .with_offset(piece.range.start as usize)
                 .with_limit(piece.rows as usize);

@@ -4,18 +4,6 @@ use std::ops::Range;
 
 use crate::input::formats::Piece;
 
-/// A task must pass over all that lies before its piece of a stream, so such a file has few pieces.
-const MAX_STREAM_PIECES: usize = 64;
-
-/// How a piece of a text is reached.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum TextAccess {
-    /// Its range is fetched directly.
-    Ranges,
-    /// The file is decompressed or decoded from its start.
-    Stream,
-}
-
 pub struct PieceCutter {
     piece_bytes: u64,
     pieces: Vec<Piece>,
@@ -50,21 +38,7 @@ impl PieceCutter {
         }
     }
 
-    pub fn finish(self, access: TextAccess) -> Vec<Piece> {
-        if access == TextAccess::Ranges {
-            return self.pieces;
-        }
-        let together = self.pieces.len().div_ceil(MAX_STREAM_PIECES).max(1);
-        let runs = self.pieces.chunks(together);
-        runs.filter_map(|run| run.iter().cloned().reduce(join)).collect()
-    }
-}
-
-fn join(first: Piece, next: Piece) -> Piece {
-    Piece {
-        range: first.range.start..next.range.end,
-        rows: first.rows + next.rows,
-        memory_bytes: first.memory_bytes + next.memory_bytes,
-        ..first
+    pub fn finish(self) -> Vec<Piece> {
+        self.pieces
     }
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::storage::Pinned;
 
-fn to_utf8<'a>(bytes: impl Read + 'a, encoding: Option<&'static Encoding>) -> Box<dyn Read + 'a> {
+fn to_utf8<'a>(bytes: impl Read + Send + 'a, encoding: Option<&'static Encoding>) -> Box<dyn Read + Send + 'a> {
     match encoding {
         None => Box::new(bytes),
         Some(_) => Box::new(
@@ -58,7 +58,7 @@ impl TextEncoding {
     }
 
     /// From a whole file to the bytes that offsets count.
-    pub(crate) fn decode_file<'a>(&self, bytes: impl Read + 'a) -> Box<dyn Read + 'a> {
+    pub(crate) fn decode_file<'a>(&self, bytes: impl Read + Send + 'a) -> Box<dyn Read + Send + 'a> {
         match self {
             Self::Declared(name) => to_utf8(bytes, Encoding::for_label(name.as_bytes())),
             Self::Utf8 | Self::GuessedWindows1252 => Box::new(bytes),
@@ -66,7 +66,7 @@ impl TextEncoding {
     }
 
     /// From a range of those bytes to UTF-8.
-    pub(crate) fn decode_range<'a>(&self, bytes: impl Read + 'a) -> Box<dyn Read + 'a> {
+    pub(crate) fn decode_range<'a>(&self, bytes: impl Read + Send + 'a) -> Box<dyn Read + Send + 'a> {
         to_utf8(bytes, (*self == Self::GuessedWindows1252).then_some(WINDOWS_1252))
     }
 }
