@@ -28,7 +28,9 @@ def scoring(data: Path, **more: Any) -> Json:
 def command(spec: Json, folder: Path, binary: str | None = None, threads: int = 2) -> list[str]:
     """The command that runs a spec, with its job file and output in `folder`."""
     job = {"apiVersion": "policyjob.dev/v1", "kind": "PolicyJob", "metadata": {"name": "bench"}}
-    (folder / "job.yaml").write_text(json.dumps(job | {"spec": spec | {"output": {"path": "out"}}}))
+    (folder / "job.yaml").write_text(
+        json.dumps(job | {"spec": spec | {"output": spec.get("output", {}) | {"path": "out"}}})
+    )
     return [binary or os.environ["POLICYJOB"], "run", str(folder / "job.yaml"), "--json", "--threads", str(threads)]
 
 

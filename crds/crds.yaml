@@ -192,7 +192,7 @@ spec:
                     - message: >-
                         must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
                         password or query in it
-                      rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                      rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
                 required:
                 - path
                 type: object
@@ -216,6 +216,14 @@ spec:
                         description: Only to overrule what is detected in text.
                         nullable: true
                         properties:
+                          columns:
+                            description: The columns' names, for a file with no header.
+                            items:
+                              type: string
+                            maxItems: 10000
+                            minItems: 1
+                            nullable: true
+                            type: array
                           dateOrder:
                             description: How a date such as 01/02/2024 is read.
                             enum:
@@ -229,7 +237,7 @@ spec:
                             - ","
                             type: string
                           delimiter:
-                            description: "The one character between values. Detected: a comma, a semicolon, a tab or a bar."
+                            description: "The one character between values. Detected: a comma, a semicolon, a tab, a bar or spaces."
                             maxLength: 1
                             minLength: 1
                             nullable: true
@@ -269,7 +277,139 @@ spec:
                         - Csv
                         - JsonLines
                         - Arrow
+                        - Workbook
                         type: string
+                      join:
+                        description: Tables to left-join, in order, before derive and where.
+                        items:
+                          description: >-
+                            A table whose columns, or aggregates of them, are added to each row with the
+                            same keys.
+                          properties:
+                            aggregate:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                Columns to add, by name, each a sum, count, min, max or avg over the matching
+                                rows, with an optional FILTER.
+                              maxProperties: 200
+                              minProperties: 1
+                              nullable: true
+                              type: object
+                            columns:
+                              description: "Without aggregate, the columns to add. Default: all but the keys."
+                              items:
+                                type: string
+                              maxItems: 10000
+                              nullable: true
+                              type: array
+                            csv:
+                              description: Only to overrule what is detected in text.
+                              nullable: true
+                              properties:
+                                columns:
+                                  description: The columns' names, for a file with no header.
+                                  items:
+                                    type: string
+                                  maxItems: 10000
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                dateOrder:
+                                  description: How a date such as 01/02/2024 is read.
+                                  enum:
+                                  - DayFirst
+                                  - MonthFirst
+                                  type: string
+                                decimal:
+                                  description: The decimal mark. The other of the two may then separate thousands.
+                                  enum:
+                                  - '.'
+                                  - ","
+                                  type: string
+                                delimiter:
+                                  description: "The one character between values. Detected: a comma, a semicolon, a tab, a bar or spaces."
+                                  maxLength: 1
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be one ASCII character other than a quote or a line break
+                                    rule: self.matches('^[\\x01-\\x09 !#-~]$')
+                                encoding:
+                                  description: "Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252."
+                                  maxLength: 40
+                                  nullable: true
+                                  type: string
+                                nullValues:
+                                  description: >-
+                                    The spellings of a missing value beside the empty one, in place of NA, NULL,
+                                    NaN and the like.
+                                  items:
+                                    type: string
+                                  maxItems: 100
+                                  nullable: true
+                                  type: array
+                              type: object
+                            format:
+                              description: "Default: Auto, which tells each file's format from its first bytes."
+                              enum:
+                              - Auto
+                              - Parquet
+                              - Csv
+                              - JsonLines
+                              - Arrow
+                              - Workbook
+                              type: string
+                            keys:
+                              description: "The columns that must be equal: each one name, or \"left = right\"."
+                              items:
+                                type: string
+                              maxItems: 16
+                              minItems: 1
+                              type: array
+                            paths:
+                              description: Files, folders and globs, or a Delta table.
+                              items:
+                                description: >-
+                                  A local path, or a URL that starts with s3://, s3a://, gs://, az://, abfs(s)://
+                                  or http(s)://.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                                    password or query in it
+                                  rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
+                              maxItems: 20
+                              minItems: 1
+                              type: array
+                            sheet:
+                              description: "The sheet of a workbook. Default: the only one with data."
+                              maxLength: 255
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            version:
+                              description: "The version of a Delta table. Default: the newest, pinned for the run."
+                              format: int64
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            where:
+                              description: A SQL condition that a row of this table must meet.
+                              maxLength: 100000
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - keys
+                          - paths
+                          type: object
+                        maxItems: 16
+                        nullable: true
+                        type: array
                       limit:
                         description: Takes only the first rows that meet the condition, in the order of the paths.
                         format: int64
@@ -277,11 +417,13 @@ spec:
                         nullable: true
                         type: integer
                       paths:
-                        description: Files, folders and globs.
+                        description: >-
+                          Files, folders and globs. A folder with a _delta_log is read as that Delta
+                          table.
                         items:
                           description: >-
-                            A local path, or a URL that starts with s3://, gs://, az://, http:// or
-                            https://.
+                            A local path, or a URL that starts with s3://, s3a://, gs://, az://, abfs(s)://
+                            or http(s)://.
                           maxLength: 1024
                           minLength: 1
                           type: string
@@ -289,10 +431,16 @@ spec:
                           - message: >-
                               must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
                               password or query in it
-                            rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                            rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
                         maxItems: 500
                         minItems: 1
                         type: array
+                      sheet:
+                        description: "The sheet of a workbook. Default: the only one with data."
+                        maxLength: 255
+                        minLength: 1
+                        nullable: true
+                        type: string
                       types:
                         additionalProperties:
                           description: How a feature's values are read.
@@ -305,6 +453,12 @@ spec:
                           from the policy.
                         nullable: true
                         type: object
+                      version:
+                        description: "The version of a Delta table. Default: the newest, pinned for the run."
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                       where:
                         description: A SQL condition that a row must meet.
                         maxLength: 100000
@@ -330,7 +484,7 @@ spec:
                     - message: >-
                         must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
                         password or query in it
-                      rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                      rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
                   reasons:
                     description: "How many features to name for each row, by what they add to its arm's lead over the next best. Default: 0."
                     format: int64
@@ -375,7 +529,7 @@ spec:
                     - message: >-
                         must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
                         password or query in it
-                      rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                      rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
                   exclude:
                     description: Names or patterns to leave out of the features.
                     items:
@@ -410,6 +564,14 @@ spec:
                         description: Only to overrule what is detected in text.
                         nullable: true
                         properties:
+                          columns:
+                            description: The columns' names, for a file with no header.
+                            items:
+                              type: string
+                            maxItems: 10000
+                            minItems: 1
+                            nullable: true
+                            type: array
                           dateOrder:
                             description: How a date such as 01/02/2024 is read.
                             enum:
@@ -423,7 +585,7 @@ spec:
                             - ","
                             type: string
                           delimiter:
-                            description: "The one character between values. Detected: a comma, a semicolon, a tab or a bar."
+                            description: "The one character between values. Detected: a comma, a semicolon, a tab, a bar or spaces."
                             maxLength: 1
                             minLength: 1
                             nullable: true
@@ -463,7 +625,139 @@ spec:
                         - Csv
                         - JsonLines
                         - Arrow
+                        - Workbook
                         type: string
+                      join:
+                        description: Tables to left-join, in order, before derive and where.
+                        items:
+                          description: >-
+                            A table whose columns, or aggregates of them, are added to each row with the
+                            same keys.
+                          properties:
+                            aggregate:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                Columns to add, by name, each a sum, count, min, max or avg over the matching
+                                rows, with an optional FILTER.
+                              maxProperties: 200
+                              minProperties: 1
+                              nullable: true
+                              type: object
+                            columns:
+                              description: "Without aggregate, the columns to add. Default: all but the keys."
+                              items:
+                                type: string
+                              maxItems: 10000
+                              nullable: true
+                              type: array
+                            csv:
+                              description: Only to overrule what is detected in text.
+                              nullable: true
+                              properties:
+                                columns:
+                                  description: The columns' names, for a file with no header.
+                                  items:
+                                    type: string
+                                  maxItems: 10000
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                dateOrder:
+                                  description: How a date such as 01/02/2024 is read.
+                                  enum:
+                                  - DayFirst
+                                  - MonthFirst
+                                  type: string
+                                decimal:
+                                  description: The decimal mark. The other of the two may then separate thousands.
+                                  enum:
+                                  - '.'
+                                  - ","
+                                  type: string
+                                delimiter:
+                                  description: "The one character between values. Detected: a comma, a semicolon, a tab, a bar or spaces."
+                                  maxLength: 1
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be one ASCII character other than a quote or a line break
+                                    rule: self.matches('^[\\x01-\\x09 !#-~]$')
+                                encoding:
+                                  description: "Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252."
+                                  maxLength: 40
+                                  nullable: true
+                                  type: string
+                                nullValues:
+                                  description: >-
+                                    The spellings of a missing value beside the empty one, in place of NA, NULL,
+                                    NaN and the like.
+                                  items:
+                                    type: string
+                                  maxItems: 100
+                                  nullable: true
+                                  type: array
+                              type: object
+                            format:
+                              description: "Default: Auto, which tells each file's format from its first bytes."
+                              enum:
+                              - Auto
+                              - Parquet
+                              - Csv
+                              - JsonLines
+                              - Arrow
+                              - Workbook
+                              type: string
+                            keys:
+                              description: "The columns that must be equal: each one name, or \"left = right\"."
+                              items:
+                                type: string
+                              maxItems: 16
+                              minItems: 1
+                              type: array
+                            paths:
+                              description: Files, folders and globs, or a Delta table.
+                              items:
+                                description: >-
+                                  A local path, or a URL that starts with s3://, s3a://, gs://, az://, abfs(s)://
+                                  or http(s)://.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                                    password or query in it
+                                  rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
+                              maxItems: 20
+                              minItems: 1
+                              type: array
+                            sheet:
+                              description: "The sheet of a workbook. Default: the only one with data."
+                              maxLength: 255
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            version:
+                              description: "The version of a Delta table. Default: the newest, pinned for the run."
+                              format: int64
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            where:
+                              description: A SQL condition that a row of this table must meet.
+                              maxLength: 100000
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - keys
+                          - paths
+                          type: object
+                        maxItems: 16
+                        nullable: true
+                        type: array
                       limit:
                         description: Takes only the first rows that meet the condition, in the order of the paths.
                         format: int64
@@ -471,11 +765,13 @@ spec:
                         nullable: true
                         type: integer
                       paths:
-                        description: Files, folders and globs.
+                        description: >-
+                          Files, folders and globs. A folder with a _delta_log is read as that Delta
+                          table.
                         items:
                           description: >-
-                            A local path, or a URL that starts with s3://, gs://, az://, http:// or
-                            https://.
+                            A local path, or a URL that starts with s3://, s3a://, gs://, az://, abfs(s)://
+                            or http(s)://.
                           maxLength: 1024
                           minLength: 1
                           type: string
@@ -483,10 +779,16 @@ spec:
                           - message: >-
                               must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
                               password or query in it
-                            rule: "!self.contains('://') || self.matches('^((s3|gs|az)://[^/@]+(/.*)?|https?://[^@?]+)$')"
+                            rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
                         maxItems: 500
                         minItems: 1
                         type: array
+                      sheet:
+                        description: "The sheet of a workbook. Default: the only one with data."
+                        maxLength: 255
+                        minLength: 1
+                        nullable: true
+                        type: string
                       types:
                         additionalProperties:
                           description: How a feature's values are read.
@@ -499,6 +801,12 @@ spec:
                           from the policy.
                         nullable: true
                         type: object
+                      version:
+                        description: "The version of a Delta table. Default: the newest, pinned for the run."
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                       where:
                         description: A SQL condition that a row must meet.
                         maxLength: 100000
@@ -905,6 +1213,22 @@ spec:
                 description: A committed result.
                 nullable: true
                 properties:
+                  columns:
+                    description: The columns that the policy was learned from.
+                    nullable: true
+                    properties:
+                      control:
+                        description: The control arm.
+                        type: string
+                      outcome:
+                        type: string
+                      treatment:
+                        type: string
+                    required:
+                    - control
+                    - outcome
+                    - treatment
+                    type: object
                   contractSignature:
                     description: A hash of the features, arms, categories and boundaries.
                     type: string
@@ -940,6 +1264,21 @@ spec:
                     - actions
                     - spend
                     type: object
+                  deltaTables:
+                    description: The version that was read of each Delta table.
+                    items:
+                      properties:
+                        path:
+                          type: string
+                        version:
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - path
+                      - version
+                      type: object
+                    type: array
                   evaluation:
                     description: Net value per row, on the holdout.
                     nullable: true
@@ -1011,6 +1350,28 @@ spec:
                     - policy
                     - verdict
                     type: object
+                  joins:
+                    description: For each join, how many rows found no match.
+                    items:
+                      properties:
+                        join:
+                          description: Such as train.input.join[0].
+                          type: string
+                        rows:
+                          description: The rows that were looked up.
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                        unmatched:
+                          format: int64
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - join
+                      - rows
+                      - unmatched
+                      type: object
+                    type: array
                   path:
                     description: The run's folder.
                     type: string
@@ -1106,7 +1467,7 @@ spec:
                 nullable: true
                 type: string
               stage:
-                description: Inspect, Profile, Lock, Grow, Allocate, Evaluate, Score or Commit.
+                description: Inspect, Join, Profile, Lock, Grow, Allocate, Evaluate, Score or Commit.
                 nullable: true
                 type: string
               startTime:

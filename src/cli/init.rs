@@ -85,7 +85,7 @@ fn guess_job(arguments: &InitArguments) -> anyhow::Result<GuessedJob> {
 
     let storage = Storage::default();
     let mut data = SampledData {
-        listing: input::find(&storage, FIELD, &input, "")?,
+        listing: input::find(&storage, "input", &input, "")?,
         hints: [&given.treatment, &given.outcome, &given.id]
             .into_iter()
             .flatten()

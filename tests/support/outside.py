@@ -20,7 +20,7 @@ VERSIONS_BEFORE_CHECKPOINT = 3
 def experiment() -> pyarrow.Table:
     """With a whole number, a date and a time to partition and skip by, and a region that a path must escape."""
     return duckdb.sql("""
-        SELECT * REPLACE (replace(region, 'north', 'far north/50%') AS region, n::INTEGER AS n),
+        SELECT * REPLACE (replace(region, 'r1', 'far north/50%') AS region, n::INTEGER AS n),
             DATE '2024-01-01' + (n // 500)::INTEGER AS day, TIMESTAMP '2024-01-01' + to_minutes(n) AS sent_at
         FROM (SELECT *, row_number() OVER () AS n FROM 'experiment.parquet')
     """).to_arrow_table()
@@ -65,7 +65,11 @@ def vectors() -> None:
     host, port = server.listening_address
     spark = SparkSession.builder.remote(f"sc://{host}:{port}").getOrCreate()
     spark.sql(f"CREATE TABLE t USING delta LOCATION '{Path('vectors').resolve().as_uri()}'").collect()
-    for statement in ["DELETE FROM t WHERE n % 7 = 0", "DELETE FROM t WHERE n < 40", "UPDATE t SET y = 2 WHERE n % 50 = 1"]:
+    for statement in [
+        "DELETE FROM t WHERE n % 7 = 0",
+        "DELETE FROM t WHERE n < 40",
+        "UPDATE t SET y = 2 WHERE n % 50 = 1",
+    ]:
         spark.sql(statement).collect()
     pyarrow.parquet.write_table(spark.table("t").toArrow(), "vectors.parquet")
     spark.stop()
@@ -125,7 +129,10 @@ def azure() -> None:
     """Puts the folder's files in the container `crm` of the Azurite at AZURE_STORAGE_ENDPOINT."""
     from azure.storage.blob import ContainerClient
 
-    account = {"account_name": os.environ["AZURE_STORAGE_ACCOUNT_NAME"], "account_key": os.environ["AZURE_STORAGE_ACCOUNT_KEY"]}
+    account = {
+        "account_name": os.environ["AZURE_STORAGE_ACCOUNT_NAME"],
+        "account_key": os.environ["AZURE_STORAGE_ACCOUNT_KEY"],
+    }
     container = ContainerClient(os.environ["AZURE_STORAGE_ENDPOINT"], "crm", credential=account)
     container.create_container()
     container.upload_blob("in", b"", metadata={"hdi_isfolder": "true"})

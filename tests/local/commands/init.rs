@@ -79,7 +79,7 @@ fn it_finds_the_roles_in_published_experiments() {
             "trials/app_engagement_push.csv",
             json!([null, "push_assigned", "0", null, 1]),
         ),
-        ("trials/obd_bts_men.csv", json!([null, null, null, null, 41])),
+        ("trials/obd_bts_men.csv", json!([null, null, null, null, 40])),
         ("trials/qss_resume.csv", json!([null, null, null, null, 4])),
         ("trials/control_group.csv", json!([null, null, null, null, 10])),
         ("trials/ihdp_npci_1.csv", json!([null, null, null, null, 30])),

@@ -97,10 +97,7 @@ fn a_damaged_or_foreign_file_is_refused_by_name() {
             lines.replacen("\"c2\"", "c2", 1).into_bytes(),
             "data, line 3, character ",
         ),
-        (
-            format!("[{}]", lines.trim().replace('\n', ",")).into_bytes(),
-            "expected one JSON object on each line",
-        ),
+        (format!("[{}]", lines.trim()).into_bytes(), "item 1, character "),
         (
             lines.replacen("\"region\"", "\"Region\"", 9).into_bytes(),
             "two columns named \"region\"",
@@ -112,7 +109,7 @@ fn a_damaged_or_foreign_file_is_refused_by_name() {
         ),
         (
             b"PK\x03\x04 and so on".to_vec(),
-            "data is a zip archive or a spreadsheet",
+            "data is a zip archive, or a workbook that is damaged",
         ),
     ];
     for (content, message) in cases {

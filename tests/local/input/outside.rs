@@ -59,7 +59,7 @@ fn a_delta_table_is_read_at_one_version_with_its_updates_and_deletes() {
     );
     assert_eq!(lab.call(&["verify"], &at(json!(4))).code, Some(0));
 
-    for part in ["edited/region=south", "edited/*/*.parquet"] {
+    for part in ["edited/region=r2", "edited/*/*.parquet"] {
         assert!(
             lab.run(&job(part, json!({})))
                 .failure()

@@ -131,10 +131,9 @@ fn sql_keeps_a_long_id_s_last_digits_or_says_that_it_cannot() {
     );
 
     let nested = (0..40).fold("a".to_owned(), |inner, _| format!("({inner} BETWEEN 1 AND b)"));
-    assert_eq!(
-        derived("a,b\n1,2\n3,2\n0,\n1,\n", &nested).unwrap(),
-        "true|false|false|"
-    );
+    // Planning recurses deeply, so it needs a task's stack.
+    let planned = policyjob_worker::threads::thread().spawn(move || derived("a,b\n1,2\n3,2\n0,\n1,\n", &nested));
+    assert_eq!(planned.unwrap().join().unwrap().unwrap(), "true|false|false|");
 }
 
 #[test]
