@@ -13,15 +13,14 @@ from measure import DATA, file, ours, process
 
 ROWS = 20_000_000
 RUNS = 3
-# Each worker process gets a cache of half this.
-WORKER_BYTES = 512 << 20
+WORKER_MEMORY = "512Mi"
 
 ASSIGNMENTS = f"SELECT (n * 7919) % {ROWS} AS id, (hash(n) % 1000)::FLOAT AS x0 FROM range({ROWS}) AS each(n)"
-AMOUNT = "(hash(n, 2) % 40000) / 100 AS amount"
-ORDERS = {
-    "even keys": f"SELECT (hash(n, 1) % {ROWS})::BIGINT AS buyer, {AMOUNT} FROM range({ROWS}) AS each(n)",
-    "half of one key": f"SELECT (hash(n, 1) % {ROWS} * (n % 2))::BIGINT AS buyer, {AMOUNT} FROM range({ROWS}) AS each(n)",
-}
+BUYERS = {"even keys": f"hash(n, 1) % {ROWS}", "half of one key": f"hash(n, 1) % {ROWS} * (n % 2)"}
+
+
+def orders_query(buyer: str) -> str:
+    return f"SELECT ({buyer})::BIGINT AS buyer, (hash(n, 2) % 40000) / 100 AS amount FROM range({ROWS}) AS each(n)"
 
 
 def saved(name: str, query: str) -> Path:
@@ -46,7 +45,7 @@ def rival(assignments: Path, orders: Path, result: Path) -> float:
 
 
 def check_same(scores: Path, result: Path) -> None:
-    rows = duckdb.sql(f"""
+    rows = duckdb.execute(f"""
         SELECT count(*) FROM '{scores}/*.parquet' AS ours JOIN '{result}' AS theirs USING (id)
         WHERE ours.orders = theirs.orders AND abs(ours.revenue - theirs.revenue) <= 1e-9 * theirs.revenue
     """).fetchall()
@@ -58,8 +57,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as training, tempfile.TemporaryDirectory() as scoring:
         folder = Path(scoring)
         ours(product.training(file(5000), features=["x0"], learner={"kind": "Tree", "maxDepth": 1}), Path(training), 1)
-        for name, query in ORDERS.items():
-            orders = saved(name, query)
+        for name, buyer in BUYERS.items():
+            orders = saved(name, orders_query(buyer))
             spec = product.scoring(assignments, policy=f"{training}/out", keep=["id", "x0", "revenue", "orders"])
             aggregate = {"revenue": "sum(amount)", "orders": "count(*)"}
             spec["score"]["input"]["join"] = [{"paths": [str(orders)], "keys": ["id = buyer"], "aggregate": aggregate}]
@@ -77,7 +76,7 @@ def main() -> None:
 
             (folder / name).mkdir()
             command = product.command(spec, folder / name, threads=1)
-            small = process([*command, "--workers", "2", "--cache-bytes", str(WORKER_BYTES // 2)])
+            small = process(["env", f"POLICYJOB_MEMORY={WORKER_MEMORY}", *command, "--workers", "2"])
             print(
                 f"  on two worker processes: {small.seconds:.1f} s, and the largest {small.mebibytes} MiB", flush=True
             )

@@ -19,7 +19,7 @@ VERSIONS_BEFORE_CHECKPOINT = 3
 
 def experiment() -> pyarrow.Table:
     """With a whole number, a date and a time to partition and skip by, and a region that a path must escape."""
-    return duckdb.sql("""
+    return duckdb.execute("""
         SELECT * REPLACE (replace(region, 'r1', 'far north/50%') AS region, n::INTEGER AS n),
             DATE '2024-01-01' + (n // 500)::INTEGER AS day, TIMESTAMP '2024-01-01' + to_minutes(n) AS sent_at
         FROM (SELECT *, row_number() OVER () AS n FROM 'experiment.parquet')

@@ -25,11 +25,11 @@ const CURSOR_BUFFER_BYTES: usize = 1024;
 struct WantedRange {
     range: Range<u64>,
     window_bytes: u64,
-    window: Mutex<Window>,
+    window: Mutex<FetchedWindow>,
 }
 
 #[derive(Default)]
-struct Window {
+struct FetchedWindow {
     start: u64,
     bytes: Bytes,
 }
