@@ -142,3 +142,28 @@ fn it_offers_a_cluster_a_propensity_and_a_derive_and_leaves_out_what_followed_th
         1200
     );
 }
+
+#[test]
+fn a_data_split_a_coordinate_and_an_income_get_no_role_and_churn_is_minimised() {
+    let row = |row: usize| {
+        let (split, arm) = (["train", "holdout"][row % 2], ["none", "SAVE10"][row / 2 % 2]);
+        format!(
+            "{},{split},{},{},{arm},{}",
+            20_000 + 97 * row,
+            row % 9,
+            row % 11,
+            row % 3 / 2
+        )
+    };
+    let lab = Lab::new();
+    let table = Table::of("income,split,x,y,coupon,crop", (0..400).map(row));
+    assert_eq!(
+        roles(&init(&lab.write("a.csv", table.csv())).train),
+        json!([null, "coupon", "none", null, 4])
+    );
+    let table = Table::of("income,split,a,b,coupon,churn", (0..400).map(row));
+    assert_eq!(
+        init(&lab.write("b.csv", table.csv())).train["outcome"],
+        json!({"column": "churn", "goal": "Minimize"})
+    );
+}

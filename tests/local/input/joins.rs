@@ -189,3 +189,19 @@ fn a_join_that_could_mislead_is_refused_with_its_cause() {
     let chosen = json!({"join": [{"paths": ["clash.csv"], "keys": ["id"], "columns": ["a"]}]});
     assert_eq!(lab.rows(chosen, "id,a"), ["1,1"]);
 }
+
+#[test]
+fn an_output_folder_stands_for_its_latest_scores() {
+    let lab = JoinLab::new();
+    let earlier = |condition: &str| {
+        let job = JoinLab::job(json!({"paths": ["data.csv"], "where": condition}), "id");
+        lab.0.run(&with(job, json!({"output": {"path": "earlier"}}))).scores()
+    };
+    earlier("true");
+    let latest = earlier("id = 'c2'");
+    lab.0.write("left/a.csv", "id\nc1\nc2\n");
+    let join =
+        json!([{"paths": ["earlier"], "keys": ["id"], "aggregate": {"last_gain": "max(gain)", "n": "count(*)"}}]);
+    assert_eq!(latest.rows.len(), 1);
+    assert_eq!(lab.rows(json!({"join": join}), "id,n"), ["c1,0", "c2,1"]);
+}

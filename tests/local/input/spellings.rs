@@ -115,3 +115,46 @@ fn json_has_day_first_dates_too_and_its_numbers_are_its_own() {
     let read = reading::read(&input, &["sum"], Planning::Optimised).unwrap();
     assert_eq!(read.table.column("sum"), ["32.25", "14.0", ""]);
 }
+
+#[test]
+fn one_stray_cell_is_refused_or_warned_of_and_does_not_turn_its_column_in_silence() {
+    let lab = Lab::new();
+    let run = |cell: fn(usize) -> String, stray: &str, settings| {
+        let mut table = Table::experiment(900, 1).with_column("x1", cell);
+        table.set(500, "x1", stray);
+        lab.write("data.csv", table.csv());
+        lab.run(&with(
+            spec("data.csv"),
+            json!({"train": {"input": {"csv": settings}, "learner": {"trees": 1}}, "score": null}),
+        ))
+    };
+    let fractions = run(|row| format!("{}.{:03}", 1 + row % 9, row), "2,5", json!({}));
+    assert!(
+        fractions
+            .failure()
+            .contains("line 502, column \"x1\": \"2,5\" is spelt unlike")
+    );
+
+    let month = |row: usize| format!("{:02}/01/2024", 1 + row % 12);
+    assert!(
+        run(month, "13/01/2024", json!({}))
+            .warnings()
+            .contains("01/02/2024 as 1 February")
+    );
+    assert!(
+        !run(month, "13/01/2024", json!({"dateOrder": "DayFirst"}))
+            .warnings()
+            .contains("February")
+    );
+}
+
+#[test]
+fn two_countries_exports_each_keep_their_spelling() {
+    let lab = Lab::new();
+    lab.write("in/de.csv", "x;v\n0,25;1.234\n");
+    lab.write("in/us.csv", "x,v\n0.25,1.234\n");
+    let mut input = reading::input(lab.path("in"));
+    input.derive = [("sum".into(), "x + v".into())].into();
+    let read = reading::read(&input, &["sum"], Planning::Optimised).unwrap();
+    assert_eq!(read.table.column("sum"), ["1234.25", "1.484"]);
+}

@@ -65,11 +65,14 @@ pub(crate) fn of_fallback(policy: &Policy) -> Option<String> {
     ))
 }
 
-pub(crate) fn of_files(manifest: &Manifest) -> Option<String> {
-    let file = manifest.tables().find_map(Source::guessed_encoding)?;
-    Some(format!(
-        "{file} is not UTF-8, and was read as Windows-1252. If it is in another encoding, set csv.encoding."
-    ))
+pub(crate) fn of_files(manifest: &Manifest) -> Vec<String> {
+    let guessed = manifest.tables().find_map(Source::guessed_encoding).map(|file| {
+        format!("{file} is not UTF-8, and was read as Windows-1252. If it is in another encoding, set csv.encoding.")
+    });
+    guessed
+        .into_iter()
+        .chain(manifest.tables().flat_map(Source::spelling_doubts))
+        .collect()
 }
 
 /// A list of some features' names, if there are any.

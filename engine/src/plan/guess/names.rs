@@ -20,6 +20,7 @@ pub(super) const LIKELY_TREATMENTS: &[&str] = &[
     "promotion",
     "promo",
     "campaign",
+    "bucket",
     "message",
     "messages",
     "condition",
@@ -51,6 +52,27 @@ pub(super) const LIKELY_OUTCOMES: &[&str] = &[
     "churned",
     "retained",
 ];
+/// Words for an outcome of which less is better.
+pub(super) const HARMS: &[&str] = &[
+    "churn",
+    "churned",
+    "attrition",
+    "cancelled",
+    "canceled",
+    "unsubscribed",
+    "default",
+    "defaulted",
+    "death",
+    "died",
+    "mortality",
+    "relapse",
+    "readmitted",
+    "cost",
+    "costs",
+    "complaints",
+];
+/// A column with such a value divides the rows for a model, and its holdout is no control.
+pub(super) const DATA_SPLITS: &[&str] = &["train", "training"];
 pub(super) const BEFORE_TREATMENT: &[&str] =
     &["pre", "prior", "previous", "prev", "past", "last", "before", "baseline"];
 pub(super) const AFTER_TREATMENT: &[&str] = &[

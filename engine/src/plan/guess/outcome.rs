@@ -62,7 +62,15 @@ fn placed<'a>(columns: &[&'a SampledColumn], after: &[&'a SampledColumn]) -> Opt
 
 /// `columns` have no role yet, and the last `after` of them follow the treatment.
 pub(super) fn find<'a>(columns: &[&'a SampledColumn], after: usize) -> RoleGuess<&'a SampledColumn> {
-    let is_plain = |column: &SampledColumn| is_named_as_outcome(column) && is_listed(&column.name, OUTCOMES);
+    // Just after an x, and before the treatment, a y is likely a coordinate.
+    let before = &columns[..columns.len() - after];
+    let coordinates = before
+        .windows(2)
+        .find(|pair| is_listed(&pair[0].name, &["x"]) && is_listed(&pair[1].name, &["y"]));
+    let is_plain = |column: &SampledColumn| {
+        let is_coordinate = coordinates.is_some_and(|pair| pair[1].name == column.name);
+        is_named_as_outcome(column) && is_listed(&column.name, OUTCOMES) && !is_coordinate
+    };
     let says_outcome = |column: &SampledColumn| is_named_as_outcome(column) && has_word(&column.name, &["outcome"]);
     let sure = only(columns, is_plain).or_else(|| only(columns, says_outcome));
     if let Some(sure) = sure.or_else(|| placed(columns, &columns[columns.len() - after..])) {

@@ -184,9 +184,21 @@ fn control<'a>(treatment: &'a SampledColumn, given: Option<&str>) -> Result<Role
     }
 }
 
+/// Numbers that are neither close together, as serial ones are, nor as long as random ids.
+fn is_spread_like_a_measure(column: &SampledColumn) -> bool {
+    const MAX_RANGE_PER_ROW: f64 = 4.0;
+    const MIN_RANDOM_ID: f64 = 1e7;
+    let Some(numbers) = &column.numbers else { return false };
+    let lowest = numbers.iter().copied().fold(f64::INFINITY, f64::min);
+    let highest = numbers.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    highest - lowest > MAX_RANGE_PER_ROW * numbers.len() as f64 && highest < MIN_RANDOM_ID
+}
+
 fn looks_like_id(column: &SampledColumn) -> bool {
     let rows = column.cells.len();
-    let is_measure = column.has_fractions() || column.values.keys().all(|value| value.contains(':'));
+    let is_measure = column.has_fractions()
+        || is_spread_like_a_measure(column)
+        || column.values.keys().all(|value| value.contains(':'));
     let is_unique = column.values.len() == rows && rows >= MIN_UNIQUE_ROWS && !is_measure;
     let is_varied = column.values.len() > (rows / MAX_ROWS_PER_ID).max(1);
     column.is_never_missing() && (is_unique || (has_word(&column.name, IDS) && is_varied))

@@ -3,6 +3,7 @@
 use policyjob_learn::phrase::{count, shorten};
 use policyjob_protocol::input::Input;
 
+use super::names::{HARMS, has_word};
 use super::roles::{ColumnRoles, FeatureDoubt, FeatureGuess};
 use super::{RoleGuess, SampledColumn};
 
@@ -33,6 +34,10 @@ pub(super) fn job_file(input: &Input, roles: &ColumnRoles, rows: u64) -> String 
             "      column: # CHOOSE: the outcome is in words, so derive a number above, and name that\n".into()
         }
         RoleGuess::Open(candidates) => open_column("--outcome", candidates),
+    };
+    let goal = match roles.numeric_outcome() {
+        Some(outcome) if has_word(&outcome.name, HARMS) => "Minimize # Maximize, if more is better",
+        _ => "Maximize # Minimize, if less is better",
     };
     let has_features = roles.features.iter().any(|feature| feature.doubt.is_none());
     let features_note = if has_features {
@@ -68,7 +73,7 @@ spec:
     input:
 {input}{derive}{id}    treatment:
 {treatment}    outcome:
-{outcome}      goal: Maximize # Minimize, if less is better
+{outcome}      goal: {goal}
     # Keep only what was known before the treatment was given.
     features:{features_note}
 {features}  # decision:

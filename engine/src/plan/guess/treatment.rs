@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use policyjob_learn::limits;
 
 use super::names::{
-    AFTER_TREATMENT, BEFORE_TREATMENT, CONTROLS, LIKELY_CONTROLS, LIKELY_TREATMENTS, TREATMENTS, has_word, is_listed,
+    AFTER_TREATMENT, BEFORE_TREATMENT, CONTROLS, DATA_SPLITS, LIKELY_CONTROLS, LIKELY_TREATMENTS, TREATMENTS, has_word,
+    is_listed,
 };
 use super::{RoleGuess, SampledColumn};
 
@@ -27,7 +28,9 @@ fn evidence(column: &SampledColumn) -> TreatmentEvidence {
     let is_count = column.numbers.is_some() && column.values.len() > MIN_ARMS;
     let has_control = control(column).sure().is_some() && !is_count;
 
-    if has_word(name, BEFORE_TREATMENT) || has_word(name, AFTER_TREATMENT) {
+    let has_value = |known| column.values.keys().any(|value| is_listed(value, known));
+    let is_data_split = has_value(DATA_SPLITS) && has_value(&["holdout"]);
+    if is_data_split || has_word(name, BEFORE_TREATMENT) || has_word(name, AFTER_TREATMENT) {
         TreatmentEvidence::None
     } else if is_listed(name, TREATMENTS) || has_plain_control {
         TreatmentEvidence::Plain
@@ -70,7 +73,7 @@ pub(super) fn control(treatment: &SampledColumn) -> RoleGuess<&str> {
                 .iter()
                 .any(|start| arm.to_lowercase().starts_with(start))
         },
-        &|arm| is_listed(arm, &["a"]) && is_listed(&treatment.name, &["variant"]),
+        &|arm| is_listed(arm, &["a"]) && is_listed(&treatment.name, &["variant", "bucket"]),
     ];
     for is_control in signs {
         match arms().filter(|arm| is_control(arm)).collect::<Vec<_>>()[..] {

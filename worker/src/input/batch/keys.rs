@@ -73,6 +73,15 @@ impl JoinKey {
         {
             return Some(Self::of_integer(value));
         }
+        if let Some(value) = round_number_of_r(text) {
+            return Some(Self::of_integer(value));
+        }
+        if let Some(value) = ["false", "true"]
+            .iter()
+            .position(|word| text.eq_ignore_ascii_case(word))
+        {
+            return Some(Self::of_integer(value as i64));
+        }
         if text.contains('.') && text.parse::<f64>().is_ok() {
             return None;
         }
@@ -80,6 +89,13 @@ impl JoinKey {
         let date = may_be_date.then(|| parse::date(text)).flatten();
         Some(date.map_or_else(|| Self::of_bytes(text.as_bytes()), Self::of_date))
     }
+}
+
+/// R writes 100000 as `1e+05`, and loses nothing by it. A spreadsheet's `1.23E+15` has lost digits.
+fn round_number_of_r(text: &str) -> Option<i64> {
+    const MAX_EXACT_IN_R: f64 = 1e15;
+    let value: f64 = text.contains("e+").then(|| text.parse().ok())??;
+    (value.fract() == 0.0 && value.abs() < MAX_EXACT_IN_R).then_some(value as i64)
 }
 
 impl Batch<'_> {
@@ -164,6 +180,10 @@ mod tests {
         assert_eq!([key("17"), key("17.000")], [Some(JoinKey::of_integer(17)); 2]);
         assert_eq!(key("-17"), Some(JoinKey::of_integer(-17)));
         assert_eq!([key("1970-01-03"), key("3 Jan 1970")], [Some(JoinKey::of_date(2.0)); 2]);
+        assert_eq!(
+            [key("1e+05"), key("1.2e+07"), key("True")],
+            [key("100000"), key("12000000"), key("1")]
+        );
         assert_ne!(key("007"), key("7"));
         assert_ne!(key("12345678901234567890123"), key("12345678901234567890124"));
         assert_eq!([key("17.5"), key("1.23E+15")], [None; 2]);

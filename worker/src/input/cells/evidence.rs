@@ -2,47 +2,24 @@
 //!
 //! Every cell of every file counts, and evidence merges by sums, so neither order nor cutting can change a spelling.
 
-use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use policyjob_learn::data::text::{self, fold};
 use policyjob_protocol::input::{CsvSettings, DateOrder, Decimal};
+use serde::{Deserialize, Serialize};
 
 use super::parse;
-use super::spelling::{Convention, Spelling, may_differ, only_convention};
+use super::spelling::{Readings, Spelling, may_differ, readings};
+use super::votes::{MAX_UNCLEAR_PER_TELLING, Votes};
 
 /// A cell with more letters than this, unless it is a date, is a word.
 const MAX_VALUE_LETTERS: usize = 4;
 
-/// For each of a [`Convention`]'s two ways, how many cells can be read in that way alone.
-#[derive(Clone, Copy, Default)]
-struct Votes([u64; 2]);
-
-impl Votes {
-    fn add<C: Convention>(&mut self, convention: C) {
-        self.0[usize::from(convention != C::BOTH[0])] += 1;
-    }
-
-    fn merge(&mut self, other: Self) {
-        self.0[0] += other.0[0];
-        self.0[1] += other.0[1];
-    }
-
-    /// The cells that are outvoted are refused when they are read.
-    fn winner<C: Convention>(self) -> Option<C> {
-        match self.0[0].cmp(&self.0[1]) {
-            Ordering::Equal if self.0[0] == 0 => None,
-            Ordering::Greater | Ordering::Equal => Some(C::BOTH[0]),
-            Ordering::Less => Some(C::BOTH[1]),
-        }
-    }
-}
-
 /// The cells that most files are full of, which are judged without a copy.
 enum CommonCell {
     Whole,
-    /// Digits on both sides of one mark. It has no convention if the mark could separate thousands.
-    Marked(Option<Decimal>),
+    /// Digits on both sides of one mark.
+    Marked(Readings<Decimal>),
 }
 
 impl CommonCell {
@@ -60,7 +37,11 @@ impl CommonCell {
             return None;
         }
         let may_be_thousands = fraction.len() == 3 && whole.len() <= 3 && whole[0] != b'0';
-        Some(Self::Marked((!may_be_thousands).then_some(decimal)))
+        Some(Self::Marked(if may_be_thousands {
+            Readings::Both
+        } else {
+            Readings::Only(decimal)
+        }))
     }
 }
 
@@ -86,12 +67,10 @@ impl ColumnEvidence {
     pub(crate) fn observe(&mut self, cell: &[u8]) {
         match CommonCell::of(cell.trim_ascii()) {
             Some(CommonCell::Whole) => self.has_whole_number = true,
-            Some(CommonCell::Marked(Some(decimal))) => self.decimals.add(decimal),
-            Some(CommonCell::Marked(None)) => {}
+            Some(CommonCell::Marked(readings)) => self.decimals.add(readings),
             None => {
-                if let Some(decimal) = self.observe_text(cell) {
-                    self.decimals.add(decimal);
-                }
+                let readings = self.observe_text(cell);
+                self.decimals.add(readings.unwrap_or(Readings::Neither));
             }
         }
     }
@@ -103,8 +82,8 @@ impl ColumnEvidence {
         }
     }
 
-    /// Notes a date or a word, and gives the decimal mark of a number that has only one reading.
-    fn observe_text(&mut self, cell: &[u8]) -> Option<Decimal> {
+    /// Notes a date or a word, and gives the readings of a number.
+    fn observe_text(&mut self, cell: &[u8]) -> Option<Readings<Decimal>> {
         let starts_with_letter = cell.first()?.is_ascii_alphabetic();
         if (self.has_date && starts_with_year(cell)) || (self.has_word && starts_with_letter) {
             return None;
@@ -113,11 +92,9 @@ impl ColumnEvidence {
         let cell = String::from_utf8_lossy(cell);
         let cell = text::tidy(&cell);
         if may_differ(&cell) {
-            if let Some(decimal) = only_convention(&cell) {
-                return Some(decimal);
-            }
-            if let Some(order) = only_convention::<DateOrder>(&cell) {
-                self.orders.add(order);
+            match readings(&cell) {
+                Readings::Neither => self.orders.add(readings::<DateOrder>(&cell)),
+                number => return Some(number),
             }
         }
 
@@ -132,13 +109,29 @@ impl ColumnEvidence {
         None
     }
 
+    /// Its own decimal mark, unless a few cells would turn all its fractions into thousands against `all` the columns.
+    fn decimal(&self, all: Votes) -> Option<Decimal> {
+        let own = self.decimals.winner()?;
+        let is_stray =
+            self.decimals.support(own) * MAX_UNCLEAR_PER_TELLING < self.decimals.unclear && !self.has_whole_number;
+        if is_stray {
+            all.winner().or(Some(own))
+        } else {
+            Some(own)
+        }
+    }
+
     fn merge(&mut self, other: &Self) {
-        self.decimals.merge(other.decimals);
-        self.orders.merge(other.orders);
+        self.decimals = self.decimals.merged(other.decimals);
+        self.orders = self.orders.merged(other.orders);
         self.has_whole_number |= other.has_whole_number;
         self.has_date |= other.has_date;
         self.has_word |= other.has_word;
     }
+}
+
+fn differ<T: PartialEq>(mut values: impl Iterator<Item = T>) -> bool {
+    values.next().is_some_and(|first| values.any(|other| other != first))
 }
 
 /// The value that all have, if there are any.
@@ -147,38 +140,109 @@ fn unanimous<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
     values.all(|other| other == first).then_some(first)
 }
 
-/// The evidence of one file, or of several.
-#[derive(Default)]
-pub(crate) struct SpellingEvidence {
+/// The evidence of some files that are taken to be spelt alike.
+#[derive(Clone, Default)]
+struct TableEvidence {
     /// By folded name.
     columns: BTreeMap<String, ColumnEvidence>,
     /// Of the CSV files.
-    pub(crate) delimiters: BTreeSet<u8>,
+    delimiters: BTreeSet<u8>,
+}
+
+/// The evidence of one file or of several, by their delimiter. Formats other than CSV have none.
+#[derive(Default)]
+pub(crate) struct SpellingEvidence(BTreeMap<Option<u8>, TableEvidence>);
+
+/// Each column's spelling, by its files' delimiter and its folded name.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Spellings(BTreeMap<Option<u8>, BTreeMap<String, Spelling>>);
+
+impl Spellings {
+    pub(crate) fn of(&self, delimiter: Option<u8>, column: &str) -> Option<Spelling> {
+        self.0.get(&delimiter)?.get(&fold(column)).copied()
+    }
+
+    pub(crate) fn has_doubt(&self, column: &str) -> bool {
+        let mut spellings = self.0.keys().filter_map(|&delimiter| self.of(delimiter, column));
+        spellings.any(|spelling| spelling.doubt().is_some())
+    }
 }
 
 impl SpellingEvidence {
-    pub(crate) fn add_column(&mut self, name: &str, evidence: &ColumnEvidence) {
-        if !name.is_empty() {
-            self.columns.entry(fold(name)).or_default().merge(evidence);
+    pub(crate) fn of_file<'a>(
+        delimiter: Option<u8>,
+        columns: impl Iterator<Item = (&'a String, &'a ColumnEvidence)>,
+    ) -> Self {
+        let mut table = TableEvidence::default();
+        table.delimiters.extend(delimiter);
+        for (name, evidence) in columns.filter(|(name, _)| !name.is_empty()) {
+            table.columns.entry(fold(name)).or_default().merge(evidence);
         }
+        Self(BTreeMap::from([(delimiter, table)]))
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
+        for (delimiter, table) in other.0 {
+            self.0.entry(delimiter).or_default().merge(table);
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Settles all the files together, unless those of different delimiters disagree, as two countries' exports do.
+    /// No cutting of a file leads to that.
+    pub(crate) fn settle(&self, csv: &CsvSettings) -> Spellings {
+        let mut whole = TableEvidence::default();
+        for table in self.0.values() {
+            whole.merge(table.clone());
+        }
+        let tables_disagree = |name: &String| {
+            let columns = || self.0.values().filter_map(|table| table.columns.get(name));
+            let decimals = columns().filter_map(|column| column.decimals.winner::<Decimal>());
+            let orders = columns().filter_map(|column| column.orders.winner::<DateOrder>());
+            differ(decimals) || differ(orders)
+        };
+        let are_apart = whole
+            .columns
+            .iter()
+            .any(|(name, column)| !column.has_word && tables_disagree(name));
+        let settled = |table: &TableEvidence| {
+            if are_apart {
+                table.settle(csv)
+            } else {
+                whole.settle(csv)
+            }
+        };
+        Spellings(
+            self.0
+                .iter()
+                .map(|(&delimiter, table)| (delimiter, settled(table)))
+                .collect(),
+        )
+    }
+}
+
+impl TableEvidence {
+    fn merge(&mut self, other: Self) {
         for (name, evidence) in other.columns {
             self.columns.entry(name).or_default().merge(&evidence);
         }
         self.delimiters.extend(other.delimiters);
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.columns.is_empty()
-    }
-
     /// Each column's spelling, by its folded name. One with no evidence of its own follows the others, if they agree.
-    pub(crate) fn settle(&self, csv: &CsvSettings) -> BTreeMap<String, Spelling> {
+    fn settle(&self, csv: &CsvSettings) -> BTreeMap<String, Spelling> {
         // A column of words must not suggest a spelling for the others.
         let lenders = || self.columns.values().filter(|column| !column.has_word);
-        let decimals = || lenders().filter_map(|column| column.decimals.winner());
+        let all_decimals = lenders()
+            .map(|column| column.decimals)
+            .fold(Votes::default(), Votes::merged);
+        let all_orders = lenders()
+            .map(|column| column.orders)
+            .fold(Votes::default(), Votes::merged);
+        let decimals = || lenders().filter_map(|column| column.decimal(all_decimals));
         // Between commas, a decimal comma is rare enough to need evidence in the column itself.
         let has_commas = self.delimiters.contains(&b',');
         let shared_decimal = unanimous(decimals()).filter(|&decimal| decimal == Decimal::Point || !has_commas);
@@ -191,9 +255,19 @@ impl SpellingEvidence {
             // 512 beside 57.338, and never another count of decimals, is how thousands look.
             let may_be_thousands = column.has_whole_number && has_other_delimiter;
             let borrowed_decimal = shared_decimal.filter(|&decimal| decimal == Decimal::Comma || !may_be_thousands);
+            let decimal = column.decimal(all_decimals).or(borrowed_decimal);
+            let order = column.orders.winner().or(shared_order);
+            let doubts_decimal = |decimal| {
+                column
+                    .decimals
+                    .is_doubtful(decimal, all_decimals, decimal == Decimal::Comma && has_commas)
+            };
+            let doubts_order = |order| column.orders.is_doubtful(order, all_orders, true);
             let spelling = Spelling {
-                decimal: csv.decimal.or(column.decimals.winner()).or(borrowed_decimal),
-                order: csv.date_order.or(column.orders.winner()).or(shared_order),
+                decimal: csv.decimal.or(decimal),
+                order: csv.date_order.or(order),
+                is_decimal_doubtful: csv.decimal.is_none() && decimal.is_some_and(doubts_decimal),
+                is_order_doubtful: csv.date_order.is_none() && order.is_some_and(doubts_order),
                 points_are_usual: points_are_usual && !may_be_thousands,
                 has_dates: column.has_date && !column.has_word,
                 is_for_dates_alone: false,
@@ -214,12 +288,10 @@ mod tests {
         for cell in cells {
             column.observe(cell.as_bytes());
         }
-        let mut evidence = SpellingEvidence::default();
-        evidence.delimiters.insert(b';');
-        evidence.add_column("x", &column);
+        let evidence = SpellingEvidence::of_file(Some(b';'), [(&"x".to_owned(), &column)].into_iter());
 
         let cell = cells[cells.len() - 1];
-        let spelling = evidence.settle(&CsvSettings::default())["x"];
+        let spelling = evidence.settle(&CsvSettings::default()).of(Some(b';'), "x").unwrap();
         Ok(spelling.respell(cell)?.unwrap_or(cell.into()))
     }
 
@@ -258,7 +330,7 @@ mod tests {
             let Some(CommonCell::Marked(quick)) = CommonCell::of(cell.as_bytes()) else {
                 panic!("{cell} is not common");
             };
-            assert_eq!(quick, only_convention(cell), "{cell}");
+            assert_eq!(quick, readings(cell), "{cell}");
         }
     }
 }

@@ -6,6 +6,7 @@
 pub(crate) mod evidence;
 pub(crate) mod parse;
 pub(crate) mod spelling;
+mod votes;
 mod zones;
 
 use std::collections::HashMap;

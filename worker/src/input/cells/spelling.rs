@@ -17,6 +17,9 @@ pub(crate) struct Spelling {
     pub order: Option<DateOrder>,
     /// Whether 1.234 is a decimal fraction as long as nothing says otherwise.
     pub(crate) points_are_usual: bool,
+    /// Whether few cells, or cells at odds with another column, settled how the unclear ones are read.
+    pub(crate) is_decimal_doubtful: bool,
+    pub(crate) is_order_doubtful: bool,
     pub(crate) has_dates: bool,
     /// Whether the format has numbers of its own, as JSON and workbooks do.
     pub(crate) is_for_dates_alone: bool,
@@ -101,13 +104,23 @@ pub(super) fn may_differ(cell: &str) -> bool {
         && !cell.bytes().skip(1).all(|byte| byte.is_ascii_digit())
 }
 
-/// The one convention under which a cell can be read, if it cannot under the other.
-pub(super) fn only_convention<C: Convention>(cell: &str) -> Option<C> {
+/// Under which of a convention's two ways a cell can be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Readings<C> {
+    Only(C),
+    /// With two meanings.
+    Both,
+    /// Or under both with one meaning, which says as little.
+    Neither,
+}
+
+pub(super) fn readings<C: Convention>(cell: &str) -> Readings<C> {
     let [first, second] = C::BOTH;
     match (first.respell(cell), second.respell(cell)) {
-        (Some(_), None) => Some(first),
-        (None, Some(_)) => Some(second),
-        _ => None,
+        (Some(_), None) => Readings::Only(first),
+        (None, Some(_)) => Readings::Only(second),
+        (Some(one), Some(other)) if one != other => Readings::Both,
+        _ => Readings::Neither,
     }
 }
 
@@ -143,6 +156,20 @@ fn respell_under<C: Convention>(decided: Option<C>, cell: &str) -> Result<Option
 }
 
 impl Spelling {
+    /// If it was settled on doubtful evidence, how the column's unclear cells were read, and the setting that decides.
+    pub(crate) fn doubt(self) -> Option<(&'static str, &'static str)> {
+        let decimal = self
+            .decimal
+            .filter(|_| self.is_decimal_doubtful && !self.is_for_dates_alone);
+        match (decimal, self.order.filter(|_| self.is_order_doubtful)) {
+            (Some(Decimal::Comma), _) => Some(("1.234 as 1234, and 1,234 as 1.234", Decimal::SETTING)),
+            (Some(Decimal::Point), _) => Some(("1.234 as a fraction, and 1,234 as 1234", Decimal::SETTING)),
+            (None, Some(DateOrder::DayFirst)) => Some(("01/02/2024 as 1 February", DateOrder::SETTING)),
+            (None, Some(DateOrder::MonthFirst)) => Some(("01/02/2024 as 2 January", DateOrder::SETTING)),
+            (None, None) => None,
+        }
+    }
+
     /// The usual spelling of a number or a date, if the cell has another.
     pub(crate) fn respell(self, cell: &str) -> Result<Option<String>, String> {
         let point_is_decimal = match self.decimal {

@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::input::Input;
+use serde::Deserialize;
 
 use super::table::{Listing, PartitionValue, TableFile};
 use super::{delta, managed};
@@ -117,6 +118,11 @@ fn expand(storage: &Storage, path: &str, output: &str) -> Result<PathContent> {
     // A folder whose own name holds a wildcard's character is still a folder.
     let mut folder = path;
     let mut listed = storage.list(path)?;
+    if path != output
+        && let Some(scores) = latest_scores(storage, path, &listed)?
+    {
+        return expand(storage, &scores, output);
+    }
     let mut files = listed.clone();
     if listed.is_empty() {
         folder = glob_folder(path).map_err(|missing| unless_folder.unwrap_or(missing))?;
@@ -140,6 +146,26 @@ fn expand(storage: &Storage, path: &str, output: &str) -> Result<PathContent> {
     }
     managed::check(storage, folder, &listed, &files)?;
     Ok(PathContent::Files(files))
+}
+
+/// If a folder holds another job's output and nothing else, the scores of its latest run.
+fn latest_scores(storage: &Storage, folder: &str, listed: &[Pinned]) -> Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct LatestRun {
+        run: String,
+    }
+
+    let is_output = |file: &Pinned| {
+        let relative = file.address[folder.len()..].trim_start_matches('/');
+        is_hidden(relative) || OUTPUT_ENTRIES.iter().any(|entry| relative.starts_with(entry))
+    };
+    if listed.is_empty() || !listed.iter().all(is_output) {
+        return Ok(None);
+    }
+    let latest = storage.read(&format!("{folder}/latest.json"))?;
+    let latest = latest.and_then(|json| serde_json::from_slice::<LatestRun>(&json).ok());
+    let latest = latest.filter(|latest| latest.run.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    Ok(latest.map(|latest| format!("{folder}/runs/{}/scores", latest.run)))
 }
 
 /// The folder above a glob's first wildcard. A folder that exists on disk has no wildcard in its name.

@@ -11,10 +11,11 @@ mod open;
 mod read;
 mod table;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use policyjob_learn::data::text::fold;
+use policyjob_learn::phrase::quote;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::input::{InputFormat, InputRole};
@@ -27,6 +28,7 @@ pub use self::join::{Joined, JoinedTable};
 pub use self::listing::find;
 pub use self::table::Listing;
 use self::table::TableFile;
+use super::cells::evidence::Spellings;
 use super::cells::spelling::Spelling;
 use super::formats::{FileCache, FileFormat, Piece};
 use super::plan::{Plan, PlanStep};
@@ -60,8 +62,7 @@ pub struct Source {
     all_columns: Vec<String>,
     /// The spellings of a missing value.
     nulls: Vec<String>,
-    /// Of the columns of text, by their folded names.
-    spellings: BTreeMap<String, Spelling>,
+    spellings: Spellings,
     delta_tables: Vec<DeltaTable>,
     files: Vec<InputFile>,
     splits: Vec<Vec<FilePiece>>,
@@ -134,7 +135,8 @@ impl Source {
     }
 
     fn spelling(&self, file: &InputFile, name: &str) -> Option<Spelling> {
-        file.format.spelling(*self.spellings.get(&fold(name))?)
+        file.format
+            .spelling(self.spellings.of(file.format.csv_delimiter(), name)?)
     }
 
     /// The same rows, with only the decision's terms and the `wanted` columns.
@@ -164,6 +166,25 @@ impl Source {
     pub(crate) fn guessed_encoding(&self) -> Option<&str> {
         let file = self.files.iter().find(|file| file.format.codec.is_guessed())?;
         Some(&file.table_file.pinned.address)
+    }
+
+    /// Warnings of the columns that it reads whose spelling was settled on doubtful evidence.
+    pub(crate) fn spelling_doubts(&self) -> impl Iterator<Item = String> {
+        let doubted = self
+            .plan
+            .columns
+            .iter()
+            .flatten()
+            .filter(|name| self.spellings.has_doubt(name));
+        doubted.filter_map(|name| {
+            let (reading, setting) = self.files.iter().find_map(|file| self.spelling(file, name)?.doubt())?;
+            Some(format!(
+                "Column {} of {} reads values such as {reading}, though few of its cells say so, or others disagree. \
+                 Look for a mistyped cell, or set {setting}.",
+                quote(name),
+                self.plan.field
+            ))
+        })
     }
 
     /// Checks that every file is still the version that was read.

@@ -44,13 +44,8 @@ pub(crate) fn inspect(request: InspectRequest, kind: InputFormat, mut codec: Tex
     };
     let names = dialect.read_names(request.access(), &codec)?;
 
-    let mut evidence = SpellingEvidence::default();
-    if kind == InputFormat::Csv {
-        evidence.delimiters.insert(dialect.delimiter());
-    }
-    for (name, column) in names.iter().zip(&scan.evidence) {
-        evidence.add_column(name, column);
-    }
+    let delimiter = (kind == InputFormat::Csv).then_some(dialect.delimiter());
+    let evidence = SpellingEvidence::of_file(delimiter, names.iter().zip(&scan.evidence));
     Ok(InspectedFile {
         format: FileFormat {
             codec,

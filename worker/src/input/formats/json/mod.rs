@@ -157,11 +157,7 @@ impl JsonSchemaBuilder {
     }
 
     fn evidence(&self) -> SpellingEvidence {
-        let mut evidence = SpellingEvidence::default();
-        for (field, column) in self.fields.iter().zip(&self.evidence) {
-            evidence.add_column(field.name(), column);
-        }
-        evidence
+        SpellingEvidence::of_file(None, self.fields.iter().map(Field::name).zip(&self.evidence))
     }
 
     /// Keys that differ only in case may be one column or two. They get one name, so a job using it is told of both.

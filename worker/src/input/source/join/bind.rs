@@ -81,7 +81,14 @@ impl<'a> OpenedJoin<'a> {
     /// Checks it against the `left` side's header, and adds its columns to that.
     pub(in crate::input::source) fn bind(self, left: &mut Header) -> Result<JoinedTable> {
         for key in &self.join.keys {
-            left.require_stored(&format!("{}.keys", self.source.plan.field), &key.left)?;
+            let field = format!("{}.keys", self.source.plan.field);
+            if !left.has_stored(&key.left) && left.derived.contains(&key.left) {
+                refuse!(
+                    "{field}: {} is derived, and joins run before derive; a key must be a stored column",
+                    quote(&key.left)
+                );
+            }
+            left.require_stored(&field, &key.left)?;
         }
         self.check_clashes(left)?;
 
@@ -190,9 +197,14 @@ impl<'a> OpenedJoin<'a> {
             .min_by_key(|spelling| spelling.is_for_dates_alone);
         let has_commas =
             spelling.is_some_and(|spelling| !spelling.is_for_dates_alone && spelling.decimal == Some(Decimal::Comma));
-        if has_commas && spellings.any(|other| other != spelling) {
+        let order = spelling.and_then(|spelling| spelling.order);
+        let orders_differ = spellings
+            .clone()
+            .flatten()
+            .any(|other| other.order != order && other.has_dates);
+        if orders_differ || (has_commas && spellings.any(|other| other != spelling)) {
             refuse!(
-                "{}: column {} has decimal commas in some files, and others are not CSV; save them all in one format",
+                "{}: column {} is spelt in one way in some files, and in another in others; save them all alike",
                 self.source.plan.field,
                 quote(name)
             );
