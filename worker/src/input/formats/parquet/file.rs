@@ -16,6 +16,8 @@ use crate::storage::{Pinned, Storage};
 
 /// Ranges are fetched whole up to this many bytes in all. Past that, each has a window that moves as it is read.
 const PREFETCH_BYTES: u64 = 64 << 20;
+/// A page of this size that the decoder skips costs more to fetch than a request does.
+const MIN_SKIPPED_BYTES: u64 = 256 << 10;
 /// Ranges this near each other are fetched in one request.
 const MAX_GAP_BYTES: u64 = 1024;
 /// The decoder streams only the headers of pages, which are short.
@@ -32,6 +34,8 @@ struct WantedRange {
 struct FetchedWindow {
     start: u64,
     bytes: Bytes,
+    /// How far the decoder has asked for bytes.
+    asked_until: Option<u64>,
 }
 
 /// In rising order. Pieces of one row group that want the same ranges share them.
@@ -111,10 +115,17 @@ impl ParquetFile {
         if start < window.start || end > window.start + window.bytes.len() as u64 {
             let is_whole = wanted.window_bytes >= wanted.range.end - wanted.range.start;
             let from = if is_whole { wanted.range.start } else { start };
-            let to = from.saturating_add(wanted.window_bytes).clamp(end, wanted.range.end);
+            let is_skipping = !is_whole && window.asked_until.is_none_or(|until| start > until + MIN_SKIPPED_BYTES);
+            let ahead = if is_skipping {
+                CURSOR_BUFFER_BYTES as u64
+            } else {
+                wanted.window_bytes
+            };
+            let to = from.saturating_add(ahead).clamp(end, wanted.range.end);
             window.bytes = self.fetch(from..to)?;
             window.start = from;
         }
+        window.asked_until = Some(end);
         Ok(window.bytes.slice((start - window.start) as usize..))
     }
 
