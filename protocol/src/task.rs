@@ -75,8 +75,8 @@ pub enum Task {
         input_split: u32,
         partitions: u32,
     },
-    /// Matches one partition, and puts a shard for each input split. Its inputs are every `ScatterKeys`, and then every
-    /// `ScatterJoined`.
+    /// Matches one partition, and puts a shard for each input split. Its inputs are every `ScatterKeys`, and then
+    /// every `ScatterJoined`.
     MatchKeys { join: JoinId, partition: u32 },
     /// Saves one input split's joined values, from every `MatchKeys`.
     CollectJoined { join: JoinId, input_split: u32 },

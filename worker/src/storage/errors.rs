@@ -61,7 +61,7 @@ impl StoreAnswer {
         let code = self.code.as_ref().map(|code| format!(" {code}")).unwrap_or_default();
         let answer = format!("the store answered {}{code}", self.status);
         match (self.status, self.code.as_deref()) {
-            (401 | 403, _) => format!("access was denied ({answer}); check the credentials"),
+            (401 | 403, _) => format!("access was denied; check the credentials ({answer})"),
             (404, _) => "the bucket or object does not exist".into(),
             (_, Some("ExpiredToken")) => format!("{answer}; renew the credentials"),
             (_, Some("AuthorizationHeaderMalformed")) => format!("{answer}; set AWS_REGION to the bucket's"),

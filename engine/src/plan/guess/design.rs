@@ -7,7 +7,7 @@ use policyjob_learn::numeric::hash;
 use super::SampledColumn;
 use super::names::{PROPENSITIES, has_word};
 
-/// Arms were given by cluster only if there are this many clusters, of this many rows on average, and this many in each arm.
+/// The least that shows arms given by cluster: in clusters, in their mean rows, and in clusters of each arm.
 const MIN_CLUSTERS: usize = 20;
 const MIN_CLUSTER_ROWS: usize = 2;
 const MIN_CLUSTERS_PER_ARM: usize = 5;
@@ -48,7 +48,7 @@ pub(super) fn may_be_propensity(column: &SampledColumn) -> bool {
     has_word(&column.name, PROPENSITIES) && column.has_fractions() && column.numbers.iter().flatten().all(is_chance)
 }
 
-/// Whether a column fits as the chance of each row's own arm: one over it then sums, in each arm, to about all the rows.
+/// Whether a column fits as the chance of each row's own arm: in each arm, one over it sums to about all the rows.
 pub(super) fn is_own_propensity(column: &SampledColumn, treatment: &SampledColumn) -> bool {
     #[derive(Default)]
     struct ArmWeights {

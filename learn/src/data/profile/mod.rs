@@ -73,7 +73,7 @@ impl Profile {
         }
     }
 
-    /// Takes in a batch's numbers that an `f32` cannot tell apart. `exact` gives bits that do, for each row of a feature.
+    /// Takes in a batch's numbers that an `f32` cannot tell apart. `exact` gives a feature's bits that do.
     pub fn add_long_numbers<E>(&mut self, rows: &Rows, exact: impl Fn(usize) -> Result<Vec<u64>, E>) -> Result<(), E> {
         for (feature, (facts, column)) in self.features.iter_mut().zip(&rows.features).enumerate() {
             let value = |row: usize| match column {

@@ -1,7 +1,8 @@
 //! An input's pinned files, cut into input splits, with the plan that runs over each.
 //!
-//! `listing` finds the files, `open` inspects and cuts them, `read` runs the plan, and `join` matches other tables' rows.
+//! `listing` finds the files, `open` and `builder` inspect and cut them, `read` runs the plan, and `join` matches other tables' rows.
 
+mod builder;
 mod copies;
 mod delta;
 pub(crate) mod join;
