@@ -104,6 +104,15 @@ impl KeyPair {
     }
 }
 
+/// How arms that are whole numbers are named.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ArmSpelling {
+    #[default]
+    AsWritten,
+    /// `1.0` is `1`. This is for an input that has both.
+    Whole,
+}
+
 /// Which of a job's two inputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum InputRole {

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 use crate::id::{AttemptId, RunId};
-use crate::input::InputRole;
+use crate::input::{ArmSpelling, InputRole};
 use crate::job::Dimensions;
 use crate::timings::Timings;
 
@@ -218,8 +218,7 @@ impl Task {
 pub struct ProfileReading {
     /// The places of the features that are categories.
     pub categories: Arc<[u16]>,
-    /// Whether the arms `1` and `1.0` are one.
-    pub has_whole_arms: bool,
+    pub arm_spelling: ArmSpelling,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

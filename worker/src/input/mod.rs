@@ -17,7 +17,12 @@ pub mod terms;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use self::batch::{ArmSpelling, Batch, Decoded, Expected};
+use arrow_array::{Array, ArrayRef};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::DataType;
+
+pub(crate) use self::batch::has_arm_spelt_twice;
+pub use self::batch::{Batch, Decoded, Expected};
 pub(crate) use self::cells::parse;
 pub use self::schema::header::{Header, INHERITED, Widened};
 pub use self::schema::select;
@@ -36,4 +41,13 @@ fn catch_panic<T>(decode: impl FnOnce() -> T) -> Result<T, String> {
 /// Runs a decoder, and gives its complaint whether it fails or panics.
 fn catch_complaint<T, E: Display>(decode: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
     catch_panic(decode)?.map_err(|error| error.to_string())
+}
+
+/// Casts an array, and complains of a value that does not fit where Arrow would give null.
+fn cast_strictly(array: &dyn Array, to: &DataType) -> Result<ArrayRef, String> {
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    catch_complaint(|| cast_with_options(array, to, &strict))
 }

@@ -6,7 +6,12 @@ use arrow_ipc::writer::StreamWriter;
 use policyjob_protocol::failure::{Failure, Result};
 
 pub(crate) fn write(batch: &RecordBatch) -> Result<Vec<u8>> {
-    let bytes = Vec::with_capacity(batch.get_array_memory_size());
+    // A slice's arrays hold the buffers of the whole batch, which it needs no room for.
+    let sizes = batch
+        .columns()
+        .iter()
+        .map(|column| column.to_data().get_slice_memory_size());
+    let bytes = Vec::with_capacity(sizes.flatten().sum());
     let mut writer = StreamWriter::try_new(bytes, batch.schema_ref()).map_err(Failure::bug)?;
     writer.write(batch).map_err(Failure::bug)?;
     writer.into_inner().map_err(Failure::bug)

@@ -13,7 +13,7 @@ use policyjob_learn::numeric::link::Link;
 use policyjob_protocol::checksum;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::RunId;
-use policyjob_protocol::input::InputRole;
+use policyjob_protocol::input::{ArmSpelling, InputRole};
 use policyjob_protocol::job::Dimensions;
 use policyjob_protocol::task::JoinId;
 use policyjob_protocol::wire::{decode, encode};
@@ -170,8 +170,7 @@ pub(crate) struct Experiment {
     pub contract: Contract,
     pub rows: u64,
     pub skipped: u64,
-    /// Whether the arms `1` and `1.0` are one.
-    pub(crate) has_whole_arms: bool,
+    pub(crate) arm_spelling: ArmSpelling,
     /// Whether every outcome is 0 or 1.
     pub(crate) binary: bool,
     pub(crate) events: u64,

@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use policyjob_learn::limits;
+use policyjob_protocol::input::ArmSpelling;
 use policyjob_protocol::job::{Dimensions, Job, Train};
 use policyjob_protocol::task::{Inspection, ProfileReading, Task, TaskOutput};
 use policyjob_worker::input::MAX_SPLITS;
@@ -134,7 +135,7 @@ async fn profile(handle: &SchedulerHandle, input_splits: u32) -> Result<Dimensio
                 return Ok(dimensions);
             }
             TaskOutput::Declare(features) if features.len() <= limits::FEATURES => reading.categories = features.into(),
-            TaskOutput::MergeArms => reading.has_whole_arms = true,
+            TaskOutput::MergeArms => reading.arm_spelling = ArmSpelling::Whole,
             _ => break,
         }
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
 use policyjob_learn::data::date;
 use policyjob_learn::data::text::MAX_EXACT_NUMBER;
@@ -15,7 +14,7 @@ use policyjob_protocol::failure::Result;
 
 use super::Batch;
 use super::tidy::{CellTidier, Respell, null_numbers};
-use crate::input::catch_complaint;
+use crate::input::cast_strictly;
 use crate::input::cells::parse::{self, Reading, SECONDS_PER_DAY};
 use crate::input::schema::header::Widened;
 
@@ -95,11 +94,7 @@ fn cell_hash(cell: Option<&str>) -> u64 {
 impl Batch<'_> {
     pub fn cast(&self, name: &str, to: &DataType) -> Result<ArrayRef> {
         let array = &self.cells(name)?.array;
-        let strict = CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        };
-        catch_complaint(|| cast_with_options(array, to, &strict)).map_err(|error| {
+        cast_strictly(array, to).map_err(|error| {
             let cause = format!("cannot use its type, {}, here or below: {error}", array.data_type());
             self.refuse_in(name, 0, cause)
         })
@@ -149,11 +144,12 @@ impl Batch<'_> {
         })
     }
 
-    /// The cells without padding, and null where missing. The `known` names are never missing.
-    pub(super) fn tidied(&self, name: &str, known: &[&[String]], respell: Respell) -> Result<StringArray> {
-        self.tidy(name, self.text(name)?, known, respell)
+    /// The cells without padding, and null where missing.
+    fn tidied(&self, name: &str, respell: Respell) -> Result<StringArray> {
+        self.tidy(name, self.text(name)?, &[], respell)
     }
 
+    /// The `known` names are never missing.
     fn tidy(&self, name: &str, texts: StringArray, known: &[&[String]], respell: Respell) -> Result<StringArray> {
         let spelling = match respell {
             Respell::Nothing => None,
@@ -183,18 +179,13 @@ impl Batch<'_> {
 
     /// The cells in the usual spelling, ready to be parsed.
     pub(super) fn respelt(&self, name: &str) -> Result<StringArray> {
-        self.tidied(name, &[], Respell::NumbersAndDates)
-    }
-
-    /// The cells without padding, and otherwise as they are spelt.
-    fn names(&self, name: &str) -> Result<StringArray> {
-        self.tidied(name, &[], Respell::Nothing)
+        self.tidied(name, Respell::NumbersAndDates)
     }
 
     /// The cells as SQL sees text. A whole number has no decimals, whichever type holds it.
     pub(super) fn sql_texts(&self, name: &str, respell: Respell) -> Result<StringArray> {
         if !value_type(&self.cells(name)?.array).is_floating() {
-            return self.tidied(name, &[], respell);
+            return self.tidied(name, respell);
         }
         let spell = |number: f64| (!number.is_nan()).then(|| (number + 0.0).to_string());
         Ok(self.strict_numbers(name, "value")?.into_iter().map(spell).collect())
@@ -294,7 +285,7 @@ impl Batch<'_> {
             return Ok(vec![hash::MISSING; self.rows()]);
         }
         // A kept column is never refused, so one whose spelling is unclear is taken as it stands.
-        let texts = self.respelt(name).or_else(|_| self.names(name))?;
+        let texts = self.respelt(name).or_else(|_| self.tidied(name, Respell::Nothing))?;
         Ok(texts.iter().map(cell_hash).collect())
     }
 }

@@ -8,6 +8,7 @@ use policyjob_learn::data::table::{ExtraColumn, ExtraValues, Rows};
 use policyjob_learn::decision::terms::Term;
 use policyjob_learn::limits;
 use policyjob_protocol::failure::Result;
+use policyjob_protocol::input::ArmSpelling;
 use policyjob_protocol::job::Train;
 
 use super::Batch;
@@ -15,36 +16,10 @@ use super::columns::without_zero_fraction;
 use super::features::{Decoded, Expected};
 use super::tidy::Respell;
 
-/// How arms that are whole numbers are named.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ArmSpelling {
-    AsWritten,
-    /// `1.0` is `1`. This is for an input that has both.
-    Whole,
-}
-
-impl ArmSpelling {
-    /// The spelling under which no two of these arms are one number.
-    pub(crate) fn of<'a>(arms: impl Iterator<Item = &'a String>) -> Self {
-        let mut seen = BTreeSet::new();
-        let mut whole = arms.map(|arm| without_zero_fraction(arm));
-        if whole.all(|arm| seen.insert(arm)) {
-            Self::AsWritten
-        } else {
-            Self::Whole
-        }
-    }
-
-    pub(crate) fn whole_if(is_whole: bool) -> Self {
-        if is_whole { Self::Whole } else { Self::AsWritten }
-    }
-
-    fn name(self, arm: &str) -> &str {
-        match self {
-            Self::AsWritten => arm,
-            Self::Whole => without_zero_fraction(arm),
-        }
-    }
+/// Whether two of the arms are one whole number, as `1` and `1.0` are.
+pub(crate) fn has_arm_spelt_twice<'a>(arms: impl Iterator<Item = &'a String>) -> bool {
+    let mut seen = BTreeSet::new();
+    arms.map(|arm| without_zero_fraction(arm)).any(|arm| !seen.insert(arm))
 }
 
 impl Batch<'_> {
@@ -81,7 +56,10 @@ impl Batch<'_> {
                 && !outcome.is_nan()
                 && has_weight
             {
-                rows.arms.push(arm_spelling.name(arm));
+                rows.arms.push(match arm_spelling {
+                    ArmSpelling::AsWritten => arm,
+                    ArmSpelling::Whole => without_zero_fraction(arm),
+                });
                 rows.outcomes.push(outcome);
                 used.push(row);
             }

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_schema::DataType;
+use policyjob_learn::data::text::MAX_EXACT_NUMBER;
 use policyjob_learn::numeric::hash;
 use policyjob_learn::phrase::quote;
 use policyjob_protocol::failure::Result;
@@ -93,9 +94,8 @@ impl JoinKey {
 
 /// R writes 100000 as `1e+05`, and loses nothing by it. A spreadsheet's `1.23E+15` has lost digits.
 fn round_number_of_r(text: &str) -> Option<i64> {
-    const MAX_EXACT_IN_R: f64 = 1e15;
     let value: f64 = text.contains("e+").then(|| text.parse().ok())??;
-    (value.fract() == 0.0 && value.abs() < MAX_EXACT_IN_R).then_some(value as i64)
+    (value.fract() == 0.0 && value.abs() < MAX_EXACT_NUMBER).then_some(value as i64)
 }
 
 impl Batch<'_> {

@@ -22,7 +22,7 @@ use policyjob_learn::data::table::BadCell;
 use policyjob_learn::phrase::quote;
 use policyjob_protocol::failure::{Failure, Result};
 
-pub use self::experiment::ArmSpelling;
+pub(crate) use self::experiment::has_arm_spelt_twice;
 pub use self::features::{Decoded, Expected};
 pub(crate) use self::keys::JoinKey;
 use self::tidy::Respell;

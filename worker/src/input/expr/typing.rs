@@ -13,9 +13,6 @@ use super::types::Type::{self, Boolean, Date, Number, Text, Unknown};
 use super::udfs::{self, CastMode};
 use crate::input::cells::parse;
 
-/// A double holds every integer up to this one.
-const MAX_EXACT_INTEGER: i128 = 1 << f64::MANTISSA_DIGITS;
-
 /// An expression with every part typed.
 pub(crate) struct TypedExpr {
     /// It refers to its inputs by [`input_name`].
@@ -59,7 +56,7 @@ fn literal(value: &ScalarValue) -> Result<Expr, Invalid> {
 }
 
 fn integer_literal(number: i128) -> Result<Expr, Invalid> {
-    if number.abs() > MAX_EXACT_INTEGER {
+    if number.abs() > parse::MAX_EXACT_INTEGER {
         refuse!("{number} has too many digits for a number; put it in quotes to compare it as text");
     }
     Ok(lit(number as f64))

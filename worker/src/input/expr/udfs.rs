@@ -108,7 +108,7 @@ pub(crate) fn remainder() -> Arc<ScalarUDF> {
 }
 
 fn exact_remainder(dividend: f64, digits: Option<&str>, divisor: f64) -> Result<Option<f64>> {
-    if dividend.abs() < (1_u64 << f64::MANTISSA_DIGITS) as f64 || dividend.is_infinite() {
+    if dividend.abs() < parse::MAX_EXACT_INTEGER as f64 || dividend.is_infinite() {
         return Ok(Some(dividend % divisor));
     }
     let whole = digits.and_then(|digits| digits.split('.').next()?.parse::<i128>().ok());

@@ -172,8 +172,9 @@ impl<'a> SourceBuilder<'a> {
         if let Some(pruned) = in_folders(true) {
             let sample = in_folders(false).unwrap_or(pruned);
             let inspected = self.inspect(sample, 1)?;
-            trusts_folders = without_own_columns(sample, &inspected.fields).partition_values == sample.partition_values;
-            self.add_to_header(&without_own_columns(sample, &inspected.fields), &inspected);
+            let trimmed = without_own_columns(sample, &inspected.fields);
+            trusts_folders = trimmed.partition_values == sample.partition_values;
+            self.add_to_header(&trimmed, &inspected);
         }
 
         let is_pruned = |file: &TableFile, is_out: bool| is_out && (trusts_folders || file.delta_table.is_some());

@@ -62,9 +62,9 @@ fn is_within(file: &Pinned, folder: &str) -> bool {
         .is_some_and(|rest| rest.starts_with('/'))
 }
 
-/// The folder itself, and those above it that it could be a partition or the data folder of.
+/// The folders above one that it could be a partition or the data folder of.
 fn possible_roots(folder: &str) -> Vec<&str> {
-    let mut roots = vec![folder];
+    let mut roots = Vec::new();
     let mut current = folder;
     while let Some((parent, name)) = current.rsplit_once('/')
         && (name.contains('=') || name == "data")
@@ -78,7 +78,7 @@ fn possible_roots(folder: &str) -> Vec<&str> {
 /// Refuses `chosen` files that a log governs, or that Spark is still writing. `listed` is all that lies in `folder`.
 pub(super) fn check(storage: &Storage, folder: &str, listed: &[Pinned], chosen: &[Pinned]) -> Result<()> {
     let mut logs: Vec<Pinned> = Vec::new();
-    for root in &possible_roots(folder)[1..] {
+    for root in possible_roots(folder) {
         for kind in ManagedFolder::ALL {
             // A grant may cover the folder alone.
             match storage.list(&format!("{root}/{}", kind.log_folder())) {

@@ -26,7 +26,7 @@ pub(crate) fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<
     let rows_read = read_experiment(
         context,
         split,
-        context.experiment()?.has_whole_arms,
+        context.experiment()?.arm_spelling,
         &features,
         |batch, rows, used| {
             block::scatter(context.executor.kernel, contract, &layout, rows, &mut shards).map_err(|cell| {

@@ -9,10 +9,11 @@ use policyjob_learn::decision::menu::Menu;
 use policyjob_learn::decision::terms::TermColumns;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
+use policyjob_protocol::input::ArmSpelling;
 use policyjob_protocol::task::{ProfileReading, TaskOutput};
 use policyjob_protocol::wire::encode;
 
-use crate::input::{ArmSpelling, Batch, Expected, parse, select};
+use crate::input::{Batch, Expected, has_arm_spelt_twice, parse, select};
 use crate::output::score_columns::ScoreColumns;
 use crate::output::work::{Experiment, WorkFile};
 use crate::tasks::{TaskContext, TaskResult, expected};
@@ -28,7 +29,7 @@ const LARGEST_TERMS: u32 = 1;
 pub(crate) fn read_experiment(
     context: &TaskContext,
     split: u32,
-    has_whole_arms: bool,
+    arm_spelling: ArmSpelling,
     features: &[Expected],
     mut take: impl FnMut(&Batch, &Rows, &[usize]) -> Result<()>,
 ) -> Result<u64> {
@@ -36,13 +37,9 @@ pub(crate) fn read_experiment(
     let manifest = context.manifest()?;
     let input = expected(&manifest.train)?;
     context.read(&input.source, split, |batch| {
-        batch.experiment(
-            train,
-            ArmSpelling::whole_if(has_whole_arms),
-            features,
-            &input.terms,
-            |rows, used| take(batch, rows, used),
-        )
+        batch.experiment(train, arm_spelling, features, &input.terms, |rows, used| {
+            take(batch, rows, used)
+        })
     })
 }
 
@@ -66,28 +63,22 @@ pub(crate) fn profile(context: &TaskContext, split: u32, reading: &ProfileReadin
 
     let mut profile = Profile::new(features.len());
     let mut largest_terms = vec![0.0; context.training_terms()?.len()];
-    let rows = read_experiment(
-        context,
-        split,
-        reading.has_whole_arms,
-        &features,
-        |batch, rows, used| {
-            profile.skipped += (batch.rows() - used.len()) as u64;
-            profile.add(&request, rows, &|row| batch.place(used[row]));
-            profile.add_long_numbers(rows, |feature| {
-                let exact = batch.hashes(features[feature].column)?;
-                Result::<Vec<u64>>::Ok(used.iter().map(|&row| exact[row]).collect())
-            })?;
-            for (place, largest) in (0..).zip(&mut largest_terms) {
-                *largest = rows
-                    .extra(ExtraColumn::Term(place))
-                    .iter()
-                    .copied()
-                    .fold(*largest, f32::max);
-            }
-            Ok(())
-        },
-    )?;
+    let rows = read_experiment(context, split, reading.arm_spelling, &features, |batch, rows, used| {
+        profile.skipped += (batch.rows() - used.len()) as u64;
+        profile.add(&request, rows, &|row| batch.place(used[row]));
+        profile.add_long_numbers(rows, |feature| {
+            let exact = batch.hashes(features[feature].column)?;
+            Result::<Vec<u64>>::Ok(used.iter().map(|&row| exact[row]).collect())
+        })?;
+        for (place, largest) in (0..).zip(&mut largest_terms) {
+            *largest = rows
+                .extra(ExtraColumn::Term(place))
+                .iter()
+                .copied()
+                .fold(*largest, f32::max);
+        }
+        Ok(())
+    })?;
     profile.settle();
 
     Ok(TaskResult {
@@ -108,7 +99,7 @@ pub fn contract(context: &TaskContext, reading: &ProfileReading) -> Result<TaskR
         return Err(source.empty());
     }
 
-    if ArmSpelling::of(profile.arm_names()) == ArmSpelling::Whole {
+    if has_arm_spelt_twice(profile.arm_names()) {
         return Ok(TaskOutput::MergeArms.into());
     }
     let contract = match profile.conclude(&request)? {
@@ -121,7 +112,7 @@ pub fn contract(context: &TaskContext, reading: &ProfileReading) -> Result<TaskR
         money_bound: money_bound(context, &decision, contract.control, outcomes.bound())?,
         rows: profile.arm_rows().iter().sum(),
         skipped: profile.skipped,
-        has_whole_arms: reading.has_whole_arms,
+        arm_spelling: reading.arm_spelling,
         binary: outcomes.is_binary(),
         events: outcomes.events(),
         link: outcomes.link(),

@@ -30,6 +30,12 @@ struct WantedRange {
     window: Mutex<FetchedWindow>,
 }
 
+impl WantedRange {
+    fn is_held_whole(&self) -> bool {
+        self.range.start + self.window_bytes >= self.range.end
+    }
+}
+
 #[derive(Default)]
 struct FetchedWindow {
     start: u64,
@@ -60,11 +66,18 @@ impl WantedRanges {
         Self(wanted.collect())
     }
 
+    /// The range that holds all of some bytes.
+    fn holding(&self, bytes: Range<u64>) -> Option<&WantedRange> {
+        let not_after = self.0.partition_point(|wanted| wanted.range.start <= bytes.start);
+        self.0[..not_after]
+            .last()
+            .filter(|wanted| bytes.end <= wanted.range.end)
+    }
+
     /// Whether the `other` ranges are these, and are held whole.
     pub(crate) fn can_serve(&self, other: &Self) -> bool {
-        let is_whole = |wanted: &WantedRange| wanted.range.start + wanted.window_bytes >= wanted.range.end;
         let ranges = |all: &Self| all.0.iter().map(|wanted| wanted.range.clone()).collect::<Vec<_>>();
-        self.0.iter().all(is_whole) && ranges(self) == ranges(other)
+        self.0.iter().all(WantedRange::is_held_whole) && ranges(self) == ranges(other)
     }
 }
 
@@ -103,17 +116,13 @@ impl ParquetFile {
     /// At least `length` bytes from `start` on, and any more that are in memory.
     fn bytes_from(&self, start: u64, length: u64) -> io::Result<Bytes> {
         let end = start.saturating_add(length);
-        let not_after = self.wanted.0.partition_point(|wanted| wanted.range.start <= start);
-        let Some(wanted) = self.wanted.0[..not_after]
-            .last()
-            .filter(|wanted| end <= wanted.range.end)
-        else {
+        let Some(wanted) = self.wanted.holding(start..end) else {
             return self.fetch(start..end);
         };
 
         let mut window = wanted.window.lock();
         if start < window.start || end > window.start + window.bytes.len() as u64 {
-            let is_whole = wanted.window_bytes >= wanted.range.end - wanted.range.start;
+            let is_whole = wanted.is_held_whole();
             let from = if is_whole { wanted.range.start } else { start };
             let is_skipping = !is_whole && window.asked_until.is_none_or(|until| start > until + MIN_SKIPPED_BYTES);
             let ahead = if is_skipping {
@@ -127,13 +136,6 @@ impl ParquetFile {
         }
         window.asked_until = Some(end);
         Ok(window.bytes.slice((start - window.start) as usize..))
-    }
-
-    fn is_wanted(&self, offset: u64) -> bool {
-        let not_after = self.wanted.0.partition_point(|wanted| wanted.range.start <= offset);
-        self.wanted.0[..not_after]
-            .last()
-            .is_some_and(|wanted| offset < wanted.range.end)
     }
 
     fn fetch(&self, range: Range<u64>) -> io::Result<Bytes> {
@@ -167,7 +169,12 @@ impl Read for ParquetCursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let left = self.file.len().saturating_sub(self.offset);
         // Within a wanted range, whatever its window has will do.
-        let at_least = if self.file.is_wanted(self.offset) {
+        let at_least = if self
+            .file
+            .wanted
+            .holding(self.offset..self.offset.saturating_add(1))
+            .is_some()
+        {
             1
         } else {
             buffer.len() as u64

@@ -12,7 +12,7 @@ use policyjob_protocol::failure::{Failure, Result};
 use crate::input::catch_complaint;
 use crate::input::formats::cache::FileAccess;
 
-/// A workbook is held in memory whole, where it takes about twenty times its size.
+/// A workbook is held in memory whole, where it takes many times its compressed size.
 const MAX_WORKBOOK_BYTES: u64 = 64 << 20;
 
 struct OpenWorkbook<'a> {

@@ -6,7 +6,6 @@ mod skipping;
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, BooleanArray, new_null_array};
-use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{Field, SchemaRef};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use policyjob_learn::phrase::quote;
@@ -17,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::log::{LOG_FOLDER, snapshot};
 use crate::input::schema::lookup::NameLookup;
-use crate::input::{catch_complaint, stored_batch};
+use crate::input::{cast_strictly, stored_batch};
 
 const PHYSICAL_NAME_KEY: &str = "delta.columnMapping.physicalName";
 const COLUMN_ID_KEY: &str = "delta.columnMapping.id";
@@ -85,11 +84,7 @@ impl DeltaColumns {
         let Some(stored) = stored else {
             return Ok(Some(new_null_array(field.data_type(), rows)));
         };
-        let strict = CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        };
-        match catch_complaint(|| cast_with_options(&stored, field.data_type(), &strict)) {
+        match cast_strictly(&stored, field.data_type()) {
             Ok(conformed) => Ok(Some(conformed)),
             Err(cause) => refuse!("{file}, column {}, does not fit its table's type: {cause}", quote(name)),
         }

@@ -6,12 +6,10 @@ use delta_kernel::expressions::Scalar;
 use delta_kernel::schema::{DataType, PrimitiveType, StructType};
 use delta_kernel::{Expression, Predicate, PredicateRef};
 
-use crate::input::cells::parse::MICROS_PER_DAY;
+use crate::input::cells::parse::{MAX_EXACT_INTEGER, MICROS_PER_DAY};
 use crate::input::expr::ColumnBound;
 use crate::input::schema::lookup::NameLookup;
 
-/// Past this, a double does not tell whole numbers apart.
-const MAX_EXACT_WHOLE: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 /// A table's statistics of times are cut to milliseconds.
 const TIME_SLACK_MICROS: f64 = 1000.0;
 
@@ -23,7 +21,7 @@ fn scalar(bound: &ColumnBound, data_type: &DataType) -> Option<Scalar> {
         } else {
             (value + slack).ceil()
         };
-        (rounded.abs() < MAX_EXACT_WHOLE).then_some(rounded as i64)
+        (rounded.abs() < MAX_EXACT_INTEGER as f64).then_some(rounded as i64)
     };
     let number = whole(bound.value, 0.0);
     let micros = whole(bound.value * MICROS_PER_DAY as f64, TIME_SLACK_MICROS);

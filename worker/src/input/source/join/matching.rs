@@ -12,7 +12,7 @@ use policyjob_learn::phrase::{list, quote};
 use policyjob_protocol::failure::{Failure, Result};
 
 use super::measures::Accumulator;
-use super::shards::{KeyMap, KeyNumbers, KeyedRows, batch_of, concatenated, measured};
+use super::shards::{KeyMap, KeyNumbers, KeyedRows, RowGatherer, batch_of, measured};
 use super::{JoinedTable, SqlInput, aggregate};
 use crate::input::batch::JoinKey;
 use crate::input::expr::Expression;
@@ -72,19 +72,14 @@ pub(crate) struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     pub(crate) fn new(join: &'a JoinedTable, storage: &'a Storage, left_shards: Vec<impl AsRef<[u8]>>) -> Result<Self> {
-        let mut left = KeyedRows::default();
+        let mut left = RowGatherer::default();
         let mut shard_rows = Vec::new();
-        let mut parts: Vec<Vec<ArrayRef>> = Vec::new();
         for shard in left_shards {
             let rows = KeyedRows::read(shard.as_ref())?;
             shard_rows.push(rows.keys.len());
-            left.keys.extend(rows.keys);
-            parts.resize(parts.len().max(rows.columns.len()), Vec::new());
-            for (parts, column) in parts.iter_mut().zip(rows.columns) {
-                parts.push(column);
-            }
+            left.push(rows);
         }
-        left.columns = parts.iter().map(|parts| concatenated(parts)).collect::<Result<_>>()?;
+        let left = left.finish()?;
 
         let state = if join.is_aggregated {
             MatchState::Aggregate(Box::new(Aggregation::new(join, &left)?))
@@ -209,11 +204,7 @@ impl Aggregation {
 
         let Some(pairs) = &self.pairs else {
             for (accumulator, values) in self.accumulators.iter_mut().zip(&right.columns) {
-                for (number, &value) in numbers.iter().zip(values.as_primitive::<Float64Type>().values()) {
-                    if let Some(group) = *number {
-                        accumulator.add(group, value);
-                    }
-                }
+                accumulator.add_each(&numbers, values.as_primitive::<Float64Type>().values());
             }
             return Ok(());
         };

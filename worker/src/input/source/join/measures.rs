@@ -107,6 +107,15 @@ impl Accumulator {
         }
     }
 
+    /// Adds each value to its group, if it has one.
+    pub(super) fn add_each(&mut self, groups: &[Option<u32>], values: &[f64]) {
+        for (group, &value) in groups.iter().zip(values) {
+            if let Some(group) = *group {
+                self.add(group, value);
+            }
+        }
+    }
+
     /// How many values [`Self::part`] has for a group.
     pub(super) fn parts(&self, group: u32) -> usize {
         match self.spilled.get(&group) {

@@ -126,26 +126,39 @@ impl KeyedRows {
     }
 }
 
-/// The rows that have a key, batch by batch.
+/// Keyed rows, gathered part by part.
 #[derive(Default)]
-struct RowGatherer {
+pub(super) struct RowGatherer {
     keys: Vec<JoinKey>,
-    /// For each column, its part of each batch.
+    /// For each column, its parts.
     columns: Vec<Vec<ArrayRef>>,
 }
 
 impl RowGatherer {
-    fn add(&mut self, keys: &[Option<JoinKey>], columns: Vec<ArrayRef>) -> Result<()> {
-        self.keys.extend(keys.iter().flatten());
-        self.columns.resize(columns.len(), Vec::new());
-        let keyed: UInt32Array = (0..).zip(keys).filter_map(|(row, key)| key.map(|_| row)).collect();
-        for (parts, column) in self.columns.iter_mut().zip(columns) {
-            parts.push(take(&column, &keyed, None).map_err(Failure::bug)?);
+    pub(super) fn push(&mut self, rows: KeyedRows) {
+        self.keys.extend(rows.keys);
+        // An empty shard has no columns.
+        self.columns
+            .resize(self.columns.len().max(rows.columns.len()), Vec::new());
+        for (parts, column) in self.columns.iter_mut().zip(rows.columns) {
+            parts.push(column);
         }
+    }
+
+    /// Adds those of a batch's rows that have a key.
+    fn add(&mut self, keys: &[Option<JoinKey>], columns: Vec<ArrayRef>) -> Result<()> {
+        let keyed: UInt32Array = (0..).zip(keys).filter_map(|(row, key)| key.map(|_| row)).collect();
+        let columns = columns
+            .iter()
+            .map(|column| take(column, &keyed, None).map_err(Failure::bug));
+        self.push(KeyedRows {
+            keys: keys.iter().flatten().copied().collect(),
+            columns: columns.collect::<Result<_>>()?,
+        });
         Ok(())
     }
 
-    fn finish(self) -> Result<KeyedRows> {
+    pub(super) fn finish(self) -> Result<KeyedRows> {
         let columns = self.columns.into_iter().map(|parts| concatenated(&parts));
         Ok(KeyedRows {
             keys: self.keys,
@@ -154,7 +167,7 @@ impl RowGatherer {
     }
 }
 
-pub(super) fn concatenated(parts: &[ArrayRef]) -> Result<ArrayRef> {
+fn concatenated(parts: &[ArrayRef]) -> Result<ArrayRef> {
     concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>()).map_err(Failure::bug)
 }
 
@@ -309,14 +322,7 @@ impl JoinedTable {
             let numbers: Vec<Option<u32>> = keys.iter().map(|key| key.map(|key| groups.number(key))).collect();
             for (expression, accumulator) in expressions.iter().zip(&mut accumulators) {
                 accumulator.grow_to(groups.keys.len());
-                for (number, value) in numbers
-                    .iter()
-                    .zip(measured(&source.plan.field, &batch.evaluate(expression)?)?)
-                {
-                    if let Some(group) = *number {
-                        accumulator.add(group, value);
-                    }
-                }
+                accumulator.add_each(&numbers, &measured(&source.plan.field, &batch.evaluate(expression)?)?);
             }
             Ok(())
         })?;
