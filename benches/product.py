@@ -4,14 +4,18 @@ import json
 import os
 import subprocess
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from worlds import Array, codes
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 def training(data: Path, observational: bool = False, **more: Any) -> Json:
@@ -38,10 +42,27 @@ def chosen(output: Path) -> Array:
     return codes(pd.read_parquet(output / "latest/scores", columns=["action"])["action"])
 
 
+def run_in(spec: Json, folder: Path, binary: str | None = None, threads: int = 2) -> Json:
+    """A job's result, with its output in `folder`."""
+    done = subprocess.run(command(spec, folder, binary, threads), capture_output=True, text=True)
+    if done.returncode != 0 or (result := json.loads(done.stdout)["result"])["reused"]:
+        raise RuntimeError(done.stderr)
+    return dict(result)
+
+
 def run(spec: Json, binary: str | None = None, threads: int = 2) -> tuple[Json, Array]:
     """A job's result, and the arms that it chose if it scored."""
     with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run(command(spec, Path(folder), binary, threads), capture_output=True, text=True)
-        if done.returncode != 0 or (result := json.loads(done.stdout)["result"])["reused"]:
-            raise RuntimeError(done.stderr)
+        result = run_in(spec, Path(folder), binary, threads)
         return result, chosen(Path(folder) / "out") if "score" in spec else codes([])
+
+
+def in_new_folder(trial: Callable[[int, Path], T], seed: int) -> T:
+    with tempfile.TemporaryDirectory() as folder:
+        return trial(seed, Path(folder))
+
+
+def for_each_seed(trial: Callable[[int, Path], T], seeds: int) -> list[T]:
+    """Runs a trial on all cores, each time with a seed and a folder of its own."""
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(partial(in_new_folder, trial), range(seeds)))

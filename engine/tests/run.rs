@@ -52,6 +52,9 @@ async fn a_spec_becomes_a_committed_policy_that_treats_only_those_who_gain() {
     let score = json!({"input": {"paths": ["customers.csv"]}});
     let output = json!({"path": "out", "format": "Csv"});
     let spec = Computation {
+        evaluate: None,
+        report: None,
+        fail_on: &[],
         train: Some(&from_value(train).unwrap()),
         decision: None,
         score: Some(&from_value(score).unwrap()),

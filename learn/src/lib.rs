@@ -15,6 +15,7 @@ pub mod data;
 pub mod decision;
 pub mod evaluation;
 pub mod export;
+pub mod finding;
 pub mod histogram;
 pub mod labels;
 pub mod limits;

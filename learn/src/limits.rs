@@ -30,6 +30,20 @@ pub const REASONS: u32 = 100;
 pub const WEIGHT: std::ops::RangeInclusive<f64> = 1e-15..=1e15;
 /// The range of a logged propensity.
 pub const PROPENSITY: std::ops::RangeInclusive<f64> = 1e-6..=1.0;
+/// Folds of one training.
+pub const FOLDS: u32 = 20;
+/// Policies and rules of one evaluation.
+pub const POLICIES: usize = 20;
+/// Columns of a report's segments, and of its other outcomes.
+pub const REPORTED_COLUMNS: usize = 20;
+/// Values of one segment column.
+pub const SEGMENT_VALUES: usize = 1_000;
+/// Estimates of all segments together: their values times the arms and the policies.
+pub const SEGMENT_ESTIMATES: usize = 100_000;
+/// Strata of one experiment.
+pub const STRATA: usize = 100_000;
+/// How many rows one may stand for.
+pub const COUNT: f64 = 1e12;
 /// Features of an `OptimalTree` of depth 2.
 pub(crate) const PAIRED_FEATURES: usize = 256;
 /// Histogram cells of one of its root features.

@@ -21,6 +21,11 @@ pub fn count(value: u64) -> String {
     text
 }
 
+/// A share in percent, to one decimal.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
 /// At most `limit` characters of a text, with a mark where it was cut.
 pub fn shorten(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {

@@ -113,12 +113,38 @@ pub enum ArmSpelling {
     Whole,
 }
 
-/// Which of a job's two inputs.
+/// What a profile has shown of how an experiment's rows must be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RowReading {
+    pub arm_spelling: ArmSpelling,
+    /// A row with a count is repeated once for each so many that it stands for. Until that is known, it is taken once.
+    pub bundle: Option<u64>,
+}
+
+impl RowReading {
+    /// Whether a row stands for several of those that are counted, and so has their weight.
+    pub fn is_bundled(self) -> bool {
+        self.bundle.is_some_and(|bundle| bundle > 1)
+    }
+}
+
+/// Which of a job's inputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum InputRole {
     #[default]
     Train,
+    Evaluate,
     Score,
+}
+
+impl InputRole {
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Train => "train.input",
+            Self::Evaluate => "evaluate.input",
+            Self::Score => "score.input",
+        }
+    }
 }
 
 /// How files are read. `Auto` tells each file's format from its first bytes.

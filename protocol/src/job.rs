@@ -4,25 +4,32 @@ use std::collections::BTreeMap;
 
 use policyjob_learn::causal::plan::{DataShape, TrainingPlan};
 use policyjob_learn::causal::propensity::PropensitySource;
-use policyjob_learn::data::table::ExtraColumn;
+use policyjob_learn::data::contract::request::Section;
 use policyjob_learn::decision::explore::Exploration;
 use policyjob_learn::decision::supply::JobLimits;
 use policyjob_learn::decision::{Fallback, Goal, Prices};
+use policyjob_learn::finding::FindingCode;
 use policyjob_learn::numeric::link::Link;
 use policyjob_learn::tree::criterion::Criterion;
 use policyjob_learn::tree::learner::Learner;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::input::Input;
+use crate::input::{Input, InputRole};
+
+/// The name under which `evaluate` knows the policy that its job trains.
+pub const TRAINED: &str = "trained";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub train: Option<Train>,
+    pub evaluate: Option<Evaluate>,
     pub prices: Prices,
+    /// On the scored rows. There are none if the job does not score.
     pub limits: JobLimits,
     pub explore: Option<Exploration>,
     pub score: Option<Score>,
+    pub fail_on: Vec<FindingCode>,
     pub output: String,
     pub output_format: OutputFormat,
     /// About how many bytes of input make one input split. It decides the score files, though no score.
@@ -30,6 +37,25 @@ pub struct Job {
 }
 
 impl Job {
+    /// The inputs that it has.
+    pub fn inputs(&self) -> impl Iterator<Item = (InputRole, &Input)> {
+        let train = self.train.iter().map(|train| (InputRole::Train, &train.input));
+        let log = self
+            .evaluate
+            .iter()
+            .map(|evaluate| (InputRole::Evaluate, &evaluate.log.input));
+        let score = self.score.iter().map(|score| (InputRole::Score, &score.input));
+        train.chain(log).chain(score)
+    }
+
+    pub fn input_mut(&mut self, role: InputRole) -> Option<&mut Input> {
+        match role {
+            InputRole::Train => Some(&mut self.train.as_mut()?.input),
+            InputRole::Evaluate => Some(&mut self.evaluate.as_mut()?.log.input),
+            InputRole::Score => Some(&mut self.score.as_mut()?.input),
+        }
+    }
+
     /// Whether it grows several candidates for its one tree, to find the best within its limits.
     pub fn fits_tree_for_limits(&self) -> bool {
         self.limits.any() && self.train.as_ref().is_some_and(|train| train.learner.fits_limits())
@@ -55,8 +81,33 @@ impl Job {
     }
 }
 
+/// The rows on which a trained policy is evaluated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Holdout {
+    Nothing,
+    Share(f64),
+    /// Those that meet a condition in SQL.
+    Where(String),
+    /// All, each by a policy that was fitted on the other folds.
+    Folds(u32),
+}
+
+impl Holdout {
+    /// The job's field for a condition, which also names its column.
+    pub const CONDITION: &str = "train.holdoutWhere";
+
+    pub fn folds(&self) -> Option<u32> {
+        match *self {
+            Self::Folds(folds) => Some(folds),
+            _ => None,
+        }
+    }
+}
+
+/// An experiment's rows, and how models are fitted on them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Train {
+    pub section: Section,
     pub input: Input,
     pub id: Option<String>,
     pub features: Vec<String>,
@@ -65,10 +116,16 @@ pub struct Train {
     pub control: String,
     pub outcome: String,
     pub weight: Option<String>,
+    pub count: Option<String>,
     pub probability: Option<String>,
+    pub strata: Vec<String>,
     pub observational: bool,
-    pub goal: Goal,
-    pub holdout: f64,
+    /// If unset, it is to maximize, unless an evaluated policy has another for the same outcome.
+    pub goal: Option<Goal>,
+    pub holdout: Holdout,
+    /// The columns of `report`, if it is about these rows.
+    pub segments: Vec<String>,
+    pub other_outcomes: Vec<String>,
     pub contract: Option<String>,
     pub boundaries: BTreeMap<String, Vec<f32>>,
     pub max_bins: usize,
@@ -77,45 +134,98 @@ pub struct Train {
 
 impl Train {
     /// The columns that have a part other than that of a feature, each with the field that names it.
-    pub fn roles(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    pub fn roles(&self) -> impl Iterator<Item = (String, &str)> {
         let roles = [
-            ("train.treatment.column", Some(&self.treatment)),
-            ("train.outcome.column", Some(&self.outcome)),
-            ("train.id", self.id.as_ref()),
-            ("train.weight", self.weight.as_ref()),
-            ("train.treatment.probabilityColumn", self.probability.as_ref()),
+            ("treatment.column", Some(&self.treatment)),
+            ("outcome.column", Some(&self.outcome)),
+            ("id", self.id.as_ref()),
+            ("weight", self.weight.as_ref()),
+            ("count", self.count.as_ref()),
+            ("treatment.probabilityColumn", self.probability.as_ref()),
         ];
+        let named = |(field, column): (&str, Option<_>)| Some((format!("{}.{field}", self.section), column?));
         roles
             .into_iter()
-            .filter_map(|(field, column)| Some((field, column?.as_str())))
+            .filter_map(move |(field, column)| named((field, column.map(String::as_str))))
     }
 
-    /// What is read beside the features. A weight and a logged propensity come together, with 1 for one not given.
-    pub fn extra_columns(&self) -> Vec<ExtraColumn> {
-        if self.weight.is_some() || self.probability.is_some() {
-            vec![ExtraColumn::Weight, ExtraColumn::Propensity]
+    /// The further columns that it reads, which may be features too, each with the field that names it.
+    pub fn side_columns(&self) -> impl Iterator<Item = (String, &str)> {
+        let lists = [
+            (format!("{}.treatment.strata", self.section), &self.strata),
+            ("report.segments".into(), &self.segments),
+            ("report.outcomes".into(), &self.other_outcomes),
+        ];
+        let named = lists.into_iter();
+        named.flat_map(|(field, columns)| columns.iter().map(move |column| (field.clone(), column.as_str())))
+    }
+
+    pub fn propensities(&self) -> PropensitySource {
+        if self.probability.is_some() || !self.strata.is_empty() {
+            PropensitySource::Logged
+        } else if self.observational {
+            PropensitySource::Estimated
         } else {
-            Vec::new()
+            PropensitySource::Shares
         }
     }
 
-    /// The models to fit on rows of these dimensions.
+    /// Whether each row carries a weight and a propensity. They come together, with 1 for one that is not given.
+    pub fn has_weights(&self, bundled: bool) -> bool {
+        self.weight.is_some() || bundled || self.propensities() == PropensitySource::Logged
+    }
+
+    /// Whether it has units, weights or propensities to look over.
+    pub fn has_design(&self) -> bool {
+        self.id.is_some() || self.has_weights(false)
+    }
+
+    pub fn is_evaluated(&self) -> bool {
+        self.holdout != Holdout::Nothing
+    }
+
+    /// About how many rows the policy is fitted on.
+    pub fn fitted_rows(&self, dimensions: Dimensions) -> f64 {
+        let rows = dimensions.rows as f64;
+        match self.holdout {
+            Holdout::Share(share) => rows * (1.0 - share),
+            Holdout::Where(_) => rows - dimensions.marked_rows as f64,
+            Holdout::Folds(_) | Holdout::Nothing => rows,
+        }
+    }
+
+    /// The models to fit on rows of these dimensions. A fold has the same as all rows do.
     pub fn plan(&self, dimensions: Dimensions) -> TrainingPlan {
-        let propensities = match self.probability {
-            Some(_) => PropensitySource::Logged,
-            None if self.observational => PropensitySource::Estimated,
-            None => PropensitySource::Shares,
-        };
         let shape = DataShape {
-            rows: dimensions.rows as f64 * (1.0 - self.holdout),
+            rows: self.fitted_rows(dimensions),
             event_share: dimensions.events as f64 / dimensions.rows as f64,
             arms: dimensions.arms,
             levels: dimensions.levels.into(),
             link: dimensions.link,
-            weighted: self.weight.is_some(),
+            weighted: self.weight.is_some() || dimensions.bundled,
         };
-        TrainingPlan::new(&self.learner, propensities, shape)
+        TrainingPlan::new(&self.learner, self.propensities(), shape)
     }
+}
+
+/// What chooses the arms of a policy that is evaluated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PolicySource {
+    Trained,
+    Saved(String),
+    Rule(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evaluate {
+    /// The logged rows, and their outcome models. With no features, those are the ones that the policies read.
+    pub log: Train,
+    /// By name.
+    pub policies: BTreeMap<String, PolicySource>,
+    /// A policy or an arm; control if unset.
+    pub baseline: Option<String>,
+    /// On the logged rows, or on the scored ones if there are any.
+    pub limits: JobLimits,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,6 +258,11 @@ pub struct Dimensions {
     pub events: u64,
     /// The one that suits the outcome.
     pub link: Link,
+    /// Those that meet the holdout's condition.
+    pub marked_rows: u64,
+    pub bundled: bool,
+    /// The numbers that a row takes for an evaluation, beside its bins.
+    pub evaluation_columns: u16,
 }
 
 impl Dimensions {
@@ -160,5 +275,8 @@ impl Dimensions {
         levels: 2,
         events: 1,
         link: Link::Identity,
+        marked_rows: 0,
+        bundled: false,
+        evaluation_columns: 0,
     };
 }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 use crate::id::{AttemptId, RunId};
-use crate::input::{ArmSpelling, InputRole};
+use crate::input::{InputRole, RowReading};
 use crate::job::Dimensions;
 use crate::timings::Timings;
 
@@ -32,10 +32,35 @@ pub struct Stored {
     pub attempt: AttemptId,
 }
 
+/// The part of a job that a task belongs to. Each has its own models and allocation, which the same tasks make.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Scope {
+    /// The policy that is trained or that scores.
+    #[default]
+    Main,
+    /// The policy that is fitted without this fold of the training rows.
+    Fold(u8),
+    /// The rows of `evaluate`, and their outcome models.
+    Log,
+    /// The policy at this place among those of `evaluate`, on its rows.
+    Contender(u8),
+}
+
+impl Scope {
+    /// The scope that has read the rows.
+    pub fn of_rows(self) -> Self {
+        match self {
+            Self::Main | Self::Fold(_) => Self::Main,
+            Self::Log | Self::Contender(_) => Self::Log,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub attempt: AttemptId,
     pub run: RunId,
+    pub scope: Scope,
     pub task: Arc<Task>,
     /// The outputs of the tasks that this one reads, as [`Task`] lists them.
     pub inputs: Vec<Stored>,
@@ -100,6 +125,10 @@ pub enum Task {
     Scatter { input_split: u32, blocks: u32 },
     /// Joins one block from every `Scatter`.
     Gather { block: u32 },
+    /// Sums one `Gather`'s units, weights and inverse propensities.
+    SumDesign,
+    /// Merges every `SumDesign`, refuses propensities that cannot be, and saves the rest.
+    CheckDesign,
     /// Sums one `Gather`'s labels.
     #[strum(serialize = "Survey")]
     SumLabels { stage: LabelStage },
@@ -169,6 +198,7 @@ pub enum Task {
     /// Makes the policy from the saved trees and models, and every `Diagnose`.
     Assemble,
     /// Scores one input split, sums its rows' demand, and lists their increments, or with a capacity their offers.
+    /// For a contender it takes the `Gather` with that number.
     #[strum(serialize = "Price")]
     ListOffers { input_split: u32 },
     /// Merges the demand of every `ListOffers`, and saves what that leaves of the limits.
@@ -183,11 +213,29 @@ pub enum Task {
     /// Merges every `SumCosts`, and narrows the window or saves the cutoff.
     #[strum(serialize = "Narrow")]
     NarrowWindow { window: Window },
+    /// Sums one input split by the values of columns that the job does not use.
+    Audit { input_split: u32 },
+    /// Merges every `Audit`, and saves what it finds.
+    JudgeAudit,
+    /// Sums each arm's effect over all of one `Gather`'s rows.
+    SumEffects,
+    /// Merges every `SumEffects`, and saves the mean effects.
+    MergeEffects,
+    /// Sums what the policy spends on each arm in one `Gather`'s holdout.
+    SumChoices,
+    /// Merges every `SumChoices`, and saves the lottery that spends as much.
+    MatchLottery,
     /// Sums over one `Gather`'s holdout.
     Evaluate,
-    /// Merges every `Evaluate`.
+    /// Merges a fold's every `Evaluate`, and saves the sums.
+    SaveFold,
+    /// Merges every `Evaluate`, or every fold's sums.
     #[strum(serialize = "Conclude")]
     ConcludeEvaluation,
+    /// Sums what each contender is worth on one `Gather`.
+    Compare,
+    /// Merges every `Compare`.
+    MergeValues,
     /// Scores one input split into one file.
     Score { input_split: u32 },
     /// Publishes the result.
@@ -218,7 +266,7 @@ impl Task {
 pub struct ProfileReading {
     /// The places of the features that are categories.
     pub categories: Arc<[u16]>,
-    pub arm_spelling: ArmSpelling,
+    pub rows: RowReading,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -302,16 +350,9 @@ impl NodeBatch {
     }
 }
 
-/// A run's size, and how much of it earlier drivers have finished.
+/// How much of one scope earlier drivers have finished.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Inspection {
-    pub run: RunId,
-    pub train_splits: u32,
-    pub score_splits: u32,
-    /// In the order in which they must run.
-    pub joins: Vec<PendingJoin>,
-    /// The inputs whose limit comes after their joins, and has yet to be shared out.
-    pub late_limits: Vec<InputRole>,
+pub struct Checkpoint {
     pub dimensions: Option<Dimensions>,
     pub saved_trees: Vec<u32>,
     pub saved_additives: Vec<u16>,
@@ -319,17 +360,36 @@ pub struct Inspection {
     /// For each booster that is half fitted, the loss before each round of its saved segments.
     pub begun_boosters: BTreeMap<u16, Vec<Loss>>,
     pub assembled: bool,
+    /// Whether its limits have a capacity among them.
+    pub has_capacity: bool,
     pub allocated: bool,
+    /// The input splits of its audit, which comes before the effects.
+    pub splits_to_audit: Vec<u32>,
+    pub has_effects: bool,
     pub evaluated: bool,
+}
+
+/// A run's size, and how much of it earlier drivers have finished.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inspection {
+    pub run: RunId,
+    pub input_splits: BTreeMap<InputRole, u32>,
+    /// In the order in which they must run.
+    pub joins: Vec<PendingJoin>,
+    /// The inputs whose limit comes after their joins, and has yet to be shared out.
+    pub late_limits: Vec<InputRole>,
+    /// One for each scope that has work to do. A contender has some only if it must keep to limits.
+    pub checkpoints: BTreeMap<Scope, Checkpoint>,
     pub scored_splits: Vec<u32>,
 }
 
 impl Inspection {
     pub fn splits(&self, input: InputRole) -> u32 {
-        match input {
-            InputRole::Train => self.train_splits,
-            InputRole::Score => self.score_splits,
-        }
+        self.input_splits.get(&input).copied().unwrap_or(0)
+    }
+
+    pub fn checkpoint(&self, scope: Scope) -> Checkpoint {
+        self.checkpoints.get(&scope).cloned().unwrap_or_default()
     }
 }
 
@@ -341,6 +401,8 @@ pub enum TaskOutput {
     Declare(Vec<u16>),
     /// Some arm is spelt both as `1` and as `1.0`, so the profile must be taken again.
     MergeArms,
+    /// The rows have counts, so the profile must be taken again with bundles of this size.
+    Bundle(u64),
     Contract(Dimensions),
     /// A booster's loss on one block, before the round that is being grown.
     Loss(Loss),

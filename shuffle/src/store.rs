@@ -148,7 +148,7 @@ impl Upload<'_> {
     }
 }
 
-struct Scope {
+struct ScopeShards {
     attempts: HashMap<AttemptId, Arc<AttemptShards>>,
     quota: ByteQuota,
     last_used: Instant,
@@ -156,7 +156,7 @@ struct Scope {
 
 pub struct Store {
     folder: PathBuf,
-    scopes: Mutex<HashMap<String, Scope>>,
+    scopes: Mutex<HashMap<String, ScopeShards>>,
     job_limit_bytes: u64,
     node_quota: ByteQuota,
     memory_quota: ByteQuota,
@@ -183,7 +183,7 @@ impl Store {
     pub(crate) fn upload<'a>(&'a self, scope: &'a str) -> Upload<'a> {
         let mut scopes = self.scopes.lock();
         let now = Instant::now();
-        let entry = scopes.entry(scope.into()).or_insert_with(|| Scope {
+        let entry = scopes.entry(scope.into()).or_insert_with(|| ScopeShards {
             attempts: HashMap::new(),
             quota: ByteQuota::new(self.job_limit_bytes),
             last_used: now,

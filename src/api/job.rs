@@ -4,8 +4,10 @@ use kube::CustomResource;
 use kube::api::ApiResource;
 use policyjob_engine::driver::RetryPolicy;
 use policyjob_engine::spec::decision::DecisionSpec;
+use policyjob_engine::spec::evaluate::{EvaluateSpec, ReportSpec};
 use policyjob_engine::spec::train::TrainSpec;
 use policyjob_engine::spec::{Computation, OutputSpec, ScoreSpec};
+use policyjob_learn::finding::FindingCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +16,7 @@ use super::pool;
 use super::status::PolicyJobStatus;
 use super::workers::WorkersSpec;
 
-/// A job that learns a treatment policy from an experiment, scores rows with one, or does both.
+/// A job that learns a treatment policy from an experiment, compares policies, or scores rows with one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[kube(
     group = "policyjob.dev",
@@ -25,7 +27,7 @@ use super::workers::WorkersSpec;
 )]
 #[kube(
     status = "PolicyJobStatus",
-    doc = "Learns a treatment policy, scores rows with one, or does both."
+    doc = "Learns a treatment policy, compares policies, or scores rows with one."
 )]
 #[kube(printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#)]
 #[kube(printcolumn = r#"{"name": "Stage", "type": "string", "jsonPath": ".status.stage"}"#)]
@@ -37,10 +39,12 @@ use super::workers::WorkersSpec;
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.train) || (has(self.score) && has(self.score.policy))", "message": "set train, or score with score.policy"},
+    {"rule": "has(self.train) || (has(self.score) ? has(self.score.policy) : has(self.evaluate))", "message": "set train, or score with score.policy, or evaluate"},
+    {"rule": "has(self.train) || !has(self.evaluate) || has(self.evaluate.policies) && self.evaluate.policies.size() > 0", "message": "evaluate has nothing to evaluate; set evaluate.policies, or train"},
+    {"rule": "has(self.train) || has(self.evaluate) || !has(self.report)", "message": "report is about rows with outcomes; add train or evaluate"},
     {"rule": "!has(self.train) || !has(self.score) || !has(self.score.policy)", "message": "a job that trains scores with its own policy; remove score.policy or train"},
-    {"rule": "has(self.score) || !has(self.decision) || !has(self.decision.budget)", "message": "decision.budget is spent on the scored rows; add score"},
-    {"rule": "has(self.score) || !has(self.decision) || !has(self.decision.capacity)", "message": "decision.capacity limits the scored rows; add score"},
+    {"rule": "has(self.score) || has(self.evaluate) || !has(self.decision) || !has(self.decision.budget)", "message": "decision.budget is spent on the scored rows; add score"},
+    {"rule": "has(self.score) || has(self.evaluate) || !has(self.decision) || !has(self.decision.capacity)", "message": "decision.capacity limits the scored rows; add score"},
     {"rule": "has(self.score) || !has(self.decision) || !has(self.decision.explore)", "message": "decision.explore draws among the scored rows; add score"},
     {"rule": "!has(self.decision) || !has(self.decision.fallback) || self.decision.fallback == 'Never' || has(self.train) && (!has(self.train.holdout) || self.train.holdout > 0.0)", "message": "decision.fallback needs an evaluation; train, with a holdout above 0"},
 ]))]
@@ -51,6 +55,13 @@ pub struct PolicyJobSpec {
     pub decision: Option<DecisionSpec>,
     /// Gives each row of an input an arm.
     pub score: Option<ScoreSpec>,
+    /// Compares policies and rules on logged rows.
+    pub evaluate: Option<EvaluateSpec>,
+    /// More that the evaluation should show.
+    pub report: Option<ReportSpec>,
+    /// The codes of findings that fail the job before it commits.
+    #[schemars(length(max = 100))]
+    pub fail_on: Option<Vec<FindingCode>>,
     /// Where results go.
     pub output: OutputSpec,
     /// The worker pods. `policyjob run` ignores this.
@@ -82,6 +93,9 @@ impl PolicyJobSpec {
             train: self.train.as_ref(),
             decision: self.decision.as_ref(),
             score: self.score.as_ref(),
+            evaluate: self.evaluate.as_ref(),
+            report: self.report.as_ref(),
+            fail_on: self.fail_on.as_deref().unwrap_or_default(),
             output: &self.output,
         }
     }
@@ -103,7 +117,12 @@ impl PolicyJobSpec {
 
     /// Two hashes: of the fields whose change starts a new run, and of those whose change gives a failed job another try.
     pub(crate) fn hash(&self) -> String {
-        let run = fingerprint(&(&self.train, &self.decision, &self.score, &self.output, &self.trigger));
+        let first_fields = (&self.train, &self.decision, &self.score, &self.output, &self.trigger);
+        // A job with none of the later fields keeps the hash that 0.1.0 gave it.
+        let run = match (&self.evaluate, &self.report, &self.fail_on) {
+            (None, None, None) => fingerprint(&first_fields),
+            later_fields => fingerprint(&(first_fields, later_fields)),
+        };
         let WorkersSpec {
             resources, template, ..
         } = self.workers();

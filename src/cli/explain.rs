@@ -10,7 +10,7 @@ use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 
 use super::job_file::JobFile;
-use super::summary::printable;
+use super::text::printable;
 use super::{CommandError, blocking, print};
 
 #[derive(clap::Args)]

@@ -94,8 +94,13 @@ fn guess_job(arguments: &InitArguments) -> anyhow::Result<GuessedJob> {
         storage,
         input,
     };
-    let columns = data.sample()?;
-    Ok(guess::job(&data.input, &columns, &given)?)
+    let sample = data.sample()?;
+    Ok(guess::job(&data.input, &sample.columns, sample.has_all_rows, &given)?)
+}
+
+struct FirstRows {
+    columns: Vec<SampledColumn>,
+    has_all_rows: bool,
 }
 
 struct SampledData {
@@ -118,7 +123,7 @@ impl SampledData {
     }
 
     /// The first rows of the columns that a job could name. A file with no header is given one.
-    fn sample(&mut self) -> Result<Vec<SampledColumn>, Failure> {
+    fn sample(&mut self) -> Result<FirstRows, Failure> {
         // How many rows to take depends on the number of columns, which one row shows.
         let (source, header) = self.open(1)?;
         let has_named_column = self.hints.iter().any(|hint| header.require(FIELD, hint).is_ok());
@@ -141,7 +146,8 @@ impl SampledData {
                 columns.iter_mut().try_for_each(|column| add(column, batch))
             })?;
         }
-        Ok(columns)
+        let has_all_rows = columns.iter().all(|column| (column.cells.len() as u64) < limit);
+        Ok(FirstRows { columns, has_all_rows })
     }
 }
 

@@ -109,11 +109,8 @@ fn read_text(file: &Path) -> anyhow::Result<String> {
 /// the controller.
 fn check_sql(job: &Job) -> Result<(), Invalid> {
     let nothing_inherited = BTreeMap::new();
-    if let Some(train) = &job.train {
-        Plan::logical("train.input", &train.input, &nothing_inherited)?;
-    }
-    if let Some(score) = &job.score {
-        Plan::logical("score.input", &score.input, &nothing_inherited)?;
+    for (role, input) in job.inputs() {
+        Plan::logical(role.field(), input, &nothing_inherited)?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The command line. Results go to standard output; progress and logs go to standard error.
 
+mod estimates;
 mod explain;
 mod init;
 mod job_file;
@@ -9,6 +10,7 @@ mod pods;
 mod run;
 mod saved;
 mod summary;
+mod text;
 mod verify;
 mod wait;
 

@@ -7,10 +7,11 @@ use policyjob_learn::phrase::{count, list};
 use policyjob_learn::policy::Policy;
 use policyjob_worker::input::terms::written_out;
 use policyjob_worker::output::record::Record;
-use policyjob_worker::output::results::find_policy;
+use policyjob_worker::output::results::{find_evaluation, find_policy};
 use policyjob_worker::storage::Storage;
 
-use super::summary::{describe, printable};
+use super::summary::{describe, warn_of};
+use super::text::printable;
 use super::{CommandError, argument_address, print, warn};
 
 #[derive(clap::Args)]
@@ -85,8 +86,22 @@ fn terms(policy: &Policy) -> Vec<String> {
     lines
 }
 
+/// Shows a result that has no policy, if that is what the arguments name, and else fails with `no_policy`.
+fn show_evaluation(arguments: &ResultArguments, no_policy: anyhow::Error) -> Result<(), CommandError> {
+    let address = argument_address("RESULT", &arguments.result).map_err(CommandError::Usage)?;
+    let Ok(Some(record)) = find_evaluation(&Storage::default(), &address) else {
+        return Err(CommandError::Usage(no_policy));
+    };
+    print(format!("An evaluation\n{}\n", describe(&record.summary).join("\n")))?;
+    warn_of(&record.warnings, Some(&record.summary));
+    Ok(())
+}
+
 pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
-    let result = OpenedResult::open(arguments).map_err(CommandError::Usage)?;
+    let result = match OpenedResult::open(arguments) {
+        Ok(result) => result,
+        Err(no_policy) => return show_evaluation(arguments, no_policy),
+    };
     let record = result.record.as_ref();
 
     let mut lines = vec![headline(&result.policy)];
@@ -99,7 +114,7 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
             lines.extend(rules(surrogate));
             if let Some(limits) = result.prices().as_ref().and_then(binding_limits) {
                 lines.push(if record.is_some_and(|record| record.outline_within_limits) {
-                    format!("The tree was fitted for {limits}.")
+                    format!("These rules keep within {limits}.")
                 } else {
                     format!("These rules ignore {limits}, and would take more; the scores keep within.")
                 });
@@ -110,9 +125,7 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
     print(lines.join("\n") + "\n")?;
 
     if let Some(record) = record {
-        for warning in &record.warnings {
-            warn(warning);
-        }
+        warn_of(&record.warnings, Some(&record.summary));
     }
     Ok(())
 }

@@ -9,11 +9,12 @@ use policyjob_engine::plan::layout::Tuning;
 use policyjob_engine::verify::perturb::{InputRows, Perturbation};
 use policyjob_learn::data::text::fold;
 use policyjob_learn::numeric::kernel::Kernel;
+use policyjob_learn::phrase::count;
 use policyjob_protocol::input::InputRole;
 use policyjob_protocol::job::Job;
 use policyjob_worker::input::Source;
+use policyjob_worker::output::manifest::{Manifest, TrainingInput};
 use policyjob_worker::output::record::Summary;
-use policyjob_worker::output::work::{Manifest, TrainingInput};
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 
@@ -63,11 +64,7 @@ impl InputCopy {
 
     /// Writes the tables below `folder`, and points the job's input at them.
     fn write(&self, perturbation: Perturbation, folder: &Path, job: &mut Job) -> Result<(), CommandError> {
-        let input = match self.role {
-            InputRole::Train => job.train.as_mut().map(|train| &mut train.input),
-            InputRole::Score => job.score.as_mut().map(|score| &mut score.input),
-        };
-        let Some((input, (own, joined))) = input.zip(self.tables.split_first()) else {
+        let Some((input, (own, joined))) = job.input_mut(self.role).zip(self.tables.split_first()) else {
             return Ok(());
         };
         own.write(perturbation, &folder.join(format!("{:?}", self.role)), input)?;
@@ -96,6 +93,12 @@ fn with_columns_named(mut job: Job, manifest: &Manifest) -> Job {
         let is_feature = |name: &str| train.features.iter().any(|feature| fold(feature) == fold(name));
         train.input.types.retain(|name, _| is_feature(name));
     }
+    if let (Some(evaluate), Some(log)) = (&mut job.evaluate, &manifest.log)
+        && !evaluate.log.features.is_empty()
+    {
+        let features = log.rows.request.features.iter();
+        evaluate.log.features = features.map(|feature| feature.name.clone()).collect();
+    }
     if let (Some(score), Some(scoring)) = (&mut job.score, &manifest.score) {
         score.keep = Some(scoring.kept.iter().map(|kept| kept.name.clone()).collect());
     }
@@ -114,7 +117,10 @@ fn differences(expected: &Summary, found: &Summary) -> Vec<&'static str> {
     if found.scores_signature != expected.scores_signature || found.decision != expected.decision {
         parts.push("scores");
     }
-    if found.evaluation != expected.evaluation {
+    if found.evaluation != expected.evaluation
+        || found.effects != expected.effects
+        || found.comparison != expected.comparison
+    {
         parts.push("evaluation");
     }
     parts
@@ -122,6 +128,7 @@ fn differences(expected: &Summary, found: &Summary) -> Vec<&'static str> {
 
 /// Runs a job into an output folder that is new, so that nothing is reused.
 async fn run_afresh(mut loaded: LoadedJob, folder: &Path) -> Result<Summary, CommandError> {
+    loaded.job.fail_on.clear();
     loaded.job.output = folder.join("out").to_string_lossy().into();
     let status = loaded.run(Arc::default(), true).await?;
     let cause = status.holds("Failed").map(|failed| failed.message.clone());
@@ -137,6 +144,7 @@ fn short_signatures(summary: &Summary) -> String {
     let policy = &summary.policy_signature;
     match &summary.scores_signature {
         Some(scores) => format!("policy {policy:.12}, scores {scores:.12}"),
+        None if policy.is_empty() => format!("{} rows evaluated", count(summary.rows.evaluated)),
         None => format!("policy {policy:.12}"),
     }
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod decisions;
 mod determinism;
+mod evidence;
 mod input;
 mod invariance;
 mod learning;

@@ -88,6 +88,22 @@ impl Outcome {
             .collect()
     }
 
+    /// The findings' codes, in order.
+    pub fn codes(&self) -> Vec<String> {
+        let findings = self.record()["findings"].as_array().unwrap().clone();
+        findings.iter().map(|finding| finding["code"].as_str().unwrap().into()).collect()
+    }
+
+    /// The message of the first finding with a code.
+    #[track_caller]
+    pub fn finding(&self, code: &str) -> String {
+        let record = self.record();
+        let findings = record["findings"].as_array().unwrap();
+        let finding = findings.iter().find(|finding| finding["code"] == code);
+        let finding = finding.unwrap_or_else(|| panic!("no {code} in {findings:#?}"));
+        finding["message"].as_str().unwrap().into()
+    }
+
     /// What a command that reads the result prints.
     pub fn read_with(&self, command: &str) -> String {
         let output = Command::new(BINARY).arg(command).arg(self.folder()).output().unwrap();

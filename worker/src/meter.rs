@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use policyjob_protocol::task::{JoinId, Task};
+use policyjob_protocol::task::{Assignment, JoinId, Scope};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OperatorUsage {
@@ -33,6 +33,8 @@ impl AddAssign for OperatorUsage {
 struct MeterKey {
     /// The kind of task.
     task: &'static str,
+    /// That of the rows which it works on.
+    scope: Scope,
     join: Option<JoinId>,
     /// The operator's place within the task; a whole task has none.
     operator: Option<usize>,
@@ -43,16 +45,31 @@ struct MeterKey {
 pub struct Meter(Mutex<BTreeMap<MeterKey, OperatorUsage>>);
 
 impl Meter {
-    pub(crate) fn add(&self, task: &Task, operator: Option<usize>, usage: OperatorUsage) {
+    pub(crate) fn add(&self, assignment: &Assignment, operator: Option<usize>, usage: OperatorUsage) {
         let key = MeterKey {
-            task: task.kind(),
-            join: task.join(),
+            task: assignment.task.kind(),
+            scope: assignment.scope.of_rows(),
+            join: assignment.task.join(),
             operator,
         };
         *self.0.lock().entry(key).or_default() += usage;
     }
 
-    pub fn get(&self, task: &'static str, join: Option<JoinId>, operator: Option<usize>) -> Option<OperatorUsage> {
-        self.0.lock().get(&MeterKey { task, join, operator }).copied()
+    pub fn get(
+        &self,
+        task: &'static str,
+        scope: Scope,
+        join: Option<JoinId>,
+        operator: Option<usize>,
+    ) -> Option<OperatorUsage> {
+        self.0
+            .lock()
+            .get(&MeterKey {
+                task,
+                scope,
+                join,
+                operator,
+            })
+            .copied()
     }
 }

@@ -37,12 +37,12 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Learns a treatment policy, scores rows with one, or does both.
+        description: Learns a treatment policy, compares policies, or scores rows with one.
         properties:
           spec:
             description: >-
-              A job that learns a treatment policy from an experiment, scores rows with one,
-              or does both.
+              A job that learns a treatment policy from an experiment, compares policies, or
+              scores rows with one.
             properties:
               activeDeadlineSeconds:
                 description: "How long the job may run. Time queued or suspended does not count. Default: no limit."
@@ -65,7 +65,7 @@ spec:
                 nullable: true
                 properties:
                   budget:
-                    description: "The most to spend, in expectation, over all scored rows. It is never inherited. Default: no limit."
+                    description: "The most to spend, in expectation, over all scored rows, or else all evaluated ones. It is never inherited. Default: no limit."
                     format: double
                     maximum: 1.0e+18
                     minimum: 0.0
@@ -174,6 +174,428 @@ spec:
                     fallback gives one arm to every row, which a budget or a capacity would not
                     allow; remove one of them
                   rule: "!has(self.fallback) || self.fallback == 'Never' || !(has(self.budget) || has(self.capacity))"
+              evaluate:
+                description: Compares policies and rules on logged rows.
+                nullable: true
+                properties:
+                  baseline:
+                    description: "The policy or the arm that each is compared with. Default: control."
+                    x-kubernetes-preserve-unknown-fields: true
+                  count:
+                    description: A column that says how many independent, identical rows each one stands for.
+                    nullable: true
+                    type: string
+                  features:
+                    description: "The columns of its outcome models: names or patterns. Default: those that the policies read."
+                    items:
+                      type: string
+                    maxItems: 10000
+                    minItems: 1
+                    nullable: true
+                    type: array
+                  id:
+                    description: A column whose value names a unit. Rows that share one are not independent.
+                    nullable: true
+                    type: string
+                  input:
+                    description: "The log: one row for each time that someone was given an arm. No policy may have learned from these rows."
+                    properties:
+                      csv:
+                        description: Only to overrule what is detected in text.
+                        nullable: true
+                        properties:
+                          columns:
+                            description: The columns' names, for a file with no header.
+                            items:
+                              type: string
+                            maxItems: 10000
+                            minItems: 1
+                            nullable: true
+                            type: array
+                          dateOrder:
+                            description: How a date such as 01/02/2024 is read.
+                            enum:
+                            - DayFirst
+                            - MonthFirst
+                            type: string
+                          decimal:
+                            description: The decimal mark. The other of the two may then separate thousands.
+                            enum:
+                            - '.'
+                            - ","
+                            type: string
+                          delimiter:
+                            description: "The one character between values. Detected: a comma, a semicolon, a tab, a bar or spaces."
+                            maxLength: 1
+                            minLength: 1
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be one ASCII character other than a quote or a line break
+                              rule: self.matches('^[\\x01-\\x09 !#-~]$')
+                          encoding:
+                            description: "Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252."
+                            maxLength: 40
+                            nullable: true
+                            type: string
+                          nullValues:
+                            description: >-
+                              The spellings of a missing value beside the empty one, in place of NA, NULL,
+                              NaN and the like.
+                            items:
+                              type: string
+                            maxItems: 100
+                            nullable: true
+                            type: array
+                        type: object
+                      derive:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          Further columns, by name, each as a SQL expression. Scoring repeats those that
+                          the policy's features need.
+                        maxProperties: 1000
+                        nullable: true
+                        type: object
+                      format:
+                        description: "Default: Auto, which tells each file's format from its first bytes."
+                        enum:
+                        - Auto
+                        - Parquet
+                        - Csv
+                        - JsonLines
+                        - Arrow
+                        - Workbook
+                        type: string
+                      join:
+                        description: Tables to left-join, in order, before derive and where.
+                        items:
+                          description: >-
+                            A table whose columns, or aggregates of them, are added to each row with the
+                            same keys.
+                          properties:
+                            aggregate:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                Columns to add, by name, each a sum, count, min, max or avg over the matching
+                                rows, with an optional FILTER.
+                              maxProperties: 200
+                              minProperties: 1
+                              nullable: true
+                              type: object
+                            columns:
+                              description: "Without aggregate, the columns to add. Default: all but the keys."
+                              items:
+                                type: string
+                              maxItems: 10000
+                              nullable: true
+                              type: array
+                            csv:
+                              description: Only to overrule what is detected in text.
+                              nullable: true
+                              properties:
+                                columns:
+                                  description: The columns' names, for a file with no header.
+                                  items:
+                                    type: string
+                                  maxItems: 10000
+                                  minItems: 1
+                                  nullable: true
+                                  type: array
+                                dateOrder:
+                                  description: How a date such as 01/02/2024 is read.
+                                  enum:
+                                  - DayFirst
+                                  - MonthFirst
+                                  type: string
+                                decimal:
+                                  description: The decimal mark. The other of the two may then separate thousands.
+                                  enum:
+                                  - '.'
+                                  - ","
+                                  type: string
+                                delimiter:
+                                  description: "The one character between values. Detected: a comma, a semicolon, a tab, a bar or spaces."
+                                  maxLength: 1
+                                  minLength: 1
+                                  nullable: true
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be one ASCII character other than a quote or a line break
+                                    rule: self.matches('^[\\x01-\\x09 !#-~]$')
+                                encoding:
+                                  description: "Such as shift_jis or windows-1251. Detected: UTF-8, UTF-16 and Windows-1252."
+                                  maxLength: 40
+                                  nullable: true
+                                  type: string
+                                nullValues:
+                                  description: >-
+                                    The spellings of a missing value beside the empty one, in place of NA, NULL,
+                                    NaN and the like.
+                                  items:
+                                    type: string
+                                  maxItems: 100
+                                  nullable: true
+                                  type: array
+                              type: object
+                            format:
+                              description: "Default: Auto, which tells each file's format from its first bytes."
+                              enum:
+                              - Auto
+                              - Parquet
+                              - Csv
+                              - JsonLines
+                              - Arrow
+                              - Workbook
+                              type: string
+                            keys:
+                              description: "The columns that must be equal: each one name, or \"left = right\"."
+                              items:
+                                type: string
+                              maxItems: 16
+                              minItems: 1
+                              type: array
+                            paths:
+                              description: Files, folders and globs, or a Delta table.
+                              items:
+                                description: >-
+                                  A local path, or a URL that starts with s3://, s3a://, gs://, az://, abfs(s)://
+                                  or http(s)://.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                                    password or query in it
+                                  rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
+                              maxItems: 20
+                              minItems: 1
+                              type: array
+                            sheet:
+                              description: "The sheet of a workbook. Default: the only one with data."
+                              maxLength: 255
+                              minLength: 1
+                              nullable: true
+                              type: string
+                            version:
+                              description: "The version of a Delta table. Default: the newest, pinned for the run."
+                              format: int64
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            where:
+                              description: A SQL condition that a row of this table must meet.
+                              maxLength: 100000
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - keys
+                          - paths
+                          type: object
+                        maxItems: 16
+                        nullable: true
+                        type: array
+                      limit:
+                        description: Takes only the first rows that meet the condition, in the order of the paths.
+                        format: int64
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      paths:
+                        description: >-
+                          Files, folders and globs. A folder with a _delta_log is read as that Delta
+                          table.
+                        items:
+                          description: >-
+                            A local path, or a URL that starts with s3://, s3a://, gs://, az://, abfs(s)://
+                            or http(s)://.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                              password or query in it
+                            rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
+                        maxItems: 500
+                        minItems: 1
+                        type: array
+                      sheet:
+                        description: "The sheet of a workbook. Default: the only one with data."
+                        maxLength: 255
+                        minLength: 1
+                        nullable: true
+                        type: string
+                      types:
+                        additionalProperties:
+                          description: How a feature's values are read.
+                          enum:
+                          - Number
+                          - Category
+                          type: string
+                        description: >-
+                          The type of a feature, where the guess would be wrong. Scoring takes the types
+                          from the policy.
+                        nullable: true
+                        type: object
+                      version:
+                        description: "The version of a Delta table. Default: the newest, pinned for the run."
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      where:
+                        description: A SQL condition that a row must meet.
+                        maxLength: 100000
+                        minLength: 1
+                        nullable: true
+                        type: string
+                    required:
+                    - paths
+                    type: object
+                  outcome:
+                    description: >-
+                      What came of it. Its goal defaults to that of a policy that was trained on the
+                      same outcome.
+                    properties:
+                      column:
+                        description: "The column that holds the outcome: 0 or 1, a boolean, or any number."
+                        type: string
+                      goal:
+                        description: "Default: Maximize."
+                        enum:
+                        - Maximize
+                        - Minimize
+                        type: string
+                    required:
+                    - column
+                    type: object
+                  policies:
+                    additionalProperties:
+                      properties:
+                        path:
+                          description: "A saved policy: an output folder, a run folder or a policy.json. It chooses by its own saved decision."
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
+                              password or query in it
+                            rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
+                        sql:
+                          description: "A rule: SQL over the row, whose value is the name of an arm."
+                          maxLength: 100000
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set path or sql, and not both
+                        rule: has(self.path) != has(self.sql)
+                    description: The policies to compare, by name. One that the job trains is added as "trained".
+                    maxProperties: 20
+                    nullable: true
+                    type: object
+                  treatment:
+                    description: Who got what.
+                    properties:
+                      assignment:
+                        description: |-
+                          How rows got their arms. Default: Randomized, in which an arm's chance is its share of the rows.
+                          Observational estimates each row's chances from its features.
+                        enum:
+                        - Randomized
+                        - Observational
+                        type: string
+                      column:
+                        description: The column that holds each row's arm.
+                        type: string
+                      control:
+                        description: >-
+                          The arm that the others are compared with. It matches by exact text, else by
+                          boolean or numeric value.
+                        x-kubernetes-preserve-unknown-fields: true
+                      probabilityColumn:
+                        description: A column with the logged chance of the arm that the row got.
+                        nullable: true
+                        type: string
+                      strata:
+                        description: >-
+                          Columns within whose values the arms were randomised. An arm's chance is then
+                          its share of that group.
+                        items:
+                          type: string
+                        maxItems: 16
+                        minItems: 1
+                        nullable: true
+                        type: array
+                    required:
+                    - column
+                    - control
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "logged chances need no estimate; remove assignment: Observational, or probabilityColumn"
+                      rule: "!has(self.probabilityColumn) || !has(self.assignment) || self.assignment == 'Randomized'"
+                    - message: "strata give each row its chances; remove them, or probabilityColumn and assignment: Observational"
+                      rule: "!has(self.strata) || !has(self.probabilityColumn) && (!has(self.assignment) || self.assignment == 'Randomized')"
+                  weight:
+                    description: A column that says how much each row counts. Rows that weigh 0 are skipped.
+                    nullable: true
+                    type: string
+                required:
+                - input
+                - outcome
+                - treatment
+                type: object
+              failOn:
+                description: The codes of findings that fail the job before it commits.
+                items:
+                  enum:
+                  - MissingOutcomes
+                  - Attrition
+                  - PoorOverlap
+                  - Clusters
+                  - AfterTreatment
+                  - Leakage
+                  - Imbalance
+                  - ChangingShares
+                  - CountsAsWeights
+                  - Fallback
+                  - NoMatch
+                  - DoubtfulValues
+                  - IdFeature
+                  - ExtremeWeights
+                  - ExtremePropensities
+                  - SkippedRows
+                  - Outliers
+                  - ExtremeOutcomes
+                  - BlurredOutcomes
+                  - NoSplit
+                  - SmallArm
+                  - NoEvaluation
+                  - FewUnits
+                  - FewEvents
+                  - UnevenWeights
+                  - PolicyLoses
+                  - Unpriced
+                  - OverLimits
+                  - Overspend
+                  - RepeatedIds
+                  - ClosedArm
+                  - LopsidedLottery
+                  - Drift
+                  - UnseenCategories
+                  - GuessedEncoding
+                  - DoubtfulSpelling
+                  type: string
+                maxItems: 100
+                nullable: true
+                type: array
               output:
                 description: Where results go.
                 properties:
@@ -205,6 +627,29 @@ spec:
                 minLength: 1
                 nullable: true
                 type: string
+              report:
+                description: More that the evaluation should show.
+                nullable: true
+                properties:
+                  outcomes:
+                    description: >-
+                      Other outcomes, on which the arms' and the policy's effects are given. They are
+                      not optimised.
+                    items:
+                      type: string
+                    maxItems: 20
+                    nullable: true
+                    type: array
+                  segments:
+                    description: >-
+                      Columns within whose values, or whose quarters, the effects and the policy's
+                      gain are given.
+                    items:
+                      type: string
+                    maxItems: 20
+                    nullable: true
+                    type: array
+                type: object
               score:
                 description: Gives each row of an input an arm.
                 nullable: true
@@ -530,6 +975,10 @@ spec:
                         must be a local path, or an s3://, gs://, az:// or http(s):// URL with no
                         password or query in it
                       rule: "!self.contains('://') || self.matches('^((s3a?|gs|az)://[^/@]+(/.*)?|abfss?://[^/:]+(/.*)?|https?://[^@?]+)$')"
+                  count:
+                    description: A column that says how many independent, identical rows each one stands for.
+                    nullable: true
+                    type: string
                   exclude:
                     description: Names or patterns to leave out of the features.
                     items:
@@ -544,6 +993,15 @@ spec:
                     maxItems: 10000
                     minItems: 1
                     type: array
+                  folds:
+                    description: >-
+                      In place of holdout, evaluates every row by a policy fitted without its fold,
+                      and fits the saved one on all rows.
+                    format: int64
+                    maximum: 20.0
+                    minimum: 2.0
+                    nullable: true
+                    type: integer
                   holdout:
                     description: "The share of the rows that is kept out of all fitting, for evaluation. 0 turns it off. Default: 0.2."
                     format: double
@@ -551,6 +1009,12 @@ spec:
                     minimum: 0.0
                     nullable: true
                     type: number
+                  holdoutWhere:
+                    description: In place of holdout, a SQL condition that the held-out rows meet.
+                    maxLength: 100000
+                    minLength: 1
+                    nullable: true
+                    type: string
                   id:
                     description: >-
                       A column whose value names a unit. Rows that share one stay together, in the
@@ -951,6 +1415,16 @@ spec:
                         description: A column with the logged chance of the arm that the row got.
                         nullable: true
                         type: string
+                      strata:
+                        description: >-
+                          Columns within whose values the arms were randomised. An arm's chance is then
+                          its share of that group.
+                        items:
+                          type: string
+                        maxItems: 16
+                        minItems: 1
+                        nullable: true
+                        type: array
                     required:
                     - column
                     - control
@@ -958,6 +1432,8 @@ spec:
                     x-kubernetes-validations:
                     - message: "logged chances need no estimate; remove assignment: Observational, or probabilityColumn"
                       rule: "!has(self.probabilityColumn) || !has(self.assignment) || self.assignment == 'Randomized'"
+                    - message: "strata give each row its chances; remove them, or probabilityColumn and assignment: Observational"
+                      rule: "!has(self.strata) || !has(self.probabilityColumn) && (!has(self.assignment) || self.assignment == 'Randomized')"
                   weight:
                     description: A column that says how much each row counts. Rows that weigh 0 are skipped.
                     nullable: true
@@ -968,6 +1444,11 @@ spec:
                 - outcome
                 - treatment
                 type: object
+                x-kubernetes-validations:
+                - message: >-
+                    holdout, holdoutWhere and folds each say which rows are evaluated; keep one of
+                    them
+                  rule: "[has(self.holdout), has(self.holdoutWhere), has(self.folds)].filter(given, given).size() <= 1"
               trigger:
                 description: Any text. A change makes a finished or failed job look at its inputs again.
                 maxLength: 253
@@ -1111,14 +1592,24 @@ spec:
             - output
             type: object
             x-kubernetes-validations:
-            - message: set train, or score with score.policy
-              rule: has(self.train) || (has(self.score) && has(self.score.policy))
+            - message: set train, or score with score.policy, or evaluate
+              rule: "has(self.train) || (has(self.score) ? has(self.score.policy) : has(self.evaluate))"
+            - message: evaluate has nothing to evaluate; set evaluate.policies, or train
+              rule: >-
+                has(self.train) || !has(self.evaluate) || has(self.evaluate.policies) &&
+                self.evaluate.policies.size() > 0
+            - message: report is about rows with outcomes; add train or evaluate
+              rule: has(self.train) || has(self.evaluate) || !has(self.report)
             - message: a job that trains scores with its own policy; remove score.policy or train
               rule: "!has(self.train) || !has(self.score) || !has(self.score.policy)"
             - message: decision.budget is spent on the scored rows; add score
-              rule: has(self.score) || !has(self.decision) || !has(self.decision.budget)
+              rule: >-
+                has(self.score) || has(self.evaluate) || !has(self.decision) ||
+                !has(self.decision.budget)
             - message: decision.capacity limits the scored rows; add score
-              rule: has(self.score) || !has(self.decision) || !has(self.decision.capacity)
+              rule: >-
+                has(self.score) || has(self.evaluate) || !has(self.decision) ||
+                !has(self.decision.capacity)
             - message: decision.explore draws among the scored rows; add score
               rule: has(self.score) || !has(self.decision) || !has(self.decision.explore)
             - message: decision.fallback needs an evaluation; train, with a holdout above 0
@@ -1214,7 +1705,9 @@ spec:
                 nullable: true
                 properties:
                   columns:
-                    description: The columns that the policy was learned from.
+                    description: >-
+                      The columns that the policy was learned from, or with no policy those of the
+                      log.
                     nullable: true
                     properties:
                       control:
@@ -1229,8 +1722,120 @@ spec:
                     - outcome
                     - treatment
                     type: object
+                  comparison:
+                    description: The policies of `evaluate`, on its log.
+                    nullable: true
+                    properties:
+                      baseline:
+                        description: A policy or an arm.
+                        type: string
+                      leader:
+                        description: >-
+                          Of the policies other than the baseline, the one whose lead over it has the
+                          highest lower end.
+                        type: string
+                      policies:
+                        additionalProperties:
+                          description: One of the policies of `evaluate`, per row.
+                          properties:
+                            effectiveSampleSize:
+                              description: >-
+                                How many evenly weighted rows would tell as much as those that got the policy's
+                                arm.
+                              format: double
+                              type: number
+                            overBaseline:
+                              description: Paired, row by row.
+                              properties:
+                                high:
+                                  description: The upper end.
+                                  format: double
+                                  nullable: true
+                                  type: number
+                                low:
+                                  description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                                  format: double
+                                  nullable: true
+                                  type: number
+                                standardError:
+                                  format: double
+                                  type: number
+                                value:
+                                  format: double
+                                  type: number
+                              required:
+                              - standardError
+                              - value
+                              type: object
+                            spend:
+                              description: A mean per row.
+                              properties:
+                                high:
+                                  description: The upper end.
+                                  format: double
+                                  nullable: true
+                                  type: number
+                                low:
+                                  description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                                  format: double
+                                  nullable: true
+                                  type: number
+                                standardError:
+                                  format: double
+                                  type: number
+                                value:
+                                  format: double
+                                  type: number
+                              required:
+                              - standardError
+                              - value
+                              type: object
+                            unsupported:
+                              description: >-
+                                The share of the rows on which the log never tried the policy's arm. The
+                                intervals allow any outcome there.
+                              format: double
+                              type: number
+                            value:
+                              description: A mean per row.
+                              properties:
+                                high:
+                                  description: The upper end.
+                                  format: double
+                                  nullable: true
+                                  type: number
+                                low:
+                                  description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                                  format: double
+                                  nullable: true
+                                  type: number
+                                standardError:
+                                  format: double
+                                  type: number
+                                value:
+                                  format: double
+                                  type: number
+                              required:
+                              - standardError
+                              - value
+                              type: object
+                          required:
+                          - effectiveSampleSize
+                          - overBaseline
+                          - spend
+                          - unsupported
+                          - value
+                          type: object
+                        type: object
+                    required:
+                    - baseline
+                    - leader
+                    - policies
+                    type: object
                   contractSignature:
-                    description: A hash of the features, arms, categories and boundaries.
+                    description: >-
+                      A hash of the features, arms, categories and boundaries. A job that only
+                      evaluates has none.
                     type: string
                   decision:
                     description: What the policy decided for the scored rows.
@@ -1279,14 +1884,65 @@ spec:
                       - version
                       type: object
                     type: array
+                  doubts:
+                    description: >-
+                      The findings which say that the estimates may be wrong by more than their
+                      intervals allow.
+                    items:
+                      properties:
+                        code:
+                          type: string
+                        message:
+                          type: string
+                      required:
+                      - code
+                      - message
+                      type: object
+                    type: array
+                  effects:
+                    additionalProperties:
+                      description: A mean per row.
+                      properties:
+                        high:
+                          description: The upper end.
+                          format: double
+                          nullable: true
+                          type: number
+                        low:
+                          description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                          format: double
+                          nullable: true
+                          type: number
+                        standardError:
+                          format: double
+                          type: number
+                        value:
+                          format: double
+                          type: number
+                      required:
+                      - standardError
+                      - value
+                      type: object
+                    description: Each treatment's mean effect on the outcome against control, over all rows.
+                    type: object
                   evaluation:
                     description: Net value per row, on the holdout.
                     nullable: true
                     properties:
                       arms:
                         additionalProperties:
-                          description: A net value per row.
+                          description: A mean per row.
                           properties:
+                            high:
+                              description: The upper end.
+                              format: double
+                              nullable: true
+                              type: number
+                            low:
+                              description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                              format: double
+                              nullable: true
+                              type: number
                             standardError:
                               format: double
                               type: number
@@ -1299,6 +1955,38 @@ spec:
                           type: object
                         description: Each arm, given to everyone who is eligible for it.
                         type: object
+                      bestArmOverControl:
+                        description: The best single arm less control for all.
+                        nullable: true
+                        properties:
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - standardError
+                        - value
+                        type: object
+                      folds:
+                        description: >-
+                          If set, each row was judged by one of so many policies, and the values are
+                          their mean.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
                       overBestArm:
                         description: >-
                           The policy's value less that of the best single arm, which is picked on the
@@ -1306,6 +1994,16 @@ spec:
                         properties:
                           arm:
                             type: string
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
                           standardError:
                             format: double
                             type: number
@@ -1325,9 +2023,69 @@ spec:
                         items:
                           type: string
                         type: array
-                      policy:
-                        description: A net value per row.
+                      overControl:
+                        description: The policy less control for all.
+                        nullable: true
                         properties:
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - standardError
+                        - value
+                        type: object
+                      overRandom:
+                        description: >-
+                          Under limits, the policy less a lottery among the eligible rows that spends as
+                          much on each arm.
+                        nullable: true
+                        properties:
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - standardError
+                        - value
+                        type: object
+                      policy:
+                        description: A mean per row.
+                        properties:
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
                           standardError:
                             format: double
                             type: number
@@ -1339,7 +2097,7 @@ spec:
                         - value
                         type: object
                       verdict:
-                        description: "`Personalize` when the policy beats the best single arm by more than 1.96 standard errors."
+                        description: "`Personalize` when the 95% interval shows that the policy beats the best single arm, and under limits a lottery too."
                         enum:
                         - Personalize
                         - SingleArm
@@ -1375,14 +2133,201 @@ spec:
                   path:
                     description: The run's folder.
                     type: string
+                  policyEvaluation:
+                    description: >-
+                      For a job that scores with a saved policy, the evaluation of the job that
+                      trained it.
+                    nullable: true
+                    properties:
+                      arms:
+                        additionalProperties:
+                          description: A mean per row.
+                          properties:
+                            high:
+                              description: The upper end.
+                              format: double
+                              nullable: true
+                              type: number
+                            low:
+                              description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                              format: double
+                              nullable: true
+                              type: number
+                            standardError:
+                              format: double
+                              type: number
+                            value:
+                              format: double
+                              type: number
+                          required:
+                          - standardError
+                          - value
+                          type: object
+                        description: Each arm, given to everyone who is eligible for it.
+                        type: object
+                      bestArmOverControl:
+                        description: The best single arm less control for all.
+                        nullable: true
+                        properties:
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - standardError
+                        - value
+                        type: object
+                      folds:
+                        description: >-
+                          If set, each row was judged by one of so many policies, and the values are
+                          their mean.
+                        format: int64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      overBestArm:
+                        description: >-
+                          The policy's value less that of the best single arm, which is picked on the
+                          training rows.
+                        properties:
+                          arm:
+                            type: string
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - arm
+                        - standardError
+                        - value
+                        type: object
+                      overBudget:
+                        default: []
+                        description: >-
+                          The arms that the budget or a capacity keeps from some eligible scored row. The
+                          policy is not compared with them.
+                        items:
+                          type: string
+                        type: array
+                      overControl:
+                        description: The policy less control for all.
+                        nullable: true
+                        properties:
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - standardError
+                        - value
+                        type: object
+                      overRandom:
+                        description: >-
+                          Under limits, the policy less a lottery among the eligible rows that spends as
+                          much on each arm.
+                        nullable: true
+                        properties:
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - standardError
+                        - value
+                        type: object
+                      policy:
+                        description: A mean per row.
+                        properties:
+                          high:
+                            description: The upper end.
+                            format: double
+                            nullable: true
+                            type: number
+                          low:
+                            description: The lower end of the 95% interval. Results of 0.1.0 have none.
+                            format: double
+                            nullable: true
+                            type: number
+                          standardError:
+                            format: double
+                            type: number
+                          value:
+                            format: double
+                            type: number
+                        required:
+                        - standardError
+                        - value
+                        type: object
+                      verdict:
+                        description: "`Personalize` when the 95% interval shows that the policy beats the best single arm, and under limits a lottery too."
+                        enum:
+                        - Personalize
+                        - SingleArm
+                        type: string
+                    required:
+                    - arms
+                    - overBestArm
+                    - policy
+                    - verdict
+                    type: object
                   policySignature:
-                    description: A hash of the contract, the trees and the decision rule.
+                    description: >-
+                      A hash of the contract, the trees and the decision rule. A job that only
+                      evaluates has none.
                     type: string
                   reused:
                     description: Whether an earlier job had already committed this result.
                     type: boolean
                   rootSplit:
-                    description: The first split of the first tree.
+                    description: The policy's first split, if it tells its decisions apart.
                     nullable: true
                     properties:
                       categories:
@@ -1403,6 +2348,9 @@ spec:
                         - Left
                         type: string
                       score:
+                        description: >-
+                          By the learner's criterion. It is 0 for a split that only the summary rules
+                          have.
                         format: double
                         type: number
                       threshold:
@@ -1420,12 +2368,19 @@ spec:
                   rows:
                     description: Row counts.
                     properties:
+                      evaluated:
+                        description: Rows of the log that the policies of `evaluate` were compared on.
+                        format: int64
+                        minimum: 0.0
+                        type: integer
                       heldOut:
                         format: int64
                         minimum: 0.0
                         type: integer
                       read:
-                        description: Rows of the training input, or of the scored input when nothing is trained.
+                        description: >-
+                          Rows of the training input; with none, of the log; with neither, of the scored
+                          input.
                         format: int64
                         minimum: 0.0
                         type: integer
@@ -1454,9 +2409,7 @@ spec:
                     nullable: true
                     type: string
                 required:
-                - contractSignature
                 - path
-                - policySignature
                 - reused
                 - rows
                 type: object

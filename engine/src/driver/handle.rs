@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::stream::{FuturesOrdered, StreamExt};
 use parking_lot::{Mutex, MutexGuard};
 use policyjob_protocol::job::Job;
-use policyjob_protocol::task::{Task, TaskOutput};
+use policyjob_protocol::task::{Scope, Task, TaskOutput};
 use policyjob_protocol::timings::Timings;
 
 use super::event::RetryPolicy;
@@ -31,7 +31,11 @@ pub(crate) struct DriverState {
 }
 
 #[derive(Clone)]
-pub(crate) struct SchedulerHandle(Arc<Mutex<DriverState>>);
+pub(crate) struct SchedulerHandle {
+    state: Arc<Mutex<DriverState>>,
+    /// That of the tasks which it submits. Only the main one counts progress.
+    pub scope: Scope,
+}
 
 /// Finished tasks, in the order in which they were submitted.
 pub(crate) struct Done {
@@ -45,11 +49,21 @@ impl SchedulerHandle {
             scheduler: Scheduler::new(retry_policy),
             progress: Progress::new(job),
         };
-        Self(Arc::new(Mutex::new(state)))
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            scope: Scope::Main,
+        }
+    }
+
+    pub fn within(&self, scope: Scope) -> Self {
+        Self {
+            state: self.state.clone(),
+            scope,
+        }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, DriverState> {
-        self.0.lock()
+        self.state.lock()
     }
 
     /// Runs tasks side by side. Each that ends adds `steps` to the stage's progress.
@@ -70,7 +84,10 @@ impl SchedulerHandle {
         Ok(Done { ids, outputs })
     }
 
-    fn submit(&self, requests: Vec<TaskRequest>) -> Result<Vec<SubmittedTask>> {
+    fn submit(&self, mut requests: Vec<TaskRequest>) -> Result<Vec<SubmittedTask>> {
+        for request in &mut requests {
+            request.scope = self.scope;
+        }
         let graph = &mut self.lock().scheduler.graph;
         if graph.len() + requests.len() > MAX_TASKS {
             let message = format!("the job needs more than {MAX_TASKS} tasks at one time; lower maxDepth or maxBins");
@@ -108,12 +125,16 @@ impl SchedulerHandle {
 
     /// Starts a stage that has this many steps of progress.
     pub(crate) fn begin(&self, stage: Stage, steps: u64) {
-        let DriverState { scheduler, progress } = &mut *self.lock();
-        progress.begin(stage, steps, scheduler.now, scheduler.tasks_done);
+        if self.scope == Scope::Main {
+            let DriverState { scheduler, progress } = &mut *self.lock();
+            progress.begin(stage, steps, scheduler.now, scheduler.tasks_done);
+        }
     }
 
     pub(crate) fn advance(&self, steps: u64) {
-        self.lock().progress.advance(steps);
+        if self.scope == Scope::Main {
+            self.lock().progress.advance(steps);
+        }
     }
 
     pub(crate) fn timings(&self) -> Timings {

@@ -30,19 +30,18 @@ impl std::fmt::Display for Stage {
 /// The stages that a job has, each with its usual part of the whole.
 fn stage_weights(job: &Job) -> BTreeMap<Stage, f64> {
     let mut weights = BTreeMap::from([(Stage::Inspect, 0.5), (Stage::Commit, 0.5)]);
-    let mut inputs = job
-        .train
-        .iter()
-        .map(|train| &train.input)
-        .chain(job.score.iter().map(|score| &score.input));
-    if inputs.any(|input| !input.joins.is_empty()) {
+    if job.inputs().any(|(_, input)| !input.joins.is_empty()) {
         weights.insert(Stage::Join, 6.0);
     }
     if job.train.is_some() {
-        weights.insert(Stage::Profile, 6.0);
         weights.insert(Stage::Lock, 8.0);
         weights.insert(Stage::Grow, 70.0);
-        weights.insert(Stage::Evaluate, 2.0);
+    }
+    if job.train.is_some() || job.evaluate.is_some() {
+        let folds = job.train.as_ref().and_then(|train| train.holdout.folds());
+        let further_fits = folds.unwrap_or(0) + u32::from(job.evaluate.is_some());
+        weights.insert(Stage::Profile, 6.0);
+        weights.insert(Stage::Evaluate, 2.0 + 70.0 * f64::from(further_fits));
     }
     if job.limits.any() {
         weights.insert(Stage::Allocate, 13.0);

@@ -23,7 +23,7 @@ const SCORING_MEMORY_BYTES: u64 = 64 << 20;
 
 fn store_limits(job: &Job) -> Limits {
     Limits {
-        memory_bytes: if job.train.is_some() {
+        memory_bytes: if job.train.is_some() || job.evaluate.is_some() {
             TRAINING_MEMORY_BYTES
         } else {
             SCORING_MEMORY_BYTES

@@ -2,12 +2,13 @@
 
 use policyjob_learn::objective::Target;
 use policyjob_learn::phrase::{count, list, quote};
-use policyjob_protocol::job::{Dimensions, Job, Train};
-use policyjob_protocol::task::JoinId;
+use policyjob_protocol::input::InputRole;
+use policyjob_protocol::job::{Dimensions, Evaluate, Holdout, Job, Train};
+use policyjob_protocol::task::{JoinId, Scope};
 use policyjob_worker::input::Source;
 use policyjob_worker::input::plan::Plan;
 use policyjob_worker::meter::{Meter, OperatorUsage};
-use policyjob_worker::output::work::{Manifest, TrainingInput};
+use policyjob_worker::output::manifest::{Manifest, TrainingInput};
 use policyjob_worker::tasks::LogicalPlans;
 
 use super::layout::JoinExchange;
@@ -16,32 +17,29 @@ use super::layout::JoinExchange;
 const STAGE_WIDTH: usize = 9;
 const TASK_WIDTH: usize = 15;
 
-/// The three plans, given the `logical` ones of the training input and of the scored one.
+/// The three plans, given the `logical` one of each input.
 ///
 /// What `meter` has measured is added to the physical plan; its times are summed over all threads.
 pub fn describe(job: &Job, manifest: &Manifest, logical: &LogicalPlans, meter: &Meter) -> Vec<String> {
-    let optimised_train = manifest.train.as_ref().map(|train| &train.source.plan);
-    let optimised_score = manifest.score.as_ref().map(|scoring| &scoring.source.plan);
+    let optimised = manifest.sources().map(|source| (source.role, &source.plan));
 
     let mut lines = vec!["Logical plan".into()];
-    lines.extend(pipelines(job, logical.train.as_ref(), logical.score.as_ref()));
+    lines.extend(pipelines(job, logical.iter().map(|(&role, plan)| (role, plan))));
     lines.push("\nOptimised plan".into());
-    lines.extend(pipelines(job, optimised_train, optimised_score));
+    lines.extend(pipelines(job, optimised));
     lines.push("\nPhysical plan".into());
     lines.extend(physical_plan(job, manifest, meter));
     lines
 }
 
-/// The operators from first to last, for the training input and for the scored one.
-fn pipelines(job: &Job, train_input: Option<&Plan>, score_input: Option<&Plan>) -> Vec<String> {
-    let mut lines = Vec::new();
-    if let (Some(train), Some(input)) = (&job.train, train_input) {
-        lines.extend(with_arrows(training_operators(job, train, input)));
-    }
-    if let Some(input) = score_input {
-        lines.extend(with_arrows(scoring_operators(job, input)));
-    }
-    lines
+/// The operators from first to last, for each input.
+fn pipelines<'a>(job: &Job, inputs: impl Iterator<Item = (InputRole, &'a Plan)>) -> Vec<String> {
+    let operators = |(role, input): (InputRole, &Plan)| match role {
+        InputRole::Train => Some(training_operators(job, job.train.as_ref()?, input)),
+        InputRole::Evaluate => Some(comparing_operators(job.evaluate.as_ref()?, input)),
+        InputRole::Score => Some(scoring_operators(job, input)),
+    };
+    inputs.filter_map(operators).flat_map(with_arrows).collect()
 }
 
 fn with_arrows(operators: Vec<String>) -> impl Iterator<Item = String> {
@@ -59,10 +57,22 @@ fn training_operators(job: &Job, train: &Train, input: &Plan) -> Vec<String> {
         quote(&train.treatment),
         quote(&train.outcome)
     ));
-    if train.holdout > 0.0 {
-        operators.push(format!("Evaluate on a holdout of {}", train.holdout));
-    }
+    operators.extend(match &train.holdout {
+        Holdout::Nothing => None,
+        Holdout::Share(share) => Some(format!("Evaluate on a holdout of {share}")),
+        Holdout::Where(sql) => Some(format!("Evaluate on the rows where {sql}")),
+        Holdout::Folds(folds) => Some(format!("Evaluate on {folds} folds, with a further training for each")),
+    });
     operators.push(format!("Write the policy to {:?}", job.output));
+    operators
+}
+
+fn comparing_operators(evaluate: &Evaluate, input: &Plan) -> Vec<String> {
+    let mut operators = input.describe();
+    let names = list(evaluate.policies.keys().map(|name| quote(name)));
+    let baseline = quote(evaluate.baseline.as_ref().unwrap_or(&evaluate.log.control));
+    operators.push(format!("Fit models of {}", quote(&evaluate.log.outcome)));
+    operators.push(format!("Compare {names} with {baseline}"));
     operators
 }
 
@@ -96,6 +106,7 @@ struct PlanLine<'a> {
     description: String,
     /// The input whose operators are fused into it.
     source: Option<&'a Source>,
+    scope: Scope,
     join: Option<JoinId>,
 }
 
@@ -106,6 +117,7 @@ impl<'a> PlanLine<'a> {
             task,
             description: description.into(),
             source: None,
+            scope: Scope::Main,
             join: None,
         }
     }
@@ -124,7 +136,7 @@ fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
         "Inspect",
         "pin the files and cut them into splits",
     )];
-    for source in manifest.train.iter().map(|train| &train.source).chain(scored) {
+    for source in manifest.sources() {
         lines.extend(join_tasks(source));
     }
     if let (Some(train), Some(TrainingInput { source, .. })) = (&job.train, &manifest.train) {
@@ -133,12 +145,11 @@ fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
     if job.limits.any() {
         lines.extend(allocation_tasks(job, scored));
     }
-    if job.train.as_ref().is_some_and(|train| train.holdout > 0.0) {
-        lines.extend([
-            PlanLine::new("Evaluate", "Evaluate", "sum each block's holdout"),
-            PlanLine::new("Evaluate", "Conclude", "merge the sums"),
-        ]);
+    lines.extend(manifest.train.iter().flat_map(effect_tasks));
+    if let Some(train) = job.train.as_ref().filter(|train| train.is_evaluated()) {
+        lines.extend(holdout_tasks(job, train));
     }
+    lines.extend(manifest.log.iter().flat_map(|log| log_tasks(&log.rows)));
     if scored.is_some() {
         lines.push(PlanLine::new("Score", "Score", "bin, traverse, and write").reading(scored));
     }
@@ -148,6 +159,55 @@ fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
         "write the report, the commit mark and latest",
     ));
     lines
+}
+
+fn evaluation_line<'a>(task: &'static str, description: &str) -> PlanLine<'a> {
+    PlanLine::new("Evaluate", task, description)
+}
+
+fn effect_tasks<'a>(rows: &TrainingInput) -> Vec<PlanLine<'a>> {
+    let mut lines = Vec::new();
+    if rows.audit.is_some() {
+        lines.extend([
+            evaluation_line("Audit", "sum some splits by the columns that the job does not use"),
+            evaluation_line("JudgeAudit", "look for clusters, and for shares that change"),
+        ]);
+    }
+    lines.extend([
+        evaluation_line("SumEffects", "sum each arm's effect over each block"),
+        evaluation_line("MergeEffects", "merge them into the mean effects"),
+    ]);
+    lines
+}
+
+fn holdout_tasks<'a>(job: &Job, train: &Train) -> Vec<PlanLine<'a>> {
+    let mut lines = Vec::new();
+    if job.limits.any() {
+        lines.extend([
+            evaluation_line("SumChoices", "sum what the policy spends on each block's holdout"),
+            evaluation_line("MatchLottery", "find the lottery that spends as much"),
+        ]);
+    }
+    lines.push(evaluation_line("Evaluate", "sum each block's holdout"));
+    if train.holdout.folds().is_some() {
+        lines.push(evaluation_line("SaveFold", "save each fold's sums"));
+    }
+    lines.push(evaluation_line("Conclude", "merge the sums"));
+    lines
+}
+
+fn log_tasks(rows: &TrainingInput) -> impl Iterator<Item = PlanLine<'_>> {
+    let scatter = "bin the log and apply each policy; its models then grow as a policy's do";
+    let mut lines = vec![evaluation_line("Scatter", scatter).reading(Some(&rows.source))];
+    lines.extend(effect_tasks(rows));
+    lines.extend([
+        evaluation_line("Compare", "sum each policy's value over each block"),
+        evaluation_line("MergeValues", "merge the sums"),
+    ]);
+    lines.into_iter().map(|line| PlanLine {
+        scope: Scope::Log,
+        ..line
+    })
 }
 
 fn join_tasks(source: &Source) -> Vec<PlanLine<'_>> {
@@ -236,6 +296,14 @@ fn training_tasks<'a>(job: &Job, train: &Train, source: &'a Source) -> Vec<PlanL
     lines.extend([
         PlanLine::new("Lock", "Scatter", "bin the rows").reading(Some(source)),
         PlanLine::new("Lock", "Gather", "[all-to-all, by key] join them into blocks"),
+    ]);
+    if train.has_design() {
+        lines.extend([
+            PlanLine::new("Lock", "SumDesign", "sum each block's units, weights and propensities"),
+            PlanLine::new("Lock", "CheckDesign", "refuse propensities that cannot be"),
+        ]);
+    }
+    lines.extend([
         PlanLine::new("Grow", "Survey", "sum each block's labels"),
         PlanLine::new("Grow", "Settle", "merge them into scales and means"),
         PlanLine::new("Grow", "Count", histograms),
@@ -324,7 +392,7 @@ fn physical_plan(job: &Job, manifest: &Manifest, meter: &Meter) -> Vec<String> {
         previous_stage = line.stage;
 
         let task = line.task;
-        let usage = usage_note(meter.get(task, line.join, None), "bytes shuffled");
+        let usage = usage_note(meter.get(task, line.scope, line.join, None), "bytes shuffled");
         lines.push(format!(
             "  {stage:STAGE_WIDTH$}{task:TASK_WIDTH$}{}{usage}",
             line.description
@@ -352,7 +420,7 @@ fn fused_operators(line: &PlanLine, source: &Source, meter: &Meter) -> Vec<Strin
     for (index, operator) in source.plan.describe().iter().enumerate() {
         // The optimised plan has already given the read in full.
         let operator = if index == 0 { "Read" } else { operator };
-        let usage = usage_note(meter.get(line.task, line.join, Some(index)), "bytes read");
+        let usage = usage_note(meter.get(line.task, line.scope, line.join, Some(index)), "bytes read");
         lines.push(format!("    {indent}{operator}{usage}"));
     }
     lines

@@ -71,9 +71,9 @@ pub(crate) struct TaskLayout {
 }
 
 /// About what the training rows take in caches, where their bins are held both by row and by feature.
-pub(crate) fn cached_bytes(dimensions: Dimensions, holdout: f64) -> u64 {
+pub(crate) fn cached_bytes(dimensions: Dimensions, fitted_rows: f64) -> u64 {
     let row_bytes = 2.0 * f64::from(dimensions.features) + ROW_OVERHEAD_BYTES;
-    (dimensions.rows as f64 * (1.0 - holdout) * row_bytes) as u64
+    (fitted_rows * row_bytes) as u64
 }
 
 /// `whole` in `parts` ranges of nearly equal length.
@@ -99,7 +99,8 @@ fn blocks_for_workers(rows: u64, learner: &Learner) -> u64 {
 impl TaskLayout {
     /// Holds for any `dimensions`, which come from a worker.
     pub fn new(dimensions: Dimensions, learner: &Learner, tuning: &Tuning) -> Self {
-        let row_bytes = RowLayout::plain(usize::from(dimensions.features).max(1)).width();
+        let row_bytes = RowLayout::plain(usize::from(dimensions.features).max(1)).width()
+            + usize::from(dimensions.evaluation_columns) * size_of::<f32>();
         let for_memory = dimensions
             .rows
             .saturating_mul(row_bytes as u64)

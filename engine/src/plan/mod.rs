@@ -1,27 +1,21 @@
 //! From a spec to the job that workers run: defaults filled in, and paths made absolute.
 
 mod decision;
+mod experiment;
 pub mod explain;
 pub mod guess;
 mod input;
 pub mod layout;
 
-use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use policyjob_learn::tree::learner::Learner;
 use policyjob_learn::{Invalid, refuse};
-use policyjob_protocol::job::{Job, Score, Train};
+use policyjob_protocol::job::{Job, Score};
 use policyjob_worker::storage::is_local;
-use serde_json::Value;
 
 use self::layout::Tuning;
 use crate::spec::input::PathSpec;
-use crate::spec::train::{AssignmentSpec, LearnerSpec, TrainSpec};
 use crate::spec::{Computation, ScoreSpec};
-
-const DEFAULT_HOLDOUT: f64 = 0.2;
-const DEFAULT_MAX_BINS: u32 = 64;
 
 /// Where relative paths start. A cluster has no such place.
 type BaseFolder<'a> = Option<&'a Path>;
@@ -29,71 +23,25 @@ type BaseFolder<'a> = Option<&'a Path>;
 /// The job that a spec describes. The spec must have passed the checks of the CRD's schema.
 pub fn job(spec: Computation, base: BaseFolder, tuning: &Tuning) -> Result<Job, Invalid> {
     let decision = spec.decision.cloned().unwrap_or_default();
-    Ok(Job {
-        train: spec.train.map(|spec| train(spec, base)).transpose()?,
+    let limits = decision::limits(&decision);
+    let evaluate = |evaluate| experiment::evaluate(evaluate, spec.train.is_some(), limits.clone(), base);
+    let mut job = Job {
+        train: spec.train.map(|spec| experiment::train(spec, base)).transpose()?,
+        evaluate: spec.evaluate.map(evaluate).transpose()?,
         prices: decision::prices(&decision)?,
-        limits: decision::limits(&decision),
+        limits: spec.score.map(|_| limits).unwrap_or_default(),
         explore: decision.explore.as_ref().map(decision::exploration),
         score: spec.score.map(|spec| score(spec, base)).transpose()?,
+        fail_on: spec.fail_on.into(),
         output: address("output.path", &spec.output.path, base)?,
         output_format: spec.output.format.unwrap_or_default(),
         split_bytes: tuning.split_bytes,
-    })
-}
-
-fn train(spec: &TrainSpec, base: BaseFolder) -> Result<Train, Invalid> {
-    let control = match &spec.treatment.control {
-        Value::String(text) => text.trim().into(),
-        scalar @ (Value::Bool(_) | Value::Number(_)) => scalar.to_string(),
-        _ => refuse!("train.treatment.control: must name one arm"),
     };
-    let learner_spec = spec.learner.clone().unwrap_or_default();
-    Ok(Train {
-        input: input::resolve("train.input", &spec.input, base)?,
-        id: spec.id.clone(),
-        features: spec.features.clone(),
-        exclude: spec.exclude.clone().unwrap_or_default(),
-        treatment: spec.treatment.column.clone(),
-        control,
-        outcome: spec.outcome.column.clone(),
-        weight: spec.weight.clone(),
-        probability: spec.treatment.probability_column.clone(),
-        observational: spec.treatment.assignment == Some(AssignmentSpec::Observational),
-        goal: spec.outcome.goal.unwrap_or_default(),
-        holdout: spec.holdout.unwrap_or(DEFAULT_HOLDOUT),
-        contract: optional_address("train.contract", spec.contract.as_ref(), base)?,
-        boundaries: boundaries(spec),
-        max_bins: learner_spec.max_bins.unwrap_or(DEFAULT_MAX_BINS) as usize,
-        learner: learner(&learner_spec),
-    })
-}
-
-fn boundaries(spec: &TrainSpec) -> BTreeMap<String, Vec<f32>> {
-    let mut by_feature = BTreeMap::new();
-    for (feature, boundaries) in spec.boundaries.iter().flatten() {
-        let values = boundaries.0.iter().map(|boundary| boundary.0 as f32).collect();
-        by_feature.insert(feature.clone(), values);
+    if let Some(report) = spec.report {
+        experiment::add_report(&mut job, report)?;
     }
-    by_feature
-}
-
-fn learner(spec: &LearnerSpec) -> Learner {
-    let default = Learner::new(spec.kind.unwrap_or_default());
-    Learner {
-        kind: default.kind,
-        criterion: spec.criterion.unwrap_or(default.criterion),
-        trees: spec.trees.unwrap_or(default.trees),
-        max_depth: spec.max_depth.unwrap_or(default.max_depth),
-        min_leaf_rows: spec.min_leaf_rows.map_or(default.min_leaf_rows, u64::from),
-        min_arm_rows: spec.min_arm_rows.map_or(default.min_arm_rows, u64::from),
-        leaf_rows_are_default: spec.min_leaf_rows.is_none(),
-        arm_rows_are_default: spec.min_arm_rows.is_none(),
-        row_share: spec.row_share.unwrap_or(default.row_share),
-        feature_share: spec.feature_share.unwrap_or(default.feature_share),
-        random_roots: default.random_roots,
-        honest: spec.honest.unwrap_or(default.honest),
-        seed: spec.seed.map_or(default.seed, u64::from),
-    }
+    experiment::check_latest_keeps_a_policy(&job)?;
+    Ok(job)
 }
 
 fn score(spec: &ScoreSpec, base: BaseFolder) -> Result<Score, Invalid> {

@@ -29,7 +29,7 @@ pub struct DecisionSpec {
     pub eligible: Option<BTreeMap<String, ConditionSpec>>,
     /// The most scored rows that get an arm, by arm. It is never inherited. Default: no limit.
     pub capacity: Option<BTreeMap<String, Capacity>>,
-    /// The most to spend, in expectation, over all scored rows. It is never inherited. Default: no limit.
+    /// The most to spend, in expectation, over all scored rows, or else all evaluated ones. It is never inherited. Default: no limit.
     #[schemars(range(min = 0, max = 1e18))]
     pub budget: Option<f64>,
     /// A control group and a lottery among the scored rows, so that they make the next experiment. It is never inherited.

@@ -1,4 +1,4 @@
-//! Paths, and the `input` of both `train` and `score`.
+//! Paths, and the `input` of `train`, `evaluate` and `score`.
 
 use std::collections::BTreeMap;
 

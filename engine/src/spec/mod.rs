@@ -2,15 +2,18 @@
 //! unset stays distinct from set.
 
 pub mod decision;
+pub mod evaluate;
 pub mod input;
 pub mod train;
 
+use policyjob_learn::finding::FindingCode;
 use policyjob_learn::limits;
 use policyjob_protocol::job::OutputFormat;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::decision::DecisionSpec;
+use self::evaluate::{EvaluateSpec, ReportSpec};
 use self::input::{InputSpec, PathSpec};
 use self::train::TrainSpec;
 
@@ -20,6 +23,9 @@ pub struct Computation<'a> {
     pub train: Option<&'a TrainSpec>,
     pub decision: Option<&'a DecisionSpec>,
     pub score: Option<&'a ScoreSpec>,
+    pub evaluate: Option<&'a EvaluateSpec>,
+    pub report: Option<&'a ReportSpec>,
+    pub fail_on: &'a [FindingCode],
     pub output: &'a OutputSpec,
 }
 

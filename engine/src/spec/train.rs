@@ -12,6 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::input::{InputSpec, PathSpec};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.holdout), has(self.holdoutWhere), has(self.folds)].filter(given, given).size() <= 1",
+    "message": "holdout, holdoutWhere and folds each say which rows are evaluated; keep one of them",
+}]))]
 pub struct TrainSpec {
     /// The experiment: one row for each time that someone was given an arm.
     pub input: InputSpec,
@@ -29,9 +34,17 @@ pub struct TrainSpec {
     pub outcome: OutcomeSpec,
     /// A column that says how much each row counts. Rows that weigh 0 are skipped.
     pub weight: Option<String>,
+    /// A column that says how many independent, identical rows each one stands for.
+    pub count: Option<String>,
     /// The share of the rows that is kept out of all fitting, for evaluation. 0 turns it off. Default: 0.2.
     #[schemars(range(min = 0, max = 0.9))]
     pub holdout: Option<f64>,
+    /// In place of holdout, a SQL condition that the held-out rows meet.
+    #[schemars(length(min = 1, max = 100_000))]
+    pub holdout_where: Option<String>,
+    /// In place of holdout, evaluates every row by a policy fitted without its fold, and fits the saved one on all rows.
+    #[schemars(range(min = 2, max = limits::FOLDS))]
+    pub folds: Option<u32>,
     /// An earlier result whose features, arms, categories and boundaries are reused. Data that breaks them is refused.
     pub contract: Option<PathSpec>,
     /// Your own split boundaries, by feature. A value on a boundary goes left.
@@ -50,7 +63,7 @@ pub struct Boundaries(pub Vec<Boundary>);
 pub struct Boundary(pub f64);
 
 /// The schema of a field that takes a value of any type.
-fn any_type_schema(_: &mut SchemaGenerator) -> Schema {
+pub(super) fn any_type_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
@@ -59,6 +72,9 @@ fn any_type_schema(_: &mut SchemaGenerator) -> Schema {
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "!has(self.probabilityColumn) || !has(self.assignment) || self.assignment == 'Randomized'",
     "message": "logged chances need no estimate; remove assignment: Observational, or probabilityColumn",
+}, {
+    "rule": "!has(self.strata) || !has(self.probabilityColumn) && (!has(self.assignment) || self.assignment == 'Randomized')",
+    "message": "strata give each row its chances; remove them, or probabilityColumn and assignment: Observational",
 }]))]
 pub struct TreatmentSpec {
     /// The column that holds each row's arm.
@@ -71,6 +87,9 @@ pub struct TreatmentSpec {
     pub assignment: Option<AssignmentSpec>,
     /// A column with the logged chance of the arm that the row got.
     pub(crate) probability_column: Option<String>,
+    /// Columns within whose values the arms were randomised. An arm's chance is then its share of that group.
+    #[schemars(length(min = 1, max = 16))]
+    pub strata: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -54,6 +54,25 @@ pub enum ExtraColumn {
     Level(u16),
     /// The value of the decision's term at this place.
     Term(u16),
+    /// How many counted rows it stands for, where there are too many to have a row each.
+    Copies,
+    /// 1 if it meets the holdout's condition.
+    HeldOut,
+    /// The place of its value in the report's segment column at this place.
+    Segment(u8),
+    /// The report's other outcome at this place, or NaN.
+    OtherOutcome(u8),
+    /// For an evaluated rule, its arm. For an evaluated policy, its score of each arm and then the value of each term.
+    Contender {
+        contender: u8,
+        place: u16,
+    },
+}
+
+impl ExtraColumn {
+    pub(crate) fn is_for_evaluation(self) -> bool {
+        matches!(self, Self::Segment(_) | Self::OtherOutcome(_) | Self::Contender { .. })
+    }
 }
 
 /// One extra column of a batch.

@@ -36,6 +36,21 @@ pub(crate) fn gist(value: &str) -> String {
     visible.trim_end_matches('.').to_lowercase()
 }
 
+/// The words of a name, in lower case. A capital after a small letter starts one.
+pub fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for letter in name.chars() {
+        if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(letter);
+    }
+    spaced
+        .split(|letter: char| !letter.is_alphanumeric())
+        .map(str::to_lowercase)
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,6 +15,7 @@ use super::menu::{self, Menu, Offer, RowMenu};
 use super::supply::ShadowPrices;
 use super::{Decision, FlatPrices, RowIdentity};
 use crate::data::arms::ArmId;
+use crate::data::block::Block;
 
 /// How a job's limits were shared out.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,6 +109,21 @@ impl<'a> ArmChooser<'a> {
         }
         choices
     }
+}
+
+/// The arms of a block's rows. Any limits were shared out among other rows, and these get the same share of the ties.
+pub fn choose_for_block(
+    block: &Block,
+    menu: &Menu,
+    scores: &[Vec<f32>],
+    allocation: Option<&Allocation>,
+) -> Vec<ArmId> {
+    let hashes = block.row_hashes();
+    let identify = |row: usize| RowIdentity {
+        hash: hashes[row],
+        place: None,
+    };
+    ArmChooser::new(allocation).choose_all(menu, scores, identify).arms
 }
 
 /// With flat prices and no limits the rows can be taken an arm at a time, which is faster.

@@ -8,6 +8,7 @@ use super::menu::{Offer, RowMenu};
 use super::money::Money;
 use crate::data::arms::{self, ArmId};
 use crate::data::contract::Contract;
+use crate::data::text::tidy;
 use crate::phrase::{count, quote};
 use crate::{Invalid, refuse};
 
@@ -22,6 +23,23 @@ pub struct JobLimits {
 impl JobLimits {
     pub fn any(&self) -> bool {
         self.budget.is_some() || !self.capacity.is_empty()
+    }
+
+    /// The same limits per row, for `factor` times as many rows.
+    pub fn scaled(&self, factor: f64) -> Self {
+        let scaled = |(arm, &rows): (&String, &u64)| (arm.clone(), (rows as f64 * factor).round() as u64);
+        Self {
+            budget: self.budget.map(|budget| budget * factor),
+            capacity: self.capacity.iter().map(scaled).collect(),
+        }
+    }
+
+    /// Without the capacities of arms that a contract lacks.
+    pub fn on_arms_of(&self, contract: &Contract) -> Self {
+        let has_arm = |name: &str| matches!(arms::find("", &tidy(name), &contract.arms), Ok(Some(_)));
+        let mut limits = self.clone();
+        limits.capacity.retain(|name, _| has_arm(name));
+        limits
     }
 
     pub fn by_arm(&self, contract: &Contract) -> Result<Constraints, Invalid> {
@@ -181,6 +199,7 @@ impl Demand {
         };
         Ok(Supply {
             rows: self.safe.rows,
+            all_rows: self.safe.rows + self.by_lot.iter().map(|usage| usage.rows).sum::<u64>(),
             beyond_reach: self.for_all.iter().zip(&left.capacities).map(is_beyond_reach).collect(),
             left,
             safe_spend: self.safe.spend,
@@ -232,6 +251,8 @@ impl Demand {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Supply {
     pub(crate) rows: u64,
+    /// With those that explore.
+    pub all_rows: u64,
     /// The budget here is what remains once every row has its safe offer, which takes `safe_spend`.
     pub left: Constraints,
     pub(crate) safe_spend: Money,

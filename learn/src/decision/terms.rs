@@ -17,6 +17,8 @@ const MAX_SHOWN_CHARS: usize = 200;
 pub enum TermKind {
     Amount,
     Condition,
+    /// The name of an arm, which an evaluated rule gives. No decision has one.
+    Arm,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,17 +31,23 @@ pub struct Term {
     only_where: Option<String>,
 }
 
+impl Term {
+    pub fn new(field: String, sql: &str, kind: TermKind) -> Self {
+        Self {
+            field,
+            sql: sql.into(),
+            kind,
+            only_where: None,
+        }
+    }
+}
+
 impl Prices {
     /// The conditions, and then the amounts.
     pub fn terms(&self) -> Vec<Term> {
         let mut terms = Vec::new();
         for (arm, sql) in &self.eligible {
-            terms.push(Term {
-                field: format!("decision.eligible.{arm}"),
-                sql: sql.clone(),
-                kind: TermKind::Condition,
-                only_where: None,
-            });
+            terms.push(Term::new(format!("decision.eligible.{arm}"), sql, TermKind::Condition));
         }
 
         let mut add_amount = |field: String, amount: &Amount, only_where: Option<&String>| {
@@ -127,10 +135,15 @@ impl<'a> TermColumns<'a> {
 
     /// As they travel with a block's rows.
     pub fn of_block(terms: &'a [Term], block: &Block) -> Self {
-        let column = |place: u16| block.extra(ExtraColumn::Term(place)).map(f64::from).collect();
+        Self::in_columns(terms, block, ExtraColumn::Term)
+    }
+
+    /// The same, if `column` holds the term at a place.
+    pub fn in_columns(terms: &'a [Term], block: &Block, column: impl Fn(u16) -> ExtraColumn) -> Self {
+        let values = |place: u16| block.extra(column(place)).map(f64::from).collect();
         Self {
             terms,
-            values: (0..terms.len() as u16).map(column).collect(),
+            values: (0..terms.len() as u16).map(values).collect(),
         }
     }
 

@@ -1,21 +1,23 @@
-//! Judging a policy: its value on the holdout, its curves, its rules, and checks of the data that it learned from.
+//! Judging policies: what they are worth, how sure that is, and whether the data can be trusted to say.
 //!
-//! - The value: [`doubly_robust`] scores are summed into [`totals`], and stated in a [`summary`] beside those of
-//!   the best [`single_arm`].
-//! - The curves: [`qini`] and uplift for each treatment, and the [`frontier`] of value against spend.
-//! - The rules: a [`surrogate`] tree.
-//! - The checks: [`balance`] and [`leakage`], from the counts in [`diagnostics`], and [`drift`].
+//! - Each row has a [`doubly_robust`] score for each arm. Contrasts of those are summed into a [`mean`], whose
+//!   [`interval`] makes it an [`estimate`].
+//! - The arms' [`effects`] come from all rows, and policies' [`values`] from rows that they have not seen, both also
+//!   within [`segments`]. A policy is set against the best [`single_arm`] and a [`lottery`], in a [`summary`].
+//! - [`curves`] show how well it ranks the rows, and a [`surrogate`] tree gives its rules.
+//! - The [`checks`] look for what makes all of these wrong.
 
-pub mod balance;
-mod bin_groups;
-pub mod diagnostics;
+pub mod checks;
+pub mod curves;
 pub mod doubly_robust;
-pub mod drift;
-pub(crate) mod frontier;
-pub mod leakage;
-pub mod qini;
+pub mod effects;
+pub mod estimate;
+pub mod interval;
+pub mod lottery;
+mod mean;
 mod ranking;
+pub mod segments;
 pub mod single_arm;
 pub mod summary;
 pub mod surrogate;
-pub mod totals;
+pub mod values;

@@ -7,6 +7,8 @@ use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
+use crate::numeric::merge::Merge;
+
 /// A ranking merges neighbouring predictions until it has no more ranks than this.
 const MAX_RANKS: usize = 8192;
 /// The most points that a stored curve has, after its origin.
@@ -58,19 +60,26 @@ fn rank_of(prediction: f32) -> u32 {
     if bits & SIGN == 0 { bits ^ !SIGN } else { bits }
 }
 
-impl<S: Copy + Default + Add<Output = S>> Ranking<S> {
-    pub fn add(&mut self, prediction: f32, sums: S) {
-        self.add_at(rank_of(prediction) >> self.shift, sums);
-        self.limit_ranks();
-    }
-
-    pub fn merge(&mut self, other: Self) {
+impl<S: Copy + Default + Add<Output = S>> Merge for Ranking<S> {
+    fn merge(&mut self, other: Self) {
         self.coarsen_to(other.shift);
         let further_shift = self.shift - other.shift;
         for (rank, sums) in other.ranks {
             self.add_at(rank >> further_shift, sums);
         }
         self.limit_ranks();
+    }
+}
+
+impl<S: Copy + Default + Add<Output = S>> Ranking<S> {
+    pub fn add(&mut self, prediction: f32, sums: S) {
+        self.add_at(rank_of(prediction) >> self.shift, sums);
+        self.limit_ranks();
+    }
+
+    /// Each rank's own sums.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = S> {
+        self.ranks.values().copied()
     }
 
     /// For each rank, the sums over it and all before it.

@@ -1,48 +1,43 @@
-//! What a policy is worth, as results and statuses state it.
+//! What policies are worth, as results and statuses state it.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::frontier::SpendPoint;
-use super::qini::Curves;
-
-/// A 95% interval reaches this many standard errors to each side.
-pub const Z_95: f64 = 1.96;
-
-/// A net value per row.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Estimate {
-    pub value: f64,
-    pub standard_error: f64,
-}
-
-impl Estimate {
-    /// Whether it is zero, with no doubt.
-    pub fn is_exactly_zero(self) -> bool {
-        self.value == 0.0 && self.standard_error == 0.0
-    }
-}
+use super::estimate::Estimate;
+use super::values::{NetValues, PolicyValues};
+use crate::data::arms::ArmId;
+use crate::decision::supply::Supply;
 
 /// The policy's value less that of the best single arm, which is picked on the training rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct Advantage {
     pub arm: String,
-    pub value: f64,
-    pub standard_error: f64,
+    #[serde(flatten)]
+    pub estimate: Estimate,
 }
 
-/// `Personalize` when the policy beats the best single arm by more than 1.96 standard errors.
+/// `Personalize` when the 95% interval shows that the policy beats the best single arm, and under limits a lottery too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Verdict {
     Personalize,
     SingleArm,
 }
 
-/// Net values per row, on the holdout.
+impl Verdict {
+    /// For a policy whose baseline is the best single arm.
+    pub fn of(policy: &PolicyValues) -> Self {
+        let beats_lottery = policy.over_random.is_none_or(Estimate::is_surely_positive);
+        if policy.over_baseline.is_surely_positive() && beats_lottery {
+            Self::Personalize
+        } else {
+            Self::SingleArm
+        }
+    }
+}
+
+/// Net values per row, on rows that the policy did not learn from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Evaluation {
@@ -53,33 +48,119 @@ pub struct Evaluation {
     #[serde(default)]
     pub over_budget: Vec<String>,
     pub over_best_arm: Advantage,
+    /// The policy less control for all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over_control: Option<Estimate>,
+    /// The best single arm less control for all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_arm_over_control: Option<Estimate>,
+    /// Under limits, the policy less a lottery among the eligible rows that spends as much on each arm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over_random: Option<Estimate>,
+    /// If set, each row was judged by one of so many policies, and the values are their mean.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folds: Option<u32>,
     pub verdict: Verdict,
 }
 
-/// One treatment against control. With `Minimize`, the curves count a fall in the outcome as a gain.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TreatmentEffect {
-    /// The mean difference in the outcome itself.
-    pub effect: Estimate,
-    pub curves: Curves,
+/// What a trained policy was set against.
+pub struct Rivals<'a> {
+    /// The arms' names.
+    pub arms: &'a [String],
+    pub best_arm: ArmId,
+    pub supply: Option<&'a Supply>,
 }
 
-/// What an evaluation finds beside the values.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Why a policy has its verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Better,
+    Worse,
+    /// It gives every row the best single arm.
+    Same,
+    /// It beats that arm, but only by spending what a lottery would spend as well.
+    LikeLottery,
+    Unclear,
+}
+
+impl Evaluation {
+    pub fn standing(&self) -> Standing {
+        let advantage = self.over_best_arm.estimate;
+        match self.verdict {
+            Verdict::Personalize => Standing::Better,
+            Verdict::SingleArm if advantage.is_surely_negative() => Standing::Worse,
+            Verdict::SingleArm if advantage.is_exactly_zero() => Standing::Same,
+            Verdict::SingleArm if advantage.is_surely_positive() => Standing::LikeLottery,
+            Verdict::SingleArm => Standing::Unclear,
+        }
+    }
+
+    pub fn new(values: &NetValues, policy: &PolicyValues, rivals: &Rivals, folds: Option<u32>) -> Self {
+        let names = rivals.arms;
+        let is_beyond_reach = |&arm: &usize| rivals.supply.is_some_and(|supply| supply.beyond_reach[arm]);
+        let over_budget = (0..names.len()).filter(is_beyond_reach);
+        Self {
+            policy: policy.value,
+            arms: names.iter().cloned().zip(values.arms.clone()).collect(),
+            over_budget: over_budget.map(|arm| names[arm].clone()).collect(),
+            over_best_arm: Advantage {
+                arm: names[rivals.best_arm.index()].clone(),
+                estimate: policy.over_baseline,
+            },
+            over_control: Some(policy.over_control),
+            best_arm_over_control: Some(values.baseline_over_control),
+            over_random: policy.over_random,
+            folds,
+            verdict: Verdict::of(policy),
+        }
+    }
+}
+
+/// One of the policies of `evaluate`, per row.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Details {
-    pub treatments: BTreeMap<String, TreatmentEffect>,
-    /// Where no arm costs anything, the spend is the share of the rows that are treated.
-    pub value_by_spend: Vec<SpendPoint>,
-    /// Each feature's share of the splits' scores, highest first.
-    pub importance: Vec<(String, f64)>,
+pub struct ComparedPolicy {
+    pub value: Estimate,
+    /// Paired, row by row.
+    pub over_baseline: Estimate,
+    pub spend: Estimate,
+    /// How many evenly weighted rows would tell as much as those that got the policy's arm.
+    pub effective_sample_size: f64,
+    /// The share of the rows on which the log never tried the policy's arm. The intervals allow any outcome there.
+    pub unsupported: f64,
 }
 
-/// All that an evaluation finds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Concluded {
-    pub evaluation: Evaluation,
-    pub details: Details,
-    /// What the policy spends per row, if that does not follow from its arms alone.
-    pub spend: Option<Estimate>,
+/// What `evaluate` found on logged rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Comparison {
+    /// A policy or an arm.
+    pub baseline: String,
+    /// Of the policies other than the baseline, the one whose lead over it has the highest lower end.
+    pub leader: String,
+    pub policies: BTreeMap<String, ComparedPolicy>,
+}
+
+impl Comparison {
+    /// `names` are those of the policies in `values`.
+    pub fn new(values: &NetValues, names: &[String], baseline: &str) -> Self {
+        let compared = |policy: &PolicyValues| ComparedPolicy {
+            value: policy.value,
+            over_baseline: policy.over_baseline,
+            spend: policy.spend,
+            effective_sample_size: policy.effective_rows,
+            unsupported: policy.unsupported,
+        };
+        let policies: BTreeMap<_, _> = names
+            .iter()
+            .cloned()
+            .zip(values.policies.iter().map(compared))
+            .collect();
+        let challengers = policies.iter().filter(|(name, _)| *name != baseline);
+        let leader = challengers.min_by(|(_, a), (_, b)| b.over_baseline.low.total_cmp(&a.over_baseline.low));
+        Self {
+            baseline: baseline.into(),
+            leader: leader.map_or(baseline, |(name, _)| name).into(),
+            policies,
+        }
+    }
 }

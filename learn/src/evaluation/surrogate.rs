@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::arms::ArmId;
 use crate::data::block::Block;
 use crate::data::contract::{Binning, Feature, MISSING};
-use crate::decision::choice::{Allocation, ArmChooser};
+use crate::decision::choice::{Allocation, ArmChooser, choose_for_block};
 use crate::decision::menu::Menu;
 use crate::decision::{FlatPrices, RowIdentity};
 use crate::histogram::{BinStats, Histogram};
@@ -24,6 +24,8 @@ const SURROGATE_DEPTH: u32 = 3;
 const MOST_LEAVES: u64 = 50;
 /// A split must raise the purity by more than rounding could.
 const MIN_PURITY_GAIN: f64 = 1e-6;
+/// Under limits ties go by lot, so it must also explain more rows than the luckiest split of a lottery would.
+const MIN_PURITY_GAIN_UNDER_LIMITS: f64 = 12.0;
 /// The most nodes of a policy's own tree that are shown.
 const MAX_OWN_NODES: usize = 255;
 /// The most rows in the sample, and the most rows times features.
@@ -36,6 +38,9 @@ pub struct SurrogateTree {
     pub agreement: f64,
     /// Each rule holds within the last one before it that is less deep.
     pub rules: Vec<Rule>,
+    /// The split of the first rule.
+    #[serde(skip)]
+    pub root: Option<Split>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +51,7 @@ pub struct Rule {
     pub share: f64,
     /// None if further rules divide these rows.
     pub action: Option<String>,
-    /// In a tree that was fitted for limits, the share of these rows that get the action, unless all do.
+    /// Under limits, the share of these rows that get the action, unless all do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub served: Option<f64>,
 }
@@ -82,14 +87,7 @@ pub fn fit(sample: &TrainingSample, allocation: Option<&Allocation>) -> Option<S
         return None;
     }
 
-    let keys: Vec<u64> = block.keys().collect();
-    let identify = |row: usize| RowIdentity {
-        hash: keys[row],
-        place: None,
-    };
-    let policy_arms = ArmChooser::new(allocation)
-        .choose_all(menu, &sample.scores(), identify)
-        .arms;
+    let policy_arms = choose_for_block(block, menu, &sample.scores(), allocation);
     let own_tree = match policy.plain_trees() {
         Some([tree]) if tree.0.len() <= MAX_OWN_NODES => Some(&tree.0[..]),
         _ => None,
@@ -129,6 +127,7 @@ pub fn fit(sample: &TrainingSample, allocation: Option<&Allocation>) -> Option<S
     Some(SurrogateTree {
         agreement: root.agreeing_rows as f64 / rows.len() as f64,
         rules,
+        root: root.split,
     })
 }
 
@@ -136,6 +135,7 @@ pub fn fit(sample: &TrainingSample, allocation: Option<&Allocation>) -> Option<S
 struct Subtree {
     /// The arm that all of its rows get, if there is one. Then it needs no rules.
     arm: Option<ArmId>,
+    split: Option<Split>,
     rules: Vec<Rule>,
     /// The rows that get the policy's arm.
     agreeing_rows: usize,
@@ -191,6 +191,7 @@ impl RuleBuilder<'_> {
     fn leaf(&self, arm: ArmId, rows: &[usize]) -> Subtree {
         Subtree {
             arm: Some(arm),
+            split: None,
             rules: Vec::new(),
             agreeing_rows: self.count_given(arm, rows),
         }
@@ -205,7 +206,7 @@ impl RuleBuilder<'_> {
         let right = self.subtree(left_node + 1, depth + 1, &right_rows);
         if let Some(arm) = left.arm
             && right.arm == Some(arm)
-            && self.served(arm, rows).is_none()
+            && (self.own_tree.is_none() || self.served(arm, rows).is_none())
         {
             return self.leaf(arm, rows);
         }
@@ -226,6 +227,7 @@ impl RuleBuilder<'_> {
         }
         Subtree {
             arm: None,
+            split: Some(split),
             rules,
             agreeing_rows,
         }
@@ -284,6 +286,10 @@ impl RuleBuilder<'_> {
     fn purest_split(&self, rows: &[usize]) -> Option<Split> {
         let contract = self.finder.contract;
         let arms = contract.arms.len();
+        let least_gain = match self.allocation {
+            Some(_) => MIN_PURITY_GAIN_UNDER_LIMITS,
+            None => MIN_PURITY_GAIN,
+        };
         let mut best = None;
         for (index, feature) in contract.features.iter().enumerate() {
             let bins = self.sample.columns().column(index);
@@ -295,7 +301,7 @@ impl RuleBuilder<'_> {
             let histogram = Histogram::new(arms, cells);
             let totals = histogram.totals(|_| true);
             self.finder
-                .scan(&mut GiniEvaluator { totals }, index, &histogram, &mut best);
+                .scan(&mut GiniEvaluator { totals, least_gain }, index, &histogram, &mut best);
         }
         best.map(|best| best.split)
     }
@@ -304,6 +310,7 @@ impl RuleBuilder<'_> {
 /// Scores a split by how pure it makes its sides. A histogram's arms stand for the arms that the policy gives.
 struct GiniEvaluator {
     totals: Vec<BinStats>,
+    least_gain: f64,
 }
 
 /// The rows, times one less their Gini impurity.
@@ -317,7 +324,7 @@ impl SplitEvaluator for GiniEvaluator {
         let all = self.totals.iter().map(|cell| cell.rows);
         let left = left.iter().map(|cell| cell.rows);
         let right = all.clone().zip(left.clone()).map(|(all, left)| all - left);
-        Some(purity(left) + purity(right) - purity(all) - MIN_PURITY_GAIN)
+        Some(purity(left) + purity(right) - purity(all) - self.least_gain)
     }
 
     fn orders(&self) -> usize {

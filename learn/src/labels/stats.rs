@@ -28,7 +28,7 @@ pub struct LabelStats {
     /// The largest such range within one arm.
     pub arm_spread: f64,
     /// A power of two above every weight.
-    pub(crate) weight_bound: f64,
+    pub weight_bound: f64,
     /// The largest size of a weighted label, capped.
     pub(crate) weighted_label_bound: f64,
     /// The few weights that are far above the others, and in each arm the few such inverses of logged propensities.

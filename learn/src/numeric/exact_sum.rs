@@ -1,48 +1,29 @@
 //! A sum of floats with no rounding, and so with the same value in any order.
 
+use std::hint::select_unpredictable;
+
 use serde::{Deserialize, Serialize};
 
-use super::float_bits::{self, EXPONENTS, IMPLICIT_BIT, MANTISSA_BIAS};
+use super::float_bits::{self, IMPLICIT_BIT, MANTISSA_BIAS};
 
 const EXPONENTS_PER_BUCKET: usize = 16;
-const BUCKETS: usize = EXPONENTS / EXPONENTS_PER_BUCKET;
 
 /// Integer sums of mantissas, in a bucket for each 16 exponents. Each has room for 2⁵⁸ values.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "SparseBuckets", into = "SparseBuckets")]
-pub(crate) struct ExactSum {
-    buckets: Box<[i128; BUCKETS]>,
-}
-
-/// The index and the sum of each bucket that is not zero.
-type SparseBuckets = Vec<(u8, i128)>;
-
-impl Default for ExactSum {
-    fn default() -> Self {
-        Self {
-            buckets: Box::new([0; BUCKETS]),
-        }
-    }
-}
-
-impl From<SparseBuckets> for ExactSum {
-    fn from(buckets: SparseBuckets) -> Self {
-        let mut sum = Self::default();
-        for (bucket, value) in buckets {
-            sum.buckets[usize::from(bucket) % BUCKETS] = value;
-        }
-        sum
-    }
-}
-
-impl From<ExactSum> for SparseBuckets {
-    fn from(sum: ExactSum) -> Self {
-        let buckets = (0..BUCKETS as u8).zip(*sum.buckets);
-        buckets.filter(|&(_, value)| value != 0).collect()
-    }
+///
+/// Only the buckets from the lowest in use to the highest are kept, which are seldom more than four.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ExactSum {
+    first_bucket: usize,
+    buckets: Vec<i128>,
 }
 
 impl ExactSum {
+    pub fn of(value: f64) -> Self {
+        let mut sum = Self::default();
+        sum.add(value);
+        sum
+    }
+
     /// Adds a finite value.
     #[inline]
     pub fn add(&mut self, value: f64) {
@@ -59,19 +40,44 @@ impl ExactSum {
         let sign = float_bits::sign_mask(value);
         let signed = (mantissa as i64 ^ sign) - sign;
 
-        self.buckets[exponent / EXPONENTS_PER_BUCKET] += i128::from(signed) << (exponent % EXPONENTS_PER_BUCKET);
+        // A zero adds nothing to any bucket, so it goes to one that is there.
+        let bucket = select_unpredictable(mantissa == 0, self.first_bucket, exponent / EXPONENTS_PER_BUCKET);
+        self.add_to(bucket, i128::from(signed) << (exponent % EXPONENTS_PER_BUCKET));
+    }
+
+    #[inline]
+    fn add_to(&mut self, bucket: usize, amount: i128) {
+        match self.buckets.get_mut(bucket.wrapping_sub(self.first_bucket)) {
+            Some(sum) => *sum += amount,
+            None if amount == 0 => {}
+            None => self.open(bucket, amount),
+        }
+    }
+
+    #[cold]
+    fn open(&mut self, bucket: usize, amount: i128) {
+        if self.buckets.is_empty() {
+            self.first_bucket = bucket;
+        }
+        let below = self.first_bucket.saturating_sub(bucket);
+        self.buckets.splice(..0, std::iter::repeat_n(0, below));
+        self.first_bucket -= below;
+
+        let place = bucket - self.first_bucket;
+        self.buckets.resize(self.buckets.len().max(place + 1), 0);
+        self.buckets[place] = amount;
     }
 
     pub fn merge(&mut self, other: &Self) {
-        for (mine, theirs) in self.buckets.iter_mut().zip(other.buckets.iter()) {
-            *mine += theirs;
+        for (bucket, &sum) in (other.first_bucket..).zip(&other.buckets) {
+            self.add_to(bucket, sum);
         }
     }
 
     pub fn value(&self) -> f64 {
         let mut total = 0.0;
-        for (bucket, &sum) in self.buckets.iter().enumerate().rev() {
-            let exponent = (bucket * EXPONENTS_PER_BUCKET) as i32 - MANTISSA_BIAS;
+        for (place, &sum) in self.buckets.iter().enumerate().rev() {
+            let exponent = ((self.first_bucket + place) * EXPONENTS_PER_BUCKET) as i32 - MANTISSA_BIAS;
             total += libm::scalbn(sum as f64, exponent);
         }
         total

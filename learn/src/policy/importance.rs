@@ -24,7 +24,7 @@ fn root_split(tree: &Tree) -> Option<ScoredSplit> {
 
 impl Policy {
     /// Each feature's share of the scores of all splits and tables, highest first. Unused features are left out.
-    pub(crate) fn importance(&self) -> Vec<(String, f64)> {
+    pub fn importance(&self) -> Vec<(String, f64)> {
         let features = &self.contract().features;
         let mut scores = vec![0.0; features.len()];
         for ensemble in self.model().effects() {

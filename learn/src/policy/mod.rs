@@ -1,7 +1,7 @@
 //! A policy and its file: the contract, the model and the decision rule, with nothing else needed to score.
 
 pub mod assembly;
-mod importance;
+pub mod importance;
 pub mod model;
 pub mod reasons;
 pub mod scorer;
@@ -13,6 +13,7 @@ use self::scorer::PolicyScorer;
 use crate::data::contract::{Contract, Feature};
 use crate::decision::Decision;
 use crate::decision::menu::Menu;
+use crate::decision::supply::JobLimits;
 use crate::decision::terms::TermColumns;
 use crate::numeric::signature::Signer;
 use crate::tree::Tree;
@@ -189,6 +190,11 @@ impl Policy {
     /// Its decision rule for some rows, whose terms have these values.
     pub fn menu<'a>(&'a self, columns: &'a TermColumns) -> Result<Menu<'a>, Invalid> {
         Menu::new(&self.decision, self.contract.control, columns)
+    }
+
+    /// Whether some limits could hold it back. One that has fallen back to a single arm has no way to keep to them.
+    pub fn is_rationed_by(&self, limits: &JobLimits) -> bool {
+        self.decision.only_arm.is_none() && limits.on_arms_of(&self.contract).any()
     }
 
     pub fn model(&self) -> &OutcomeModel {

@@ -128,7 +128,7 @@ impl Binned {
                 HoldoutDraw {
                     has_id: false,
                     seed: 0,
-                    share: 0.0,
+                    shares: 0.0..0.0,
                 },
             );
             let block = Block::new(gathered.training.into(), layout.clone());

@@ -5,7 +5,7 @@ use std::path::Path;
 use k8s_openapi::api::core::v1::{PodSpec, Volume};
 use policyjob_learn::phrase::suggestion;
 use policyjob_learn::{Invalid, refuse};
-use policyjob_protocol::job::Job;
+use policyjob_protocol::job::{Job, PolicySource};
 use policyjob_worker::storage::is_local;
 use serde_json::{Value, json};
 
@@ -24,17 +24,17 @@ const PER_POD_SOURCES: [&str; 6] = [
 /// Refuses a local path that is not on a volume which all workers share. A result there would die with its pod.
 pub(crate) fn check_paths(job: &Job, pod: &PodSpec) -> Result<(), Invalid> {
     check_path("output.path", &job.output, pod)?;
-    if let Some(train) = &job.train {
-        for path in train.input.all_paths() {
-            check_path("train.input.paths", path, pod)?;
+    for (role, input) in job.inputs() {
+        for path in input.all_paths() {
+            check_path(&format!("{}.paths", role.field()), path, pod)?;
         }
     }
-    if let Some(score) = &job.score {
-        for path in score.input.all_paths() {
-            check_path("score.input.paths", path, pod)?;
-        }
-        if let Some(path) = &score.policy {
-            check_path("score.policy", path, pod)?;
+    if let Some(path) = job.score.as_ref().and_then(|score| score.policy.as_ref()) {
+        check_path("score.policy", path, pod)?;
+    }
+    for (name, source) in job.evaluate.iter().flat_map(|evaluate| &evaluate.policies) {
+        if let PolicySource::Saved(path) = source {
+            check_path(&format!("evaluate.policies.{name}.path"), path, pod)?;
         }
     }
     Ok(())

@@ -18,6 +18,7 @@ const PROBE: &str = r#"<iframe src="report.html" style="width: WIDTHpx" onload="
     sections: all('section').map((section) => section.id),
     foreign: all('script, img, link, iframe, [src], [href]').length,
     drawn: all('svg').filter((chart) => chart.getBBox().width > 50 && chart.clientHeight > 100).length,
+    bands: all('polygon').filter((band) => band.getBBox().height > 1).length,
     overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
   }));"></iframe>"#;
 
@@ -75,7 +76,9 @@ fn the_report_shows_everything_and_users_text_stays_text() {
         .changed("region", |region| region.replace("r0", HOSTILE));
     table.rename("x0", &format!("x{HOSTILE}"));
     table.set(0, "y", "");
-    let outcome = lab.run(&auto_spec(lab.write("data.csv", table.csv())));
+    let report = json!({"segments": ["region", format!("x{HOSTILE}")], "outcomes": ["x1"]});
+    let job = with(auto_spec(lab.write("data.csv", table.csv())), json!({"report": report}));
+    let outcome = lab.run(&job);
     for width in [1100, 390] {
         let seen = view(&lab, &outcome, width);
         assert!(
@@ -92,18 +95,26 @@ fn the_report_shows_everything_and_users_text_stays_text() {
                 "values",
                 "actions",
                 "outline",
+                "effects",
+                "segments",
+                "outcomes",
                 "curves",
                 "importance",
+                "drift",
                 "timeline"
             ])
         );
         assert_eq!(seen["foreign"], 0, "at {width}");
         assert_eq!(seen["drawn"], 4, "at {width}");
+        assert!(seen["bands"].as_u64().unwrap() >= 4, "at {width}");
         assert_eq!(seen["overflows"], false, "at {width}");
         for text in [
             &format!("{HOSTILE} for all"),
             &format!("x{HOSTILE} <= "),
             "1 rows have no arm or no outcome",
+            "Recommendation: Give each row the arm that the policy picks.",
+            "in all (95% interval",
+            "a few will show false differences",
             "Grow",
             "local",
         ] {
@@ -114,5 +125,15 @@ fn the_report_shows_everything_and_users_text_stays_text() {
         auto_spec(lab.path("data.csv")),
         json!({"train": null, "score": {"policy": outcome.folder()}}),
     ));
-    assert_eq!(view(&lab, &scored, 1100)["sections"], json!(["actions", "timeline"]));
+    let seen = view(&lab, &scored, 1100);
+    assert_eq!(seen["sections"], json!(["actions", "drift", "timeline"]));
+    assert!(seen["verdict"].as_str().unwrap().starts_with("Personalize"), "{seen}");
+
+    let log = with(job["train"].clone(), json!({"features": null, "policies": {"<img src=x>": {"path": outcome.folder()}}}));
+    let evaluated = lab.run(&json!({"evaluate": log, "report": report}));
+    let seen = view(&lab, &evaluated, 390);
+    let sections = ["warnings", "comparison", "effects", "segments", "outcomes", "timeline"];
+    assert_eq!(seen["sections"], json!(sections));
+    assert_eq!(seen["verdict"], "<img src=x> beats none.");
+    assert_eq!([&seen["foreign"], &seen["overflows"]], [&json!(0), &json!(false)]);
 }

@@ -21,8 +21,8 @@ use arrow_array::{Array, ArrayRef};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
 
-pub(crate) use self::batch::has_arm_spelt_twice;
 pub use self::batch::{Batch, Decoded, Expected};
+pub(crate) use self::batch::{ExperimentReader, RowCensus, has_arm_spelt_twice};
 pub(crate) use self::cells::parse;
 pub use self::schema::header::{Header, INHERITED, Widened};
 pub use self::schema::select;

@@ -30,7 +30,7 @@ pub enum PlanStep {
         place: usize,
         description: String,
     },
-    /// A term of the decision. Its column has the name of its field.
+    /// A term of the decision, the holdout's condition or an evaluated rule. Its column has the name of its field.
     Term {
         field: String,
         sql: String,

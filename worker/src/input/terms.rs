@@ -43,9 +43,13 @@ pub(crate) fn check_known_beforehand(plan: &Plan, train: &Train) -> Result<(), I
         if let PlanStep::Term { field, .. } = step
             && let Some(column) = step.columns().iter().find(|column| afterwards.contains(&fold(column)))
         {
+            let advice = if field.starts_with("decision.") {
+                "use columns that the scored rows have; for a cost that follows the outcome, set costsPerOutcome"
+            } else {
+                "use columns that were known before, or the evaluation would be misled"
+            };
             refuse!(
-                "{field}: column {} is not known when the arm is chosen\n  \
-                 use columns that the scored rows have; for a cost that follows the outcome, set costsPerOutcome",
+                "{field}: column {} is not known when the arm is chosen\n  {advice}",
                 quote(column)
             );
         }

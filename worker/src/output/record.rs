@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 
 use policyjob_learn::decision::supply::ShadowPrices;
-use policyjob_learn::evaluation::summary::{Details, Estimate, Evaluation};
+use policyjob_learn::evaluation::checks::drift::Stability;
+use policyjob_learn::evaluation::estimate::Estimate;
+use policyjob_learn::evaluation::summary::{Comparison, Evaluation};
 use policyjob_learn::evaluation::surrogate::SurrogateTree;
+use policyjob_learn::finding::Finding;
+use policyjob_learn::policy::Policy;
 use policyjob_learn::tree::split::Side;
 use policyjob_protocol::timings::Timings;
 use schemars::JsonSchema;
@@ -18,15 +22,17 @@ pub struct Summary {
     pub path: String,
     /// Whether an earlier job had already committed this result.
     pub reused: bool,
-    /// A hash of the features, arms, categories and boundaries.
+    /// A hash of the features, arms, categories and boundaries. A job that only evaluates has none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub contract_signature: String,
-    /// A hash of the contract, the trees and the decision rule.
+    /// A hash of the contract, the trees and the decision rule. A job that only evaluates has none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub policy_signature: String,
     /// A hash of the scored rows and their scores, the same in any order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scores_signature: Option<String>,
     pub rows: RowCounts,
-    /// The columns that the policy was learned from.
+    /// The columns that the policy was learned from, or with no policy those of the log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub columns: Option<RoleColumns>,
     /// For each join, how many rows found no match.
@@ -35,7 +41,7 @@ pub struct Summary {
     /// The version that was read of each Delta table.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delta_tables: Vec<TableVersion>,
-    /// The first split of the first tree.
+    /// The policy's first split, if it tells its decisions apart.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub root_split: Option<RootSplit>,
     /// What the policy decided for the scored rows.
@@ -44,6 +50,18 @@ pub struct Summary {
     /// Net value per row, on the holdout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evaluation: Option<Evaluation>,
+    /// For a job that scores with a saved policy, the evaluation of the job that trained it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy_evaluation: Option<Evaluation>,
+    /// Each treatment's mean effect on the outcome against control, over all rows.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub effects: BTreeMap<String, Estimate>,
+    /// The policies of `evaluate`, on its log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
+    /// The findings which say that the estimates may be wrong by more than their intervals allow.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<Finding>,
 }
 
 impl Summary {
@@ -83,13 +101,20 @@ pub struct TableVersion {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RowCounts {
-    /// Rows of the training input, or of the scored input when nothing is trained.
+    /// Rows of the training input; with none, of the log; with neither, of the scored input.
     pub read: u64,
     /// Rows with no arm or no outcome.
     pub skipped: u64,
     pub trained: u64,
     pub held_out: u64,
     pub scored: u64,
+    /// Rows of the log that the policies of `evaluate` were compared on.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub evaluated: u64,
+}
+
+fn is_zero(rows: &u64) -> bool {
+    *rows == 0
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -106,6 +131,7 @@ pub struct RootSplit {
     pub categories: Vec<String>,
     /// Where missing values go.
     pub missing: Side,
+    /// By the learner's criterion. It is 0 for a split that only the summary rules have.
     pub score: f64,
 }
 
@@ -153,17 +179,20 @@ pub struct FileEntry {
 }
 
 /// `result.json`, the commit mark.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub(crate) format_version: u32,
     pub run: String,
     #[serde(flatten)]
     pub summary: Summary,
+    /// The messages of the first findings.
     pub warnings: Vec<String>,
+    #[serde(default)]
+    pub findings: Vec<Finding>,
     /// The policy as a few rules, if this job trained it.
     pub outline: Option<SurrogateTree>,
-    /// Whether those rules keep to the job's limits, as those of a tree that was fitted for them do.
+    /// Whether those rules keep to the job's limits. Those of 0.1.0 do not.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outline_within_limits: bool,
     /// Whether exploration gave some rows another arm than the policy's.
@@ -172,20 +201,56 @@ pub struct Record {
     /// Under limits, the scored rows whose arm does not follow from the prices alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tied_rows: Option<u64>,
+    /// Whether some id had several rows in the policy's training.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) ids_repeat: bool,
+    /// A hash of the arms and the outcomes of the policy's experiment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) trained_on: Option<String>,
+    /// For each feature, how the scored rows differ from the training rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) drift: Vec<FeatureDrift>,
     /// Each arm's column in the scores.
     pub(crate) score_columns: BTreeMap<String, String>,
     pub files: Vec<FileEntry>,
     pub timings: Timings,
 }
 
-/// `evaluation.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct EvaluationFile {
+pub(crate) struct FeatureDrift {
+    pub feature: String,
     #[serde(flatten)]
-    pub evaluation: Evaluation,
-    /// Per row, if it does not follow from the arms alone.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) spend: Option<Estimate>,
-    #[serde(flatten)]
-    pub(crate) details: Details,
+    pub stability: Stability,
+}
+
+/// What the result that a saved policy lies in says of it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PolicyOrigin {
+    pub evaluation: Option<Evaluation>,
+    pub root_split: Option<RootSplit>,
+    /// What it spent on a row, if it was trained under limits that held it back.
+    pub limited_spend: Option<f64>,
+    pub ids_repeat: bool,
+    pub trained_on: Option<String>,
+}
+
+impl PolicyOrigin {
+    pub fn of(record: Record, policy: &Policy) -> Self {
+        let summary = record.summary;
+        let binds = |decided: &Decided| {
+            decided
+                .prices(&policy.contract().arms)
+                .is_some_and(|prices| prices.bind())
+        };
+        let limited = summary
+            .decision
+            .filter(|decided| summary.rows.trained > 0 && binds(decided));
+        Self {
+            evaluation: summary.evaluation.or(summary.policy_evaluation),
+            root_split: summary.root_split,
+            limited_spend: limited.map(|decided| decided.spend / summary.rows.scored.max(1) as f64),
+            ids_repeat: record.ids_repeat,
+            trained_on: record.trained_on,
+        }
+    }
 }

@@ -8,6 +8,8 @@ use policyjob_learn::decision::money::Money;
 use policyjob_learn::decision::tally::Tally;
 use policyjob_learn::decision::{RowIdentity, ScoredPlace};
 use policyjob_learn::numeric::hash;
+use policyjob_learn::numeric::key_sample::KeySample;
+use policyjob_learn::numeric::merge::Merge;
 use policyjob_learn::numeric::signature::RowSum;
 use policyjob_learn::policy::Policy;
 use serde::{Deserialize, Serialize};
@@ -61,6 +63,8 @@ pub(crate) struct ScoreTotals {
     pub unseen: Vec<Unseen>,
     /// For each feature, the rows in each bin.
     pub(crate) bin_rows: Vec<Vec<u64>>,
+    /// The rows of some of the kept ids.
+    id_rows: KeySample<u64>,
 }
 
 impl ScoreTotals {
@@ -77,7 +81,14 @@ impl ScoreTotals {
                 .iter()
                 .map(|feature| vec![0; feature.bins()])
                 .collect(),
+            id_rows: KeySample::default(),
         }
+    }
+
+    /// About what share of the rows have an id that an earlier one had.
+    pub fn repeated_id_share(&self) -> f64 {
+        let rows: u64 = self.id_rows.values().sum();
+        (rows - self.id_rows.values().count() as u64) as f64 / rows.max(1) as f64
     }
 
     pub fn add(&mut self, ids: Option<StringArray>, scored: &ScoredBatch, actions: &Actions, spend: Money) {
@@ -104,7 +115,12 @@ impl ScoreTotals {
         let mut row_hashes: Vec<u64> = scored.bins.to_rows().chunks(features).map(xxh3_64).collect();
         if let Some(ids) = &ids {
             for (row_hash, id) in row_hashes.iter_mut().zip(ids) {
-                *row_hash = hash::chain(*row_hash, hash::text(id.unwrap_or_default().trim()));
+                let id = id.unwrap_or_default().trim();
+                let id_hash = hash::text(id);
+                *row_hash = hash::chain(*row_hash, id_hash);
+                if !id.is_empty() {
+                    self.id_rows.add(id_hash, || 1);
+                }
             }
         }
         for scores in &scored.scores {
@@ -141,6 +157,7 @@ impl ScoreTotals {
             *mine += theirs;
         }
         self.add_unseen(&other.unseen);
+        self.id_rows.merge(other.id_rows.clone());
     }
 }
 

@@ -1,33 +1,26 @@
 //! A run's work files, in `OUTPUT/work/ID`. They are its checkpoint, and they go after the commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use policyjob_learn::boosting::{Loss, Round};
-use policyjob_learn::data::contract::Contract;
-use policyjob_learn::data::contract::request::ContractRequest;
-use policyjob_learn::decision::terms::Term;
+use policyjob_learn::finding::Finding;
 use policyjob_learn::labels::LabelStage;
-use policyjob_learn::numeric::fixed_point::Outliers;
-use policyjob_learn::numeric::link::Link;
 use policyjob_protocol::checksum;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::RunId;
-use policyjob_protocol::input::{ArmSpelling, InputRole};
-use policyjob_protocol::job::Dimensions;
-use policyjob_protocol::task::JoinId;
+use policyjob_protocol::input::InputRole;
+use policyjob_protocol::task::{JoinId, Scope};
 use policyjob_protocol::wire::{decode, encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::input::Source;
-use crate::input::select::PassThrough;
 use crate::storage::{self, Durability, Storage};
 
 /// The names of work files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum WorkFile {
-    /// A [`Manifest`].
+    /// A [`super::manifest::Manifest`].
     Manifest,
     /// For one input split, a join's values, and each row's position among them.
     JoinValues(JoinId, u32),
@@ -36,11 +29,13 @@ pub(crate) enum WorkFile {
     JoinMatches(JoinId),
     /// Each input split's share of a limit that comes after the joins.
     LimitShares(InputRole),
-    /// An [`Experiment`].
+    /// An [`super::experiment::Experiment`].
     Experiment,
     LabelStats(LabelStage),
-    /// Each arm's share of the holdout's weight.
-    HeldOut,
+    /// What the units, weights and propensities are like.
+    Design,
+    /// The [`ArmShares`].
+    ArmShares,
     /// What the limits leave, as far as that is known before training.
     PreviewedSupply,
     /// A booster's [`Segment`], by its number.
@@ -73,9 +68,32 @@ pub(crate) enum WorkFile {
     PriceSearch(u32),
     Moves(u32),
     Allocation,
+    /// What the result that a saved policy lies in says of it, as JSON.
+    Origin,
+    /// The findings in columns that the job does not use.
+    Audit,
+    Effects,
+    Lottery,
+    /// A fold's sums, or else what was concluded.
     Evaluation,
     /// A [`super::scores::Receipt`], written after its split's scores.
     Receipt(u32),
+}
+
+impl WorkFile {
+    /// The scope whose file a task of `scope` means.
+    pub(crate) fn owner(self, scope: Scope) -> Scope {
+        match self {
+            Self::Manifest
+            | Self::JoinValues(..)
+            | Self::JoinPositions(..)
+            | Self::JoinMatches(_)
+            | Self::LimitShares(_)
+            | Self::PreviewedSupply => Scope::Main,
+            Self::Experiment | Self::Design | Self::Audit | Self::Effects => scope.of_rows(),
+            _ => scope,
+        }
+    }
 }
 
 impl std::fmt::Display for WorkFile {
@@ -98,7 +116,12 @@ impl std::fmt::Display for WorkFile {
             Self::Solver(model, pass) => write!(formatter, "solver-{model}-{pass}"),
             Self::Tables(model) => write!(formatter, "tables-{model}"),
             Self::Stack => write!(formatter, "stack"),
-            Self::HeldOut => write!(formatter, "held-out"),
+            Self::Design => write!(formatter, "design"),
+            Self::ArmShares => write!(formatter, "arm-shares"),
+            Self::Origin => write!(formatter, "origin"),
+            Self::Audit => write!(formatter, "audit"),
+            Self::Effects => write!(formatter, "effects"),
+            Self::Lottery => write!(formatter, "lottery"),
             Self::PreviewedSupply => write!(formatter, "previewed-supply"),
             Self::NetValueStats(candidate) => write!(formatter, "net-value-stats-{candidate}"),
             Self::TreeSearch(candidate) => write!(formatter, "tree-search-{candidate}"),
@@ -118,104 +141,6 @@ impl std::fmt::Display for WorkFile {
     }
 }
 
-/// The pinned inputs, and the columns that the job takes from them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Manifest {
-    pub train: Option<TrainingInput>,
-    pub score: Option<Scoring>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TrainingInput {
-    pub source: Source,
-    pub request: ContractRequest,
-    pub(crate) terms: Vec<Term>,
-    /// The SQL of the derived columns that the terms name.
-    pub(crate) derived_for_terms: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Scoring {
-    pub source: Source,
-    /// The column that holds each of the policy's features.
-    pub features: Vec<String>,
-    pub kept: Vec<PassThrough>,
-    pub(crate) terms: Vec<Term>,
-    /// If the job explores, the column that names a row's unit.
-    pub(crate) unit: Option<String>,
-}
-
-impl Manifest {
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
-        self.train
-            .iter()
-            .map(|train| &train.source)
-            .chain(self.score.iter().map(|scoring| &scoring.source))
-    }
-
-    /// Those, and the sources of their joins.
-    pub(crate) fn tables(&self) -> impl Iterator<Item = &Source> {
-        self.sources().flat_map(Source::tables)
-    }
-
-    pub(crate) fn source(&self, role: InputRole) -> Result<&Source> {
-        let source = self.sources().find(|source| source.role == role);
-        source.ok_or_else(|| Failure::bug("a task reads an input that the job does not have"))
-    }
-}
-
-/// What the profile found.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Experiment {
-    pub contract: Contract,
-    pub rows: u64,
-    pub skipped: u64,
-    pub(crate) arm_spelling: ArmSpelling,
-    /// Whether every outcome is 0 or 1.
-    pub(crate) binary: bool,
-    pub(crate) events: u64,
-    pub(crate) link: Link,
-    /// A size above every outcome's, and the median size.
-    pub bound: f64,
-    pub(crate) typical: f64,
-    pub(crate) outliers: Option<Outliers>,
-    /// A bound on the costs, and on what an outcome is worth.
-    pub(crate) money_bound: f64,
-    pub(crate) id_like: Vec<String>,
-    /// Warnings of arms and categories.
-    pub(crate) doubts: Vec<String>,
-}
-
-impl Experiment {
-    /// The size at which boosting caps outcomes.
-    pub(crate) fn cap(&self) -> f64 {
-        self.outliers.map_or(self.bound, |outliers| outliers.cap)
-    }
-
-    pub fn dimensions(&self) -> Dimensions {
-        Dimensions {
-            rows: self.rows,
-            events: self.events,
-            link: self.link,
-            levels: self
-                .contract
-                .features
-                .iter()
-                .map(|feature| feature.levels() as u32)
-                .sum(),
-            features: self.contract.features.len() as u16,
-            arms: self.contract.arms.len() as u8,
-            bins: self
-                .contract
-                .features
-                .iter()
-                .map(|feature| feature.bins() as u16)
-                .max()
-                .unwrap_or(0),
-        }
-    }
-}
-
 /// Some rounds of a booster, and the loss before each.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Segment {
@@ -223,11 +148,18 @@ pub(crate) struct Segment {
     pub losses: Vec<Loss>,
 }
 
+/// Each arm's share of the weight.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ArmShares {
+    pub of_holdout: Vec<f64>,
+    pub of_all_rows: Vec<f64>,
+}
+
 /// What training found beside the policy.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Training {
     pub rows: u64,
-    pub warnings: Vec<String>,
+    pub findings: Vec<Finding>,
     /// By arm, a number that is higher for one that is better to give to all.
     pub arm_merits: Vec<f64>,
 }
@@ -236,6 +168,7 @@ pub(crate) struct WorkFolder<'a> {
     pub storage: &'a Storage,
     pub output: &'a str,
     pub run: RunId,
+    pub scope: Scope,
 }
 
 impl WorkFolder<'_> {
@@ -243,12 +176,23 @@ impl WorkFolder<'_> {
         format!("{}/work/{}", self.output, self.run)
     }
 
+    fn address_of(&self, name: WorkFile) -> String {
+        let folder = self.address();
+        match name.owner(self.scope) {
+            Scope::Main => format!("{folder}/{name}"),
+            Scope::Fold(fold) => format!("{folder}/fold-{fold}-{name}"),
+            Scope::Log => format!("{folder}/log-{name}"),
+            Scope::Contender(place) => format!("{folder}/contender-{place}-{name}"),
+        }
+    }
+
+    pub(crate) fn within(&self, scope: Scope) -> Self {
+        Self { scope, ..*self }
+    }
+
     pub(crate) fn save_bytes(&self, name: WorkFile, content: Vec<u8>) -> Result<()> {
-        self.storage.replace(
-            &format!("{}/{name}", self.address()),
-            checksum::append(content),
-            Durability::Scratch,
-        )
+        self.storage
+            .replace(&self.address_of(name), checksum::append(content), Durability::Scratch)
     }
 
     pub(crate) fn save(&self, name: WorkFile, value: &impl Serialize) -> Result<()> {
@@ -257,7 +201,7 @@ impl WorkFolder<'_> {
 
     /// A file's content. One that is gone or damaged casts doubt on the rest, so all are cleared.
     pub(crate) fn load_bytes(&self, name: WorkFile) -> Result<Bytes> {
-        let address = format!("{}/{name}", self.address());
+        let address = self.address_of(name);
         let fault = match self.storage.read(&address)?.map(|stored| checksum::verify(&stored)) {
             Some(Some(content)) => return Ok(content),
             Some(None) => "damaged",
@@ -271,15 +215,15 @@ impl WorkFolder<'_> {
         decode(&self.load_bytes(name)?)
     }
 
-    /// A test of whether a work file is there.
-    pub fn saved(&self) -> Result<impl Fn(WorkFile) -> bool> {
+    /// A test of whether a scope's work file is there.
+    pub fn saved(&self) -> Result<impl Fn(Scope, WorkFile) -> bool> {
         let addresses: BTreeSet<String> = self
             .storage
             .list(&self.address())?
             .into_iter()
             .map(|file| file.address)
             .collect();
-        Ok(move |name: WorkFile| addresses.contains(&format!("{}/{name}", self.address())))
+        Ok(move |scope: Scope, name: WorkFile| addresses.contains(&self.within(scope).address_of(name)))
     }
 
     pub fn clear(&self) -> Result<()> {

@@ -3,10 +3,11 @@
 mod apply;
 mod cache;
 mod commit;
+mod evaluate;
 mod exchange;
+mod findings;
 mod ingest;
 mod train;
-mod warnings;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -17,11 +18,12 @@ use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::RunId;
 use policyjob_protocol::job::{Job, Train};
-use policyjob_protocol::task::{Assignment, Finished, Task, TaskOutput};
+use policyjob_protocol::task::{Assignment, Finished, Scope, Task, TaskOutput};
 use policyjob_shuffle::Shuffle;
 
-use self::apply::{allocate, capacity, evaluate, preview, score};
+use self::apply::{allocate, capacity, preview, score};
 use self::cache::BlockCache;
+use self::evaluate::{audit, compare, design, effects, holdout};
 pub use self::ingest::inspect::METHOD_VERSION;
 pub use self::ingest::manifest::{LogicalPlans, References};
 use self::ingest::{blocks, inspect, join, profile};
@@ -120,6 +122,7 @@ impl Executor {
         let context = TaskContext {
             executor: self,
             assignment,
+            scope: assignment.scope,
             rows: OnceLock::new(),
         };
         let TaskResult {
@@ -138,7 +141,7 @@ impl Executor {
             bytes: shuffled_bytes,
             time: began.elapsed(),
         };
-        self.meter.add(&assignment.task, None, usage);
+        self.meter.add(assignment, None, usage);
         Ok(Finished {
             output,
             service,
@@ -152,6 +155,7 @@ impl Executor {
             storage: &self.storage,
             output: &self.job.output,
             run,
+            scope: Scope::Main,
         }
     }
 
@@ -189,6 +193,8 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
         Task::MergePreviews => preview::merge_previews(context),
         Task::Scatter { input_split, blocks } => blocks::scatter(context, *input_split, *blocks),
         Task::Gather { block } => blocks::gather(context, *block),
+        Task::SumDesign => design::sum_design(context),
+        Task::CheckDesign => design::check_design(context),
         Task::SumLabels { stage } => labels::sum_labels(context, *stage),
         Task::MergeLabelStats { stage } => labels::merge_label_stats(context, *stage),
         Task::SumNetValues { candidate } => candidates::sum_net_values(context, *candidate),
@@ -232,8 +238,17 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
         Task::PlanMoves { pass } => capacity::plan_moves(context, *pass),
         Task::SumCosts { window } => allocate::sum_costs(context, window),
         Task::NarrowWindow { window } => allocate::narrow_window(context, window),
-        Task::Evaluate => evaluate::evaluate(context),
-        Task::ConcludeEvaluation => evaluate::conclude(context),
+        Task::Audit { input_split } => audit::audit(context, *input_split),
+        Task::JudgeAudit => audit::judge_audit(context),
+        Task::SumEffects => effects::sum_effects(context),
+        Task::MergeEffects => effects::merge_effects(context),
+        Task::SumChoices => holdout::sum_choices(context),
+        Task::MatchLottery => holdout::match_lottery(context),
+        Task::Evaluate => holdout::evaluate(context),
+        Task::SaveFold => holdout::save_fold(context),
+        Task::ConcludeEvaluation => holdout::conclude(context),
+        Task::Compare => compare::compare(context),
+        Task::MergeValues => compare::merge_values(context),
         Task::Score { input_split } => score::score(context, *input_split),
         Task::Commit { timings } => commit::commit(context, timings),
     }
@@ -243,6 +258,8 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
 struct TaskContext<'a> {
     executor: &'a Executor,
     assignment: &'a Assignment,
+    /// Whose work files it means. This is the task's own scope, unless it looks at another's.
+    scope: Scope,
     /// Its block. If only the cache held it, each use after an eviction would load another copy.
     rows: OnceLock<Arc<Block>>,
 }
@@ -254,8 +271,22 @@ fn expected<T>(part: &Option<T>) -> Result<&T> {
 }
 
 impl TaskContext<'_> {
+    /// A view of another scope's work files.
+    fn within(&self, scope: Scope) -> Self {
+        Self {
+            scope,
+            rows: OnceLock::new(),
+            ..*self
+        }
+    }
+
+    /// The settings of the scope's experiment.
     fn train(&self) -> Result<&Train> {
-        expected(&self.executor.job.train)
+        let job = &self.executor.job;
+        match self.scope.of_rows() {
+            Scope::Log => Ok(&expected(&job.evaluate)?.log),
+            _ => expected(&job.train),
+        }
     }
 
     /// Hands `take` each batch of an input split, and returns how many rows those had.
@@ -270,13 +301,13 @@ impl TaskContext<'_> {
     /// Meters each operator of a read, and returns how many rows came out of the last.
     fn record_read(&self, usage: &[OperatorUsage]) -> u64 {
         for (step, &usage) in usage.iter().enumerate() {
-            self.executor.meter.add(&self.assignment.task, Some(step), usage);
+            self.executor.meter.add(self.assignment, Some(step), usage);
         }
         usage.last().map_or(0, |usage| usage.rows)
     }
 
     fn work(&self) -> WorkFolder<'_> {
-        self.executor.work(self.assignment.run)
+        self.executor.work(self.assignment.run).within(self.scope)
     }
 
     fn results(&self) -> RunFolder<'_> {

@@ -113,6 +113,7 @@ impl Scheduler {
         let assignment = Assignment {
             attempt,
             run: self.run,
+            scope: entry.request.scope,
             task: entry.request.task.clone(),
             inputs,
             put_to: self.services_for(&self.workers.connected[&worker].node, attempt),

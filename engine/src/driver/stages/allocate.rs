@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use policyjob_learn::decision::budget::Window;
 use policyjob_learn::decision::capacity::MAX_PASSES;
-use policyjob_learn::decision::supply::JobLimits;
-use policyjob_protocol::task::{Task, TaskOutput};
+use policyjob_protocol::task::{Checkpoint, Task, TaskOutput};
 
 use crate::driver::handle::{MAX_TASKS, Result, SchedulerHandle, unexpected_report};
 use crate::driver::progress::Stage;
@@ -14,18 +13,34 @@ use crate::driver::scheduler::graph::{TaskId, TaskRequest};
 /// The most tasks of earlier passes that are remembered.
 const MAX_LINEAGE: usize = MAX_TASKS / 4;
 
-pub(super) async fn allocate(handle: &SchedulerHandle, limits: &JobLimits, input_splits: u32) -> Result<()> {
+fn list_offers(input_split: u32) -> TaskRequest {
+    TaskRequest::new(Task::ListOffers { input_split })
+}
+
+/// Shares the limits out among the scored rows.
+pub(super) async fn allocate(handle: &SchedulerHandle, found: &Checkpoint, input_splits: u32) -> Result<()> {
     handle.begin(Stage::Allocate, input_splits.into());
-    let list = |input_split| TaskRequest::new(Task::ListOffers { input_split });
-    let lists = handle.run((0..input_splits).map(list).collect(), 1).await?.ids;
+    share_out(handle, found, (0..input_splits).map(list_offers).collect()).await
+}
+
+/// Shares them out among the rows of some blocks.
+pub(super) async fn allocate_blocks(handle: &SchedulerHandle, found: &Checkpoint, gathers: &[TaskId]) -> Result<()> {
+    let lists = (0..)
+        .zip(gathers)
+        .flat_map(|(block, &gather)| list_offers(block).on_each(&[gather]));
+    share_out(handle, found, lists.collect()).await
+}
+
+async fn share_out(handle: &SchedulerHandle, found: &Checkpoint, lists: Vec<TaskRequest>) -> Result<()> {
+    let lists = handle.run(lists, 1).await?.ids;
     handle
         .run_one(TaskRequest::new(Task::MergeDemand).needs(lists.clone()))
         .await?;
 
-    if limits.capacity.is_empty() {
-        find_cutoff(handle, &lists).await?;
-    } else {
+    if found.has_capacity {
         find_moves(handle, &lists).await?;
+    } else {
+        find_cutoff(handle, &lists).await?;
     }
     handle.forget(&lists);
     Ok(())

@@ -9,7 +9,7 @@ use policyjob_learn::causal::plan::TrainingPlan;
 use policyjob_learn::labels::LabelStage;
 use policyjob_learn::tree::for_limits::MAX_CANDIDATES;
 use policyjob_protocol::job::{Dimensions, Job, Train};
-use policyjob_protocol::task::{Inspection, Task, TaskOutput};
+use policyjob_protocol::task::{Checkpoint, Task, TaskOutput};
 
 use super::grow::DistributedGrower;
 use super::{boost, forest};
@@ -30,7 +30,7 @@ pub(crate) struct Trainer<'a> {
     pub(crate) dimensions: Dimensions,
     pub layout: &'a TaskLayout,
     pub gathers: &'a [TaskId],
-    pub found: &'a Inspection,
+    pub found: &'a Checkpoint,
 }
 
 impl Trainer<'_> {
@@ -51,7 +51,7 @@ impl Trainer<'_> {
         };
         let model_steps = boost::STEPS * plan.boosters.len() as u64 + ADDITIVE_STEPS * plan.additives.len() as u64;
         handle.begin(Stage::Grow, own_steps + model_steps);
-        self.expect_cached(cached_bytes(dimensions, self.train.holdout));
+        self.expect_cached(cached_bytes(dimensions, self.train.fitted_rows(dimensions)));
 
         for stages in plan.stages() {
             for &stage in &stages {
@@ -66,7 +66,7 @@ impl Trainer<'_> {
                 .await?;
         }
 
-        if self.job.fits_tree_for_limits() {
+        if learner.fits_limits() && self.job.fits_tree_for_limits() {
             self.fit_for_limits().await?;
         } else if !learner.boosts() {
             self.grow_trees(0..learner.trees).await?;

@@ -67,12 +67,12 @@ pub struct GuessedJob {
     pub open_fields: Vec<&'static str>,
 }
 
-/// A commented job for an input, from some of its rows.
-pub fn job(input: &Input, columns: &[SampledColumn], given: &GivenRoles) -> Result<GuessedJob, Invalid> {
+/// A commented job for an input, from some of its rows, or from `all` of them.
+pub fn job(input: &Input, columns: &[SampledColumn], all: bool, given: &GivenRoles) -> Result<GuessedJob, Invalid> {
     let roles = ColumnRoles::guess(columns, given)?;
     let rows = columns.first().map_or(0, |column| column.cells.len() as u64);
     Ok(GuessedJob {
-        text: template::job_file(input, &roles, rows),
+        text: template::job_file(input, &roles, rows, all),
         open_fields: roles.open_fields(),
     })
 }

@@ -1,5 +1,7 @@
 //! The names that treatments, controls, outcomes and other columns usually have.
 
+use policyjob_learn::data::text::words;
+
 /// Words that mean a treatment, wherever they stand in a name.
 pub(super) const TREATMENTS: &[&str] = &[
     "treatment",
@@ -90,21 +92,6 @@ pub(super) const AFTER_TREATMENT: &[&str] = &[
 ];
 pub(super) const PROPENSITIES: &[&str] = &["propensity", "pscore", "probability", "prob", "chance"];
 pub(super) const IDS: &[&str] = &["id", "uuid", "key"];
-
-/// The words of a name, in lower case. A capital after a small letter starts one.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for letter in name.chars() {
-        if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
-            spaced.push(' ');
-        }
-        spaced.push(letter);
-    }
-    spaced
-        .split(|letter: char| !letter.is_alphanumeric())
-        .map(str::to_lowercase)
-        .collect()
-}
 
 pub(super) fn has_word(name: &str, known: &[&str]) -> bool {
     words(name).iter().any(|word| known.contains(&word.as_str()))

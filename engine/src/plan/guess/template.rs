@@ -11,12 +11,20 @@ const MAX_NAME_CHARS: usize = 50;
 const MAX_CANDIDATES: usize = 12;
 const MAX_SHOWN_VALUES: usize = 4;
 const MAX_SHOWN_CHARS: usize = 30;
+/// Up to this many units, a fifth of them is too few to evaluate a policy on.
+const FEW_UNITS: u64 = 50_000;
 
 /// Beside the control characters, those that YAML takes for a line break or does not allow.
 const ESCAPED_CHARACTERS: [char; 5] = ['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}'];
 
-/// A job for an input, of which `rows` were looked at. A field that is left empty makes it invalid.
-pub(super) fn job_file(input: &Input, roles: &ColumnRoles, rows: u64) -> String {
+/// A job for an input, of which `rows` were looked at, which may be `all`. A field that is left empty makes it invalid.
+pub(super) fn job_file(input: &Input, roles: &ColumnRoles, rows: u64, all: bool) -> String {
+    let units = roles.cluster.map_or(rows, |cluster| cluster.values.len() as u64);
+    let folds = if all && units <= FEW_UNITS {
+        "    folds: 5 # the experiment is small, so every row both trains and evaluates\n"
+    } else {
+        ""
+    };
     let name = job_name(input.paths.first().map_or("", String::as_str));
     let rows = count(rows);
     let first_step = if roles.open_fields().is_empty() {
@@ -74,7 +82,7 @@ spec:
 {input}{derive}{id}    treatment:
 {treatment}    outcome:
 {outcome}      goal: {goal}
-    # Keep only what was known before the treatment was given.
+{folds}    # Keep only what was known before the treatment was given.
     features:{features_note}
 {features}  # decision:
   #   outcomeValue: 1 # money per unit of outcome

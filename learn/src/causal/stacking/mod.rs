@@ -50,6 +50,34 @@ pub struct Stack {
     pub slopes: Vec<f64>,
 }
 
+impl Stack {
+    /// By arm, what it adds to each training row's baseline, by the models that have not seen the row.
+    pub fn cross_fitted(&self, rows: &StackingRows, parts: &[EffectPart]) -> Vec<Vec<f32>> {
+        let block = rows.block;
+        let relative: Vec<f64> = (0..block.len())
+            .map(|row| rows.scales.relative(rows.labels, row))
+            .collect();
+        let of_arm = |arm: usize| {
+            let mut effects: Vec<f64> = relative
+                .iter()
+                .map(|scale| self.constants[arm] + self.slopes[arm] * scale)
+                .collect();
+            for (part, &weight) in parts.iter().zip(&self.weights).filter(|(_, weight)| **weight != 0.0) {
+                let predictions = part.cross_fitted(rows.kernel, block, &vec![arm as u8; block.len()]);
+                for (row, prediction) in predictions.into_iter().enumerate() {
+                    let scale = match part.planned.scale {
+                        EffectScale::Relative => relative[row],
+                        EffectScale::Absolute => 1.0,
+                    };
+                    effects[row] += weight * scale * f64::from(prediction);
+                }
+            }
+            effects.into_iter().map(|effect| effect as f32).collect()
+        };
+        (0..self.constants.len()).map(of_arm).collect()
+    }
+}
+
 #[derive(Clone, Copy)]
 struct WeightedPart {
     place: usize,

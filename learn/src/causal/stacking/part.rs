@@ -44,8 +44,8 @@ impl EffectPart {
         }
     }
 
-    /// Each row's effect in its own arm, by the model that has not seen it, with no intercept.
-    pub(super) fn cross_fitted(&self, kernel: Kernel, block: &Block) -> Vec<f32> {
+    /// Each row's effect in the arm that is given for it, by the model that has not seen the row, with no intercept.
+    pub(super) fn cross_fitted(&self, kernel: Kernel, block: &Block, arms: &[u8]) -> Vec<f32> {
         if self.credibility() == 0.0 {
             return vec![0.0; block.len()];
         }
@@ -55,8 +55,8 @@ impl EffectPart {
             .map(usize::from);
         match &self.model {
             PartModel::Tables(tables) => {
-                let scores = tables.scores(block.columns(), block.arms());
-                let rows = folds.zip(scores).zip(block.arms());
+                let scores = tables.scores(block.columns(), arms);
+                let rows = folds.zip(scores).zip(arms);
                 rows.map(|((fold, scores), &arm)| scores[fold] - tables.intercepts(arm.into())[fold])
                     .collect()
             }
@@ -65,7 +65,7 @@ impl EffectPart {
                     let mut negated = vec![0.0; block.len()];
                     trees
                         .scorer(fold, &self.shares)
-                        .subtract(kernel, block.columns(), block.arms(), &mut negated);
+                        .subtract(kernel, block.columns(), arms, &mut negated);
                     negated
                 };
                 let by_fold: Vec<Vec<f32>> = (0..additive::FOLDS).map(of_fold).collect();

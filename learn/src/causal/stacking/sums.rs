@@ -58,7 +58,10 @@ impl StackingSums {
             scales,
             cap,
         } = *rows;
-        let predictions: Vec<Vec<f32>> = parts.iter().map(|part| part.cross_fitted(kernel, block)).collect();
+        let predictions: Vec<Vec<f32>> = parts
+            .iter()
+            .map(|part| part.cross_fitted(kernel, block, block.arms()))
+            .collect();
         let mut values = vec![1.0; self.variables];
         let mut units = UnitTotals::default();
         for (row, ((key, outcome), &arm)) in block.keys().zip(block.outcomes()).zip(block.arms()).enumerate() {

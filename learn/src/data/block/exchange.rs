@@ -1,5 +1,7 @@
 //! Bringing rows together by key: the two sides of the shuffle that makes blocks.
 
+use std::ops::Range;
+
 use super::layout::{ARM, Field, KEY, OUTCOME, RowLayout};
 use crate::data::bin_matrix::BinMatrix;
 use crate::data::contract::Contract;
@@ -61,12 +63,13 @@ pub fn scatter(
 }
 
 /// How rows are drawn for the holdout.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct HoldoutDraw {
     /// Whether the keys come from an id, so that rows which share one stay together.
     pub has_id: bool,
     pub seed: u64,
-    pub share: f64,
+    /// A unit draws a number from 0 to 1, and is held out if that lies here. So is a row that is marked as held out.
+    pub shares: Range<f64>,
 }
 
 /// A block's two parts, each as [`super::Block::new`] takes it.
@@ -75,7 +78,6 @@ pub struct GatheredBlock {
     pub holdout: Vec<u8>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct KeyedRecord<'a> {
     key: u64,
     record: &'a [u8],
@@ -85,7 +87,7 @@ struct KeyedRecord<'a> {
 ///
 /// Without an id, each copy of a row gets a key of its own. Otherwise thousands of identical rows would all fall on
 /// one side of the holdout.
-pub fn gather(layout: &RowLayout, scattered: &[&[u8]], holdout: HoldoutDraw) -> GatheredBlock {
+pub fn gather<'a>(layout: &RowLayout, scattered: &[&'a [u8]], holdout: HoldoutDraw) -> GatheredBlock {
     let mut rows: Vec<KeyedRecord> = scattered
         .iter()
         .flat_map(|records| records.chunks_exact(layout.width()))
@@ -96,7 +98,21 @@ pub fn gather(layout: &RowLayout, scattered: &[&[u8]], holdout: HoldoutDraw) -> 
             })
         })
         .collect();
-    rows.sort_unstable();
+    // What only an evaluation reads decides last, so that asking for a report does not change the policy.
+    let evaluation_start = layout.evaluation_start();
+    let bins = layout.bins().in_record().start;
+    let in_order = |record: &'a [u8]| {
+        [
+            &record[..evaluation_start],
+            &record[bins..],
+            &record[evaluation_start..bins],
+        ]
+    };
+    rows.sort_unstable_by(|a, b| {
+        a.key
+            .cmp(&b.key)
+            .then_with(|| in_order(a.record).cmp(&in_order(b.record)))
+    });
     if !holdout.has_id {
         for copies in rows.chunk_by_mut(|a, b| a.key == b.key) {
             for (copy, row) in (0..).zip(copies) {
@@ -105,8 +121,13 @@ pub fn gather(layout: &RowLayout, scattered: &[&[u8]], holdout: HoldoutDraw) -> 
         }
     }
     let draw = Draw::new(holdout.seed, Purpose::Holdout);
-    let cutoff = Draw::cutoff(holdout.share);
-    let held_out: Vec<_> = rows.extract_if(.., |row| draw.of(row.key) < cutoff).collect();
+    let drawn = Draw::cutoff(holdout.shares.start)..Draw::cutoff(holdout.shares.end);
+    let mark = layout.extra(ExtraColumn::HeldOut);
+    let is_held_out = |row: &mut KeyedRecord| {
+        let is_marked = mark.is_some_and(|mark| row.record[mark.in_record()] != 0.0_f32.to_le_bytes());
+        is_marked || drawn.contains(&draw.of(row.key))
+    };
+    let held_out: Vec<_> = rows.extract_if(.., is_held_out).collect();
     GatheredBlock {
         training: store(layout, &rows),
         holdout: store(layout, &held_out),

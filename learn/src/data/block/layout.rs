@@ -78,6 +78,12 @@ impl RowLayout {
             .map(Self::extra_at)
     }
 
+    /// Where the extra columns start that only an evaluation reads. They come after the others.
+    pub(super) fn evaluation_start(&self) -> usize {
+        let learned_from = self.extras.iter().take_while(|extra| !extra.is_for_evaluation());
+        Self::extra_at(learned_from.count()).start
+    }
+
     pub(super) fn extra_fields(&self) -> impl Iterator<Item = Field> + use<> {
         (0..self.extras.len()).map(Self::extra_at)
     }

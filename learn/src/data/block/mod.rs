@@ -104,6 +104,11 @@ impl Block {
         })
     }
 
+    /// A hash for each row that no other has, even in its unit.
+    pub fn row_hashes(&self) -> Vec<u64> {
+        self.row_keys().map(|row_key| row_key.key).collect()
+    }
+
     #[inline]
     pub fn outcomes(&self) -> impl ExactSizeIterator<Item = f64> {
         let (outcomes, _) = self.field(OUTCOME).as_chunks();

@@ -175,6 +175,13 @@ impl Contract {
         Some(ArmId(index as u8))
     }
 
+    /// Adds an arm that it does not have.
+    pub fn add_arm(&mut self, name: &str) {
+        let place = self.arms.partition_point(|arm| arm.as_str() < name);
+        self.arms.insert(place, name.into());
+        self.control.0 += u8::from(place <= self.control.index());
+    }
+
     /// Checks everything that binning and scoring rely on.
     pub fn check(&self) -> Result<(), Invalid> {
         let arms_are_valid = (2..=limits::ARMS).contains(&self.arms.len())
@@ -219,6 +226,6 @@ impl Contract {
 }
 
 /// A name in SQL's double quotes.
-pub(crate) fn identifier(name: &str) -> String {
+pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -14,6 +14,33 @@ pub enum ColumnType {
     Category,
 }
 
+/// The part of a job that names an experiment's rows. It shows as its field.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Section {
+    #[default]
+    Train,
+    Evaluate,
+}
+
+impl std::fmt::Display for Section {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Train => "train",
+            Self::Evaluate => "evaluate",
+        })
+    }
+}
+
+impl Section {
+    /// Advice on how to do without a feature.
+    pub fn leave_out(self) -> &'static str {
+        match self {
+            Self::Train => "leave it out with train.exclude",
+            Self::Evaluate => "list evaluate.features without it",
+        }
+    }
+}
+
 /// What the job says about one feature.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FeatureRequest {
@@ -25,6 +52,7 @@ pub struct FeatureRequest {
 /// What the job says about the contract. Features are in name order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ContractRequest {
+    pub section: Section,
     pub features: Vec<FeatureRequest>,
     pub derive: BTreeMap<String, String>,
     pub id: Option<String>,

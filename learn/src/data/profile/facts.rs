@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::long_numbers::{DigitLoss, LongNumbers};
 use super::names::NameCounts;
-use crate::data::contract::request::{ColumnType, FeatureRequest};
+use crate::data::contract::request::{ColumnType, FeatureRequest, Section};
 use crate::data::contract::{Binning, Values};
 use crate::data::table::{CellValue, Column, ParsedCell, category_bits, extend_hashes, number_bits};
 use crate::phrase::{count, quote};
@@ -174,7 +174,7 @@ impl FeatureFacts {
     }
 
     /// A column of numbers with a stray word is refused: reading it as categories would hide the mistake.
-    pub fn column_type(&self, request: &FeatureRequest) -> Result<ColumnType, Invalid> {
+    pub fn column_type(&self, request: &FeatureRequest, section: Section) -> Result<ColumnType, Invalid> {
         if request.declared == Some(ColumnType::Category) {
             return Ok(ColumnType::Category);
         }
@@ -214,7 +214,7 @@ impl FeatureFacts {
         let name = quote(&request.name);
         refuse!(
             "{place}, column {name}: {text} is not a {noun}{unlike}\n  correct or empty the cell, or list it in \
-             csv.nullValues; or, if these are categories, set train.input.types: {{{name}: Category}}"
+             csv.nullValues; or, if these are categories, set {section}.input.types: {{{name}: Category}}"
         )
     }
 

@@ -27,6 +27,8 @@ pub struct Profile {
     pub skipped: u64,
     /// Whether the control is named as the reader spells a missing value, which would explain that no row has it.
     pub control_reads_as_missing: bool,
+    /// A hash of the arms, outcomes, weights and propensities, by which the same rows are known again in any order.
+    pub fingerprint: u64,
     arms: NameCounts,
     outcomes: Magnitudes,
     features: Vec<FeatureFacts>,
@@ -46,6 +48,7 @@ impl Profile {
         Self {
             skipped: 0,
             control_reads_as_missing: false,
+            fingerprint: 0,
             arms: NameCounts::default(),
             outcomes: Magnitudes::default(),
             features: vec![FeatureFacts::default(); features],
@@ -63,6 +66,7 @@ impl Profile {
         }
 
         let mut hashes = rows.start_hashes();
+        self.fingerprint = hashes.iter().copied().fold(self.fingerprint, u64::wrapping_add);
         let mut columns = Vec::new();
         for ((facts, column), feature) in self.features.iter_mut().zip(&rows.features).zip(&request.features) {
             columns.push(facts.add(feature, column, &mut hashes, place));
@@ -100,7 +104,8 @@ impl Profile {
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.skipped += other.skipped;
+        self.skipped = self.skipped.saturating_add(other.skipped);
+        self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
         self.control_reads_as_missing |= other.control_reads_as_missing;
         self.arms.merge(other.arms, limits::ARMS);
         self.outcomes.merge(&other.outcomes);
@@ -113,15 +118,16 @@ impl Profile {
     pub fn conclude(&self, request: &ContractRequest) -> Result<Conclusion, Invalid> {
         let (arms, control) = self.arms_and_control(request)?;
 
+        let section = request.section;
         let mut features = Vec::new();
         let mut to_declare = Vec::new();
         for (index, (facts, feature)) in self.features.iter().zip(&request.features).enumerate() {
-            let binning = match facts.column_type(feature)? {
+            let binning = match facts.column_type(feature, section)? {
                 ColumnType::Category => {
-                    let advice = "leave it out with train.exclude";
+                    let field = format!("{section}.features");
                     facts
                         .categories
-                        .check("train.features", &feature.name, limits::CATEGORIES, advice)?;
+                        .check(&field, &feature.name, limits::CATEGORIES, section.leave_out())?;
                     if facts.has_values() {
                         to_declare.push(index as u16);
                     }
@@ -167,9 +173,10 @@ impl Profile {
     }
 
     fn arms_and_control(&self, request: &ContractRequest) -> Result<(Vec<String>, ArmId), Invalid> {
+        let section = request.section;
         let column = quote(&request.treatment);
         self.arms.check(
-            "train.treatment.column",
+            &format!("{section}.treatment.column"),
             &request.treatment,
             limits::ARMS,
             "name the column that holds each row's arm",
@@ -180,25 +187,26 @@ impl Profile {
         let found = list(self.arms.rows.iter().map(describe));
         match names.len() {
             0 => refuse!(
-                "train.input: none of the {} rows has both an arm in {column} and an outcome in {}",
+                "{section}.input: none of the {} rows has both an arm in {column} and an outcome in {}",
                 count(self.skipped),
                 quote(&request.outcome)
             ),
             1 => refuse!(
-                "train.treatment.column: column {column} has only one arm, {found}\n  \
+                "{section}.treatment.column: column {column} has only one arm, {found}\n  \
                  a policy needs a control and at least one treatment"
             ),
             _ => {}
         }
 
-        match arms::find("train.treatment.control", &request.control, &names)? {
+        match arms::find(&format!("{section}.treatment.control"), &request.control, &names)? {
             Some(control) => Ok((names, control)),
             None if self.skipped > 0 && self.control_reads_as_missing => refuse!(
-                "train.treatment.control: {} is read as a missing value; set train.input.csv.nullValues to a list without it",
+                "{section}.treatment.control: {} is read as a missing value; \
+                 set {section}.input.csv.nullValues to a list without it",
                 quote(&request.control)
             ),
             None => refuse!(
-                "train.treatment.control: no row of column {column} is {}\n  found: {found}{}",
+                "{section}.treatment.control: no row of column {column} is {}\n  found: {found}{}",
                 quote(&request.control),
                 suggestion(&request.control, names.iter().map(String::as_str))
             ),
@@ -207,6 +215,10 @@ impl Profile {
 
     pub fn arm_names(&self) -> impl Iterator<Item = &String> {
         self.arms.names()
+    }
+
+    pub fn rows_of(&self, arm: &str) -> u64 {
+        self.arms.rows.get(arm).copied().unwrap_or(0)
     }
 
     /// Rows of each arm, in name order.

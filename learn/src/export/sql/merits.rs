@@ -13,6 +13,7 @@ const CLOSED: &str = "-1e0";
 pub(super) fn term_value(term: &Term) -> String {
     match term.kind {
         TermKind::Amount => format!("CAST(({}) AS DOUBLE PRECISION)", term.sql),
+        TermKind::Arm => format!("({})", term.sql),
         TermKind::Condition => format!("CASE WHEN ({}) THEN 1 ELSE 0 END", term.sql),
     }
 }

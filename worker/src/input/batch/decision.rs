@@ -24,7 +24,7 @@ impl Batch<'_> {
     }
 
     /// The same for some of the rows. The others may have any values.
-    pub(super) fn terms_of_rows<'t>(&self, terms: &'t [Term], rows: &[usize]) -> Result<TermColumns<'t>> {
+    pub(crate) fn terms_of_rows<'t>(&self, terms: &'t [Term], rows: &[usize]) -> Result<TermColumns<'t>> {
         let mut columns = Vec::new();
         for term in terms {
             let values = self.term_values(term)?;

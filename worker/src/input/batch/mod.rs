@@ -7,6 +7,7 @@ mod columns;
 mod decision;
 mod experiment;
 mod features;
+mod groups;
 mod keys;
 mod tidy;
 
@@ -22,7 +23,7 @@ use policyjob_learn::data::table::BadCell;
 use policyjob_learn::phrase::quote;
 use policyjob_protocol::failure::{Failure, Result};
 
-pub(crate) use self::experiment::has_arm_spelt_twice;
+pub(crate) use self::experiment::{ExperimentReader, RowCensus, has_arm_spelt_twice};
 pub use self::features::{Decoded, Expected};
 pub(crate) use self::keys::JoinKey;
 use self::tidy::Respell;

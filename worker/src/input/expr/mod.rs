@@ -62,10 +62,11 @@ impl Expression {
 
     pub(crate) fn of_term(sql: &str, kind: TermKind) -> Result<Self, Invalid> {
         let wanted = match kind {
-            TermKind::Amount => Type::Number,
-            TermKind::Condition => Type::Boolean,
+            TermKind::Amount => Some(Type::Number),
+            TermKind::Condition => Some(Type::Boolean),
+            TermKind::Arm => None,
         };
-        Self::new(sql, Some(wanted))
+        Self::new(sql, wanted)
     }
 
     /// Its value for each of `rows`, given an array for each of its inputs.

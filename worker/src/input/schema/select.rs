@@ -6,14 +6,17 @@ use globset::GlobBuilder;
 use policyjob_learn::data::contract::feature_order;
 use policyjob_learn::data::contract::request::{ColumnType, ContractRequest, FeatureRequest};
 use policyjob_learn::data::text;
+use policyjob_learn::evaluation::checks::audit;
 use policyjob_learn::phrase::{count, quote, suggestion};
 use policyjob_learn::{limits, refuse};
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::{Score, Train};
 use serde::{Deserialize, Serialize};
 
-use super::header::{Header, Widened};
-use crate::input::plan::Plan;
+use super::header::{Header, INHERITED, Widened};
+use crate::input::plan::{Plan, PlanStep};
+
+const MAX_AUDITED_COLUMNS: usize = 32;
 
 /// A column that a name or a pattern of the job stands for.
 struct MatchedColumn<'a> {
@@ -27,7 +30,9 @@ struct MatchedColumn<'a> {
 fn glob_matches<'a>(header: &'a Header, glob: &GlobBuilder) -> Vec<MatchedColumn<'a>> {
     let Ok(glob) = glob.build() else { return Vec::new() };
     let matcher = glob.compile_matcher();
-    let names = header.all_names().filter(|name| matcher.is_match(name));
+    let names = header
+        .all_names()
+        .filter(|name| matcher.is_match(name) && !name.ends_with(INHERITED));
     names
         .map(|name| MatchedColumn {
             name,
@@ -57,24 +62,26 @@ fn matching<'a>(header: &'a Header, field: &str, pattern: &'a str) -> Result<Vec
 
 /// The job's spelling of each feature, by the header's.
 fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeMap<&'a str, &'a str>> {
+    let section = train.section;
+    let features_field = format!("{section}.features");
     let mut roles = BTreeMap::new();
     for (field, name) in train.roles() {
-        header.require(field, name)?;
+        header.require(&field, name)?;
         roles.insert(header.resolve(name), field);
     }
     if roles.len() < train.roles().count() {
-        refuse!("train: the id, treatment, outcome, weight and probability must be different columns");
+        refuse!("{section}: the id, treatment, outcome, weight, count and probability must be different columns");
     }
 
     let mut features = BTreeMap::new();
     for pattern in &train.features {
         if let Some(field) = roles.get(&header.resolve(pattern)) {
             refuse!(
-                "train.features: column {} is already {field}, so it cannot be a feature",
+                "{features_field}: column {} is already {field}, so it cannot be a feature",
                 quote(pattern)
             );
         }
-        for MatchedColumn { name, job_spelling } in matching(header, "train.features", pattern)? {
+        for MatchedColumn { name, job_spelling } in matching(header, &features_field, pattern)? {
             // A name that the job spells out wins over a pattern's, in any order.
             let wins = job_spelling == pattern || !features.contains_key(name);
             if wins && !roles.contains_key(&Some(name)) {
@@ -89,17 +96,19 @@ fn features<'a>(train: &'a Train, header: &'a Header) -> Result<BTreeMap<&'a str
     }
 
     if features.is_empty() {
-        refuse!("train.features: no column is left once the id, treatment, outcome and excluded columns are set aside");
+        refuse!(
+            "{features_field}: no column is left once the id, treatment, outcome and excluded columns are set aside"
+        );
     }
     if features.len() > limits::FEATURES {
         refuse!(
-            "train.features: {} columns match, and the limit is {}",
+            "{features_field}: {} columns match, and the limit is {}",
             count(features.len() as u64),
             count(limits::FEATURES as u64)
         );
     }
     for name in features.values() {
-        header.require("train.features", name)?;
+        header.require(&features_field, name)?;
     }
     Ok(features)
 }
@@ -121,7 +130,7 @@ fn by_column<'a, T>(
 /// What the job asks of the contract, given the columns that there are.
 pub fn request(train: &Train, header: &Header, plan: &Plan) -> Result<ContractRequest> {
     let features = features(train, header)?;
-    let types = by_column(header, "train.input.types", &train.input.types)?;
+    let types = by_column(header, &format!("{}.input.types", train.section), &train.input.types)?;
     let boundaries = by_column(header, "train.boundaries", &train.boundaries)?;
     for name in boundaries.keys() {
         if !features.contains_key(name) {
@@ -157,6 +166,7 @@ pub fn request(train: &Train, header: &Header, plan: &Plan) -> Result<ContractRe
     }
 
     Ok(ContractRequest {
+        section: train.section,
         features: requests,
         derive,
         id: train.id.clone(),
@@ -166,6 +176,74 @@ pub fn request(train: &Train, header: &Header, plan: &Plan) -> Result<ContractRe
         max_bins: train.max_bins,
         reused: None,
     })
+}
+
+/// Checks the strata and the report's columns, and says which of the segment columns are declared as categories.
+pub fn side_columns(train: &Train, header: &Header) -> Result<Vec<bool>> {
+    for (field, name) in train.side_columns() {
+        header.require(&field, name)?;
+    }
+    let is_afterwards = |name: &&String| {
+        let afterwards = [&train.treatment, &train.outcome];
+        afterwards
+            .iter()
+            .any(|role| header.resolve(role) == header.resolve(name))
+    };
+    if let Some(name) = train.strata.iter().find(is_afterwards) {
+        refuse!(
+            "{}.treatment.strata: column {} is not known when the arm is chosen",
+            train.section,
+            quote(name)
+        );
+    }
+    if let Some(name) = train.segments.iter().find(is_afterwards) {
+        refuse!(
+            "report.segments: column {} is not known when the arm is chosen, so its groups are not comparable",
+            quote(name)
+        );
+    }
+
+    let types = by_column(header, &format!("{}.input.types", train.section), &train.input.types)?;
+    let is_category = |name: &String| {
+        let declared = header.resolve(name).and_then(|name| types.get(name));
+        declared == Some(&&ColumnType::Category)
+    };
+    Ok(train.segments.iter().map(is_category).collect())
+}
+
+/// The columns in which to look for clusters and for changing shares, those with telling names first.
+///
+/// Features are checked by other means, so only the telling ones are among them.
+pub fn audited(train: &Train, header: &Header, plan: &Plan, features: &[FeatureRequest]) -> Vec<AuditedColumn> {
+    let mut taken: BTreeSet<String> = train.roles().map(|(_, name)| text::fold(name)).collect();
+    taken.extend(train.other_outcomes.iter().map(|name| text::fold(name)));
+    for step in &plan.steps {
+        if matches!(step, PlanStep::Derive { name, .. } if *name == train.treatment || *name == train.outcome) {
+            taken.extend(step.columns().iter().map(|name| text::fold(name)));
+        }
+    }
+    let features: BTreeSet<String> = features.iter().map(|feature| text::fold(&feature.name)).collect();
+
+    let mut columns = Vec::new();
+    for name in &header.names {
+        let is_feature = features.contains(&text::fold(name));
+        let is_readable = header.require_stored("", name).is_ok() && !plan.is_joined(name);
+        let is_measure = header.types(name).all(|kind| kind.is_floating() || kind.is_binary());
+        let is_wanted = audit::is_telling(name) || !(is_feature || is_measure);
+        if is_readable && is_wanted && !taken.contains(&text::fold(name)) {
+            let name = name.clone();
+            columns.push(AuditedColumn { name, is_feature });
+        }
+    }
+    columns.sort_by_cached_key(|column| (!audit::is_telling(&column.name), text::fold(&column.name)));
+    columns.truncate(MAX_AUDITED_COLUMNS);
+    columns
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AuditedColumn {
+    pub name: String,
+    pub is_feature: bool,
 }
 
 /// A column that is copied to the scores.

@@ -81,6 +81,8 @@ fn round_up(value: f64) -> f64 {
 pub(crate) struct ChartPoint {
     pub x: f64,
     pub y: f64,
+    /// How far its band reaches to each side.
+    pub margin: f64,
 }
 
 /// A line of a chart, before it is placed.
@@ -99,6 +101,8 @@ struct ChartLine {
     dashed: bool,
     /// As an SVG polyline takes them.
     points: String,
+    /// The outline of its band, unless it has none.
+    band: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -113,15 +117,22 @@ impl Chart {
     pub fn new(all_series: Vec<Series>, suffix: &str) -> Self {
         let points = || all_series.iter().flat_map(|series| &series.points);
         let across = Axis::over(points().map(|point| point.x));
-        let up = Axis::over(points().map(|point| point.y));
+        let up = Axis::over(points().flat_map(|point| [point.y - point.margin, point.y + point.margin]));
 
         // SVG counts from the top.
-        let place = |point: &ChartPoint| format!("{},{:.2} ", across.place(point.x), 100.0 - up.place(point.y));
+        let place = |x: f64, y: f64| format!("{},{:.2} ", across.place(x), 100.0 - up.place(y));
+        let band = |points: &[ChartPoint]| {
+            let above = points.iter().map(|point| place(point.x, point.y + point.margin));
+            let below = points.iter().rev().map(|point| place(point.x, point.y - point.margin));
+            let has_band = points.iter().any(|point| point.margin > 0.0);
+            has_band.then(|| above.chain(below).collect())
+        };
         let lines = all_series.into_iter().map(|series| ChartLine {
             name: series.name,
             colour: series.colour,
             dashed: series.dashed,
-            points: series.points.iter().map(place).collect(),
+            points: series.points.iter().map(|point| place(point.x, point.y)).collect(),
+            band: band(&series.points),
         });
         Self {
             lines: lines.collect(),

@@ -1,6 +1,6 @@
 //! The page's colours, by their numbers in the template's styles.
 
-use policyjob_learn::policy::Policy;
+use policyjob_learn::data::contract::Contract;
 
 /// Grey.
 const CONTROL: usize = 0;
@@ -8,8 +8,7 @@ const CONTROL: usize = 0;
 pub(crate) const TREATMENT_COLOURS: usize = 6;
 pub(crate) const POLICY: usize = TREATMENT_COLOURS + 1;
 
-pub(crate) fn of_arm(policy: &Policy, name: &str) -> usize {
-    let contract = policy.contract();
+pub(crate) fn of_arm(contract: &Contract, name: &str) -> usize {
     let arm = contract.arm(name).map_or(0, |arm| arm.index());
     let control = contract.control.index();
     if arm == control {

@@ -1,45 +1,38 @@
-//! The report's part on each treatment against control: the effects, the charts and the features' importance.
+//! The report's charts of how well a policy ranks the rows, and the features' importance.
 
-use policyjob_learn::evaluation::qini::{CurvePoint, Curves};
-use policyjob_learn::evaluation::summary::Details;
-use policyjob_learn::policy::Policy;
+use policyjob_learn::data::contract::Contract;
+use policyjob_learn::evaluation::curves::frontier::SpendPoint;
+use policyjob_learn::evaluation::curves::qini::{CurvePoint, Curves};
+use policyjob_learn::phrase::percent;
 use serde_json::{Value, json};
 
 use super::chart::{Chart, ChartPoint, Series};
 use super::colour::{self, TREATMENT_COLOURS};
-use super::format::{figures, number, percent};
+use crate::output::evaluation_file::{EvaluationFile, HoldoutDetails};
 
 /// The most treatments that get curves, so that each has a colour of its own.
 const MAX_TREATMENTS: usize = TREATMENT_COLOURS;
 /// The most features that are listed.
 const MAX_FEATURES: usize = 10;
-const AREA_PRECISION: f64 = 0.01;
 /// Keeps a curve with no weight from dividing by zero.
 const MIN_CURVE_WEIGHT: f64 = 1e-300;
 
-pub(crate) fn section(policy: &Policy, details: &Details) -> Value {
-    let mut effects = Vec::new();
-    for (arm, treatment) in &details.treatments {
-        effects.push(json!({
-            "arm": arm,
-            "colour": colour::of_arm(policy, arm),
-            "figures": figures(treatment.effect),
-            "qini": treatment.curves.qini_area.map(|area| number(area, AREA_PRECISION)),
-        }));
-    }
+/// `is_free` says that no arm costs anything.
+pub(crate) fn section(contract: &Contract, is_free: bool, file: &EvaluationFile, holdout: &HoldoutDetails) -> Value {
     let mut importance = Vec::new();
-    for (name, share) in details.importance.iter().take(MAX_FEATURES) {
+    for (name, share) in holdout.importance.iter().take(MAX_FEATURES) {
         importance.push(json!({"name": name, "share": percent(*share)}));
     }
+    let qini = |curves: &Curves| ranked_lines(curves, |point| [point.qini, point.qini_margin]);
+    let uplift = |curves: &Curves| ranked_lines(curves, |point| [point.uplift, point.uplift_margin]);
 
     json!({
-        "effects": effects,
-        "qini": treatment_chart(policy, details, "%", |curves| ranked_lines(curves, |point| point.qini)),
-        "uplift": treatment_chart(policy, details, "%", |curves| ranked_lines(curves, |point| point.uplift)),
-        "deciles": treatment_chart(policy, details, "", decile_lines),
-        "left_out": details.treatments.len().saturating_sub(MAX_TREATMENTS),
-        "spend": spend_chart(policy, details),
-        "free": policy.decision().is_free(),
+        "qini": treatment_chart(contract, file, "%", qini),
+        "uplift": treatment_chart(contract, file, "%", uplift),
+        "deciles": treatment_chart(contract, file, "", decile_lines),
+        "left_out": file.treatments.len().saturating_sub(MAX_TREATMENTS),
+        "spend": spend_chart(is_free, &holdout.value_by_spend),
+        "free": is_free,
         "importance": importance,
     })
 }
@@ -51,18 +44,20 @@ struct TreatmentLines {
 }
 
 fn treatment_chart(
-    policy: &Policy,
-    details: &Details,
+    contract: &Contract,
+    file: &EvaluationFile,
     suffix: &str,
     lines_of: impl Fn(&Curves) -> TreatmentLines,
 ) -> Chart {
     let mut series = Vec::new();
-    for (arm, treatment) in details.treatments.iter().take(MAX_TREATMENTS) {
-        let lines = lines_of(&treatment.curves);
+    for (arm, treatment) in file.treatments.iter().take(MAX_TREATMENTS) {
+        let Some(lines) = treatment.curves.as_ref().map(&lines_of) else {
+            continue;
+        };
         for (dashed, points) in [(false, lines.solid), (true, lines.dashed)] {
             series.push(Series {
                 name: arm.clone(),
-                colour: colour::of_arm(policy, arm),
+                colour: colour::of_arm(contract, arm),
                 dashed,
                 points,
             });
@@ -72,16 +67,18 @@ fn treatment_chart(
 }
 
 /// A curve over the percentage of the rows, and the straight line of rows picked at random.
-fn ranked_lines(curves: &Curves, height: fn(&CurvePoint) -> f64) -> TreatmentLines {
+fn ranked_lines(curves: &Curves, height_and_margin: fn(&CurvePoint) -> [f64; 2]) -> TreatmentLines {
     let all_rows = curves.points.last().map_or(1.0, |end| end.rows.max(MIN_CURVE_WEIGHT));
-    let chart_point = |point: &CurvePoint| ChartPoint {
-        x: 100.0 * point.rows / all_rows,
-        y: height(point),
+    let chart_point = |point: &CurvePoint| {
+        let [y, margin] = height_and_margin(point);
+        let x = 100.0 * point.rows / all_rows;
+        ChartPoint { x, y, margin }
     };
+    let without_band = |point: ChartPoint| ChartPoint { margin: 0.0, ..point };
     let ends = [curves.points.first(), curves.points.last()];
     TreatmentLines {
         solid: curves.points.iter().map(chart_point).collect(),
-        dashed: ends.into_iter().flatten().map(chart_point).collect(),
+        dashed: ends.into_iter().flatten().map(chart_point).map(without_band).collect(),
     }
 }
 
@@ -92,9 +89,17 @@ fn decile_lines(curves: &Curves) -> TreatmentLines {
     for (index, decile) in curves.deciles.iter().enumerate() {
         let x = (index + 1) as f64;
         if let Some(y) = decile.observed {
-            observed.push(ChartPoint { x, y });
+            observed.push(ChartPoint {
+                x,
+                y,
+                margin: decile.margin,
+            });
         }
-        predicted.push(ChartPoint { x, y: decile.predicted });
+        predicted.push(ChartPoint {
+            x,
+            y: decile.predicted,
+            margin: 0.0,
+        });
     }
     TreatmentLines {
         solid: observed,
@@ -102,16 +107,13 @@ fn decile_lines(curves: &Curves) -> TreatmentLines {
     }
 }
 
-fn spend_chart(policy: &Policy, details: &Details) -> Chart {
+fn spend_chart(is_free: bool, value_by_spend: &[SpendPoint]) -> Chart {
     // Where no arm costs anything, the spend is the share of the rows that are treated.
-    let (scale, suffix) = if policy.decision().is_free() {
-        (100.0, "%")
-    } else {
-        (1.0, "")
-    };
-    let points = details.value_by_spend.iter().map(|point| ChartPoint {
+    let (scale, suffix) = if is_free { (100.0, "%") } else { (1.0, "") };
+    let points = value_by_spend.iter().map(|point| ChartPoint {
         x: point.spend * scale,
         y: point.value,
+        margin: point.margin,
     });
     let series = Series {
         name: String::new(),

@@ -1,16 +1,13 @@
-//! How the report writes numbers and intervals.
+//! How the report and the terminal write numbers and intervals.
 
-use policyjob_learn::evaluation::summary::{Estimate, Z_95};
+use policyjob_learn::evaluation::estimate::Estimate;
 use policyjob_learn::phrase::count;
 use serde::Serialize;
 
 const MAX_DECIMALS: f64 = 9.0;
+const ERRORS_IN_AN_INTERVAL: f64 = 4.0;
 /// Where no precision is known, it is a hundredth of the value, or of this if the value is smaller.
 const SMALLEST_SCALE: f64 = 1e-3;
-
-pub(crate) fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
-}
 
 /// A number with enough decimals to show two digits of `precision`, and separators if it is large.
 pub(crate) fn number(value: f64, precision: f64) -> String {
@@ -36,27 +33,28 @@ pub(crate) fn with_decimals(value: f64, decimals: usize) -> String {
 
 /// An estimate with its 95% interval: as values, as text, or as places on an axis.
 #[derive(Clone, Copy, Serialize)]
-pub(crate) struct ConfidenceInterval<T> {
-    low: T,
-    mean: T,
-    high: T,
+pub struct ConfidenceInterval<T> {
+    pub low: T,
+    pub mean: T,
+    pub high: T,
 }
 
 impl ConfidenceInterval<f64> {
     pub fn of(estimate: Estimate) -> Self {
-        let margin = Z_95 * estimate.standard_error;
         Self {
-            low: estimate.value - margin,
+            low: estimate.low,
             mean: estimate.value,
-            high: estimate.value + margin,
+            high: estimate.high,
         }
     }
 
     pub fn values(self) -> [f64; 3] {
         [self.low, self.mean, self.high]
     }
+}
 
-    pub fn map<T>(self, convert: impl Fn(f64) -> T) -> ConfidenceInterval<T> {
+impl<T> ConfidenceInterval<T> {
+    pub fn map<U>(self, convert: impl Fn(T) -> U) -> ConfidenceInterval<U> {
         ConfidenceInterval {
             low: convert(self.low),
             mean: convert(self.mean),
@@ -65,9 +63,10 @@ impl ConfidenceInterval<f64> {
     }
 }
 
-/// An estimate's interval, with the digits that its standard error supports.
-pub(crate) fn figures(estimate: Estimate) -> ConfidenceInterval<String> {
-    ConfidenceInterval::of(estimate).map(|value| number(value, estimate.standard_error))
+/// An estimate's interval, with the digits that its width supports.
+pub fn figures(estimate: Estimate) -> ConfidenceInterval<String> {
+    let precision = (estimate.high - estimate.low) / ERRORS_IN_AN_INTERVAL;
+    ConfidenceInterval::of(estimate).map(|value| number(value, precision))
 }
 
 #[cfg(test)]

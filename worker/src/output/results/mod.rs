@@ -6,4 +6,4 @@ mod saved;
 
 pub(crate) use self::run_folder::{CommitState, EarlierFile};
 pub use self::run_folder::{RunFolder, pretty_json};
-pub use self::saved::{SavedPolicy, find_contract, find_policy};
+pub use self::saved::{SavedPolicy, find_contract, find_evaluation, find_policy};

@@ -57,6 +57,19 @@ pub fn find_policy(storage: &Storage, address: &str) -> Result<SavedPolicy> {
     )
 }
 
+/// The record at an output folder or a run folder, if it is that of a job which only evaluated.
+pub fn find_evaluation(storage: &Storage, address: &str) -> Result<Option<Record>> {
+    let candidates = policy_addresses(storage, address)?;
+    let folder = candidates[0].trim_end_matches("/policy.json");
+    let address = format!("{folder}/result.json");
+    let Some(bytes) = storage.read(&address)? else {
+        return Ok(None);
+    };
+    let mut record: Record = parse(&address, &bytes)?;
+    record.summary.path = folder.into();
+    Ok(record.summary.policy_signature.is_empty().then_some(record))
+}
+
 /// Where the policy's file may be: in the latest run of an output folder, and else just inside `address` or at it.
 ///
 /// A store may grant what lies under a prefix and deny the prefix itself, so that comes last.

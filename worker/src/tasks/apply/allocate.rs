@@ -5,15 +5,19 @@
 
 use std::sync::Arc;
 
+use policyjob_learn::data::arms::ArmId;
+use policyjob_learn::decision::ScoredPlace;
 use policyjob_learn::decision::budget::Window;
 use policyjob_learn::decision::budget::allocation::Increments;
 use policyjob_learn::decision::budget::convex_hull::ConvexHull;
 use policyjob_learn::decision::budget::cost_histogram::{CostHistogram, Narrowed};
 use policyjob_learn::decision::capacity::offers::OfferLayout;
 use policyjob_learn::decision::choice::Allocation;
-use policyjob_learn::decision::supply::{Constraints, Demand, Supply};
+use policyjob_learn::decision::menu::RowMenu;
+use policyjob_learn::decision::supply::{Constraints, Demand, JobLimits, Supply};
+use policyjob_learn::policy::Policy;
 use policyjob_protocol::failure::Result;
-use policyjob_protocol::task::TaskOutput;
+use policyjob_protocol::task::{Scope, TaskOutput};
 use policyjob_protocol::wire::{decode, encode};
 
 use crate::output::work::WorkFile;
@@ -23,36 +27,83 @@ use crate::tasks::{TaskContext, TaskResult, expected};
 pub(super) const OFFERS: u32 = 0;
 const DEMAND: u32 = 1;
 
-/// Lists the increments or the offers of an input split's rows that do not explore, and sums the demand of all.
+/// Some rows' increments, or with a capacity their offers, and their demand.
+struct OfferList<'a> {
+    constraints: &'a Constraints,
+    demand: Demand,
+    hull: ConvexHull,
+    increments: Increments,
+    layout: OfferLayout<'a>,
+    offers: Vec<u8>,
+    has_capacity: bool,
+}
+
+impl<'a> OfferList<'a> {
+    fn new(policy: &Policy, constraints: &'a Constraints) -> Self {
+        Self {
+            constraints,
+            demand: Demand::new(policy.contract().arms.len()),
+            hull: ConvexHull::default(),
+            increments: Increments::default(),
+            layout: OfferLayout::new(policy.decision(), constraints),
+            offers: Vec::new(),
+            has_capacity: constraints.has_capacity(),
+        }
+    }
+
+    /// A row that gets an arm by `lot` counts only toward the demand.
+    #[inline]
+    fn add(&mut self, menu: RowMenu, lot: Option<ArmId>, hash: u64, place: ScoredPlace) {
+        self.demand.add_row(self.constraints, menu, lot);
+        match lot {
+            Some(_) => {}
+            None if self.has_capacity => self.layout.write(menu, hash, &mut self.offers),
+            None => self.increments.add_row(&mut self.hull, menu, hash, place),
+        }
+    }
+
+    fn into_result(self, rows: u64) -> Result<TaskResult> {
+        let listed = if self.has_capacity {
+            self.offers
+        } else {
+            encode(&self.increments)?
+        };
+        Ok(TaskResult {
+            rows,
+            ..TaskResult::shards(vec![listed, encode(&self.demand)?])
+        })
+    }
+}
+
+/// Lists the offers of an input split's rows, or for a contender of a block's.
 pub(crate) fn list_offers(context: &TaskContext, input_split: u32) -> Result<TaskResult> {
     let policy = &context.policy()?.policy;
     let constraints = context.constraints()?;
-    let has_capacity = constraints.has_capacity();
-    let mut demand = Demand::new(policy.contract().arms.len());
-    let mut hull = ConvexHull::default();
-    let mut increments = Increments::default();
-    let mut layout = OfferLayout::new(policy.decision(), &constraints);
-    let mut offers = Vec::new();
+    let mut list = OfferList::new(policy, &constraints);
+
+    if let Scope::Contender(contender) = context.scope {
+        let block = context.within(Scope::Log).training_rows()?;
+        context.with_contender_scores(contender, &block, |menu, scores| {
+            for (number, hash) in (0..).zip(block.row_hashes()) {
+                list.add(
+                    menu.row(scores, number as usize),
+                    None,
+                    hash,
+                    ScoredPlace { input_split, number },
+                );
+            }
+        })?;
+        return list.into_result(0);
+    }
 
     let rows = context.score_batches(input_split, |batch, scored, candidates| {
         for row in 0..batch.rows() {
             let menu = candidates.menu.row(&scored.scores, row);
-            let lot = candidates.lot(row);
-            demand.add_row(&constraints, menu, lot);
-            match lot {
-                Some(_) => {}
-                None if has_capacity => layout.write(menu, scored.tie_hashes[row], &mut offers),
-                None => increments.add_row(&mut hull, menu, scored.tie_hashes[row], scored.place(row)),
-            }
+            list.add(menu, candidates.lot(row), scored.tie_hashes[row], scored.place(row));
         }
         Ok(())
     })?;
-
-    let listed = if has_capacity { offers } else { encode(&increments)? };
-    Ok(TaskResult {
-        rows,
-        ..TaskResult::shards(vec![listed, encode(&demand)?])
-    })
+    list.into_result(rows)
 }
 
 pub(crate) fn merge_demand(context: &TaskContext) -> Result<TaskResult> {
@@ -88,20 +139,43 @@ pub(crate) fn narrow_window(context: &TaskContext, window: &Window) -> Result<Ta
 }
 
 impl TaskContext<'_> {
-    /// The job's limits, for the arms of its policy.
-    pub(crate) fn constraints(&self) -> Result<Constraints> {
-        Ok(self.executor.job.limits.by_arm(self.policy()?.policy.contract())?)
+    /// The limits of `evaluate` on the rows of the log's blocks. If the job scores too, they are in proportion.
+    pub(crate) fn log_limits(&self) -> Result<JobLimits> {
+        let limits = &expected(&self.executor.job.evaluate)?.limits;
+        let log = self.within(Scope::Log).experiment()?;
+        let limited_rows = match self.within(Scope::Main).supply()? {
+            Some(supply) => supply.all_rows,
+            None => log.census.used,
+        };
+        Ok(limits.scaled(log.rows() as f64 / limited_rows.max(1) as f64))
     }
 
-    /// What the limits left for the policy, if the job has any.
+    /// The job's limits, for the arms of the scope's policy.
+    pub(crate) fn constraints(&self) -> Result<Constraints> {
+        let policy = self.policy()?;
+        let contract = policy.policy.contract();
+        if self.scope.of_rows() == Scope::Main {
+            return Ok(self.executor.job.limits.by_arm(contract)?);
+        }
+        Ok(self.log_limits()?.on_arms_of(contract).by_arm(contract)?)
+    }
+
+    fn has_limits(&self) -> Result<bool> {
+        let job = &self.executor.job;
+        Ok(match self.scope {
+            Scope::Main | Scope::Fold(_) => job.limits.any(),
+            Scope::Log => false,
+            Scope::Contender(_) => self.policy()?.policy.is_rationed_by(&expected(&job.evaluate)?.limits),
+        })
+    }
+
+    /// What the limits left for the policy, if it has any.
     pub(crate) fn supply(&self) -> Result<Option<Arc<Supply>>> {
-        let has_limits = self.executor.job.limits.any();
-        has_limits.then(|| self.file(WorkFile::Supply)).transpose()
+        self.has_limits()?.then(|| self.file(WorkFile::Supply)).transpose()
     }
 
     /// How that was shared out.
     pub(crate) fn allocation(&self) -> Result<Option<Arc<Allocation>>> {
-        let has_limits = self.executor.job.limits.any();
-        has_limits.then(|| self.file(WorkFile::Allocation)).transpose()
+        self.has_limits()?.then(|| self.file(WorkFile::Allocation)).transpose()
     }
 }

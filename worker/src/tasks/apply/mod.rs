@@ -1,8 +1,7 @@
-//! The tasks that apply a policy: to the holdout, and to the rows that are scored.
+//! The tasks that apply a policy to the rows that are scored, within any limits.
 
 pub(crate) mod allocate;
-mod batches;
+pub(crate) mod batches;
 pub(crate) mod capacity;
-pub(crate) mod evaluate;
 pub(crate) mod preview;
 pub(crate) mod score;

@@ -10,12 +10,16 @@ use policyjob_learn::policy::Policy;
 use policyjob_learn::policy::scorer::PolicyScorer;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::{AttemptId, RunId};
+use policyjob_protocol::task::Scope;
 use policyjob_protocol::wire::decode;
 use serde::de::DeserializeOwned;
 
 use self::budgeted::{BudgetedCache, Weighed};
 use super::{Resources, TaskContext};
-use crate::output::work::{Experiment, Manifest, WorkFile};
+use crate::output::experiment::Experiment;
+use crate::output::manifest::{Chooser, Manifest};
+use crate::output::record::PolicyOrigin;
+use crate::output::work::WorkFile;
 
 /// What is made from the training rows of one `Gather`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +45,7 @@ pub(crate) struct ReadyPolicy {
 
 pub(crate) struct BlockCache {
     /// Work files are few, and most tasks need them, so none is evicted.
-    files: BudgetedCache<(RunId, WorkFile)>,
+    files: BudgetedCache<(RunId, Scope, WorkFile)>,
     parts: BudgetedCache<(AttemptId, BlockPart)>,
     /// Kept apart, since loading one block could evict them all, and each would then load its block again.
     samples: BudgetedCache<(AttemptId, BlockPart)>,
@@ -99,7 +103,8 @@ impl TaskContext<'_> {
         name: WorkFile,
         make: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<Arc<T>> {
-        self.executor.cache.files.get_or_make((self.assignment.run, name), || {
+        let key = (self.assignment.run, name.owner(self.scope), name);
+        self.executor.cache.files.get_or_make(key, || {
             let value = make(&self.work().load_bytes(name)?)?;
             Ok(Weighed { value, bytes: 0 })
         })
@@ -134,16 +139,27 @@ impl TaskContext<'_> {
         self.ready_policy(WorkFile::Policy)
     }
 
+    /// What the result that the scope's saved policy lies in says of it.
+    pub(crate) fn origin(&self) -> Result<Option<PolicyOrigin>> {
+        serde_json::from_slice(&self.work().load_bytes(WorkFile::Origin)?).map_err(Failure::bug)
+    }
+
     pub(crate) fn policy_file(&self) -> WorkFile {
-        if self.executor.job.falls_back() {
+        if self.scope == Scope::Main && self.executor.job.falls_back() {
             WorkFile::PolicyAfterFallback
         } else {
             WorkFile::Policy
         }
     }
 
-    /// The policy that scores and is saved.
+    /// The scope's policy. The main one scores and is saved.
     pub(crate) fn policy(&self) -> Result<Arc<ReadyPolicy>> {
+        if let Scope::Contender(place) = self.scope
+            && let Some(contender) = self.manifest()?.contenders(self.scope).get(usize::from(place))
+            && let Chooser::Policy { is_trained: true, .. } = contender.chooser
+        {
+            return self.within(Scope::Main).policy();
+        }
         self.ready_policy(self.policy_file())
     }
 }

@@ -1,6 +1,8 @@
 //! Commit: turn the work files into a result, mark it whole, and point `latest` at it.
 
+mod evidence;
 mod result;
+mod scores;
 mod summary;
 
 use policyjob_protocol::failure::{Failure, Result};
@@ -8,7 +10,7 @@ use policyjob_protocol::id::RunId;
 use policyjob_protocol::task::TaskOutput;
 use policyjob_protocol::timings::Timings;
 
-use super::{Executor, TaskContext, TaskResult};
+use super::{Executor, TaskContext, TaskResult, findings};
 use crate::output::record::Record;
 use crate::output::results::{CommitState, EarlierFile};
 
@@ -25,6 +27,8 @@ pub(crate) fn commit(context: &TaskContext, timings: &Timings) -> Result<TaskRes
 /// Points `latest` at a committed run, and clears its work files.
 pub(crate) fn publish(executor: &Executor, run: RunId, record: Record) -> Result<TaskResult> {
     executor.check_wanted()?;
+    // The codes are no part of the run, so a result that is reused is judged again.
+    findings::check(&record.findings, &executor.job.fail_on)?;
     let mut published = executor.results(run).publish(record)?;
     if let Err(failure) = executor.work(run).clear() {
         let warning = format!("The work files were left behind: {failure}");

@@ -3,57 +3,81 @@
 use policyjob_learn::data::arms;
 use policyjob_learn::data::block::Block;
 use policyjob_learn::data::contract::Contract;
-use policyjob_learn::evaluation::summary::Concluded;
 use policyjob_learn::evaluation::surrogate;
-use policyjob_learn::phrase::quote;
+use policyjob_learn::finding::{Finding, FindingCode};
+use policyjob_learn::phrase::shorten;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
-use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::task::Scope;
 use policyjob_protocol::timings::Timings;
 use serde::Serialize;
 
-use super::summary::{decided, root_split};
+use super::summary::root_split;
+use super::{evidence, scores};
 use crate::input::Source;
-use crate::output::record::{EvaluationFile, JoinMatches, Record, RoleColumns, Summary, TableVersion};
-use crate::output::report;
+use crate::output::evaluation_file::EvaluationFile;
+use crate::output::manifest::Manifest;
+use crate::output::record::{JoinMatches, Record, RoleColumns, TableVersion};
+use crate::output::report::{self, Subject};
 use crate::output::results::{EarlierFile, pretty_json};
-use crate::output::scores::{Receipt, ScoreTotals};
-use crate::output::work::{Manifest, Training, WorkFile};
-use crate::tasks::{TaskContext, warnings};
-use crate::threads::overlapped;
+use crate::output::work::WorkFile;
+use crate::tasks::{TaskContext, findings};
 
 const MAX_WARNINGS: usize = 20;
 /// The summary is part of a status, which must stay small.
 const MAX_LISTED_TABLES: usize = 40;
-/// How many receipts are in memory at a time.
-const RECEIPTS_AT_ONCE: usize = 1024;
+const MAX_DOUBTS: usize = 8;
+const MAX_DOUBT_CHARS: usize = 1_000;
 
 /// Writes and commits the result, and returns its record.
 pub fn write(context: &TaskContext, timings: &Timings, earlier: EarlierFile) -> Result<Record> {
     let manifest = context.manifest()?;
-    let policy = &context.policy()?.policy;
     let results = context.results();
     for source in manifest.tables() {
         source.check_unchanged(&context.executor.storage)?;
     }
 
-    let mut record = new_record(context, policy, timings);
+    let mut record = Record {
+        format_version: FORMAT_VERSION,
+        run: context.assignment.run.to_string(),
+        explored: context.executor.job.explore.is_some(),
+        timings: timings.clone(),
+        ..Record::default()
+    };
+    record.summary.path = results.address();
+    let mut evaluation = EvaluationFile::default();
     add_inputs(context, &manifest, &mut record)?;
-    let mut evaluation = None;
     if manifest.train.is_some() {
-        add_training(context, policy, &mut record)?;
-        evaluation = add_evaluation(context, &mut record)?;
+        evidence::add_training(context, &mut record, &mut evaluation)?;
     }
-    if let Some(scoring) = &manifest.score {
-        add_scores(context, policy, &scoring.source, &mut record)?;
+    let log = context.within(Scope::Log);
+    if manifest.log.is_some() {
+        evidence::add_comparison(&log, &mut record, &mut evaluation)?;
     }
-    record.warnings.extend(warnings::of_files(&manifest));
-    limit_warnings(&mut record.warnings);
+    let has_policy = manifest.train.is_some() || manifest.score.is_some();
+    let ready = has_policy.then(|| context.policy()).transpose()?;
+    let policy = ready.as_ref().map(|ready| &ready.policy);
+    if let Some(policy) = policy {
+        add_policy(context, &manifest, policy, &mut record)?;
+    }
+    record.findings.extend(findings::of_files(&manifest));
+    list_findings(&mut record);
+    findings::check(&record.findings, &context.executor.job.fail_on)?;
 
-    add_json(context, &mut record, "contract.json", policy.contract())?;
-    let policy_json = context.work().load_bytes(context.policy_file())?;
-    record.files.push(results.add("policy.json", policy_json)?);
-    let page = report::page(&record, policy, evaluation.as_ref()).map_err(Failure::bug)?;
+    let subject = match policy.filter(|_| manifest.train.is_some() || manifest.log.is_none()) {
+        Some(policy) => Subject {
+            contract: policy.contract().clone(),
+            decision: policy.decision().clone(),
+        },
+        None => {
+            let contract = log.experiment()?.contract.clone();
+            let decision = log.decision_for(&contract)?;
+            Subject { contract, decision }
+        }
+    };
+    record.summary.columns = Some(role_columns(&subject.contract));
+    add_files(context, policy, &evaluation, &mut record)?;
+    let page = report::page(&record, &subject, &evaluation).map_err(Failure::bug)?;
     record
         .files
         .push(results.add_varying("report.html", page.into(), earlier)?);
@@ -67,34 +91,67 @@ pub fn write(context: &TaskContext, timings: &Timings, earlier: EarlierFile) -> 
     Ok(record)
 }
 
-/// A record with what the policy alone tells.
-fn new_record(context: &TaskContext, policy: &Policy, timings: &Timings) -> Record {
-    let contract = policy.contract();
-    let score_columns = arms::score_columns(&contract.arms);
-    Record {
-        format_version: FORMAT_VERSION,
-        run: context.assignment.run.to_string(),
-        summary: Summary {
-            path: context.results().address(),
-            contract_signature: contract.signature(),
-            policy_signature: policy.signature().into(),
-            columns: Some(RoleColumns {
-                treatment: contract.treatment.clone(),
-                control: contract.arms[contract.control.index()].clone(),
-                outcome: contract.outcome.clone(),
-            }),
-            root_split: root_split(policy),
-            ..Summary::default()
-        },
-        warnings: Vec::from_iter(warnings::of_fallback(policy)),
-        outline: None,
-        outline_within_limits: context.executor.job.fits_tree_for_limits(),
-        explored: context.executor.job.explore.is_some(),
-        tied_rows: None,
-        score_columns: contract.arms.iter().cloned().zip(score_columns).collect(),
-        files: Vec::new(),
-        timings: timings.clone(),
+fn role_columns(contract: &Contract) -> RoleColumns {
+    RoleColumns {
+        treatment: contract.treatment.clone(),
+        control: contract.arms[contract.control.index()].clone(),
+        outcome: contract.outcome.clone(),
     }
+}
+
+/// Adds the policy that was trained or that scored, with its rules or its origin, and any scores.
+fn add_policy(context: &TaskContext, manifest: &Manifest, policy: &Policy, record: &mut Record) -> Result<()> {
+    let contract = policy.contract();
+    record.summary.contract_signature = contract.signature();
+    record.summary.policy_signature = policy.signature().into();
+    record.score_columns = contract
+        .arms
+        .iter()
+        .cloned()
+        .zip(arms::score_columns(&contract.arms))
+        .collect();
+    record.findings.extend(findings::evaluation::of_fallback(policy));
+
+    let mut origin = None;
+    if manifest.train.is_some() {
+        let sample = Block::new(context.work().load_bytes(WorkFile::Sample)?, context.row_layout()?);
+        let allocation = context.allocation()?;
+        record.outline =
+            context.with_sample(policy, &sample, |sample| surrogate::fit(sample, allocation.as_deref()))?;
+        record.outline_within_limits = allocation.is_some();
+    } else {
+        origin = context.origin()?;
+    }
+    record.summary.root_split = root_split(policy, record.outline.as_ref());
+    if let Some(origin) = &origin {
+        record.summary.root_split.clone_from(&origin.root_split);
+        record.summary.policy_evaluation.clone_from(&origin.evaluation);
+        record.ids_repeat = origin.ids_repeat;
+        record.trained_on.clone_from(&origin.trained_on);
+    }
+
+    if let Some(scoring) = &manifest.score {
+        scores::add_scores(context, policy, &scoring.source, origin.as_ref(), record)?;
+    }
+    Ok(())
+}
+
+fn add_files(
+    context: &TaskContext,
+    policy: Option<&Policy>,
+    evaluation: &EvaluationFile,
+    record: &mut Record,
+) -> Result<()> {
+    let is_reported = !evaluation.segments.is_empty() || !evaluation.outcomes.is_empty();
+    if evaluation.holdout.is_some() || evaluation.comparison.is_some() || is_reported {
+        add_json(context, record, "evaluation.json", evaluation)?;
+    }
+    if let Some(policy) = policy {
+        add_json(context, record, "contract.json", policy.contract())?;
+        let policy_json = context.work().load_bytes(context.policy_file())?;
+        record.files.push(context.results().add("policy.json", policy_json)?);
+    }
+    Ok(())
 }
 
 /// Adds the tables' versions, and what the joins found.
@@ -116,7 +173,7 @@ fn add_inputs(context: &TaskContext, manifest: &Manifest, record: &mut Record) -
                     "No row found a match in {}. Check that its keys are spelt alike.",
                     matches.join
                 );
-                record.warnings.push(warning);
+                record.findings.push(FindingCode::NoMatch.saying(warning));
             }
             record.summary.joins.push(matches);
         }
@@ -124,100 +181,15 @@ fn add_inputs(context: &TaskContext, manifest: &Manifest, record: &mut Record) -
     Ok(())
 }
 
-fn add_training(context: &TaskContext, policy: &Policy, record: &mut Record) -> Result<()> {
-    let experiment = context.experiment()?;
-    let training: Training = context.work().load(WorkFile::Training)?;
+/// Puts the findings in order, and gives the first as warnings and as doubts.
+fn list_findings(record: &mut Record) {
+    record.findings.sort_by_key(|finding| finding.code);
+    let doubts = record.findings.iter().filter(|finding| finding.code.is_of_bias());
+    let shortened = |finding: &Finding| finding.code.saying(shorten(&finding.message, MAX_DOUBT_CHARS));
+    record.summary.doubts = doubts.take(MAX_DOUBTS).map(shortened).collect();
 
-    let rows = &mut record.summary.rows;
-    rows.read = experiment.skipped + experiment.rows;
-    rows.skipped = experiment.skipped;
-    rows.trained = training.rows;
-    rows.held_out = experiment.rows - training.rows;
-
-    record.warnings.extend(training.warnings);
-
-    let sample = Block::new(context.work().load_bytes(WorkFile::Sample)?, context.row_layout()?);
-    let allocation = context.allocation()?.filter(|_| record.outline_within_limits);
-    record.outline = context.with_sample(policy, &sample, |sample| surrogate::fit(sample, allocation.as_deref()))?;
-    Ok(())
-}
-
-/// Adds the evaluation, if there is one, and returns it for the report.
-fn add_evaluation(context: &TaskContext, record: &mut Record) -> Result<Option<EvaluationFile>> {
-    if context.train()?.holdout == 0.0 {
-        return Ok(None);
-    }
-    let concluded: Option<Concluded> = context.work().load(WorkFile::Evaluation)?;
-    let Some(concluded) = concluded else {
-        let warning = "The holdout has too few rows to evaluate the policy.";
-        record.warnings.push(warning.into());
-        return Ok(None);
-    };
-
-    let file = EvaluationFile {
-        evaluation: concluded.evaluation,
-        spend: concluded.spend,
-        details: concluded.details,
-    };
-    add_json(context, record, "evaluation.json", &file)?;
-    record.summary.evaluation = Some(file.evaluation.clone());
-    Ok(Some(file))
-}
-
-fn add_scores(context: &TaskContext, policy: &Policy, source: &Source, record: &mut Record) -> Result<()> {
-    let work = context.work();
-    let mut totals = ScoreTotals::new(policy);
-    let input_splits: Vec<u32> = (0..source.splits()).collect();
-    for some_splits in input_splits.chunks(RECEIPTS_AT_ONCE) {
-        for receipt in overlapped(some_splits, |&split| work.load::<Receipt>(WorkFile::Receipt(split)))? {
-            totals.merge(&receipt.totals);
-            record.files.extend(receipt.files);
-        }
-    }
-
-    let scored_rows = totals.arm_rows.iter().sum();
-    if scored_rows == 0 {
-        return Err(source.empty());
-    }
-    refuse_numbers_for_words(policy.contract(), &totals)?;
-
-    let summary = &mut record.summary;
-    summary.rows.scored = scored_rows;
-    if context.executor.job.train.is_none() {
-        summary.rows.read = scored_rows;
-    }
-    summary.scores_signature = Some(totals.signature.signature());
-    let constraints = context.constraints()?;
-    let allocation = context.allocation()?;
-    let limits = allocation.as_deref().map(|allocation| (&constraints, allocation));
-    summary.decision = Some(decided(policy, &totals, limits));
-    record.tied_rows = limits.map(|_| totals.tally.tied_rows);
-    let exploration = context.executor.job.explore.as_ref();
-    record
-        .warnings
-        .extend(warnings::of_scores(policy, exploration, &totals));
-    Ok(())
-}
-
-/// Refuses a feature whose categories were all words in training, and whose scored values are all numbers.
-fn refuse_numbers_for_words(contract: &Contract, totals: &ScoreTotals) -> Result<()> {
-    for ((feature, unseen), bin_rows) in contract.features.iter().zip(&totals.unseen).zip(&totals.bin_rows) {
-        let Some(known) = feature.categories() else { continue };
-        let trained_on_words = known.iter().all(|name| name.parse::<f64>().is_err());
-        let unseen_are_numbers = unseen.numbers > 1 && unseen.numbers == unseen.rows;
-        // Bin 0 has the missing values and the unseen ones.
-        let none_is_known = bin_rows[1..].iter().all(|&rows| rows == 0);
-        if trained_on_words && unseen_are_numbers && none_is_known {
-            refuse!(
-                "score.input: column {} holds only numbers, and the contract has words there",
-                quote(&feature.name)
-            );
-        }
-    }
-    Ok(())
-}
-
-fn limit_warnings(warnings: &mut Vec<String>) {
+    let warnings = &mut record.warnings;
+    warnings.extend(record.findings.iter().map(|finding| finding.message.clone()));
     if warnings.len() > MAX_WARNINGS {
         let more = warnings.split_off(MAX_WARNINGS - 1).len();
         warnings.push(format!("There are {more} more warnings."));

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use policyjob_learn::decision::choice::Allocation;
 use policyjob_learn::decision::supply::Constraints;
+use policyjob_learn::evaluation::surrogate::SurrogateTree;
 use policyjob_learn::policy::Policy;
+use policyjob_learn::policy::importance::ScoredSplit;
 
 use crate::output::record::{Decided, RootSplit};
 use crate::output::scores::ScoreTotals;
@@ -17,8 +19,23 @@ fn widen(value: f32) -> f64 {
     value.to_string().parse().unwrap_or(value.into())
 }
 
-pub fn root_split(policy: &Policy) -> Option<RootSplit> {
-    let root = policy.first_split()?;
+/// The model's first split, unless the policy's `rules` show that its decisions turn on another feature, or on none.
+fn deciding_split(policy: &Policy, rules: Option<&SurrogateTree>) -> Option<ScoredSplit> {
+    let own = policy.first_split()?;
+    let is_one_tree = matches!(policy.plain_trees(), Some([_]));
+    let Some(rules) = rules.filter(|_| !is_one_tree) else {
+        return Some(own);
+    };
+    let split = rules.root?;
+    Some(if split.feature == own.split.feature {
+        own
+    } else {
+        ScoredSplit { split, score: 0.0 }
+    })
+}
+
+pub fn root_split(policy: &Policy, rules: Option<&SurrogateTree>) -> Option<RootSplit> {
+    let root = deciding_split(policy, rules)?;
     let feature = &policy.contract().features[usize::from(root.split.feature)];
     let threshold = root.split.threshold(feature);
     let spelt_threshold = threshold.map(|threshold| feature.spell(threshold));

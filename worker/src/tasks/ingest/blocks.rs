@@ -1,12 +1,16 @@
 //! Lock: bin the rows and bring them together by key. After this, training never reads the input again.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use policyjob_learn::data::block::{self, Block, HoldoutDraw, RowLayout};
 use policyjob_learn::data::table::{BadCell, ExtraColumn};
 use policyjob_protocol::failure::Result;
+use policyjob_protocol::job::Holdout;
+use policyjob_protocol::task::Scope;
 
+use super::groups;
 use super::profile::read_experiment;
 use crate::input::Expected;
 use crate::tasks::cache::BlockPart;
@@ -18,27 +22,43 @@ const HOLDOUT_SHARD: u32 = 1;
 
 /// Bins an input split's rows, and puts a shard of them for each block.
 pub(crate) fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<TaskResult> {
-    let contract = &context.experiment()?.contract;
+    let experiment = context.experiment()?;
+    let contract = &experiment.contract;
+    let train = context.train()?;
     let features: Vec<_> = contract.features.iter().map(Expected::of).collect();
     let layout = context.row_layout()?;
     let mut shards = vec![Vec::new(); blocks as usize];
 
-    let rows_read = read_experiment(
+    let read = read_experiment(
         context,
         split,
-        context.experiment()?.arm_spelling,
+        experiment.reading,
         &features,
-        |batch, rows, used| {
-            block::scatter(context.executor.kernel, contract, &layout, rows, &mut shards).map_err(|cell| {
+        |batch, mut rows, used| {
+            groups::add_to_rows(train, contract, &experiment.groups, batch, &mut rows, used)?;
+            rows.extras.extend(context.contender_values(batch, used)?);
+            block::scatter(context.executor.kernel, contract, &layout, &rows, &mut shards).map_err(|cell| {
                 let row = used[cell.row];
                 batch.refuse(BadCell { row, ..cell })
             })
         },
     )?;
     Ok(TaskResult {
-        rows: rows_read,
+        rows: read.rows,
         ..TaskResult::shards(shards)
     })
+}
+
+/// The draws of the units that a scope holds out.
+fn held_out_draws(holdout: &Holdout, scope: Scope) -> Range<f64> {
+    match (holdout, scope) {
+        (&Holdout::Share(share), _) => 0.0..share,
+        (&Holdout::Folds(folds), Scope::Fold(fold)) => {
+            let edge = |fold: u8| f64::from(fold) / f64::from(folds);
+            edge(fold)..edge(fold + 1)
+        }
+        _ => 0.0..0.0,
+    }
 }
 
 /// Joins one block's shard of every input split, and sets its holdout apart.
@@ -50,7 +70,7 @@ pub(crate) fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
     let holdout = HoldoutDraw {
         has_id: train.id.is_some(),
         seed: train.learner.seed,
-        share: train.holdout,
+        shares: held_out_draws(&train.holdout, context.scope),
     };
     let gathered = block::gather(&context.row_layout()?, &shards, holdout);
     Ok(TaskResult::shards(vec![gathered.training, gathered.holdout]))
@@ -58,13 +78,21 @@ pub(crate) fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
 
 impl TaskContext<'_> {
     pub(crate) fn row_layout(&self) -> Result<RowLayout> {
-        let features = &self.experiment()?.contract.features;
-        let mut extras = self.train()?.extra_columns();
+        let experiment = self.experiment()?;
+        let features = &experiment.contract.features;
+        let train = self.train()?;
+        let mut extras = Vec::new();
+        if train.has_weights(experiment.reading.is_bundled()) {
+            extras.extend([ExtraColumn::Weight, ExtraColumn::Propensity]);
+        }
         extras.extend((0..self.training_terms()?.len() as u16).map(ExtraColumn::Term));
         if !self.plan()?.additives.is_empty() {
             let wide = (0..).zip(features).filter(|(_, feature)| feature.has_rare_levels());
             extras.extend(wide.map(|(place, _)| ExtraColumn::Level(place)));
         }
+        extras.extend(experiment.reading.is_bundled().then_some(ExtraColumn::Copies));
+        extras.extend(groups::extra_columns(train));
+        extras.extend(self.contender_columns()?);
         Ok(RowLayout {
             features: features.len(),
             extras,

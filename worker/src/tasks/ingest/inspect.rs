@@ -5,28 +5,33 @@ use std::collections::BTreeMap;
 use policyjob_learn::boosting::Loss;
 use policyjob_learn::causal::plan::TrainingPlan;
 use policyjob_learn::data::contract::Contract;
+use policyjob_learn::decision::supply::JobLimits;
 use policyjob_learn::numeric::signature::Signer;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::tree::for_limits::MAX_CANDIDATES;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::RunId;
-use policyjob_protocol::job::Job;
-use policyjob_protocol::task::{Inspection, PendingJoin, TaskOutput};
+use policyjob_protocol::job::{Job, PolicySource, Train};
+use policyjob_protocol::task::{Checkpoint, Inspection, PendingJoin, Scope, TaskOutput};
 
 use super::manifest::References;
+use crate::output::experiment::Experiment;
+use crate::output::manifest::Manifest;
 use crate::output::results::CommitState;
 use crate::output::scores::Receipt;
-use crate::output::work::{Experiment, Manifest, Segment, WorkFile, WorkFolder};
+use crate::output::work::{Segment, WorkFile, WorkFolder};
 use crate::tasks::{Executor, TaskResult, commit};
 use crate::threads::overlapped;
 
 /// Raise this with any change that gives other bits for the same job and rows.
-pub const METHOD_VERSION: u64 = 3;
+pub const METHOD_VERSION: u64 = 4;
 
 /// A hash of all that decides the result.
 fn run_id(job: &Job, references: &References) -> Result<RunId> {
     let decision = (&job.prices, &job.limits, &job.explore);
-    let settings = (&job.train, decision, &job.score, job.output_format, job.split_bytes);
+    let origins = Vec::from_iter(references.origins.values());
+    let parts = (&job.train, &job.evaluate, &job.score, origins);
+    let settings = (parts, decision, job.output_format, job.split_bytes);
     let settings = serde_json::to_string(&settings).map_err(Failure::bug)?;
     let policy = references.policy.as_ref().map_or("", Policy::signature);
     let contract = references
@@ -41,8 +46,12 @@ fn run_id(job: &Job, references: &References) -> Result<RunId> {
         .text(&settings)
         .text(policy)
         .text(&contract);
-    references.train_listing.sign(&mut signer);
-    references.score_listing.sign(&mut signer);
+    for policy in references.evaluated.values() {
+        signer.text(policy.signature());
+    }
+    for listing in references.listings.values() {
+        listing.sign(&mut signer);
+    }
 
     let mut run = RunId::default();
     let hex_digits = 2 * run.0.len();
@@ -60,11 +69,63 @@ fn saved_losses(work: &WorkFolder, is_saved: impl Fn(WorkFile) -> bool, booster:
     Ok(losses.concat())
 }
 
+/// How much of one scope its work files hold. `train` is its experiment's, if it fits models.
+fn checkpoint(work: &WorkFolder, is_saved: impl Fn(WorkFile) -> bool, train: Option<&Train>) -> Result<Checkpoint> {
+    let mut checkpoint = Checkpoint {
+        allocated: is_saved(WorkFile::Allocation),
+        assembled: is_saved(WorkFile::Training) && is_saved(WorkFile::Policy),
+        has_effects: is_saved(WorkFile::Effects),
+        evaluated: is_saved(WorkFile::Evaluation),
+        ..Checkpoint::default()
+    };
+    let Some(train) = train else { return Ok(checkpoint) };
+    if is_saved(WorkFile::Experiment) {
+        checkpoint.dimensions = Some(work.load::<Experiment>(WorkFile::Experiment)?.dimensions());
+    }
+    for model in 0..TrainingPlan::MAX_MODELS {
+        if is_saved(WorkFile::Tables(model)) {
+            checkpoint.saved_additives.push(model);
+        }
+        if is_saved(WorkFile::Model(model)) {
+            checkpoint.saved_boosters.push(model);
+        } else if is_saved(WorkFile::Segment(model, 0)) {
+            let losses = saved_losses(work, &is_saved, model)?;
+            checkpoint.begun_boosters.insert(model, losses);
+        }
+    }
+    let trees = 0..train.learner.trees.max(MAX_CANDIDATES);
+    checkpoint.saved_trees = trees.filter(|&tree| is_saved(WorkFile::Tree(tree))).collect();
+    Ok(checkpoint)
+}
+
+/// The scopes that have work to do, each with the limits that it must keep to.
+fn scopes(job: &Job, references: &References) -> BTreeMap<Scope, JobLimits> {
+    let folds = job.train.as_ref().and_then(|train| train.holdout.folds());
+    let of_training = (0..folds.unwrap_or(0) as u8).map(Scope::Fold).chain([Scope::Main]);
+    let mut scopes: BTreeMap<_, _> = of_training.map(|scope| (scope, job.limits.clone())).collect();
+    let Some(evaluate) = &job.evaluate else { return scopes };
+
+    scopes.insert(Scope::Log, JobLimits::default());
+    let limits = &evaluate.limits;
+    for (place, (name, source)) in (0..).zip(&evaluate.policies) {
+        let own_limits = match references.evaluated.get(name) {
+            Some(policy) => policy
+                .is_rationed_by(limits)
+                .then(|| limits.on_arms_of(policy.contract())),
+            None => (*source == PolicySource::Trained && limits.any()).then(|| limits.clone()),
+        };
+        scopes.extend(own_limits.map(|limits| (Scope::Contender(place), limits)));
+    }
+    scopes
+}
+
 /// How much of a run its work files hold.
-fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Inspection> {
+fn progress(executor: &Executor, run: RunId, references: &References, manifest: &Manifest) -> Result<Inspection> {
+    let job = &executor.job;
     let work = executor.work(run);
     let results = executor.results(run);
-    let is_saved = work.saved()?;
+    let is_saved_in = work.saved()?;
+    let is_saved = |name: WorkFile| is_saved_in(Scope::Main, name);
     let is_present = results.presence_test()?;
 
     // An input split is scored if it has a receipt, and the files that the receipt names are still there.
@@ -77,14 +138,19 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
         Ok(receipt.files.iter().all(&is_present).then_some(split))
     })?;
 
-    let mut saved_boosters = Vec::new();
-    let mut begun_boosters = BTreeMap::new();
-    for booster in 0..TrainingPlan::MAX_MODELS {
-        if is_saved(WorkFile::Model(booster)) {
-            saved_boosters.push(booster);
-        } else if is_saved(WorkFile::Segment(booster, 0)) {
-            begun_boosters.insert(booster, saved_losses(&work, &is_saved, booster)?);
+    let mut checkpoints = BTreeMap::new();
+    for (scope, limits) in scopes(job, references) {
+        let train = match scope {
+            Scope::Main | Scope::Fold(_) => job.train.as_ref(),
+            Scope::Log => job.evaluate.as_ref().map(|evaluate| &evaluate.log),
+            Scope::Contender(_) => None,
+        };
+        let mut found = checkpoint(&work.within(scope), |name| is_saved_in(scope, name), train)?;
+        found.has_capacity = !limits.capacity.is_empty();
+        if let Some(audit) = manifest.experiment(scope).ok().and_then(|rows| rows.audit.as_ref()) {
+            found.splits_to_audit.clone_from(&audit.input_splits);
         }
+        checkpoints.insert(scope, found);
     }
 
     let mut joins = Vec::new();
@@ -102,32 +168,15 @@ fn progress(executor: &Executor, run: RunId, manifest: &Manifest) -> Result<Insp
         }
     }
 
-    let dimensions = if is_saved(WorkFile::Experiment) {
-        Some(work.load::<Experiment>(WorkFile::Experiment)?.dimensions())
-    } else {
-        None
-    };
-    let trees = executor
-        .job
-        .train
-        .as_ref()
-        .map_or(0, |train| train.learner.trees.max(MAX_CANDIDATES));
     Ok(Inspection {
         run,
-        train_splits: manifest.train.as_ref().map_or(0, |train| train.source.splits()),
-        score_splits,
+        input_splits: manifest
+            .sources()
+            .map(|source| (source.role, source.splits()))
+            .collect(),
         joins,
         late_limits,
-        dimensions,
-        saved_trees: (0..trees).filter(|&tree| is_saved(WorkFile::Tree(tree))).collect(),
-        saved_additives: (0..TrainingPlan::MAX_MODELS)
-            .filter(|&model| is_saved(WorkFile::Tables(model)))
-            .collect(),
-        saved_boosters,
-        begun_boosters,
-        allocated: is_saved(WorkFile::Allocation),
-        assembled: is_saved(WorkFile::Training) && is_saved(WorkFile::Policy),
-        evaluated: is_saved(WorkFile::Evaluation),
+        checkpoints,
         scored_splits: scored_splits.into_iter().flatten().collect(),
     })
 }
@@ -146,8 +195,21 @@ pub(crate) fn inspect(executor: &Executor) -> Result<TaskResult> {
     let work = executor.work(run);
     let (manifest, _) = references.manifest(job, storage)?;
     work.save(WorkFile::Manifest, &manifest).map_err(in_output)?;
-    if let Some(policy) = references.policy {
-        work.save_bytes(WorkFile::Policy, policy.to_json().map_err(Failure::bug)?)?;
+    let save_policy = |scope: Scope, policy: &Policy| {
+        let json = policy.to_json().map_err(Failure::bug)?;
+        work.within(scope).save_bytes(WorkFile::Policy, json)
+    };
+    if let Some(policy) = &references.policy {
+        save_policy(Scope::Main, policy)?;
     }
-    Ok(TaskOutput::Inspected(Box::new(progress(executor, run, &manifest)?)).into())
+    for (&scope, origin) in &references.origins {
+        let json = serde_json::to_vec(origin).map_err(Failure::bug)?;
+        work.within(scope).save_bytes(WorkFile::Origin, json)?;
+    }
+    for (place, contender) in (0..).zip(manifest.contenders(Scope::Log)) {
+        if let Some(policy) = references.evaluated.get(&contender.name) {
+            save_policy(Scope::Contender(place), policy)?;
+        }
+    }
+    Ok(TaskOutput::Inspected(Box::new(progress(executor, run, &references, &manifest)?)).into())
 }

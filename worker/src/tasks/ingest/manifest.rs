@@ -2,111 +2,38 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use policyjob_learn::data::contract::{Contract, reuse};
-use policyjob_learn::decision::terms::Term;
+use policyjob_learn::data::contract::Contract;
 use policyjob_learn::phrase::quote;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::input::{Input, InputRole};
-use policyjob_protocol::job::{Job, Score, Train};
+use policyjob_protocol::job::{Job, PolicySource, Score, Train};
+use policyjob_protocol::task::Scope;
 
+use super::log::open_log;
+use super::open::{ExperimentSource, experiment_plan};
+use super::policy_columns::{PolicyColumns, derived_column, inherited, own_derived};
 use crate::input::plan::Plan;
 use crate::input::{self, Listing, Source, select, terms};
-use crate::output::results::{find_contract, find_policy};
+use crate::output::manifest::{Manifest, Scoring, TrainingInput};
+use crate::output::record::PolicyOrigin;
+use crate::output::results::{SavedPolicy, find_contract, find_policy};
 use crate::output::score_columns::ScoreColumns;
-use crate::output::work::{Manifest, Scoring, TrainingInput};
 use crate::storage::Storage;
+
+const SCORED: &str = "score.input";
 
 /// What a job refers to, each as it is now.
 pub struct References {
-    pub(crate) train_listing: Listing,
-    pub(crate) score_listing: Listing,
+    pub(crate) listings: BTreeMap<InputRole, Listing>,
     /// The policy that a scoring job names, with the job's prices.
     pub policy: Option<Policy>,
+    /// The saved policies of `evaluate`, by name.
+    pub(crate) evaluated: BTreeMap<String, Policy>,
+    /// For each scope that has a saved policy, what its result says of it.
+    pub(crate) origins: BTreeMap<Scope, Option<PolicyOrigin>>,
     pub contract: Option<Contract>,
-}
-
-/// The training input, opened.
-struct OpenedTraining {
-    /// As it was before it was optimised.
-    logical_plan: Plan,
-    input: TrainingInput,
-}
-
-/// What a policy needs of the rows that it scores.
-struct PolicyColumns<'a> {
-    features: Vec<&'a String>,
-    derive: &'a BTreeMap<String, String>,
-    id: Option<&'a String>,
-    terms: Vec<Term>,
-    derived_for_terms: &'a BTreeMap<String, String>,
-}
-
-impl<'a> PolicyColumns<'a> {
-    fn of_saved(policy: &'a Policy) -> Self {
-        let contract = policy.contract();
-        Self {
-            features: contract.features.iter().map(|feature| &feature.name).collect(),
-            derive: &contract.derive,
-            id: contract.id.as_ref(),
-            terms: policy.decision().prices(&contract.arms).terms(),
-            derived_for_terms: &policy.decision().derive,
-        }
-    }
-
-    fn of_trained(training: &'a TrainingInput) -> Self {
-        let request = &training.request;
-        Self {
-            features: request.features.iter().map(|feature| &feature.name).collect(),
-            derive: &request.derive,
-            id: request.id.as_ref(),
-            terms: training.terms.clone(),
-            derived_for_terms: &training.derived_for_terms,
-        }
-    }
-
-    /// The column that names a scored row's unit, if the job explores.
-    fn unit<'j>(&self, job: &'j Job) -> Result<Option<&'j String>>
-    where
-        'a: 'j,
-    {
-        let Some(explore) = &job.explore else { return Ok(None) };
-        let Some(unit) = explore.unit.as_ref().or(self.id) else {
-            refuse!("decision.explore.unit: the policy has no id; name the column that tells the units apart");
-        };
-        Ok(Some(unit))
-    }
-}
-
-/// The column in which a scored row has a feature that the policy derives.
-fn derived_column(feature: &str) -> String {
-    format!("{feature}{}", input::INHERITED)
-}
-
-/// The scored input's own derived columns, written out.
-fn own_derived(score: &Score) -> Result<BTreeMap<String, String>> {
-    Ok(Plan::logical("score.input", &score.input, &BTreeMap::new())?.written_out())
-}
-
-/// The derivations that scoring repeats, unless the job's own input has the same.
-fn inherited(score: &Score, derive: &BTreeMap<String, String>) -> Result<BTreeMap<String, String>> {
-    let own = own_derived(score)?;
-    let mut inherited = BTreeMap::new();
-    for (name, sql) in derive {
-        match own.get(name) {
-            None => {
-                inherited.insert(name.clone(), sql.clone());
-            }
-            Some(own_sql) if own_sql == sql => {}
-            Some(own_sql) => refuse!(
-                "score.input.derive: {} is derived differently\n  in the policy: {sql}\n  in this job: {own_sql}\n  \
-                 remove it: scoring repeats the policy's by itself",
-                quote(name)
-            ),
-        }
-    }
-    Ok(inherited)
 }
 
 /// A saved policy with a scoring job's prices laid over its own.
@@ -124,7 +51,7 @@ fn priced(policy: Policy, job: &Job, score: &Score) -> Result<Policy> {
     }
     job.limits.by_arm(contract)?;
 
-    let mut available = own_derived(score)?;
+    let mut available = own_derived(SCORED, &score.input)?;
     available.extend(contract.derive.clone());
     let mut derive = terms::derived_columns(&job.prices.terms(), &available)?;
     derive.extend(terms::derived_columns(
@@ -144,44 +71,62 @@ fn training_input(train: &Train, contract: Option<&Contract>) -> Input {
     input
 }
 
-/// The plans of a job's inputs, before they are optimised.
-#[derive(Default)]
-pub struct LogicalPlans {
-    pub train: Option<Plan>,
-    pub score: Option<Plan>,
+/// What the result that a policy lies in says of it. The policy scores the same if that cannot be read.
+fn origin(saved: &SavedPolicy, storage: &Storage) -> Result<Option<PolicyOrigin>> {
+    match saved.record(storage) {
+        Ok(record) => Ok(record.map(|record| PolicyOrigin::of(record, &saved.policy))),
+        Err(Failure::Invalid(_)) => Ok(None),
+        Err(failure) => Err(failure),
+    }
 }
+
+/// The plans of a job's inputs, before they are optimised.
+pub type LogicalPlans = BTreeMap<InputRole, Plan>;
 
 impl References {
     pub fn find(job: &Job, storage: &Storage) -> Result<Self> {
         let train = job.train.as_ref();
         let score = job.score.as_ref();
-        let in_field = |field: &'static str| move |failure: Failure| failure.in_field(field);
-        let list = |field: &str, input: Option<&Input>| match input {
-            Some(input) => input::find(storage, field, input, &job.output),
-            None => Ok(Listing::default()),
+        let policy_at = |field: &str, address| find_policy(storage, address).map_err(|failure| failure.in_field(field));
+
+        let scoring_policy = score.and_then(|score| score.policy.as_deref());
+        let saved = scoring_policy
+            .map(|address| policy_at("score.policy", address))
+            .transpose()?;
+        let mut evaluated = BTreeMap::new();
+        let mut origins = BTreeMap::new();
+        for (place, (name, source)) in (0..).zip(job.evaluate.iter().flat_map(|evaluate| &evaluate.policies)) {
+            if let PolicySource::Saved(address) = source {
+                let saved = policy_at(&format!("evaluate.policies.{name}.path"), address)?;
+                origins.insert(Scope::Contender(place), origin(&saved, storage)?);
+                evaluated.insert(name.clone(), saved.policy);
+            }
+        }
+        let contract = match train.and_then(|train| train.contract.as_ref()) {
+            Some(address) => {
+                Some(find_contract(storage, address).map_err(|failure| failure.in_field("train.contract"))?)
+            }
+            None => None,
         };
 
-        let saved_policy = match score.and_then(|score| score.policy.as_ref()) {
-            Some(address) => Some(find_policy(storage, address).map_err(in_field("score.policy"))?),
-            None => None,
-        };
-        let contract = match train.and_then(|train| train.contract.as_ref()) {
-            Some(address) => Some(find_contract(storage, address).map_err(in_field("train.contract"))?),
-            None => None,
-        };
-        let train_listing = list(
-            "train.input",
-            train.map(|train| training_input(train, contract.as_ref())).as_ref(),
-        )?;
-        let score_listing = list("score.input", score.map(|score| &score.input))?;
-        let policy = saved_policy
-            .zip(score)
-            .map(|(saved, score)| priced(saved.policy, job, score));
-        let policy = policy.transpose()?;
+        let trained_input = train.map(|train| training_input(train, contract.as_ref()));
+        let mut listings = BTreeMap::new();
+        for (role, input) in job.inputs() {
+            let input = trained_input
+                .as_ref()
+                .filter(|_| role == InputRole::Train)
+                .unwrap_or(input);
+            listings.insert(role, input::find(storage, role.field(), input, &job.output)?);
+        }
+        if let Some(saved) = &saved {
+            origins.insert(Scope::Main, origin(saved, storage)?);
+        }
+        let policy = saved.zip(score).map(|(saved, score)| priced(saved.policy, job, score));
         Ok(Self {
-            train_listing,
-            score_listing,
-            policy,
+            listings,
+            policy: policy.transpose()?,
+            origins,
+            evaluated,
             contract,
         })
     }
@@ -189,44 +134,29 @@ impl References {
     /// The job with another output path. It names each file, so that what lies under its own output is still left out.
     pub fn redirect(&self, job: &Job, output: String) -> Job {
         let mut job = Job { output, ..job.clone() };
-        if let Some(train) = &mut job.train {
-            self.train_listing.pin(&mut train.input);
-        }
-        if let Some(score) = &mut job.score {
-            self.score_listing.pin(&mut score.input);
+        for (&role, listing) in &self.listings {
+            if let Some(input) = job.input_mut(role) {
+                listing.pin(input);
+            }
         }
         job
     }
 
-    fn open_training(&self, job: &Job, storage: &Storage, train: &Train) -> Result<OpenedTraining> {
-        let input = training_input(train, self.contract.as_ref());
-        let terms = job.prices.terms();
-        let logical_plan = Plan::logical("train.input", &input, &BTreeMap::new())?;
-        let logical_plan = logical_plan.with_terms(&terms, &input, &BTreeMap::new())?;
-        terms::check_known_beforehand(&logical_plan, train)?;
+    fn listing(&self, role: InputRole) -> Result<&Listing> {
+        let listing = self.listings.get(&role);
+        listing.ok_or_else(|| Failure::bug("an input was not listed"))
+    }
 
-        let role_columns = || train.roles().map(|(_, column)| column.to_owned());
-        let hints: Vec<String> = role_columns().chain(train.features.iter().cloned()).collect();
-        let plan = logical_plan.clone().pushed_down();
-        let (mut source, header) = Source::open(storage, &self.train_listing, &input, plan, &hints, job.split_bytes)?;
-
-        let mut request = select::request(train, &header, &logical_plan)?;
-        if let Some(contract) = &self.contract {
-            request = reuse::bind(request, contract.clone())?;
-        }
-
-        let mut wanted: BTreeSet<String> = role_columns().collect();
-        wanted.extend(request.features.iter().map(|feature| feature.name.clone()));
-        source.project(&header, &wanted)?;
-        Ok(OpenedTraining {
-            input: TrainingInput {
-                source,
-                request,
-                derived_for_terms: terms::derived_columns(&terms, &logical_plan.written_out())?,
-                terms,
-            },
-            logical_plan,
-        })
+    /// The training input, and its plan as it was before it was optimised.
+    fn open_training(&self, job: &Job, storage: &Storage, train: &Train) -> Result<(Plan, TrainingInput)> {
+        let train = &Train {
+            input: training_input(train, self.contract.as_ref()),
+            ..train.clone()
+        };
+        let plan = experiment_plan(job, train, &BTreeMap::new())?;
+        let source = ExperimentSource::open(job, storage, train, self.listing(InputRole::Train)?, &plan)?;
+        let input = source.select(train, self.contract.as_ref(), BTreeSet::new())?;
+        Ok((plan, input))
     }
 
     /// The scored input, and its plan as it was before it was optimised.
@@ -242,8 +172,8 @@ impl References {
             (None, Some(training)) => PolicyColumns::of_trained(training),
             (None, None) => return Err(Failure::bug("the job has no policy to score with")),
         };
-        let inherited_by_terms = inherited(score, needed.derived_for_terms)?;
-        let inherited = inherited(score, needed.derive)?.into_iter();
+        let inherited_by_terms = inherited(SCORED, &score.input, needed.derived_for_terms)?;
+        let inherited = inherited(SCORED, &score.input, needed.derive)?.into_iter();
         let inherited: BTreeMap<String, String> = inherited.map(|(name, sql)| (derived_column(&name), sql)).collect();
         let inherited_column = |name: &str| {
             let column = derived_column(name);
@@ -252,7 +182,7 @@ impl References {
         let column_of = |name: &String| inherited_column(name).unwrap_or_else(|| name.clone());
         let features: Vec<String> = needed.features.iter().copied().map(column_of).collect();
         let unit = needed.unit(job)?.map(column_of);
-        let logical_plan = Plan::logical("score.input", &score.input, &inherited)?;
+        let logical_plan = Plan::logical(SCORED, &score.input, &inherited)?;
         let logical_plan = logical_plan.with_terms(&needed.terms, &score.input, &inherited_by_terms)?;
 
         let mut hints = features.clone();
@@ -261,7 +191,7 @@ impl References {
         let plan = logical_plan.clone().pushed_down();
         let (mut source, header) = Source::open(
             storage,
-            &self.score_listing,
+            self.listing(InputRole::Score)?,
             &score.input,
             plan,
             &hints,
@@ -301,19 +231,31 @@ impl References {
     pub fn manifest(&self, job: &Job, storage: &Storage) -> Result<(Manifest, LogicalPlans)> {
         let mut manifest = Manifest {
             train: None,
+            log: None,
             score: None,
         };
-
-        let mut logical = LogicalPlans::default();
+        let mut logical = LogicalPlans::new();
         if let Some(train) = &job.train {
-            let opened = self.open_training(job, storage, train)?;
-            logical.train = Some(opened.logical_plan);
-            manifest.train = Some(opened.input);
+            let (plan, input) = self.open_training(job, storage, train)?;
+            logical.insert(InputRole::Train, plan);
+            manifest.train = Some(input);
         }
-
+        if let Some(evaluate) = &job.evaluate {
+            let listing = self.listing(InputRole::Evaluate)?;
+            let (plan, log) = open_log(
+                job,
+                storage,
+                evaluate,
+                listing,
+                &self.evaluated,
+                manifest.train.as_ref(),
+            )?;
+            logical.insert(InputRole::Evaluate, plan);
+            manifest.log = Some(log);
+        }
         if let Some(score) = &job.score {
             let (plan, scoring) = self.open_scoring(job, storage, score, manifest.train.as_ref())?;
-            logical.score = Some(plan);
+            logical.insert(InputRole::Score, plan);
             manifest.score = Some(scoring);
         }
         Ok((manifest, logical))

@@ -1,53 +1,94 @@
 //! Profile: one pass over the training rows, and the contract that follows from it.
 
 use policyjob_learn::data::arms::ArmId;
+use policyjob_learn::data::contract::Contract;
 use policyjob_learn::data::contract::request::{ColumnType, ContractRequest};
 use policyjob_learn::data::profile::{Conclusion, Profile};
 use policyjob_learn::data::table::{ExtraColumn, Rows};
 use policyjob_learn::decision::Decision;
 use policyjob_learn::decision::menu::Menu;
 use policyjob_learn::decision::terms::TermColumns;
+use policyjob_learn::numeric::merge::Merge;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
-use policyjob_protocol::input::ArmSpelling;
-use policyjob_protocol::task::{ProfileReading, TaskOutput};
-use policyjob_protocol::wire::encode;
+use policyjob_protocol::input::RowReading;
+use policyjob_protocol::task::{ProfileReading, Scope, TaskOutput};
+use policyjob_protocol::wire::{decode, encode};
+use serde::{Deserialize, Serialize};
 
-use crate::input::{Batch, Expected, has_arm_spelt_twice, parse, select};
+use super::groups::{self, GroupProfile};
+use crate::input::{Batch, Expected, ExperimentReader, RowCensus, has_arm_spelt_twice, parse, select};
+use crate::output::experiment::Experiment;
 use crate::output::score_columns::ScoreColumns;
-use crate::output::work::{Experiment, WorkFile};
+use crate::output::work::WorkFile;
+use crate::tasks::evaluate::contenders::RuleArms;
 use crate::tasks::{TaskContext, TaskResult, expected};
 
+/// Counted rows are repeated until they take about this many bytes, or are twice as many as were read.
+const REPEATED_BYTES: u64 = 64 << 20;
+/// What a row takes beside its bins.
+const ROW_BYTES: u64 = 32;
 /// The most that an outcome may be worth. Gains are `f32`, and this leaves room for differences and costs.
 const MAX_OUTCOME_WORTH: f64 = 1e36;
 
 /// The shards of a `Profile`.
 const PROFILE: u32 = 0;
 const LARGEST_TERMS: u32 = 1;
+const SIDE_PROFILE: u32 = 2;
 
-/// Reads an input split of the experiment, as [`Batch::experiment`] does a batch. Returns the rows read, used or not.
+/// What a profile learns beside the features.
+#[derive(Default, Serialize, Deserialize)]
+struct SideProfile {
+    census: RowCensus,
+    largest_count: u64,
+    groups: GroupProfile,
+    rule_arms: RuleArms,
+}
+
+impl Merge for SideProfile {
+    fn merge(&mut self, other: Self) {
+        self.census.merge(other.census);
+        self.largest_count = self.largest_count.max(other.largest_count);
+        self.groups.merge(other.groups);
+        self.rule_arms.merge(other.rule_arms);
+    }
+}
+
+/// What a read of an input split came to.
+pub(crate) struct SplitRead {
+    /// Used or not.
+    pub rows: u64,
+    census: RowCensus,
+}
+
+/// Reads an input split of the experiment, as [`Batch::experiment`] does a batch.
 pub(crate) fn read_experiment(
     context: &TaskContext,
     split: u32,
-    arm_spelling: ArmSpelling,
+    reading: RowReading,
     features: &[Expected],
-    mut take: impl FnMut(&Batch, &Rows, &[usize]) -> Result<()>,
-) -> Result<u64> {
-    let train = context.train()?;
+    mut take: impl FnMut(&Batch, Rows, &[usize]) -> Result<()>,
+) -> Result<SplitRead> {
     let manifest = context.manifest()?;
-    let input = expected(&manifest.train)?;
-    context.read(&input.source, split, |batch| {
-        batch.experiment(train, arm_spelling, features, &input.terms, |rows, used| {
-            take(batch, rows, used)
-        })
-    })
+    let input = manifest.experiment(context.scope)?;
+    let reader = ExperimentReader {
+        train: context.train()?,
+        reading,
+        features,
+        terms: &input.terms,
+    };
+    let mut census = RowCensus::default();
+    let rows = context.read(&input.source, split, |batch| {
+        census.merge(batch.experiment(reader, |rows, used| take(batch, rows, used))?);
+        Ok(())
+    })?;
+    Ok(SplitRead { rows, census })
 }
 
 /// The job's request, with the features at the places in `categories` declared as such.
 fn request(context: &TaskContext, categories: &[u16]) -> Result<ContractRequest> {
     let manifest = context.manifest()?;
-    let request = &expected(&manifest.train)?.request;
-    let mut request = request.clone();
+    let mut request = manifest.experiment(context.scope)?.request.clone();
     for (index, feature) in (0..).zip(&mut request.features) {
         if categories.contains(&index) {
             feature.declared = Some(ColumnType::Category);
@@ -63,8 +104,19 @@ pub(crate) fn profile(context: &TaskContext, split: u32, reading: &ProfileReadin
 
     let mut profile = Profile::new(features.len());
     let mut largest_terms = vec![0.0; context.training_terms()?.len()];
-    let rows = read_experiment(context, split, reading.arm_spelling, &features, |batch, rows, used| {
-        profile.skipped += (batch.rows() - used.len()) as u64;
+    let train = context.train()?;
+    let manifest = context.manifest()?;
+    let mut side = SideProfile {
+        groups: GroupProfile::new(train),
+        ..SideProfile::default()
+    };
+    let read = read_experiment(context, split, reading.rows, &features, |batch, rows, used| {
+        let rows = &rows;
+        side.groups.add(train, batch, rows, used)?;
+        side.rule_arms.add(manifest.contenders(context.scope), batch, used)?;
+        if let Some(counts) = batch.counts(train)? {
+            side.largest_count = used.iter().map(|&row| counts[row]).fold(side.largest_count, u64::max);
+        }
         profile.add(&request, rows, &|row| batch.place(used[row]));
         profile.add_long_numbers(rows, |feature| {
             let exact = batch.hashes(features[feature].column)?;
@@ -80,39 +132,73 @@ pub(crate) fn profile(context: &TaskContext, split: u32, reading: &ProfileReadin
         Ok(())
     })?;
     profile.settle();
+    profile.skipped = read.census.skipped;
+    side.census = read.census;
 
     Ok(TaskResult {
-        rows,
-        ..TaskResult::shards(vec![encode(&profile)?, encode(&largest_terms)?])
+        rows: read.rows,
+        ..TaskResult::shards(vec![encode(&profile)?, encode(&largest_terms)?, encode(&side)?])
     })
 }
 
-/// Merges the profiles and saves the contract, unless more features must first be declared as categories.
+/// How many counted rows one of a block stands for. It is 1, and so exact, unless they would be too many.
+fn bundle(side: &SideProfile, rows_read: u64, features: usize) -> u64 {
+    let room = REPEATED_BYTES / (ROW_BYTES + features as u64);
+    let for_all_rows = side.census.used.div_ceil(room.max(2 * rows_read));
+    // The repeats of one row all go to one block.
+    for_all_rows.max(side.largest_count.div_ceil(room))
+}
+
+fn merge_side_profiles(context: &TaskContext) -> Result<SideProfile> {
+    let mut side = SideProfile::default();
+    context.for_each_shard(&context.assignment.inputs, SIDE_PROFILE, |shard| {
+        side.merge(decode(&shard)?);
+        side.groups.check_strata(context.train()?)
+    })?;
+    Ok(side)
+}
+
+/// Merges the profiles and saves the contract, unless the rows must first be read in another way.
 pub fn contract(context: &TaskContext, reading: &ProfileReading) -> Result<TaskResult> {
     let request = request(context, &reading.categories)?;
+    let train = context.train()?;
+    let manifest = context.manifest()?;
+    let input = manifest.experiment(context.scope)?;
     let mut profile = Profile::new(request.features.len());
     profile.control_reads_as_missing = parse::NULLS.contains(&request.control.as_str());
     context.merge_shards(PROFILE, |part| profile.merge(part))?;
     if profile.skipped == 0 && profile.arm_rows().is_empty() {
-        let manifest = context.manifest()?;
-        let source = &expected(&manifest.train)?.source;
-        return Err(source.empty());
+        return Err(input.source.empty());
     }
 
+    let rows = profile.arm_rows().iter().sum();
+    let side = merge_side_profiles(context)?;
+    if reading.rows.bundle.is_none() && side.largest_count > 1 {
+        return Ok(TaskOutput::Bundle(bundle(&side, rows, request.features.len())).into());
+    }
     if has_arm_spelt_twice(profile.arm_names()) {
         return Ok(TaskOutput::MergeArms.into());
     }
-    let contract = match profile.conclude(&request)? {
+    let mut contract = match profile.conclude(&request)? {
         Conclusion::Contract(contract) => contract,
         Conclusion::Declare(features) => return Ok(TaskOutput::Declare(features).into()),
     };
+    if context.scope == Scope::Log {
+        context.add_contenders_arms(&mut contract, &side.rule_arms)?;
+    }
+    let policies = manifest.contenders(context.scope).len().max(1);
     let outcomes = profile.outcomes();
     let decision = context.decision_for(&contract)?;
     let experiment = Experiment {
         money_bound: money_bound(context, &decision, contract.control, outcomes.bound())?,
-        rows: profile.arm_rows().iter().sum(),
-        skipped: profile.skipped,
-        arm_spelling: reading.arm_spelling,
+        arm_rows: contract.arms.iter().map(|arm| profile.rows_of(arm)).collect(),
+        groups: side
+            .groups
+            .conclude(train, &contract, &input.segment_is_category, rows, policies)?,
+        census: side.census,
+        fingerprint: format!("{:016x}", profile.fingerprint),
+        reading: reading.rows,
+        evaluation_columns: evaluation_columns(context, &contract)?,
         binary: outcomes.is_binary(),
         events: outcomes.events(),
         link: outcomes.link(),
@@ -127,6 +213,15 @@ pub fn contract(context: &TaskContext, reading: &ProfileReading) -> Result<TaskR
     check_against_job(context, &experiment, &decision)?;
     context.work().save(WorkFile::Experiment, &experiment)?;
     Ok(TaskOutput::Contract(experiment.dimensions()).into())
+}
+
+/// About how many numbers each row of a block takes for an evaluation: in a log, each policy's and its own models' scores.
+fn evaluation_columns(context: &TaskContext, contract: &Contract) -> Result<u16> {
+    let scorers = match context.manifest()?.contenders(context.scope).len() {
+        0 => 0,
+        contenders => contenders + 1,
+    };
+    Ok((groups::extra_columns(context.train()?).count() + scorers * contract.arms.len()) as u16)
 }
 
 /// A bound on the costs and on what an outcome is worth, from every `Profile`'s largest value of each term.
@@ -150,16 +245,21 @@ fn check_against_job(context: &TaskContext, experiment: &Experiment, decision: &
     let train = context.train()?;
     train
         .learner
-        .check(&experiment.contract, experiment.rows, experiment.binary)?;
+        .check(&experiment.contract, experiment.rows(), experiment.binary)?;
 
-    job.limits.by_arm(&experiment.contract)?;
+    match context.scope {
+        Scope::Log => expected(&job.evaluate)?.limits.by_arm(&experiment.contract)?,
+        _ => job.limits.by_arm(&experiment.contract)?,
+    };
     if experiment.money_bound > MAX_OUTCOME_WORTH {
         refuse!(
             "decision.outcomeValue: times the largest outcome, it is too large for a float32 gain; use larger units of money"
         );
     }
 
-    if let Some(scoring) = &context.manifest()?.score {
+    if let Some(scoring) = &context.manifest()?.score
+        && context.scope == Scope::Main
+    {
         select::check_kept(
             &scoring.kept,
             &ScoreColumns::new(job, &experiment.contract, decision).names(),

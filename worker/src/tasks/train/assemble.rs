@@ -3,7 +3,8 @@
 use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::data::block::Block;
 use policyjob_learn::decision::terms::TermColumns;
-use policyjob_learn::evaluation::diagnostics::{self, Diagnostics};
+use policyjob_learn::evaluation::checks::diagnostics::{self, Diagnostics};
+use policyjob_learn::evaluation::checks::shares::Weigher;
 use policyjob_learn::evaluation::single_arm;
 use policyjob_learn::evaluation::surrogate::{self, TrainingSample};
 use policyjob_learn::labels::LabelStage;
@@ -15,7 +16,7 @@ use policyjob_protocol::task::TaskOutput;
 use policyjob_protocol::wire::encode;
 
 use crate::output::work::{Training, WorkFile};
-use crate::tasks::{TaskContext, TaskResult, expected, warnings};
+use crate::tasks::{TaskContext, TaskResult, expected, findings};
 use crate::threads::overlapped;
 
 /// The shards of a `Diagnose`.
@@ -28,7 +29,8 @@ pub(crate) fn diagnose(context: &TaskContext) -> Result<TaskResult> {
     let block = context.training_rows()?;
     let all_rows = context.learner_label_stats()?.rows();
 
-    let diagnostics = Diagnostics::of(contract, &block, all_rows, experiment.cap());
+    let weigher = Weigher::new(contract.control, &*context.label_stats(LabelStage::Given)?);
+    let diagnostics = Diagnostics::of(contract, &block, all_rows, experiment.cap(), weigher);
     let sample = diagnostics::sample(&block, surrogate::sample_rows(contract.features.len()), all_rows);
     let sample: Vec<u32> = sample.into_iter().map(|sampled| sampled.row).collect();
     Ok(TaskResult::shards(vec![encode(&diagnostics)?, block.store(&sample)]))
@@ -86,7 +88,7 @@ pub(crate) fn assemble(context: &TaskContext) -> Result<TaskResult> {
     let sample = sample(context)?;
     let training = Training {
         rows: label_stats.rows(),
-        warnings: warnings::of_training(train, &experiment, &given_stats, &label_stats, &diagnostics, &policy),
+        findings: findings::training::of(train, &experiment, &given_stats, &label_stats, &diagnostics, &policy),
         arm_merits: context.with_sample(&policy, &sample, single_arm::merits)?,
     };
     context.work().save_bytes(WorkFile::Sample, sample.stored().into())?;

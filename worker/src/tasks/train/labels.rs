@@ -18,19 +18,20 @@ use policyjob_learn::objective::Target;
 use policyjob_learn::refuse;
 use policyjob_learn::tree::splitting::SplitFinder;
 use policyjob_protocol::failure::Result;
+use policyjob_protocol::job::Holdout;
 use policyjob_protocol::task::TaskOutput;
 use policyjob_protocol::wire::{decode, encode};
 
-use crate::output::work::WorkFile;
+use crate::output::work::{ArmShares, WorkFile};
 use crate::tasks::cache::BlockPart;
-use crate::tasks::{TaskContext, TaskResult, expected};
+use crate::tasks::{TaskContext, TaskResult};
 
 /// The shards of a `SumLabels`. Only that of the given labels has the second.
 const TRAINING_SUMS: u32 = 0;
 const HOLDOUT_SUMS: u32 = 1;
 
 /// How a model is applied: to training rows or to the holdout.
-type Predict = fn(&NuisanceModel, Kernel, &Block) -> Predictions;
+pub(crate) type Predict = fn(&NuisanceModel, Kernel, &Block) -> Predictions;
 
 pub(crate) fn sum_labels(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
     let experiment = context.experiment()?;
@@ -52,18 +53,28 @@ pub(crate) fn sum_labels(context: &TaskContext, stage: LabelStage) -> Result<Tas
 
 pub(crate) fn merge_label_stats(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
     let arms = context.experiment()?.contract.arms.len();
-    let merged = |shard: u32| -> Result<Option<LabelStats>> {
+    let merged = |shard: u32| -> Result<LabelStatsAccumulator> {
         let mut sums = LabelStatsAccumulator::new(arms);
         context.merge_shards(shard, |part| sums.merge(&part))?;
-        Ok(sums.conclude(stage))
+        Ok(sums)
+    };
+    let mut sums = merged(TRAINING_SUMS)?;
+    let Some(stats) = sums.conclude(stage) else {
+        match context.train()?.holdout {
+            Holdout::Folds(_) => refuse!("train.folds: one fold has every unit, so none is left to learn from"),
+            _ => refuse!("train.holdout: every row was held out, so none is left to learn from"),
+        }
     };
     if stage == LabelStage::Given {
-        let shares = merged(HOLDOUT_SUMS)?.map_or(vec![1.0; arms], |stats| stats.shares);
-        context.work().save(WorkFile::HeldOut, &shares)?;
+        let shares = |sums: &LabelStatsAccumulator| sums.conclude(stage).map_or(vec![1.0; arms], |stats| stats.shares);
+        let holdout = merged(HOLDOUT_SUMS)?;
+        sums.merge(&holdout);
+        let shares = ArmShares {
+            of_holdout: shares(&holdout),
+            of_all_rows: shares(&sums),
+        };
+        context.work().save(WorkFile::ArmShares, &shares)?;
     }
-    let Some(stats) = merged(TRAINING_SUMS)? else {
-        refuse!("train.holdout: every row was held out, so none is left to learn from");
-    };
     context.work().save(WorkFile::LabelStats(stage), &stats)?;
     Ok(TaskOutput::Done.into())
 }
@@ -79,14 +90,16 @@ impl TaskContext<'_> {
     }
 
     pub(crate) fn training_terms(&self) -> Result<Vec<Term>> {
-        Ok(expected(&self.manifest()?.train)?.terms.clone())
+        Ok(self.manifest()?.experiment(self.scope)?.terms.clone())
     }
 
-    /// The decision rule of the policy that is being learned.
+    /// The job's decision rule: that of the policy that is being learned, or that by which policies are valued.
     pub(crate) fn decision_for(&self, contract: &Contract) -> Result<Decision> {
+        let manifest = self.manifest()?;
+        let input = manifest.experiment(self.scope)?;
         let default = Decision {
-            derive: expected(&self.manifest()?.train)?.derived_for_terms.clone(),
-            ..Decision::new(self.train()?.goal, contract.arms.len())
+            derive: input.derived_for_terms.clone(),
+            ..Decision::new(input.goal, contract.arms.len())
         };
         Ok(default.priced(&self.executor.job.prices, contract)?)
     }

@@ -40,20 +40,24 @@ impl TaskContext<'_> {
     fn effect_stats(&self, scale: EffectScale) -> Result<Arc<LabelStats>> {
         self.label_stats(self.plan()?.effects_stage(scale))
     }
+
+    /// Hands `take` the task's training rows, as stacking takes them.
+    pub(crate) fn with_stacking_rows<T>(&self, take: impl FnOnce(&StackingRows) -> T) -> Result<T> {
+        Ok(take(&StackingRows {
+            kernel: self.executor.kernel,
+            block: &*self.training_rows()?,
+            labels: &*self.labels(self.plan()?.effects_stage(EffectScale::Absolute))?,
+            scales: self.scales()?,
+            cap: self.experiment()?.cap(),
+        }))
+    }
 }
 
 pub(crate) fn sum_parts(context: &TaskContext) -> Result<TaskResult> {
     let stats = context.effect_stats(EffectScale::Absolute)?;
     let parts = context.effect_parts()?;
-    let rows = StackingRows {
-        kernel: context.executor.kernel,
-        block: &*context.training_rows()?,
-        labels: &*context.labels(context.plan()?.effects_stage(EffectScale::Absolute))?,
-        scales: context.scales()?,
-        cap: context.experiment()?.cap(),
-    };
     let mut sums = StackingSums::new(stats.shares.len(), parts.len());
-    sums.add(&rows, &parts, &stats.capped_means);
+    context.with_stacking_rows(|rows| sums.add(rows, &parts, &stats.capped_means))?;
     Ok(TaskResult::shards(vec![encode(&sums)?]))
 }
 

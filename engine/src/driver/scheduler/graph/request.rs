@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use policyjob_protocol::task::Task;
+use policyjob_protocol::task::{Scope, Task};
 
 /// Ids rise in the order in which tasks are submitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -10,6 +10,7 @@ pub struct TaskId(pub(super) u64);
 
 #[derive(Clone, Debug)]
 pub struct TaskRequest {
+    pub scope: Scope,
     pub task: Arc<Task>,
     /// The tasks whose shards this one reads.
     pub needs: Arc<[TaskId]>,
@@ -22,6 +23,7 @@ pub struct TaskRequest {
 impl TaskRequest {
     pub fn new(task: Task) -> Self {
         Self {
+            scope: Scope::Main,
             task: Arc::new(task),
             needs: Arc::default(),
             tree_batch: 0,
