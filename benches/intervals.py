@@ -28,6 +28,7 @@ Z_95 = 1.96
 WORLD = World(normal(4), added(lambda x: x[0], lambda x: [0.6 * x[1], 0.5 * np.sign(x[2])]), gaussian(1))
 NO_EFFECT = World(normal(4), added(lambda x: x[0], lambda x: [0.0]), gaussian(1))
 EFFECT = 0.5
+CONSTANT = World(normal(4), added(lambda x: x[0], lambda x: [EFFECT]), gaussian(1))
 CONFOUNDED = World(
     normal(4),
     added(lambda x: 2 * x[0] + x[1], lambda x: [EFFECT]),
@@ -141,6 +142,12 @@ def uneven_weights(seed: int, folder: Path) -> dict[str, Claim]:
     return without_effects(experiment, 0, {"weight": "w"}, folder)
 
 
+def lottery(seed: int, folder: Path) -> dict[str, Claim]:
+    data = draw(CONSTANT, 4000, seed).save(folder / "past.parquet")
+    spec = product.training(data) | product.scoring(data) | {"decision": {"capacity": {"a": 1000}}}
+    return {"lead over a lottery": Claim(product.run(spec, threads=1)[0]["evaluation"]["overRandom"], 0)}
+
+
 def rule_truths() -> dict[str, float]:
     customers = programme.Customers(4_000_000, 0)
     table, chances = customers.table, customers.order_chances()
@@ -193,6 +200,7 @@ def main() -> None:
         "30 clusters, with folds": partial(clusters, 30, {"folds": FOLDS}),
         "rare events and a small control": rare_events,
         "uneven weights": uneven_weights,
+        "a constant effect and a capacity": lottery,
         "independent rows": partial(holdout, False),
         "repeated ids and weights": partial(holdout, True),
         "observational, 8,000 rows": partial(observational, 8_000),

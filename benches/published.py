@@ -42,18 +42,17 @@ def starbucks(seed: int) -> float:
 
 
 def pension(seed: int) -> float:
-    """The effect of eligibility on a household's assets, with half the rows held out to measure it."""
+    """The effect of eligibility on a household's assets."""
     train = {
         "input": {"paths": [str(DATA / "pension_401k.csv")]},
         "features": ["age", "inc", "educ", "fsize", "marr", "twoearn", "db", "pira", "hown"],
         "treatment": {"column": "e401", "control": 0, "assignment": "Observational"},
         "outcome": {"column": "net_tfa"},
-        "holdout": 0.5,
         "learner": {"seed": seed},
     }
     with tempfile.TemporaryDirectory() as folder:
-        evaluation = json.loads((result_folder({"train": train}, folder) / "evaluation.json").read_text())
-    return float(evaluation["treatments"]["1"]["effect"]["value"])
+        result = json.loads((result_folder({"train": train}, folder) / "result.json").read_text())
+    return float(result["effects"]["1"]["value"])
 
 
 def main() -> None:

@@ -83,7 +83,11 @@ def main() -> None:
         ("sound experiments, findings of bias", sound_experiment, DRAWS),
         ("constant effects, 5,000 rows", partial(verdict, "constant", 5_000, False, {}), DRAWS),
         ("constant effects, 5,000 rows, a budget", partial(verdict, "constant", 5_000, True, {}), DRAWS),
-        ("constant effects, 2,000 rows, a budget, folds", partial(verdict, "constant", 2_000, True, {"folds": 5}), DRAWS),
+        (
+            "constant effects, 2,000 rows, a budget, folds",
+            partial(verdict, "constant", 2_000, True, {"folds": 5}),
+            DRAWS,
+        ),
         ("flat, 20,000 rows", partial(verdict, "flat", 20_000, False, {}), DRAWS),
         ("steps, 100,000 rows", partial(verdict, "steps", 100_000, False, {}), LARGE_DRAWS),
         ("steps, 100,000 rows, a budget", partial(verdict, "steps", 100_000, True, {}), LARGE_DRAWS),

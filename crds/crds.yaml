@@ -564,6 +564,7 @@ spec:
                   - Leakage
                   - Imbalance
                   - ChangingShares
+                  - SeenRows
                   - CountsAsWeights
                   - Fallback
                   - NoMatch

@@ -11,6 +11,7 @@ spec:
     features: [days_away, orders, basket, tier, phone_ok]
     treatment: {column: offer, control: none, probabilityColumn: chance}
     outcome: {column: bought}
+    folds: 5 # judge on every row, since they are few
   decision:
     outcomeValue: "0.45 * basket" # the margin on an order
     costs: {call: 3}

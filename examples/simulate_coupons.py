@@ -61,7 +61,9 @@ def print_orders(customers_path: str, scores_path: str) -> None:
     print("customer,amount")
     for customer in read(customers_path):
         arm = actions[customer["customer"]]
-        if rng.random() < chance_of_buying(int(customer["days_away"]), int(customer["orders"]), customer["region"], arm):
+        if rng.random() < chance_of_buying(
+            int(customer["days_away"]), int(customer["orders"]), customer["region"], arm
+        ):
             print(f"{customer['customer']},{rng.randint(20, 120)}")
 
 

@@ -69,6 +69,25 @@ fn a_whole_programme_gives_the_local_bits() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn folds_and_a_comparison_give_the_local_bits_and_a_finding_can_fail_the_job() {
+    let tenant = TestTenant::new("evidence");
+    let data = tenant.folder.join("data.csv");
+    std::fs::write(&data, programme::table(20_000).csv()).unwrap();
+    let job = with(programme::job(&data), programme::evidence(&data));
+    tenant.apply("job", job.clone());
+    let lab = Lab::new();
+    let local = lab.run(&job);
+    let outcome = tenant.wait("job");
+    assert_eq!(outcome.bits(), local.bits());
+    assert_eq!(outcome.evaluation(), local.evaluation());
+    assert_eq!(outcome.result()["doubts"][0]["code"], "SeenRows");
+
+    tenant.patch("job", json!({"failOn": ["SeenRows"]}));
+    assert!(tenant.wait("job").failure().contains("SeenRows"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn bad_data_fails_the_job_with_its_cause_and_commits_nothing() {
     let tenant = TestTenant::new("inputs");
     let mut cases = bad_inputs(&tenant.folder);

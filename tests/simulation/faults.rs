@@ -149,7 +149,7 @@ struct ScheduledJob {
     struck_schedules: usize,
 }
 
-fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 7] {
+fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 8] {
     let data = lab.write("data.csv", programme::table(900).csv());
     let small = with(
         auto_spec(&data),
@@ -182,6 +182,7 @@ fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 7] {
     }});
     let tree = json!({"train": {"learner": {"kind": "Tree", "trees": null, "maxDepth": 1}}});
     let whole_programme = with(with(programme::job(&data), programme::limits(900)), tree);
+    let evidence = with(whole_programme.clone(), programme::evidence(&data));
     [
         job("forest", forest(0.5)),
         job("forest by subtraction", forest(1.0)),
@@ -190,6 +191,7 @@ fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 7] {
         job("auto", auto),
         job("observational", observational),
         job("tree for capacities", whole_programme),
+        job("folds and a comparison", evidence),
     ]
 }
 

@@ -41,6 +41,13 @@ pub fn bad_specs() -> Vec<(Value, &'static str)> {
             "need no estimate",
         ),
         (json!({"train": {"holdout": 1}}), "holdout"),
+        (json!({"train": {"folds": 1}}), "folds"),
+        (json!({"train": {"folds": 5, "holdout": 0.3}}), "keep one of"),
+        (
+            json!({"train": {"treatment": {"strata": ["region"], "probabilityColumn": "p"}}}),
+            "strata give each row its chances",
+        ),
+        (json!({"failOn": ["Drfit"]}), "Drfit"),
         (json!({"train": {"features": []}}), "features"),
         (json!({"train": {"treatment": {"control": null}}}), "control"),
         (json!({"train": {"outcome": {"column": true}}}), "outcome.column"),

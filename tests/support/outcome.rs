@@ -91,7 +91,10 @@ impl Outcome {
     /// The findings' codes, in order.
     pub fn codes(&self) -> Vec<String> {
         let findings = self.record()["findings"].as_array().unwrap().clone();
-        findings.iter().map(|finding| finding["code"].as_str().unwrap().into()).collect()
+        findings
+            .iter()
+            .map(|finding| finding["code"].as_str().unwrap().into())
+            .collect()
     }
 
     /// The message of the first finding with a code.

@@ -45,6 +45,22 @@ pub fn limits(rows: usize) -> Value {
     }})
 }
 
+/// Folds, segments and another outcome for a [`job`], and its comparison with a rule on a second table.
+pub fn evidence(log: impl AsRef<Path>) -> Value {
+    let train = &spec(log)["train"];
+    json!({
+        "train": {"folds": 2},
+        "evaluate": {
+            "input": train["input"],
+            "treatment": train["treatment"],
+            "outcome": train["outcome"],
+            "policies": {"old": {"sql": "CASE WHEN basket > 15 THEN 'mail' ELSE 'none' END"}},
+            "baseline": "old",
+        },
+        "report": {"segments": ["region", "basket"], "outcomes": ["minutes"]},
+    })
+}
+
 /// One arm for one scored row, worked out from the manual's formulas.
 #[derive(Clone, Copy, Debug)]
 pub struct Worth {

@@ -83,7 +83,7 @@ fn the_money_goes_to_the_best_rows_and_is_never_inherited() {
 
     let shown = policy.read_with("show");
     let report = std::fs::read_to_string(policy.folder().join("report.html")).unwrap();
-    assert!(shown.contains("These rules ignore the budget"));
+    assert!(shown.contains("These rules keep within the budget"));
     assert!(shown.contains("(over budget)"));
     assert!(report.contains("(over budget)"));
     assert_eq!(

@@ -108,7 +108,7 @@ fn a_tree_is_fitted_for_a_budget_or_a_capacity() {
                 .sum();
             // The top tenth earns 2 a row. A split at the median would earn 1.6, and a random tenth 1.1.
             assert!(earned > 0.98 * 4000.0, "{learner} {limit}: {earned}");
-            assert!(outcome.read_with("show").contains("The tree was fitted for the"));
+            assert!(outcome.read_with("show").contains("These rules keep within the"));
         }
     }
 }

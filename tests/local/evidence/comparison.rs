@@ -44,7 +44,10 @@ fn evaluation(lab: &Lab, changes: Value) -> Value {
 }
 
 fn rules(rules: &[(&str, &str)]) -> Value {
-    let policies: serde_json::Map<_, _> = rules.iter().map(|&(name, sql)| (name.into(), json!({"sql": sql}))).collect();
+    let policies: serde_json::Map<_, _> = rules
+        .iter()
+        .map(|&(name, sql)| (name.into(), json!({"sql": sql})))
+        .collect();
     json!({"evaluate": {"policies": policies}})
 }
 
@@ -78,7 +81,11 @@ fn rules_get_paired_values_and_spends() {
     assert_eq!(outcome.warnings(), "");
     assert!(!outcome.folder().join("policy.json").exists());
     assert!(outcome.read_with("show").contains("over nearly by 0."));
-    assert_eq!(lab.run(&with(job.clone(), json!({"output": {"path": "again"}}))).evaluation(), outcome.evaluation());
+    assert_eq!(
+        lab.run(&with(job.clone(), json!({"output": {"path": "again"}})))
+            .evaluation(),
+        outcome.evaluation()
+    );
 }
 
 #[test]
@@ -136,7 +143,11 @@ fn the_same_rows_give_the_same_comparison() {
     let verified = lab.call(&["verify"], &job);
     assert_eq!(verified.code, Some(0), "{}", verified.text);
     let explained = lab.call(&["explain"], &job);
-    assert!(explained.text.contains("Compare \"best\", \"trained\" with \"none\""), "{}", explained.text);
+    assert!(
+        explained.text.contains("Compare \"best\", \"trained\" with \"none\""),
+        "{}",
+        explained.text
+    );
 }
 
 #[test]
@@ -146,7 +157,10 @@ fn a_log_that_never_tried_an_arm_says_that_it_cannot_tell() {
     let outcome = lab.run(&evaluation(&lab, rules(&[("typo", typo), ("best", BEST)])));
     let finding = outcome.finding("PoorOverlap");
     assert!(finding.contains("cannot tell what \"typo\" is worth"), "{finding}");
-    assert!(finding.contains("No row got \"mial\". Did you mean \"mail\"?"), "{finding}");
+    assert!(
+        finding.contains("No row got \"mial\". Did you mean \"mail\"?"),
+        "{finding}"
+    );
     let found = policies(&outcome);
     assert!(found["typo"]["overBaseline"]["low"].as_f64().unwrap() < -1.0);
     assert_covers(&found["best"]["overBaseline"], 0.5, 0.1);
@@ -157,11 +171,18 @@ fn a_log_that_never_tried_an_arm_says_that_it_cannot_tell() {
     table.rows.retain(|row| row[0].as_str() >= "3" || row[2] == "none");
     let is_low: Vec<bool> = table.column("x").iter().map(|&x| x < "3").collect();
     let table = table.rewritten("p", |row, chance| if is_low[row] { "0.99999" } else { chance }.into());
-    let job = with(json!({"evaluate": experiment(&lab, "thin.csv", &table)}), rules(&[("best", BEST)]));
+    let job = with(
+        json!({"evaluate": experiment(&lab, "thin.csv", &table)}),
+        rules(&[("best", BEST)]),
+    );
     let outcome = lab.run(&job);
     assert!(outcome.warnings().contains("Rows like those had no chance of it"));
     assert_covers(&policies(&outcome)["best"]["overBaseline"], 0.5, 10.0);
-    assert!(lab.run(&with(job, json!({"failOn": ["PoorOverlap"]}))).failure().starts_with("failOn"));
+    assert!(
+        lab.run(&with(job, json!({"failOn": ["PoorOverlap"]})))
+            .failure()
+            .starts_with("failOn")
+    );
 }
 
 #[test]
@@ -169,14 +190,32 @@ fn mistakes_in_an_evaluation_name_its_fields() {
     let lab = Lab::new();
     let job = evaluation(&lab, rules(&[("best", BEST)]));
     for (changes, cause) in [
-        (rules(&[("mail", BEST)]), "evaluate.policies: \"mail\" is the name of an arm"),
-        (rules(&[("logged", "arm")]), "evaluate.policies.logged.sql: column \"arm\" is not known when"),
-        (rules(&[("part", "CASE WHEN x < 5 THEN 'mail' END")]), "the rule gives no arm"),
+        (
+            rules(&[("mail", BEST)]),
+            "evaluate.policies: \"mail\" is the name of an arm",
+        ),
+        (
+            rules(&[("logged", "arm")]),
+            "evaluate.policies.logged.sql: column \"arm\" is not known when",
+        ),
+        (
+            rules(&[("part", "CASE WHEN x < 5 THEN 'mail' END")]),
+            "the rule gives no arm",
+        ),
         (rules(&[("bare", "mail")]), "put it in single quotes"),
         (json!({"evaluate": {"baseline": "bset"}}), "did you mean \"best\"?"),
-        (json!({"evaluate": {"treatment": {"control": "no"}}}), "evaluate.treatment.control: no row"),
-        (json!({"evaluate": {"features": ["z"]}}), "evaluate.features: there is no column \"z\""),
-        (json!({"evaluate": {"policies": {"gone": {"path": "gone"}}}}), "evaluate.policies.gone.path: there is no policy"),
+        (
+            json!({"evaluate": {"treatment": {"control": "no"}}}),
+            "evaluate.treatment.control: no row",
+        ),
+        (
+            json!({"evaluate": {"features": ["z"]}}),
+            "evaluate.features: there is no column \"z\"",
+        ),
+        (
+            json!({"evaluate": {"policies": {"gone": {"path": "gone"}}}}),
+            "evaluate.policies.gone.path: there is no policy",
+        ),
     ] {
         let outcome = lab.run(&with(job.clone(), changes));
         assert!(outcome.failure().contains(cause), "{cause}: {}", outcome.errors);
@@ -184,5 +223,9 @@ fn mistakes_in_an_evaluation_name_its_fields() {
 
     let in_its_folder = json!({"evaluate": {"policies": {"own": {"path": "out"}}}, "output": {"path": "out"}});
     let outcome = lab.run(&with(job, in_its_folder));
-    assert!(outcome.code == Some(2) && outcome.errors.contains("name another folder"), "{}", outcome.errors);
+    assert!(
+        outcome.code == Some(2) && outcome.errors.contains("name another folder"),
+        "{}",
+        outcome.errors
+    );
 }

@@ -44,7 +44,10 @@ fn chances_that_are_too_small_are_refused() {
     let table = targeted().with_column("p", |_| "0.3".into());
     let (_, outcome) = train(&table, logged("p"));
     let message = outcome.failure();
-    assert!(message.contains("on the rows of \"offer\", adds up to 2.5"), "{message}");
+    assert!(
+        message.contains("on the rows of \"offer\", adds up to 2.5"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -54,7 +57,12 @@ fn rows_that_had_no_chance_of_an_arm_point_to_eligible() {
         let treated = phone && rng.random_bool(0.5);
         let chance = if phone { 0.5 } else { 1.0 };
         let outcome = f64::from(treated) + noise(rng);
-        format!("{},{},{chance},{},{outcome}", rng.random_range(0..9), u8::from(phone), arm(treated))
+        format!(
+            "{},{},{chance},{},{outcome}",
+            rng.random_range(0..9),
+            u8::from(phone),
+            arm(treated)
+        )
     });
     let (_lab, outcome) = train(&table, logged("p"));
     assert!(outcome.finding("PoorOverlap").contains("decision.eligible: {\"offer\""));
@@ -74,12 +82,24 @@ fn a_ramp_up_is_found_in_a_column_that_is_no_feature_and_strata_mend_it() {
         let is_early = day <= 7;
         let treated = rng.random_bool(if is_early { 0.1 } else { 0.5 });
         let bought = rng.random_bool(if is_early { 0.3 } else { 0.1 } + 0.02 * f64::from(treated));
-        let sent = format!("2025-03-{day:02} {:02}:{:02}:00", rng.random_range(0..24), rng.random_range(0..60));
-        format!("{},{sent},{},{}", rng.random_range(0..9), arm(treated), u8::from(bought))
+        let sent = format!(
+            "2025-03-{day:02} {:02}:{:02}:00",
+            rng.random_range(0..24),
+            rng.random_range(0..60)
+        );
+        format!(
+            "{},{sent},{},{}",
+            rng.random_range(0..9),
+            arm(treated),
+            u8::from(bought)
+        )
     });
     let (_lab, outcome) = train(&table, json!({}));
     let finding = outcome.finding("ChangingShares");
-    assert!(finding.contains("\"sent\"") && finding.contains("train.treatment.strata"), "{finding}");
+    assert!(
+        finding.contains("\"sent\"") && finding.contains("train.treatment.strata"),
+        "{finding}"
+    );
 
     let stratified = json!({"input": {"derive": {"late": "sent >= '2025-03-08'"}}, "treatment": {"strata": ["late"]}});
     let (_lab, outcome) = train(&table, json!({"train": stratified}));
@@ -94,12 +114,20 @@ fn a_feature_from_after_the_treatment_is_named_whatever_the_assignment() {
         let old_phone = rng.random_bool(0.3);
         let delivered = treated && !old_phone;
         let outcome = 80.0 - 30.0 * f64::from(old_phone) + 3.0 * f64::from(delivered) + 10.0 * noise(rng);
-        format!("{},{},{},{outcome}", rng.random_range(0..9), u8::from(delivered), arm(treated))
+        format!(
+            "{},{},{},{outcome}",
+            rng.random_range(0..9),
+            u8::from(delivered),
+            arm(treated)
+        )
     });
     for assignment in ["Randomized", "Observational"] {
         let (_lab, outcome) = train(&table, json!({"train": {"treatment": {"assignment": assignment}}}));
         let finding = outcome.finding("AfterTreatment");
-        assert!(finding.contains("\"x_delivered\"") && finding.contains("train.exclude"), "{finding}");
+        assert!(
+            finding.contains("\"x_delivered\"") && finding.contains("train.exclude"),
+            "{finding}"
+        );
         assert!(!outcome.warnings().contains("Observational"));
     }
     let (_lab, outcome) = train(&table, json!({"train": {"exclude": ["x_delivered"]}}));
@@ -120,7 +148,11 @@ fn schools(count: usize, spread: f64) -> Table {
         let [size, quality] = traits;
         let treated = school % 2 == 1;
         let outcome = 0.2 * f64::from(treated) + quality + noise(rng);
-        format!("{row},{},{size:.3},{school},{},{outcome}", rng.random_range(0..9), arm(treated))
+        format!(
+            "{row},{},{size:.3},{school},{},{outcome}",
+            rng.random_range(0..9),
+            arm(treated)
+        )
     })
 }
 
@@ -147,7 +179,10 @@ fn few_units_get_a_finding_and_the_interval_of_so_few() {
     assert!(outcome.finding("FewUnits").contains("only 10 values of \"school\""));
     let effect = &outcome.result()["effects"]["offer"];
     let [value, error, high] = ["value", "standardError", "high"].map(|field| effect[field].as_f64().unwrap());
-    assert!((2.3..2.4).contains(&((high - value) / error)), "t at 8 degrees of freedom is 2.31: {effect}");
+    assert!(
+        (2.3..2.4).contains(&((high - value) / error)),
+        "t at 8 degrees of freedom is 2.31: {effect}"
+    );
 }
 
 #[test]
@@ -175,7 +210,10 @@ fn an_arm_that_loses_outcomes_is_named_with_the_shares() {
     };
     let (_lab, outcome) = train(&lossy(0.0), json!({}));
     let finding = outcome.finding("Attrition");
-    assert!(finding.contains("0.0% of \"none\", 2") && finding.contains("% of \"offer\""), "{finding}");
+    assert!(
+        finding.contains("0.0% of \"none\", 2") && finding.contains("% of \"offer\""),
+        "{finding}"
+    );
     let (_lab, outcome) = train(&lossy(0.25), json!({}));
     assert_eq!(outcome.codes(), ["SkippedRows"]);
 }
@@ -183,12 +221,25 @@ fn an_arm_that_loses_outcomes_is_named_with_the_shares() {
 #[test]
 fn outcomes_that_a_left_join_leaves_null_lead_the_summary() {
     let lab = Lab::new();
-    let table = Table::of("id,x,arm", (0..10_000).map(|row| format!("{row},{},{}", row % 7, arm(row % 2 == 0))));
-    let orders = Table::of("id,y", (0..200).map(|order| format!("{},{}", order * 49, 10 + order % 13)));
+    let table = Table::of(
+        "id,x,arm",
+        (0..10_000).map(|row| format!("{row},{},{}", row % 7, arm(row % 2 == 0))),
+    );
+    let orders = Table::of(
+        "id,y",
+        (0..200).map(|order| format!("{},{}", order * 49, 10 + order % 13)),
+    );
     let join = json!([{"paths": [lab.write("orders.csv", orders.csv())], "keys": ["id"]}]);
-    let printed = lab.call(&["run"], &training(&lab, &table, json!({"train": {"input": {"join": join}}})));
+    let printed = lab.call(
+        &["run"],
+        &training(&lab, &table, json!({"train": {"input": {"join": join}}})),
+    );
     let first_line = printed.text.lines().nth(1).unwrap();
-    assert!(first_line.starts_with("In doubt (MissingOutcomes): 9,800 rows, 98.0%"), "{}", printed.text);
+    assert!(
+        first_line.starts_with("In doubt (MissingOutcomes): 9,800 rows, 98.0%"),
+        "{}",
+        printed.text
+    );
     assert!(first_line.contains("coalesce(\"y\", 0)"), "{first_line}");
 }
 
@@ -200,7 +251,12 @@ fn weights_that_undo_a_thinning_do_not_look_like_a_broken_lottery() {
             let treated = rng.random_bool(0.5);
             let bought = rng.random_bool(0.03 + f64::from(treated) * if x < 5 { 0.03 } else { -0.01 });
             if bought || rng.random_bool(0.1) {
-                return format!("{x},{},{},{}", if bought { 1 } else { 10 }, arm(treated), u8::from(bought));
+                return format!(
+                    "{x},{},{},{}",
+                    if bought { 1 } else { 10 },
+                    arm(treated),
+                    u8::from(bought)
+                );
             }
         }
     });
@@ -215,10 +271,13 @@ fn weights_that_undo_a_thinning_do_not_look_like_a_broken_lottery() {
 fn a_value_that_rests_on_one_heavy_row_says_so() {
     let heavy = |row: usize| if row.is_multiple_of(1500) { "100000" } else { "1" }.into();
     let table = Table::experiment(3000, 1).with_column("w", heavy);
-    let changes = json!({"train": {"weight": "w", "holdoutWhere": "id < 1000", "learner": {"kind": "Tree"}}});
+    let changes = json!({"train": {"weight": "w", "holdoutWhere": "id LIKE '%0'", "learner": {"kind": "Tree"}}});
     let (_lab, outcome) = train(&table, changes);
     let policy = &outcome.result()["evaluation"]["policy"];
-    assert!(policy["high"].as_f64().unwrap() - policy["low"].as_f64().unwrap() > 2.0, "{policy}");
+    assert!(
+        policy["high"].as_f64().unwrap() - policy["low"].as_f64().unwrap() > 2.0,
+        "{policy}"
+    );
     assert_eq!(outcome.result()["evaluation"]["verdict"], "SingleArm");
 }
 
@@ -239,7 +298,10 @@ fn fail_on_stops_the_commit_and_judges_a_reused_result_again() {
     assert!(!lab.path("out/latest.json").exists());
 
     let passed = lab.run(&job(json!(["Drift"])));
-    assert_eq!((passed.result()["reused"].as_bool(), passed.tasks("Grow")), (Some(false), 0));
+    assert_eq!(
+        (passed.result()["reused"].as_bool(), passed.tasks("Grow")),
+        (Some(false), 0)
+    );
     assert_eq!(lab.run(&job(json!(null))).result()["reused"], true);
     assert!(lab.run(&job(json!(["SkippedRows"]))).failure().starts_with("failOn"));
     assert_eq!(lab.run(&job(json!(["Drifts"]))).code, Some(2));

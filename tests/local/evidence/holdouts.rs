@@ -64,8 +64,14 @@ fn folds_give_the_same_bits_under_limits_on_workers_and_after_a_failure() {
     assert_eq!(verified.code, Some(0), "{}", verified.text);
 
     let job = with(job, json!({"output": {"path": "resumed"}}));
-    lab.run(&with(job.clone(), json!({"failOn": ["SkippedRows"]}))).failure();
-    let work = std::fs::read_dir(lab.path("resumed/work")).unwrap().next().unwrap().unwrap().path();
+    lab.run(&with(job.clone(), json!({"failOn": ["SkippedRows"]})))
+        .failure();
+    let work = std::fs::read_dir(lab.path("resumed/work"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     for lost in ["evaluation", "fold-1-evaluation"] {
         std::fs::remove_file(work.join(lost)).unwrap();
     }
@@ -85,13 +91,20 @@ fn a_condition_picks_the_holdout() {
     for (condition, cause) in [
         ("wave = 5", "train.holdoutWhere: no row meets the condition"),
         ("wave > 0", "train.holdoutWhere: every row meets the condition"),
-        ("y > 0", "train.holdoutWhere: column \"y\" is not known when the arm is chosen"),
+        (
+            "y > 0",
+            "train.holdoutWhere: column \"y\" is not known when the arm is chosen",
+        ),
     ] {
         let (_, outcome) = train(&table, json!({"train": {"holdoutWhere": condition}}));
         assert!(outcome.failure().contains(cause), "{}", outcome.errors);
     }
     let (_, both) = train(&table, json!({"train": {"holdout": 0.1, "folds": 5}}));
-    assert!(both.code == Some(2) && both.errors.contains("keep one of them"), "{}", both.errors);
+    assert!(
+        both.code == Some(2) && both.errors.contains("keep one of them"),
+        "{}",
+        both.errors
+    );
 }
 
 /// People, and the same as distinct rows with counts `times` as large. The offer adds 0.1 in two regions of four, and
@@ -101,7 +114,12 @@ fn people_and_cells(times: u64) -> [Table; 2] {
         let region = rng.random_range(0..4);
         let treated = rng.random_bool(0.5);
         let bought = rng.random_bool(0.3 + f64::from(treated) * if region < 2 { 0.1 } else { -0.06 });
-        format!("r{region},{},{},{}", rng.random_range(0..5), arm(treated), u8::from(bought))
+        format!(
+            "r{region},{},{},{}",
+            rng.random_range(0..5),
+            arm(treated),
+            u8::from(bought)
+        )
     });
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
     for row in &people.rows {
@@ -121,10 +139,18 @@ fn counted_rows_give_the_bits_of_the_rows_that_they_stand_for() {
     assert_covers(&counted.result()["effects"]["offer"], 0.02, 0.025);
 
     let (_lab, weighted) = train(&cells, json!({"train": {"weight": "people"}}));
-    assert!(weighted.finding("CountsAsWeights").contains("set train.count: \"people\""));
+    assert!(
+        weighted
+            .finding("CountsAsWeights")
+            .contains("set train.count: \"people\"")
+    );
     cells.set(0, "people", "2.5");
     let (_, refused) = train(&cells, json!({"train": {"count": "people"}}));
-    assert!(refused.failure().contains("line 2, column \"people\": the count is 2.5, and must be a whole number"));
+    assert!(
+        refused
+            .failure()
+            .contains("line 2, column \"people\": the count is 2.5, and must be a whole number")
+    );
 }
 
 #[test]
@@ -133,7 +159,10 @@ fn counts_too_large_to_repeat_keep_their_precision() {
     let effect = |times: u64| {
         let [_, cells] = people_and_cells(times);
         let learner = json!({"kind": "Tree", "criterion": "Euclidean", "maxDepth": 1});
-        let (_lab, outcome) = train(&cells, json!({"train": {"count": "people", "holdout": 0, "learner": learner}}));
+        let (_lab, outcome) = train(
+            &cells,
+            json!({"train": {"count": "people", "holdout": 0, "learner": learner}}),
+        );
         assert_eq!(outcome.result()["rows"]["trained"], 30_000 * times);
         ["value", "standardError"].map(|field| outcome.result()["effects"]["offer"][field].as_f64().unwrap())
     };

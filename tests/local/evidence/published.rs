@@ -38,11 +38,23 @@ fn sound_trials_are_not_put_in_doubt() {
     let lab = Lab::new();
     let quick = || json!({"learner": {"kind": "Tree"}});
     let jobs: [(&str, [&str; 3], &[&str]); 5] = [
-        ("trials/nsw_mixtape.csv", ["treat", "0", "re78"], &["age", "educ", "black", "hisp", "marr", "re74", "re75"]),
+        (
+            "trials/nsw_mixtape.csv",
+            ["treat", "0", "re78"],
+            &["age", "educ", "black", "hisp", "marr", "re74", "re75"],
+        ),
         ("trials/qss_resume.csv", ["race", "white", "call"], &["sex"]),
         ("starbucks_train.csv", ["Promotion", "No", "purchase"], &["V*"]),
-        ("social_pressure.csv", ["messages", "Control", "primary2006"], &["sex", "yearofbirth", "primary2004"]),
-        ("trials/app_engagement_push.csv", ["push_assigned", "0", "in_app_purchase"], &["constant"]),
+        (
+            "social_pressure.csv",
+            ["messages", "Control", "primary2006"],
+            &["sex", "yearofbirth", "primary2004"],
+        ),
+        (
+            "trials/app_engagement_push.csv",
+            ["push_assigned", "0", "in_app_purchase"],
+            &["constant"],
+        ),
     ];
     for (file, roles, features) in jobs {
         let more = with(quick(), json!({"input": {"derive": {"constant": "0"}}}));
@@ -55,11 +67,29 @@ fn sound_trials_are_not_put_in_doubt() {
 fn flawed_jobs_on_published_trials_get_their_true_finding() {
     let lab = Lab::new();
     let push = ["push_assigned", "0", "in_app_purchase"];
-    let outcome = run(&lab, "trials/app_engagement_push.csv", push, &["push_delivered"], json!({}));
+    let outcome = run(
+        &lab,
+        "trials/app_engagement_push.csv",
+        push,
+        &["push_delivered"],
+        json!({}),
+    );
     assert_eq!(doubts(&outcome), ["AfterTreatment"]);
 
-    let schools = |more| run(&lab, "trials/bruhn2016.csv", ["treatment", "0", "outcome.test.score"], &["is.female"], more);
-    assert!(schools(json!({})).finding("Clusters").ends_with("Set train.id: \"school\"."));
+    let schools = |more| {
+        run(
+            &lab,
+            "trials/bruhn2016.csv",
+            ["treatment", "0", "outcome.test.score"],
+            &["is.female"],
+            more,
+        )
+    };
+    assert!(
+        schools(json!({}))
+            .finding("Clusters")
+            .ends_with("Set train.id: \"school\".")
+    );
     let clustered = schools(json!({"id": "school"}));
     assert_covers(&clustered.result()["effects"]["1"], 4.33, 2.5);
     assert_eq!(doubts(&clustered), [""; 0]);

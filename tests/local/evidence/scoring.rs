@@ -12,7 +12,10 @@ fn trained_under_a_budget(lab: &Lab) -> Outcome {
         "train": {"id": "id", "learner": {"trees": 4}},
         "decision": {"costs": {"mail": 0.1, "call": 0.1}, "budget": 60},
     });
-    lab.run(&with(spec(lab.write("data.csv", Table::experiment(ROWS, 2).csv())), changes))
+    lab.run(&with(
+        spec(lab.write("data.csv", Table::experiment(ROWS, 2).csv())),
+        changes,
+    ))
 }
 
 fn score(lab: &Lab, policy: &Outcome, table: &Table, decision: Value) -> Outcome {
@@ -31,7 +34,9 @@ fn a_scoring_run_carries_its_policys_verdict_and_each_features_drift() {
 
     let record = scored.record();
     let drift = record["drift"].as_array().unwrap().iter();
-    let drifted: Vec<Value> = drift.map(|feature| json!([feature["feature"], feature["drifted"]])).collect();
+    let drifted: Vec<Value> = drift
+        .map(|feature| json!([feature["feature"], feature["drifted"]]))
+        .collect();
     assert_eq!(json!(drifted), json!([["region", false], ["x0", false], ["x1", true]]));
     assert_eq!(scored.codes(), ["Drift"]);
 }
@@ -43,9 +48,16 @@ fn a_forgotten_budget_and_repeated_ids_are_not_passed_over() {
     let table = Table::experiment(ROWS, 2);
     let unlimited = score(&lab, &trained, &table, json!({}));
     let finding = unlimited.finding("Overspend");
-    assert!(finding.contains("times as much on a row") && finding.contains("decision.budget"), "{finding}");
+    assert!(
+        finding.contains("times as much on a row") && finding.contains("decision.budget"),
+        "{finding}"
+    );
 
     let twice = score(&lab, &trained, &table.cycled(2 * ROWS), json!({"budget": 60}));
     assert_eq!(twice.codes(), ["RepeatedIds"]);
-    assert!(twice.finding("RepeatedIds").starts_with("About 50.0% of the scored rows repeat a value of \"id\""));
+    assert!(
+        twice
+            .finding("RepeatedIds")
+            .starts_with("About 50.0% of the scored rows repeat a value of \"id\"")
+    );
 }

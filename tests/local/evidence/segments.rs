@@ -50,8 +50,14 @@ fn segments_and_other_outcomes_show_what_was_planted_and_leave_the_policy_alone(
 fn columns_that_cannot_be_reported_on_are_refused() {
     let table = tiers().with_column("name", |row| format!("customer {row}"));
     for (report, cause) in [
-        (json!({"segments": ["name"]}), "report.segments: column \"name\" has more than 1,000 values"),
-        (json!({"segments": ["y"]}), "report.segments: column \"y\" is not known when the arm is chosen"),
+        (
+            json!({"segments": ["name"]}),
+            "report.segments: column \"name\" has more than 1,000 values",
+        ),
+        (
+            json!({"segments": ["y"]}),
+            "report.segments: column \"y\" is not known when the arm is chosen",
+        ),
         (json!({"segments": ["teir"]}), "did you mean \"tier\"?"),
         (json!({"outcomes": ["tier"]}), "is neither a number nor true or false"),
     ] {

@@ -25,7 +25,12 @@ fn the_tutorial_walks_the_whole_loop() {
             continue;
         }
         let mut shell = Command::new("sh");
-        let output = shell.args(["-ec", code]).current_dir(lab.path("")).env("PATH", &path).output().unwrap();
+        let output = shell
+            .args(["-ec", code])
+            .current_dir(lab.path(""))
+            .env("PATH", &path)
+            .output()
+            .unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() && !errors.contains("warning"), "{code}{errors}");
     }
@@ -35,6 +40,14 @@ fn the_tutorial_walks_the_whole_loop() {
     // By the simulation, the best policy earns 2.09 a customer over no coupon, and the old rule 0.94.
     let lead = &evaluation("review")["policies"]["champion"]["overBaseline"];
     super::assert_covers(lead, 1.15, 0.6);
-    super::assert_covers(&evaluation("challenger")["policies"]["trained"]["overBaseline"], 0.0, 0.5);
-    assert!(std::fs::read_to_string(lab.path("policy.sql")).unwrap().contains("free shipping"));
+    super::assert_covers(
+        &evaluation("challenger")["policies"]["trained"]["overBaseline"],
+        0.0,
+        0.5,
+    );
+    assert!(
+        std::fs::read_to_string(lab.path("policy.sql"))
+            .unwrap()
+            .contains("free shipping")
+    );
 }

@@ -14,7 +14,12 @@ fn offers(more: f64) -> Table {
         let x = rng.random_range(0..10);
         let treated = rng.random_bool(0.5);
         let outcome = f64::from(treated) * (1.0 + more * f64::from(x < 5)) + noise(rng);
-        format!("{x},{},{},{},{outcome}", rng.random_range(0..100), rng.random_range(0..2), arm(treated))
+        format!(
+            "{x},{},{},{},{outcome}",
+            rng.random_range(0..100),
+            rng.random_range(0..2),
+            arm(treated)
+        )
     })
 }
 
@@ -52,7 +57,10 @@ fn a_budget_that_goes_to_the_right_rows_beats_the_lottery_and_the_rules_show_it(
     let rules = record["outline"]["rules"].as_array().unwrap();
     let treated = rules.iter().filter(|rule| rule["action"] == "offer");
     let share: f64 = treated.map(|rule| rule["share"].as_f64().unwrap()).sum();
-    assert!((share - 0.5).abs() < 0.03, "everyone gains, and half get it: {rules:#?}");
+    assert!(
+        (share - 0.5).abs() < 0.03,
+        "everyone gains, and half get it: {rules:#?}"
+    );
 }
 
 #[test]
@@ -67,7 +75,11 @@ fn a_policy_that_loses_is_said_to_and_fallback_is_named() {
     let (_lab, outcome) = train(&table, json!({"train": {"holdoutWhere": "wave = 1"}}));
     assert_covers(&outcome.result()["evaluation"]["overBestArm"], -0.3, 0.2);
     assert!(outcome.finding("PolicyLoses").contains("decision.fallback: BestArm"));
-    assert!(outcome.read_with("show").contains("SingleArm: the policy does worse than offer for all, by -0."));
+    assert!(
+        outcome
+            .read_with("show")
+            .contains("SingleArm: the policy does worse than offer for all, by -0.")
+    );
     let report = std::fs::read_to_string(outcome.folder().join("report.html")).unwrap();
     assert!(report.contains("the policy does worse than giving everyone offer"));
 }

@@ -129,10 +129,13 @@ fn the_report_shows_everything_and_users_text_stays_text() {
     assert_eq!(seen["sections"], json!(["actions", "drift", "timeline"]));
     assert!(seen["verdict"].as_str().unwrap().starts_with("Personalize"), "{seen}");
 
-    let log = with(job["train"].clone(), json!({"features": null, "policies": {"<img src=x>": {"path": outcome.folder()}}}));
+    let log = with(
+        job["train"].clone(),
+        json!({"features": null, "policies": {"<img src=x>": {"path": outcome.folder()}}}),
+    );
     let evaluated = lab.run(&json!({"evaluate": log, "report": report}));
     let seen = view(&lab, &evaluated, 390);
-    let sections = ["warnings", "comparison", "effects", "segments", "outcomes", "timeline"];
+    let sections = ["doubts", "warnings", "comparison", "effects", "segments", "outcomes", "timeline"];
     assert_eq!(seen["sections"], json!(sections));
     assert_eq!(seen["verdict"], "<img src=x> beats none.");
     assert_eq!([&seen["foreign"], &seen["overflows"]], [&json!(0), &json!(false)]);

@@ -94,7 +94,7 @@ pub(super) fn comparison(contract: &Contract, comparison: &Comparison, arms: &BT
     let challengers = policies().filter(|(name, _)| **name != comparison.baseline);
     let leads = challengers.map(|(name, policy)| EstimateRow::of_policy(name, policy.over_baseline));
     let values = policies().map(|(name, policy)| {
-        let mut note = format!("as sure as {} rows", count(policy.effective_sample_size.round() as u64));
+        let mut note = format!("{} effective rows", count(policy.effective_sample_size.round() as u64));
         if policy.unsupported > 0.0 {
             note += &format!("; untried on {}", percent(policy.unsupported));
         }
