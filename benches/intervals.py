@@ -185,7 +185,8 @@ def describe(claims: list[Claim]) -> str:
     covered = sum(claim.estimate["low"] <= claim.truth <= claim.estimate["high"] for claim in claims)
     width = np.mean([claim.estimate["high"] - claim.estimate["low"] for claim in claims])
     spread = np.std([claim.estimate["value"] - claim.truth for claim in claims])
-    return f"covered in {covered} of {len(claims)}, at {width / (2 * Z_95 * spread):.2f} times the width"
+    relative = f"at {width / (2 * Z_95 * spread):.2f} times the width" if spread else "with no spread"
+    return f"covered in {covered} of {len(claims)}, {relative}"
 
 
 def main() -> None:

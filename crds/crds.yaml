@@ -564,7 +564,9 @@ spec:
                   - Leakage
                   - Imbalance
                   - ChangingShares
+                  - Unadjusted
                   - SeenRows
+                  - CountedMeans
                   - CountsAsWeights
                   - Fallback
                   - NoMatch
@@ -1731,10 +1733,17 @@ spec:
                         description: A policy or an arm.
                         type: string
                       leader:
-                        description: >-
-                          Of the policies other than the baseline, the one whose lead over it has the
-                          highest lower end.
+                        description: |-
+                          Of the policies other than the baseline, the one whose lead over it has the highest lower end. Any
+                          that keep to the limits come first.
                         type: string
+                      overLimits:
+                        description: >-
+                          The policies, and any arm that is the baseline, which take more than the job's
+                          limits allow.
+                        items:
+                          type: string
+                        type: array
                       policies:
                         additionalProperties:
                           description: One of the policies of `evaluate`, per row.

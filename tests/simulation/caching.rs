@@ -100,7 +100,7 @@ fn a_sampled_baseline_loads_each_block_once_and_a_shortage_is_shown() {
     world
         .run(|world| shortage = world.view().shortage.or(shortage))
         .unwrap();
-    // Once each for the design, two sums of the labels, the baseline, the tree, its leaves and the diagnosis.
+    // Once each for two sums of the labels, the baseline, the tree, its leaves, the diagnosis and the effects.
     assert!(world.count("Count") > 10 * BLOCKS, "{} loads", loads(&world));
     assert!(loads(&world) <= 7 * BLOCKS, "{} loads", loads(&world));
     assert_eq!(
@@ -115,6 +115,6 @@ fn a_task_loads_its_block_once_even_if_the_cache_cannot_hold_it() {
     let mut world = world(&lab, ROWS, json!({"trees": 2, "maxDepth": 2}));
     world.add_worker_with_cache(0, 1000);
     world.run(|_| {}).unwrap();
-    let readers = ["SumDesign", "Survey", "Count", "Fill", "Diagnose"].map(|kind| world.count(kind));
+    let readers = ["Survey", "Count", "Fill", "Diagnose", "SumEffects"].map(|kind| world.count(kind));
     assert_eq!(loads(&world), readers.iter().sum::<usize>());
 }

@@ -8,7 +8,7 @@ use super::interval::{OutcomeShape, ratio};
 use super::mean::Mean;
 use crate::merge_by_field;
 use crate::numeric::exact_sum::ExactSum;
-use crate::numeric::merge::Merge;
+use crate::numeric::merge::Extent;
 
 /// By arm. There is none for control, nor for an arm that no row is eligible for.
 pub type ArmEffects = Vec<Option<Estimate>>;
@@ -19,12 +19,16 @@ pub struct OutcomeEffects {
     pub rows: u64,
     pub shape: OutcomeShape,
     pub by_arm: ArmEffects,
+    /// By arm, the units that are eligible for it, if none of them got control.
+    pub units_without_control: Vec<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SegmentEffects {
     pub rows: u64,
     pub by_arm: ArmEffects,
+    /// Its units, if none of them got control.
+    pub units_without_control: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,31 +39,9 @@ pub struct Effects {
     pub segments: Vec<Vec<SegmentEffects>>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct OutcomeRange {
-    lowest: f64,
-    highest: f64,
-}
-
-impl Default for OutcomeRange {
-    fn default() -> Self {
-        Self {
-            lowest: f64::MAX,
-            highest: f64::MIN,
-        }
-    }
-}
-
-impl Merge for OutcomeRange {
-    fn merge(&mut self, other: Self) {
-        self.lowest = self.lowest.min(other.lowest);
-        self.highest = self.highest.max(other.highest);
-    }
-}
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct ShapeSums {
-    range: OutcomeRange,
+    range: Extent,
     weight: ExactSum,
     outcomes: ExactSum,
     squared_residuals: ExactSum,
@@ -79,10 +61,7 @@ impl ShapeSums {
         let outcome = row.observed(quantity);
         let residual = outcome - row.expected(quantity, row.given);
         let weight = row.sampled_as.weight;
-        self.range.merge(OutcomeRange {
-            lowest: outcome,
-            highest: outcome,
-        });
+        self.range.add(outcome);
         self.weight.add(weight);
         self.outcomes.add(weight * outcome);
         self.squared_residuals.add(weight * residual * residual);
@@ -94,7 +73,7 @@ impl ShapeSums {
         if weight == 0.0 {
             return OutcomeShape::default();
         }
-        let OutcomeRange { lowest, highest } = self.range;
+        let Extent { lowest, highest } = self.range;
         let squares = self.squared_residuals.value();
         // An outcome that is always 0, or always 1, is an event that has not happened yet.
         let jump = match (lowest, highest) {
@@ -142,6 +121,10 @@ impl EffectMeans {
         self.rows.value().round() as u64
     }
 
+    fn units_without_control(&self) -> impl Iterator<Item = f64> {
+        self.by_arm.iter().map(|mean| mean.sums().units_without_comparison())
+    }
+
     fn estimates(&self, shape: &OutcomeShape) -> ArmEffects {
         self.by_arm.iter().map(|mean| mean.estimate(shape, 1)).collect()
     }
@@ -168,6 +151,7 @@ impl OutcomeTotals {
         OutcomeEffects {
             rows: self.effects.rows(),
             by_arm: self.effects.estimates(&shape),
+            units_without_control: self.effects.units_without_control().collect(),
             shape,
         }
     }
@@ -219,6 +203,7 @@ impl EffectTotals {
         let of_value = |means: &EffectMeans| SegmentEffects {
             rows: means.rows(),
             by_arm: means.estimates(&outcome.shape),
+            units_without_control: means.units_without_control().fold(0.0, f64::max),
         };
         let of_column = |by_value: &Vec<EffectMeans>| by_value.iter().map(of_value).collect();
         Effects {

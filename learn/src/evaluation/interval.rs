@@ -129,6 +129,15 @@ impl MeanSums {
         ratio(self.weight * self.weight, self.squared_weights)
     }
 
+    /// The units that the mean is over, if none of them got the arm that it subtracts. Otherwise 0.
+    pub fn units_without_comparison(&self) -> f64 {
+        if self.falling.seen == 0.0 && self.falling.wanted > 0.0 {
+            self.effective_units() * self.falling.wanted / self.weight
+        } else {
+            0.0
+        }
+    }
+
     fn degrees_of_freedom(&self) -> f64 {
         let mut variance = 0.0;
         let mut variance_of_variance = 0.0;

@@ -20,4 +20,5 @@ pub mod segments;
 pub mod single_arm;
 pub mod summary;
 pub mod surrogate;
+pub mod usage;
 pub mod values;

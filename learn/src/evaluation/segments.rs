@@ -168,6 +168,9 @@ fn quarter_labels(starts: &[f32], are_dates: bool) -> Vec<String> {
         let from = quarter.checked_sub(1).map(|before| spell(&starts[before]));
         match (from, starts.get(quarter).map(spell)) {
             (None, None) => "any".into(),
+            (None, Some(end)) if are_dates => format!("before {end}"),
+            (Some(from), Some(end)) if are_dates => format!("{from} to before {end}"),
+            (Some(from), None) if are_dates => format!("from {from}"),
             (None, Some(end)) => format!("under {end}"),
             (Some(from), Some(end)) => format!("{from} to under {end}"),
             (Some(from), None) => format!("{from} or more"),

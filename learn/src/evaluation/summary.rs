@@ -132,17 +132,22 @@ pub struct ComparedPolicy {
 
 /// What `evaluate` found on logged rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Comparison {
     /// A policy or an arm.
     pub baseline: String,
-    /// Of the policies other than the baseline, the one whose lead over it has the highest lower end.
+    /// Of the policies other than the baseline, the one whose lead over it has the highest lower end. Any
+    /// that keep to the limits come first.
     pub leader: String,
     pub policies: BTreeMap<String, ComparedPolicy>,
+    /// The policies, and any arm that is the baseline, which take more than the job's limits allow.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub over_limits: Vec<String>,
 }
 
 impl Comparison {
     /// `names` are those of the policies in `values`.
-    pub fn new(values: &NetValues, names: &[String], baseline: &str) -> Self {
+    pub fn new(values: &NetValues, names: &[String], baseline: &str, over_limits: Vec<String>) -> Self {
         let compared = |policy: &PolicyValues| ComparedPolicy {
             value: policy.value,
             over_baseline: policy.over_baseline,
@@ -156,11 +161,15 @@ impl Comparison {
             .zip(values.policies.iter().map(compared))
             .collect();
         let challengers = policies.iter().filter(|(name, _)| *name != baseline);
-        let leader = challengers.min_by(|(_, a), (_, b)| b.over_baseline.low.total_cmp(&a.over_baseline.low));
+        let leader = challengers.min_by(|(one_name, one), (other_name, other)| {
+            let by_limits = over_limits.contains(one_name).cmp(&over_limits.contains(other_name));
+            by_limits.then(other.over_baseline.low.total_cmp(&one.over_baseline.low))
+        });
         Self {
             baseline: baseline.into(),
             leader: leader.map_or(baseline, |(name, _)| name).into(),
             policies,
+            over_limits,
         }
     }
 }

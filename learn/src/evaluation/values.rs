@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::doubly_robust::{ModelledRow, ModelledRows, Quantity, Setting};
 use super::effects::Effects;
 use super::estimate::Estimate;
-use super::interval::ratio;
 use super::lottery::Lottery;
 use super::mean::{Mean, RowContrast};
+use super::usage::{ResourceUse, UseTotals};
 use crate::data::arms::ArmId;
 use crate::merge_by_field;
 use crate::numeric::exact_sum::ExactSum;
@@ -27,12 +27,13 @@ pub struct PolicyValues {
     pub over_control: Estimate,
     pub over_baseline: Estimate,
     pub over_random: Option<Estimate>,
-    /// By arm, the share of the rows that it is given to.
-    pub shares: Vec<f64>,
+    pub usage: ResourceUse,
     /// Of the rows that got the policy's arm, by their inverse propensities.
     pub effective_rows: f64,
     /// The share of the rows that had no chance of the policy's arm.
     pub unsupported: f64,
+    /// The units in which it differs from the baseline, if none of them got the baseline's arm.
+    pub units_without_baseline: f64,
     /// Its net value over control, by segment column and then by value.
     pub segment_gains: Vec<Vec<Option<Estimate>>>,
     /// What it does to each other outcome, against control.
@@ -56,6 +57,7 @@ pub struct NetValues {
     /// Each arm, given to everyone who is eligible for it.
     pub arms: Vec<Estimate>,
     pub baseline_over_control: Estimate,
+    pub baseline_usage: ResourceUse,
     pub policies: Vec<PolicyValues>,
 }
 
@@ -68,7 +70,8 @@ struct PolicyTotals {
     over_random: Mean,
     /// Of the outcome under the policy, whose support is in rows and not in money.
     outcome: Mean,
-    arm_weights: Vec<ExactSum>,
+    outcome_over_baseline: Mean,
+    usage: UseTotals,
     segment_gains: Vec<Vec<Mean>>,
     other_outcomes: Vec<Mean>,
 }
@@ -80,7 +83,8 @@ merge_by_field!(PolicyTotals {
     over_baseline,
     over_random,
     outcome,
-    arm_weights,
+    outcome_over_baseline,
+    usage,
     segment_gains,
     other_outcomes,
 });
@@ -116,7 +120,7 @@ impl PolicyTotals {
     fn new(setting: &Setting) -> Self {
         let segment = |&values: &usize| vec![Mean::default(); values];
         Self {
-            arm_weights: vec![ExactSum::default(); setting.tried.len()],
+            usage: UseTotals::new(setting.tried.len()),
             segment_gains: setting.segment_values.iter().map(segment).collect(),
             other_outcomes: vec![Mean::default(); setting.other_means.len()],
             ..Self::default()
@@ -132,7 +136,11 @@ impl PolicyTotals {
         self.over_control.add(sampled_as, gain);
         self.over_baseline
             .add(sampled_as, arms.over(row, Quantity::NetValue, arms.baseline));
-        self.arm_weights[arms.chosen.index()].add(sampled_as.weight);
+        self.outcome_over_baseline.add(
+            sampled_as,
+            row.difference(Quantity::Outcome, arms.chosen, arms.baseline),
+        );
+        self.usage.add(row, arms.chosen);
 
         for (by_value, value) in self.segment_gains.iter_mut().zip(row.segments()) {
             by_value[value].add(sampled_as, gain);
@@ -157,7 +165,6 @@ impl PolicyTotals {
     fn conclude(&self, effects: &Effects, folds: u32) -> Option<PolicyValues> {
         let estimate = |mean: &Mean| mean.estimate(&effects.outcome.shape, folds);
         let outcome = self.outcome.sums();
-        let share = |weight: &ExactSum| ratio(weight.value(), outcome.weight);
         let of_column = |by_value: &Vec<Mean>| by_value.iter().map(estimate).collect();
         let others = self.other_outcomes.iter().zip(&effects.other_outcomes);
         Some(PolicyValues {
@@ -166,9 +173,10 @@ impl PolicyTotals {
             over_control: estimate(&self.over_control)?,
             over_baseline: estimate(&self.over_baseline)?,
             over_random: estimate(&self.over_random),
-            shares: self.arm_weights.iter().map(share).collect(),
+            usage: self.usage.conclude(&effects.outcome.shape)?,
             effective_rows: outcome.rising.effective_rows(),
             unsupported: outcome.rising.lacking_share(),
+            units_without_baseline: self.outcome_over_baseline.sums().units_without_comparison(),
             segment_gains: self.segment_gains.iter().map(of_column).collect(),
             other_outcomes: others.map(|(mean, other)| mean.estimate(&other.shape, folds)).collect(),
         })
@@ -182,6 +190,7 @@ pub struct ValueTotals {
     outcome_counts: Vec<OutcomeCounts>,
     arms: Vec<Mean>,
     baseline_over_control: Mean,
+    baseline_usage: UseTotals,
     policies: Vec<PolicyTotals>,
 }
 
@@ -191,6 +200,7 @@ merge_by_field!(ValueTotals {
     outcome_counts,
     arms,
     baseline_over_control,
+    baseline_usage,
     policies,
 });
 
@@ -202,6 +212,7 @@ impl ValueTotals {
         let mut totals = Self {
             outcome_counts: vec![OutcomeCounts::default(); arm_count],
             arms: vec![Mean::default(); arm_count],
+            baseline_usage: UseTotals::new(arm_count),
             policies: vec![PolicyTotals::new(rows.setting); policies.len()],
             ..Self::default()
         };
@@ -217,6 +228,7 @@ impl ValueTotals {
             let baseline = row.or_control(baseline[row.number]);
             let baseline_gain = row.difference(Quantity::NetValue, baseline, control);
             totals.baseline_over_control.add(row.sampled_as, baseline_gain);
+            totals.baseline_usage.add(&row, baseline);
 
             for (choices, policy) in policies.iter().zip(&mut totals.policies) {
                 let arms = RowArms {
@@ -259,6 +271,7 @@ impl ValueTotals {
             outcome_counts: self.outcome_counts.clone(),
             arms: self.arms.iter().map(estimate).collect::<Option<_>>()?,
             baseline_over_control: estimate(&self.baseline_over_control)?,
+            baseline_usage: self.baseline_usage.conclude(&effects.outcome.shape)?,
             policies: policies.collect::<Option<_>>()?,
         })
     }

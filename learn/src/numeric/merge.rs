@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::exact_sum::ExactSum;
 
 pub trait Merge {
@@ -55,5 +57,37 @@ impl<K: Ord, T: Merge + Default> Merge for BTreeMap<K, T> {
 impl<T: Ord> Merge for BTreeSet<T> {
     fn merge(&mut self, other: Self) {
         self.extend(other);
+    }
+}
+
+/// The lowest and the highest of some numbers. Of none, the lowest is above the highest.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub lowest: f64,
+    pub highest: f64,
+}
+
+impl Default for Extent {
+    fn default() -> Self {
+        Self {
+            lowest: f64::MAX,
+            highest: f64::MIN,
+        }
+    }
+}
+
+impl Extent {
+    pub fn add(&mut self, value: f64) {
+        self.merge(Self {
+            lowest: value,
+            highest: value,
+        });
+    }
+}
+
+impl Merge for Extent {
+    fn merge(&mut self, other: Self) {
+        self.lowest = self.lowest.min(other.lowest);
+        self.highest = self.highest.max(other.highest);
     }
 }

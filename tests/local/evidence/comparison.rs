@@ -126,6 +126,33 @@ fn a_trained_policy_keeps_to_the_limits_on_the_log_or_in_proportion_to_the_score
 }
 
 #[test]
+fn limits_count_rows_and_not_weights_and_nothing_over_them_is_recommended() {
+    let lab = Lab::new();
+    let table = log(0);
+    let is_heavy: Vec<bool> = table.column("x").iter().map(|&x| x == "0").collect();
+    let table = table.with_column("w", |row| if is_heavy[row] { "20" } else { "1" }.into());
+    let few = "CASE WHEN x = 0 THEN 'mail' ELSE 'none' END";
+    let job = with(
+        json!({"evaluate": with(experiment(&lab, "log.csv", &table), json!({"weight": "w"}))}),
+        rules(&[("few", few), ("best", BEST)]),
+    );
+    for decision in [
+        json!({"capacity": {"mail": ROWS / 5}}),
+        json!({"costs": {"mail": 0.1}, "budget": 0.02 * ROWS as f64}),
+    ] {
+        let outcome = lab.run(&with(
+            job.clone(),
+            json!({"decision": decision, "evaluate": {"baseline": "mail"}}),
+        ));
+        let comparison = &outcome.result()["comparison"];
+        assert_eq!(comparison["overLimits"], json!(["best", "mail"]));
+        assert_eq!(comparison["leader"], "few");
+        let report = std::fs::read_to_string(outcome.folder().join("report.html")).unwrap();
+        assert!(!report.contains("Keep mail") && !report.contains("Use best"));
+    }
+}
+
+#[test]
 fn a_policy_that_is_evaluated_on_its_own_training_rows_is_put_in_doubt() {
     let lab = Lab::new();
     let saved = lab.run(&training(&lab)).folder();

@@ -1,5 +1,6 @@
 //! Evidence that can be acted on: comparisons on a log, the ways to hold rows out, findings, and segments.
 
+mod claims;
 mod comparison;
 mod design;
 mod holdouts;
@@ -47,6 +48,9 @@ fn train(table: &Table, changes: Value) -> (Lab, Outcome) {
 fn assert_covers(estimate: &Value, truth: f64, widest: f64) {
     let [low, high] = ["low", "high"].map(|end| estimate[end].as_f64().unwrap());
     let margin = (high - low) / 4.0;
-    assert!((low - margin..=high + margin).contains(&truth), "{estimate} misses {truth}");
+    assert!(
+        (low - margin..=high + margin).contains(&truth),
+        "{estimate} misses {truth}"
+    );
     assert!(high - low < widest, "{estimate} is too wide");
 }

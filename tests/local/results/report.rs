@@ -135,7 +135,15 @@ fn the_report_shows_everything_and_users_text_stays_text() {
     );
     let evaluated = lab.run(&json!({"evaluate": log, "report": report}));
     let seen = view(&lab, &evaluated, 390);
-    let sections = ["doubts", "warnings", "comparison", "effects", "segments", "outcomes", "timeline"];
+    let sections = [
+        "doubts",
+        "warnings",
+        "comparison",
+        "effects",
+        "segments",
+        "outcomes",
+        "timeline",
+    ];
     assert_eq!(seen["sections"], json!(sections));
     assert_eq!(seen["verdict"], "<img src=x> beats none.");
     assert_eq!([&seen["foreign"], &seen["overflows"]], [&json!(0), &json!(false)]);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use policyjob_learn::data::contract::Contract;
+use policyjob_learn::evaluation::checks::attrition::ArmOutcomes;
 use policyjob_learn::evaluation::segments::Segmentation;
 use policyjob_learn::numeric::fixed_point::Outliers;
 use policyjob_learn::numeric::link::Link;
@@ -46,12 +47,19 @@ pub(crate) struct RowGroups {
     pub segments: Vec<Segmentation>,
     /// For each other outcome, by arm.
     pub other_means: Vec<Vec<f64>>,
+    /// For each other outcome, by the name of each arm that has rows.
+    pub other_rows: Vec<BTreeMap<String, ArmOutcomes>>,
 }
 
 impl Experiment {
     /// As blocks hold them.
     pub(crate) fn rows(&self) -> u64 {
         self.arm_rows.iter().sum()
+    }
+
+    /// The share of the rows that got control.
+    pub(crate) fn control_share(&self) -> f64 {
+        self.arm_rows[self.contract.control.index()] as f64 / self.rows() as f64
     }
 
     /// About how many of the input's counted rows some of those stand for. Without bundles it is exact.

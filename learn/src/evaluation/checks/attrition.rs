@@ -1,5 +1,7 @@
 //! Attrition: outcomes that go missing more often in one arm than in another.
 
+use serde::{Deserialize, Serialize};
+
 /// An arm's share of missing outcomes must differ from the others' by this many standard errors, and by this much.
 const DEVIATIONS: f64 = 4.0;
 const MIN_DIFFERENCE: f64 = 0.005;
@@ -7,11 +9,13 @@ const MIN_DIFFERENCE: f64 = 0.005;
 const MIN_MISSING: f64 = 10.0;
 
 /// The rows of one arm.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ArmOutcomes {
     pub present: u64,
     pub missing: u64,
 }
+
+crate::merge_by_field!(ArmOutcomes { present, missing });
 
 impl ArmOutcomes {
     pub fn rows(self) -> f64 {

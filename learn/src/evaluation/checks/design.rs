@@ -11,6 +11,7 @@ use crate::evaluation::interval::{ROUNDING_OF_PROPENSITIES, Support, ratio};
 use crate::evaluation::mean::Mean;
 use crate::merge_by_field;
 use crate::numeric::exact_sum::ExactSum;
+use crate::numeric::merge::Extent;
 
 /// A mean is above 1 for certain if it is so by this many deviations.
 const EXCESS_DEVIATIONS: f64 = 5.0;
@@ -26,6 +27,8 @@ pub struct DesignSums {
     fractional_weights: u64,
     /// By arm, if the propensities are known row by row.
     arms: Vec<Mean>,
+    /// By arm, of its own rows.
+    propensities: Vec<Extent>,
     /// Control's, with 1 − p on its rows.
     flipped_control: Mean,
     /// The control rows whose p is 1, which cannot be flipped.
@@ -38,6 +41,7 @@ merge_by_field!(DesignSums {
     weight,
     fractional_weights,
     arms,
+    propensities,
     flipped_control,
     certain_controls,
 });
@@ -63,6 +67,8 @@ pub struct Design {
     pub whole_weight: Option<f64>,
     /// By arm, the share of its eligible rows that had no chance of it.
     pub lacking: Vec<f64>,
+    /// Whether the logged propensities give every row the same chances, so that the arms should be balanced.
+    pub has_even_chances: bool,
 }
 
 impl Default for Design {
@@ -71,6 +77,7 @@ impl Default for Design {
             rows_per_unit: 1.0,
             whole_weight: None,
             lacking: Vec::new(),
+            has_even_chances: false,
         }
     }
 }
@@ -86,6 +93,7 @@ impl DesignSums {
         let arms = if logged { parts[0].setting.tried.len() } else { 0 };
         let mut sums = Self {
             arms: vec![Mean::default(); arms],
+            propensities: vec![Extent::default(); arms],
             ..Self::default()
         };
         let mut last_key = None;
@@ -104,6 +112,7 @@ impl DesignSums {
                 continue;
             }
 
+            sums.propensities[row.given.index()].add(row.propensity);
             for (arm, mean) in (0..=u8::MAX).map(ArmId).zip(&mut sums.arms) {
                 if row.is_open(arm) {
                     mean.add(row.sampled_as, row.level(Quantity::Outcome, arm));
@@ -147,12 +156,20 @@ impl DesignSums {
         Some(ImpossiblePropensities::TooSmall { arm, mean })
     }
 
+    /// Where the arms' chances add up to more than 1, different rows were open to different arms.
+    fn has_even_chances(&self) -> bool {
+        let tried = || self.propensities.iter().filter(|arm| arm.lowest <= arm.highest);
+        let total: f64 = tried().map(|arm| arm.highest).sum();
+        tried().all(|arm| arm.lowest == arm.highest) && total > 0.0 && total <= 1.0 + ROUNDING_OF_PROPENSITIES
+    }
+
     pub fn conclude(&self) -> Design {
         let rows = self.rows as f64;
         Design {
             rows_per_unit: ratio(self.squared_unit_rows as f64, rows),
             whole_weight: (self.fractional_weights == 0).then(|| ratio(self.weight.value(), rows)),
             lacking: self.supports().map(Support::lacking_share).collect(),
+            has_even_chances: self.has_even_chances(),
         }
     }
 }

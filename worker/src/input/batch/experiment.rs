@@ -19,6 +19,8 @@ use super::tidy::Respell;
 
 /// Counted rows are handed on in parts of about this many cells.
 const CELLS_AT_ONCE: usize = 1 << 22;
+/// From this count, a row whose outcome is a fraction may hold a group's mean.
+const GROUP_COUNT: u64 = 10;
 
 /// What became of some rows. Each counts as the rows that it stands for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,12 +29,15 @@ pub(crate) struct RowCensus {
     pub skipped: u64,
     /// By arm, those of the skipped rows that lack only an outcome.
     pub without_outcome: BTreeMap<String, u64>,
+    /// Those of the used rows that are counted in a large group, whose outcome is a fraction.
+    pub in_fractional_groups: u64,
 }
 
 merge_by_field!(RowCensus {
     used,
     skipped,
     without_outcome,
+    in_fractional_groups,
 });
 
 /// How a batch is read as an experiment.
@@ -151,6 +156,9 @@ impl Batch<'_> {
                 continue;
             }
             census.used = census.used.saturating_add(count);
+            if count >= GROUP_COUNT && outcome.fract() != 0.0 {
+                census.in_fractional_groups = census.in_fractional_groups.saturating_add(count);
+            }
             for _ in 0..repeats(count, reader.reading) {
                 if used.len() == rows_at_once {
                     self.hand_on(reader, &roles, &features, &used, &mut take)?;

@@ -121,17 +121,24 @@ fn of_comparison(comparison: &Comparison, rows: u64) -> Option<Advice> {
             .get(name)
             .is_some_and(|policy| policy.unsupported > 0.0)
     };
-    let keep = format!("Keep {baseline}.");
+    let narrow = |name: &String| format!("{name} takes more than the limits allow. Narrow it, and compare again.");
+    let keep = if comparison.over_limits.contains(baseline) {
+        narrow(baseline)
+    } else {
+        format!("Keep {baseline}.")
+    };
+    let switch = if comparison.over_limits.contains(leader) {
+        narrow(leader)
+    } else {
+        format!("Use {leader} in place of {baseline}.")
+    };
     let (headline, recommendation) = if leader == baseline {
         (
             format!("{leader} was evaluated alone."),
             "Add a policy, or name another baseline, to compare it.".into(),
         )
     } else if lead.is_surely_positive() {
-        (
-            format!("{leader} beats {baseline}."),
-            format!("Use {leader} in place of {baseline}."),
-        )
+        (format!("{leader} beats {baseline}."), switch)
     } else if lead.is_surely_negative() {
         (format!("{leader} does worse than {baseline}."), keep)
     } else if is_untried(leader) || is_untried(baseline) {

@@ -22,7 +22,13 @@ use crate::tasks::{TaskContext, expected, findings};
 /// What was found in the scope's rows, before any policy was judged on them.
 fn findings_in_rows(context: &TaskContext) -> Result<Vec<Finding>> {
     let train = context.train()?;
-    let mut found = findings::design::of(train, &*context.experiment()?, &context.design()?);
+    let experiment = context.experiment()?;
+    let mut found = findings::design::of(train, &experiment, &context.design()?);
+    let effects = context.file::<Effects>(WorkFile::Effects)?;
+    found.extend(evaluation::without_control(train, &experiment, &effects));
+    if train.observational && train.features.is_empty() && train.section == Section::Evaluate {
+        found.push(findings::design::unadjusted());
+    }
     found.extend(context.file::<Training>(WorkFile::Training)?.findings.clone());
     if context.manifest()?.experiment(context.scope)?.audit.is_some() {
         found.extend(context.work().load::<Vec<Finding>>(WorkFile::Audit)?);
@@ -174,7 +180,6 @@ pub(super) fn add_comparison(log: &TaskContext, record: &mut Record, file: &mut 
         Benchmark::Contender(place) => &names[place],
         Benchmark::Arm(arm) => &contract.arms[arm.index()],
     };
-    let comparison = Comparison::new(&values, &names, baseline);
 
     let judged = Judged {
         train,
@@ -183,9 +188,20 @@ pub(super) fn add_comparison(log: &TaskContext, record: &mut Record, file: &mut 
         names: names.iter().map(|name| quote(name)).collect(),
     };
     record.findings.extend(judged.findings());
-    record
-        .findings
-        .extend(judged.over_limits(&log.log_limits()?.by_arm(contract)?));
+    let limits = log.log_limits()?.by_arm(contract)?;
+    let of_policies = names.iter().zip(values.policies.iter().map(|policy| &policy.usage));
+    let of_baseline = (!names.contains(baseline)).then_some((baseline, &values.baseline_usage));
+    let mut over_limits = Vec::new();
+    for (name, usage) in of_policies.chain(of_baseline) {
+        let excesses = usage.excesses(&limits, experiment.rows() as f64);
+        if !excesses.is_empty() {
+            record
+                .findings
+                .push(evaluation::over_limits(name, &excesses, &contract.arms));
+            over_limits.push(name.clone());
+        }
+    }
+    let comparison = Comparison::new(&values, &names, baseline, over_limits);
     record.findings.extend(findings_in_policies(log)?);
     record.summary.rows.evaluated = experiment.census.used;
     record.summary.comparison = Some(comparison.clone());

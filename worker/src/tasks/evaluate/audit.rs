@@ -91,7 +91,7 @@ pub(crate) fn judge_audit(context: &TaskContext) -> Result<TaskResult> {
         columns: plan.columns.iter().zip(&audits).collect(),
         control: context.experiment()?.contract.control,
         arm_shares: &context.file::<ArmShares>(WorkFile::ArmShares)?.of_all_rows,
-        rows_per_unit: context.design()?.rows_per_unit,
+        design: &context.design()?,
     };
     context.work().save(WorkFile::Audit, &audited.findings())?;
     Ok(TaskOutput::Done.into())

@@ -1,8 +1,9 @@
 //! Findings about an evaluation: how little it may rest on, and what it says against a policy.
 
 use policyjob_learn::data::contract::request::Section;
-use policyjob_learn::decision::supply::Constraints;
+use policyjob_learn::evaluation::effects::Effects;
 use policyjob_learn::evaluation::summary::{Evaluation, Standing};
+use policyjob_learn::evaluation::usage::Excess;
 use policyjob_learn::evaluation::values::{NetValues, OutcomeCounts, PolicyValues};
 use policyjob_learn::finding::{Finding, FindingCode};
 use policyjob_learn::phrase::{count, list, percent, quote, suggestion};
@@ -18,8 +19,8 @@ const FEW_EFFECTIVE_ROWS: f64 = 30.0;
 const SMALL_EFFECTIVE_SHARE: f64 = 0.02;
 /// The share of the rows from which it is said that the log never tried a policy's arm there.
 const POOR_OVERLAP: f64 = 0.001;
-/// A policy may pass a limit by this share, since ties are drawn by lot.
-const LIMIT_TOLERANCE: f64 = 1.05;
+/// It is no accident that no unit of a group got an arm, if this many were expected to.
+const EXPECTED_UNITS: f64 = 20.0;
 
 /// Policies' values, with the experiment that they come from.
 pub(crate) struct Judged<'a> {
@@ -37,6 +38,7 @@ impl Judged<'_> {
         for (name, policy) in self.names.iter().zip(&self.values.policies) {
             findings.extend(
                 self.unsupported(name, policy)
+                    .or_else(|| self.never_met_baseline(name, policy))
                     .or_else(|| self.uneven_weights(name, policy)),
             );
         }
@@ -112,7 +114,7 @@ impl Judged<'_> {
 
     fn unsupported(&self, name: &str, policy: &PolicyValues) -> Option<Finding> {
         let arms = &self.experiment.contract.arms;
-        let by_arm = || arms.iter().zip(&self.experiment.arm_rows).zip(&policy.shares);
+        let by_arm = || arms.iter().zip(&self.experiment.arm_rows).zip(&policy.usage.shares);
         let untried = by_arm().filter(|&((_, &rows), &share)| rows == 0 && share > 0.0);
         let untried: Vec<&String> = untried.map(|((arm, _), _)| arm).collect();
         if self.train.section == Section::Train || (untried.is_empty() && policy.unsupported < POOR_OVERLAP) {
@@ -136,33 +138,64 @@ impl Judged<'_> {
         )))
     }
 
-    /// Of the policies that take more than `limits`, which are on all the rows that the log's blocks hold.
-    pub fn over_limits(&self, limits: &Constraints) -> Vec<Finding> {
-        let rows = self.experiment.rows() as f64;
-        let mut findings = Vec::new();
-        for (name, policy) in self.names.iter().zip(&self.values.policies) {
-            let budget = limits
-                .budget
-                .filter(|budget| policy.spend.low * rows > LIMIT_TOLERANCE * budget.amount());
-            let mut passed = Vec::from_iter(budget.map(|_| "decision.budget".to_owned()));
-            for (arm, capacity) in limits.capped() {
-                if policy.shares[arm.index()] * rows > LIMIT_TOLERANCE * capacity as f64 + 1.0 {
-                    passed.push(format!(
-                        "the capacity of {}",
-                        quote(&self.experiment.contract.arms[arm.index()])
-                    ));
-                }
-            }
-            if !passed.is_empty() {
-                findings.push(FindingCode::OverLimits.saying(format!(
-                    "{name} takes more than {} allows, so it is not compared on equal terms. A rule is valued as it is \
-                     written, and a policy keeps to the limits by its own saved costs.",
-                    list(passed)
-                )));
-            }
-        }
-        findings
+    fn never_met_baseline(&self, name: &str, policy: &PolicyValues) -> Option<Finding> {
+        let rarest_arm = self.experiment.arm_rows.iter().filter(|&&rows| rows > 0).min()?;
+        let expected = policy.units_without_baseline * *rarest_arm as f64 / self.experiment.rows() as f64;
+        (self.train.section == Section::Evaluate && expected >= EXPECTED_UNITS).then(|| {
+            FindingCode::PoorOverlap.saying(format!(
+                "Where {name} differs from the baseline, no row got the baseline's arm, so the interval between them \
+                 allows any outcome. If it reads a column that was measured after the treatment, take that out."
+            ))
+        })
     }
+}
+
+/// Of the conditions of `eligible` and the segments whose rows never got control.
+pub(crate) fn without_control(train: &Train, experiment: &Experiment, effects: &Effects) -> Vec<Finding> {
+    let is_no_accident = |units: f64| units * experiment.control_share() >= EXPECTED_UNITS;
+    let mut groups = Vec::new();
+    for (arm, &units) in experiment
+        .contract
+        .arms
+        .iter()
+        .zip(&effects.outcome.units_without_control)
+    {
+        if is_no_accident(units) {
+            groups.push(format!("decision.eligible: no row that is open to {}", quote(arm)));
+        }
+    }
+    let columns = train.segments.iter().zip(&experiment.groups.segments);
+    for ((column, segmentation), by_value) in columns.zip(&effects.segments) {
+        let mut segments = segmentation.labels().into_iter().zip(by_value);
+        if let Some((label, _)) = segments.find(|(_, segment)| is_no_accident(segment.units_without_control)) {
+            groups.push(format!(
+                "report.segments: no row with {} in {}",
+                quote(&label),
+                quote(column)
+            ));
+        }
+    }
+    let finding = |group: String| {
+        FindingCode::AfterTreatment.saying(format!(
+            "{group} got the control, so the effects among those rows cannot be told. If that follows from the \
+             treatment, use a column that was fixed before it."
+        ))
+    };
+    groups.into_iter().map(finding).collect()
+}
+
+/// Of a policy, or of an arm that is the baseline. `arms` are the arms' names.
+pub(crate) fn over_limits(name: &str, excesses: &[Excess], arms: &[String]) -> Finding {
+    let limit = |excess: &Excess| match excess {
+        Excess::Budget => "decision.budget".to_owned(),
+        Excess::Capacity(arm) => format!("the capacity of {}", quote(&arms[arm.index()])),
+    };
+    FindingCode::OverLimits.saying(format!(
+        "{} takes more than {} allows, so it is not compared on equal terms. A rule or an arm is valued as it is \
+         written, and a policy keeps to the limits by its own saved costs.",
+        quote(name),
+        list(excesses.iter().map(limit))
+    ))
 }
 
 pub(crate) fn of_loss(job: &Job, evaluation: &Evaluation) -> Option<Finding> {

@@ -1,7 +1,7 @@
 //! Findings about the rows that models were fitted on: their features, weights, outcomes and arms.
 
-use policyjob_learn::causal::propensity::PropensitySource;
 use policyjob_learn::data::contract::request::Section;
+use policyjob_learn::evaluation::checks::design::Design;
 use policyjob_learn::evaluation::checks::diagnostics::Diagnostics;
 use policyjob_learn::evaluation::checks::{balance, leakage};
 use policyjob_learn::finding::{Finding, FindingCode};
@@ -11,6 +11,7 @@ use policyjob_learn::phrase::{count, list, quote};
 use policyjob_learn::policy::Policy;
 use policyjob_protocol::job::Train;
 
+use super::design::{even_chances_note, is_evenly_randomised};
 use crate::output::experiment::Experiment;
 
 /// An arm with fewer training rows than this has a rough estimate, though it may be chosen.
@@ -29,6 +30,7 @@ const BLURRING_RATIO: f64 = 1e5;
 pub(crate) fn of(
     train: &Train,
     experiment: &Experiment,
+    design: &Design,
     given_stats: &LabelStats,
     label_stats: &LabelStats,
     diagnostics: &Diagnostics,
@@ -53,7 +55,7 @@ pub(crate) fn of(
     );
     add(
         FindingCode::Imbalance,
-        unbalanced_arms(train, experiment, &unbalanced).as_slice(),
+        unbalanced_arms(train, experiment, design, &unbalanced).as_slice(),
     );
     add(FindingCode::Outliers, outliers(train, experiment).as_slice());
     add(
@@ -91,7 +93,8 @@ fn feature_list(experiment: &Experiment, features: &[usize]) -> Option<String> {
 fn leaked_outcome(train: &Train, experiment: &Experiment, diagnostics: &Diagnostics) -> Option<String> {
     let features = feature_list(experiment, &leakage::leaking_features(diagnostics))?;
     Some(format!(
-        "The outcome is given away by {features}. If that was measured after the treatment, {}: it leaks the answer.",
+        "The outcome is given away by {features}. If that was measured after the treatment, {}: it leaks the answer. \
+         If it was known before, it does no harm.",
         train.section.leave_out()
     ))
 }
@@ -105,8 +108,8 @@ fn came_after(train: &Train, experiment: &Experiment, features: &[usize]) -> Opt
     ))
 }
 
-fn unbalanced_arms(train: &Train, experiment: &Experiment, features: &[usize]) -> Option<String> {
-    if train.propensities() != PropensitySource::Shares {
+fn unbalanced_arms(train: &Train, experiment: &Experiment, design: &Design, features: &[usize]) -> Option<String> {
+    if !is_evenly_randomised(train, design) {
         return None;
     }
     let features = feature_list(experiment, features)?;
@@ -115,8 +118,9 @@ fn unbalanced_arms(train: &Train, experiment: &Experiment, features: &[usize]) -
         "A row's arm can be predicted from {features}, so the arms do not look randomised. The effects may then be \
          confounded. If that was measured after the treatment, {}. If whole groups got one arm, name them in \
          {section}.id. If the chances differed, set {section}.treatment.strata or name a probabilityColumn; if there was \
-         no lottery, set assignment: Observational.",
-        section.leave_out()
+         no lottery, set assignment: Observational.{}",
+        section.leave_out(),
+        even_chances_note(train)
     ))
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::data::table::{ExtraColumn, ExtraValues, Rows};
+use policyjob_learn::evaluation::checks::attrition::ArmOutcomes;
 use policyjob_learn::evaluation::segments::{SegmentProfile, Segmentation};
 use policyjob_learn::numeric::exact_sum::ExactSum;
 use policyjob_learn::phrase::{count, quote};
@@ -30,9 +31,10 @@ fn of_arm<'a, T: Default>(by_arm: &'a mut ByArm<T>, arm: &str) -> Option<&'a mut
 struct WeightedSum {
     weight: ExactSum,
     total: ExactSum,
+    rows: ArmOutcomes,
 }
 
-merge_by_field!(WeightedSum { weight, total });
+merge_by_field!(WeightedSum { weight, total, rows });
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct GroupProfile {
@@ -92,8 +94,12 @@ impl GroupProfile {
         }
         for (column, by_arm) in train.other_outcomes.iter().zip(&mut self.other_outcomes) {
             let outcomes = batch.outcomes(column)?;
-            for (row, arm, weight) in weighted_rows().filter(|&(row, ..)| !outcomes[row].is_nan()) {
-                if let Some(sum) = of_arm(by_arm, arm) {
+            for (row, arm, weight) in weighted_rows() {
+                let Some(sum) = of_arm(by_arm, arm) else { continue };
+                if outcomes[row].is_nan() {
+                    sum.rows.missing += 1;
+                } else {
+                    sum.rows.present += 1;
                     sum.weight.add(weight);
                     sum.total.add(weight * outcomes[row]);
                 }
@@ -145,11 +151,13 @@ impl GroupProfile {
         }
 
         let mut other_means = Vec::new();
+        let mut other_rows = Vec::new();
         for (by_arm, column) in self.other_outcomes.iter().zip(&train.other_outcomes) {
-            if by_arm.is_empty() {
+            if by_arm.values().all(|sum| sum.rows.present == 0) {
                 refuse!("report.outcomes: column {} has no value in any row", quote(column));
             }
             other_means.push(arm_means(by_arm, contract));
+            other_rows.push(by_arm.iter().map(|(arm, sum)| (arm.clone(), sum.rows)).collect());
         }
         let shares = |(&stratum, weights): (&u64, &ByArm<ExactSum>)| (stratum, arm_shares(weights, contract));
         Ok(RowGroups {
@@ -157,6 +165,7 @@ impl GroupProfile {
             marked_rows: self.marked_rows,
             segments,
             other_means,
+            other_rows,
         })
     }
 }
@@ -174,6 +183,7 @@ fn arm_means(sums: &ByArm<WeightedSum>, contract: &Contract) -> Vec<f64> {
     let overall = total / sums.values().map(|sum| sum.weight.value()).sum::<f64>();
     let mean = |arm: &String| {
         sums.get(arm)
+            .filter(|sum| sum.rows.present > 0)
             .map_or(overall, |sum| sum.total.value() / sum.weight.value())
     };
     contract.arms.iter().map(mean).collect()

@@ -88,7 +88,15 @@ pub(crate) fn assemble(context: &TaskContext) -> Result<TaskResult> {
     let sample = sample(context)?;
     let training = Training {
         rows: label_stats.rows(),
-        findings: findings::training::of(train, &experiment, &given_stats, &label_stats, &diagnostics, &policy),
+        findings: findings::training::of(
+            train,
+            &experiment,
+            &context.design()?,
+            &given_stats,
+            &label_stats,
+            &diagnostics,
+            &policy,
+        ),
         arm_merits: context.with_sample(&policy, &sample, single_arm::merits)?,
     };
     context.work().save_bytes(WorkFile::Sample, sample.stored().into())?;
