@@ -1318,7 +1318,7 @@ spec:
                         - OptimalTree
                         type: string
                       maxBins:
-                        description: "The most bins for a feature's values. Default: 64."
+                        description: "The most bins for a feature's values. Default: 64, or 128 on observational data."
                         format: int64
                         maximum: 255.0
                         minimum: 2.0

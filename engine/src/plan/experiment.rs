@@ -16,7 +16,9 @@ use crate::spec::evaluate::{EvaluateSpec, ReportSpec};
 use crate::spec::train::{AssignmentSpec, LearnerSpec, OutcomeSpec, TrainSpec, TreatmentSpec};
 
 const DEFAULT_HOLDOUT: f64 = 0.2;
-const DEFAULT_MAX_BINS: u32 = 64;
+const DEFAULT_MAX_BINS: usize = 64;
+/// What a confounder does within a bin is bias, which falls with the square of the bins.
+const OBSERVATIONAL_MAX_BINS: usize = 128;
 /// A policy's name is part of a status, which must stay small.
 const MAX_NAME_CHARS: usize = 63;
 
@@ -34,6 +36,7 @@ fn plain(section: Section, input: Input, treatment: &TreatmentSpec, outcome: &Ou
     let Some(control) = scalar_name(&treatment.control) else {
         refuse!("{section}.treatment.control: must name one arm");
     };
+    let observational = treatment.assignment == Some(AssignmentSpec::Observational);
     Ok(Train {
         section,
         input,
@@ -47,14 +50,18 @@ fn plain(section: Section, input: Input, treatment: &TreatmentSpec, outcome: &Ou
         count: None,
         probability: treatment.probability_column.clone(),
         strata: treatment.strata.clone().unwrap_or_default(),
-        observational: treatment.assignment == Some(AssignmentSpec::Observational),
+        observational,
         goal: outcome.goal,
         holdout: Holdout::Nothing,
         segments: Vec::new(),
         other_outcomes: Vec::new(),
         contract: None,
         boundaries: BTreeMap::new(),
-        max_bins: DEFAULT_MAX_BINS as usize,
+        max_bins: if observational {
+            OBSERVATIONAL_MAX_BINS
+        } else {
+            DEFAULT_MAX_BINS
+        },
         learner: learner(&LearnerSpec::default()),
     })
 }
@@ -62,6 +69,7 @@ fn plain(section: Section, input: Input, treatment: &TreatmentSpec, outcome: &Ou
 pub(super) fn train(spec: &TrainSpec, base: BaseFolder) -> Result<Train, Invalid> {
     let input = input::resolve("train.input", &spec.input, base)?;
     let learner_spec = spec.learner.clone().unwrap_or_default();
+    let plain = plain(Section::Train, input, &spec.treatment, &spec.outcome)?;
     Ok(Train {
         id: spec.id.clone(),
         features: spec.features.clone(),
@@ -72,9 +80,9 @@ pub(super) fn train(spec: &TrainSpec, base: BaseFolder) -> Result<Train, Invalid
         holdout: holdout(spec),
         contract: optional_address("train.contract", spec.contract.as_ref(), base)?,
         boundaries: boundaries(spec),
-        max_bins: learner_spec.max_bins.unwrap_or(DEFAULT_MAX_BINS) as usize,
+        max_bins: learner_spec.max_bins.map_or(plain.max_bins, |bins| bins as usize),
         learner: learner(&learner_spec),
-        ..plain(Section::Train, input, &spec.treatment, &spec.outcome)?
+        ..plain
     })
 }
 

@@ -138,7 +138,7 @@ pub struct LearnerSpec {
     /// The fewest rows of each arm on a side of a split. Default: 10; boosting fits it to the rows.
     #[schemars(range(min = 1, max = 2_000_000_000))]
     pub(crate) min_arm_rows: Option<u32>,
-    /// The most bins for a feature's values. Default: 64.
+    /// The most bins for a feature's values. Default: 64, or 128 on observational data.
     #[schemars(range(min = 2, max = limits::BINS))]
     pub(crate) max_bins: Option<u32>,
     /// The share of the rows that each tree of a Forest or of boosting draws. Default: 0.5.

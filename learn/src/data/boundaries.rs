@@ -1,5 +1,10 @@
 //! Choosing a numeric feature's boundaries. A boundary is the largest value of its bin.
 
+use serde::{Deserialize, Serialize};
+
+/// Shares of the arcsine scale are counted in whole steps, so many to a radian.
+const STEPS_PER_RADIAN: f64 = 1e12;
+
 /// Boundaries as a contract holds them: finite, rising, and with one spelling of zero.
 pub fn tidy(values: impl IntoIterator<Item = f32>) -> Vec<f32> {
     let mut values: Vec<f32> = values
@@ -19,6 +24,15 @@ pub(crate) fn one_each(distinct: &[f32]) -> Vec<f32> {
         Some((_, below)) => tidy(below.iter().copied()),
         None => Vec::new(),
     }
+}
+
+/// How a feature's rows are shared among its bins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Spacing {
+    #[default]
+    Even,
+    /// What varies within a bin is confounding that no model can remove, and the outer bins are the widest.
+    FinerInTails,
 }
 
 /// A value, and the rows that have it.
@@ -43,11 +57,27 @@ fn distinct_values(mut weighted: Vec<CountedValue>) -> Vec<CountedValue> {
     distinct
 }
 
+/// Rising values, each with its share of the arcsine scale in place of its rows, as in a t-digest.
+fn on_arcsine_scale(mut distinct: Vec<CountedValue>) -> Vec<CountedValue> {
+    let total_rows: u64 = distinct.iter().map(|value| value.rows).sum();
+    let position = |rows: u64| (libm::asin((rows as f64 / total_rows as f64).sqrt()) * STEPS_PER_RADIAN) as u64;
+    let mut rows_so_far = 0;
+    for value in &mut distinct {
+        let start = position(rows_so_far);
+        rows_so_far += value.rows;
+        value.rows = position(rows_so_far).saturating_sub(start);
+    }
+    distinct
+}
+
 /// At most `bins` bins of about equal weight, for values that are each given with a number of rows.
 ///
 /// A *heavy* value has a bin's share of the rows by itself. It takes one bin and leaves the others to the light ones.
-pub(crate) fn quantiles(weighted: Vec<CountedValue>, bins: usize) -> Vec<f32> {
-    let distinct = distinct_values(weighted);
+pub(crate) fn quantiles(weighted: Vec<CountedValue>, bins: usize, spacing: Spacing) -> Vec<f32> {
+    let distinct = match spacing {
+        Spacing::Even => distinct_values(weighted),
+        Spacing::FinerInTails => on_arcsine_scale(distinct_values(weighted)),
+    };
     let row_counts = || distinct.iter().map(|value| value.rows);
     let total_rows: u64 = row_counts().sum();
     let is_heavy = |rows: u64| rows * bins as u64 >= total_rows;
@@ -97,13 +127,24 @@ mod tests {
 
     #[test]
     fn even_values_get_even_bins() {
-        assert_eq!(quantiles(ramp(), 4), [25.0, 50.0, 75.0]);
+        assert_eq!(quantiles(ramp(), 4, Spacing::Even), [25.0, 50.0, 75.0]);
+    }
+
+    #[test]
+    fn finer_tails_take_their_bins_from_the_middle() {
+        // Five even steps of the angle end at 9.5%, 34.5%, 65.5% and 90.5%. Each bin rounds up, and the rest is shared anew.
+        assert_eq!(quantiles(ramp(), 5, Spacing::FinerInTails), [10.0, 36.0, 67.0, 91.0]);
+        assert!(quantiles(Vec::new(), 5, Spacing::FinerInTails).is_empty());
     }
 
     #[test]
     fn a_heavy_value_takes_one_bin_at_either_end() {
         assert_eq!(
-            quantiles([ramp(), vec![CountedValue { value: 0.0, rows: 9000 }]].concat(), 5),
+            quantiles(
+                [ramp(), vec![CountedValue { value: 0.0, rows: 9000 }]].concat(),
+                5,
+                Spacing::Even
+            ),
             [0.0, 25.0, 50.0, 75.0]
         );
         assert_eq!(
@@ -116,7 +157,8 @@ mod tests {
                     }]
                 ]
                 .concat(),
-                5
+                5,
+                Spacing::Even
             ),
             [25.0, 50.0, 75.0, 100.0]
         );

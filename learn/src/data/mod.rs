@@ -4,7 +4,7 @@ pub mod arms;
 pub mod bin_matrix;
 pub mod binning;
 pub mod block;
-pub(crate) mod boundaries;
+pub mod boundaries;
 pub mod contract;
 pub mod date;
 pub mod profile;

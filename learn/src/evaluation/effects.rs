@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::doubly_robust::{ModelledRow, ModelledRows, Quantity, Setting, by_unit};
 use super::estimate::Estimate;
-use super::interval::{OutcomeShape, ratio};
+use super::interval::{FittedOn, OutcomeShape, ratio};
 use super::mean::Mean;
 use crate::merge_by_field;
 use crate::numeric::exact_sum::ExactSum;
@@ -126,7 +126,10 @@ impl EffectMeans {
     }
 
     fn estimates(&self, shape: &OutcomeShape) -> ArmEffects {
-        self.by_arm.iter().map(|mean| mean.estimate(shape, 1)).collect()
+        self.by_arm
+            .iter()
+            .map(|mean| mean.estimate(shape, FittedOn::SameRows))
+            .collect()
     }
 }
 

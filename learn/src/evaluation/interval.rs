@@ -18,6 +18,16 @@ const FEW_UNITS: f64 = 10.0;
 const SHORTFALL_DEVIATIONS: f64 = 4.0;
 pub(super) const ROUNDING_OF_PROPENSITIES: f64 = 0.05;
 
+/// The rows that the models behind a mean were fitted on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FittedOn {
+    /// Its own, at least for each arm's mean.
+    SameRows,
+    OtherRows,
+    /// For each of so many folds, the rest.
+    OtherFolds(u32),
+}
+
 /// What all rows show of an outcome.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct OutcomeShape {
@@ -138,10 +148,16 @@ impl MeanSums {
         }
     }
 
-    fn degrees_of_freedom(&self) -> f64 {
+    /// The sides whose residuals are measured from their own mean, so that a few heavy units can hide their error.
+    /// Against a model of other rows, such a unit widens the interval by as much as it moves the estimate.
+    fn centred_sides(&self, fitted_on: FittedOn) -> impl Iterator<Item = Support> {
+        self.sides().filter(move |_| fitted_on != FittedOn::OtherRows)
+    }
+
+    fn degrees_of_freedom(&self, fitted_on: FittedOn) -> f64 {
         let mut variance = 0.0;
         let mut variance_of_variance = 0.0;
-        for side in self.sides() {
+        for side in self.centred_sides(fitted_on) {
             let squared = side.unit_squares * side.unit_squares;
             variance += side.unit_squares;
             variance_of_variance += squared / (ratio(squared, side.unit_fourth_powers) - 1.0).max(1.0);
@@ -155,11 +171,11 @@ impl MeanSums {
     }
 
     /// Of the total, from the units' own spread.
-    fn clustered_variance(&self) -> f64 {
+    fn clustered_variance(&self, fitted_on: FittedOn) -> f64 {
         let mean = ratio(self.total, self.weight);
         let residuals = self.squared_totals - 2.0 * mean * self.weighted_totals + mean * mean * self.squared_weights;
         let corrected = self
-            .sides()
+            .centred_sides(fitted_on)
             .map(|side| side.unit_squares * bessel(side.effective_units()));
         let by_sides = ratio(corrected.sum(), self.sides().map(|side| side.unit_squares).sum());
         residuals.max(0.0) * by_sides.max(bessel(self.effective_units()))
@@ -174,14 +190,18 @@ impl MeanSums {
         }
     }
 
-    /// `folds` is 1 if one policy chose for all rows.
-    pub fn estimate(&self, shape: &OutcomeShape, folds: u32) -> Estimate {
-        let clustered = self.clustered_variance();
+    pub fn estimate(&self, shape: &OutcomeShape, fitted_on: FittedOn) -> Estimate {
+        let clustered = self.clustered_variance(fitted_on);
+        let folds = match fitted_on {
+            FittedOn::OtherFolds(folds) => folds,
+            FittedOn::SameRows | FittedOn::OtherRows => 1,
+        };
         // A jackknife over folds, for choices that flip. Dependence between folds can at most double the variance.
         let dependence = (f64::from(folds - 1).sqrt() * self.squared_shifts).min(clustered);
         let variance = clustered + dependence;
         let least_variance = self.least_variance(shape);
-        let margin = (student_95(self.degrees_of_freedom()) * variance.sqrt()).max(Z_95 * least_variance.sqrt());
+        let margin =
+            (student_95(self.degrees_of_freedom(fitted_on)) * variance.sqrt()).max(Z_95 * least_variance.sqrt());
 
         // How far the total may be off, in the direction in which the outcomes of `along` push it.
         let reach = |along: Support, against: Support| {

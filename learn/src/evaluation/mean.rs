@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::estimate::Estimate;
-use super::interval::{MeanSums, OutcomeShape, Support};
+use super::interval::{FittedOn, MeanSums, OutcomeShape, Support};
 use crate::merge_by_field;
 use crate::numeric::exact_sum::ExactSum;
 use crate::numeric::merge::Merge;
@@ -208,9 +208,9 @@ impl Mean {
     }
 
     /// None if no row counts.
-    pub fn estimate(&self, shape: &OutcomeShape, folds: u32) -> Option<Estimate> {
+    pub fn estimate(&self, shape: &OutcomeShape, fitted_on: FittedOn) -> Option<Estimate> {
         let sums = self.sums();
-        (sums.weight > 0.0).then(|| sums.estimate(shape, folds))
+        (sums.weight > 0.0).then(|| sums.estimate(shape, fitted_on))
     }
 }
 
@@ -239,7 +239,7 @@ mod tests {
             };
             mean.add(row, contrast);
         }
-        mean.estimate(&shape, 1).unwrap()
+        mean.estimate(&shape, FittedOn::SameRows).unwrap()
     }
 
     #[test]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::doubly_robust::{ModelledRow, Quantity};
 use super::estimate::Estimate;
-use super::interval::{OutcomeShape, ratio};
+use super::interval::{FittedOn, OutcomeShape, ratio};
 use super::mean::{Mean, SampledAs};
 use crate::data::arms::ArmId;
 use crate::decision::supply::Constraints;
@@ -74,7 +74,7 @@ impl UseTotals {
         let rows: f64 = self.arm_rows.iter().map(ExactSum::value).sum();
         Some(ResourceUse {
             shares: self.arm_rows.iter().map(|arm| ratio(arm.value(), rows)).collect(),
-            spend: self.spend.estimate(shape, 1)?,
+            spend: self.spend.estimate(shape, FittedOn::SameRows)?,
         })
     }
 }

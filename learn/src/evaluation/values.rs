@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::doubly_robust::{ModelledRow, ModelledRows, Quantity, Setting};
 use super::effects::Effects;
 use super::estimate::Estimate;
+use super::interval::FittedOn;
 use super::lottery::Lottery;
 use super::mean::{Mean, RowContrast};
 use super::usage::{ResourceUse, UseTotals};
@@ -162,8 +163,8 @@ impl PolicyTotals {
             .add(row.sampled_as, arms.shifted(row, Quantity::NetValue, contrast));
     }
 
-    fn conclude(&self, effects: &Effects, folds: u32) -> Option<PolicyValues> {
-        let estimate = |mean: &Mean| mean.estimate(&effects.outcome.shape, folds);
+    fn conclude(&self, effects: &Effects, fitted_on: FittedOn) -> Option<PolicyValues> {
+        let estimate = |mean: &Mean| mean.estimate(&effects.outcome.shape, fitted_on);
         let outcome = self.outcome.sums();
         let of_column = |by_value: &Vec<Mean>| by_value.iter().map(estimate).collect();
         let others = self.other_outcomes.iter().zip(&effects.other_outcomes);
@@ -178,7 +179,9 @@ impl PolicyTotals {
             unsupported: outcome.rising.lacking_share(),
             units_without_baseline: self.outcome_over_baseline.sums().units_without_comparison(),
             segment_gains: self.segment_gains.iter().map(of_column).collect(),
-            other_outcomes: others.map(|(mean, other)| mean.estimate(&other.shape, folds)).collect(),
+            other_outcomes: others
+                .map(|(mean, other)| mean.estimate(&other.shape, fitted_on))
+                .collect(),
         })
     }
 }
@@ -258,13 +261,13 @@ impl ValueTotals {
         }
     }
 
-    /// The values, if there are the two units that a standard error needs. `folds` is 1 if there are none.
-    pub fn conclude(&self, effects: &Effects, folds: u32) -> Option<NetValues> {
+    /// The values, if there are the two units that a standard error needs.
+    pub fn conclude(&self, effects: &Effects, fitted_on: FittedOn) -> Option<NetValues> {
         if self.units < 2 {
             return None;
         }
-        let estimate = |mean: &Mean| mean.estimate(&effects.outcome.shape, 1);
-        let policies = self.policies.iter().map(|policy| policy.conclude(effects, folds));
+        let estimate = |mean: &Mean| mean.estimate(&effects.outcome.shape, fitted_on);
+        let policies = self.policies.iter().map(|policy| policy.conclude(effects, fitted_on));
         Some(NetValues {
             rows: self.rows.value().round() as u64,
             units: self.units,

@@ -188,6 +188,19 @@ fn smooth_confounding_leaves_no_bias() {
 }
 
 #[test]
+fn a_confounders_long_tails_do_not_hide_in_the_outer_bins() {
+    let table = Table::drawn(HEADER, 40_000, |rng| {
+        let x0 = noise(rng);
+        let treated = rng.random_bool(rate(0.8 * x0));
+        let outcome = 4.0 * x0 + 0.5 * f64::from(treated) + 0.1 * noise(rng);
+        format!("{x0:.4},0,r0,{},{outcome:.3}", arm_name(treated))
+    });
+    let lab = Lab::new();
+    let train = json!({"treatment": {"assignment": "Observational"}});
+    assert_effect_near(&run(&lab, &table, json!({"train": train})), 0.5, 0.008);
+}
+
+#[test]
 fn one_extreme_weight_or_propensity_is_held_down_and_warned_of() {
     let lab = Lab::new();
     let mut table = two_groups(10_000, 0.3)

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Contract;
+use crate::data::boundaries::Spacing;
 
 /// How a feature's values are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -60,6 +61,7 @@ pub struct ContractRequest {
     pub control: String,
     pub outcome: String,
     pub max_bins: usize,
+    pub spacing: Spacing,
     /// An earlier contract that the data must fit.
     pub reused: Option<Contract>,
 }

@@ -133,7 +133,7 @@ impl Profile {
                     }
                     facts.category_bins(request.max_bins)
                 }
-                ColumnType::Number => self.number_bins(index, feature, request.max_bins),
+                ColumnType::Number => self.number_bins(index, feature, request),
             };
             features.push(Feature {
                 name: feature.name.clone(),
@@ -159,12 +159,12 @@ impl Profile {
         }))
     }
 
-    fn number_bins(&self, index: usize, feature: &FeatureRequest, max_bins: usize) -> Binning {
+    fn number_bins(&self, index: usize, feature: &FeatureRequest, request: &ContractRequest) -> Binning {
         let facts = &self.features[index];
         let boundaries = match &feature.boundaries {
             Some(given) => boundaries::tidy(given.iter().copied()),
-            None if facts.distinct.len() <= max_bins => boundaries::one_each(&facts.distinct),
-            None => boundaries::quantiles(self.sample.values(index), max_bins),
+            None if facts.distinct.len() <= request.max_bins => boundaries::one_each(&facts.distinct),
+            None => boundaries::quantiles(self.sample.values(index), request.max_bins, request.spacing),
         };
         Binning::Number {
             boundaries,

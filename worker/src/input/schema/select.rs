@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use globset::GlobBuilder;
+use policyjob_learn::data::boundaries::Spacing;
 use policyjob_learn::data::contract::feature_order;
 use policyjob_learn::data::contract::request::{ColumnType, ContractRequest, FeatureRequest};
 use policyjob_learn::data::text;
@@ -174,6 +175,11 @@ pub fn request(train: &Train, header: &Header, plan: &Plan) -> Result<ContractRe
         control: text::tidy(&train.control).into(),
         outcome: train.outcome.clone(),
         max_bins: train.max_bins,
+        spacing: if train.observational {
+            Spacing::FinerInTails
+        } else {
+            Spacing::Even
+        },
         reused: None,
     })
 }

@@ -1,6 +1,7 @@
 //! What each policy of `evaluate` is worth on the log.
 
 use policyjob_learn::evaluation::effects::Effects;
+use policyjob_learn::evaluation::interval::FittedOn;
 use policyjob_learn::evaluation::values::{Choices, ValueTotals};
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
@@ -36,7 +37,8 @@ pub(crate) fn compare(context: &TaskContext) -> Result<TaskResult> {
 
 pub(crate) fn merge_values(context: &TaskContext) -> Result<TaskResult> {
     let totals: ValueTotals = context.merged()?;
-    let Some(values) = totals.conclude(&*context.file::<Effects>(WorkFile::Effects)?, 1) else {
+    let effects = context.file::<Effects>(WorkFile::Effects)?;
+    let Some(values) = totals.conclude(&effects, FittedOn::SameRows) else {
         refuse!("evaluate.id: all rows are one unit, so no interval can be given");
     };
     context.work().save(WorkFile::Evaluation, &values)?;

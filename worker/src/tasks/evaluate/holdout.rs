@@ -8,6 +8,7 @@ use policyjob_learn::decision::terms::TermColumns;
 use policyjob_learn::evaluation::curves::qini::CurveBounds;
 use policyjob_learn::evaluation::curves::{CurveScales, CurveTotals, PolicyCurves};
 use policyjob_learn::evaluation::effects::Effects;
+use policyjob_learn::evaluation::interval::FittedOn;
 use policyjob_learn::evaluation::lottery::{Lottery, LotterySums};
 use policyjob_learn::evaluation::single_arm;
 use policyjob_learn::evaluation::summary::Verdict;
@@ -168,7 +169,7 @@ pub fn conclude(context: &TaskContext) -> Result<TaskResult> {
     let scales = curve_scales(context)?;
     let concluded = totals
         .values
-        .conclude(&effects, folds.unwrap_or(1))
+        .conclude(&effects, folds.map_or(FittedOn::OtherRows, FittedOn::OtherFolds))
         .map(|values| Concluded {
             curves: totals.curves.conclude(scales, values.rows, &effects.outcome),
             values,
