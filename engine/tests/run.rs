@@ -68,9 +68,9 @@ async fn a_spec_becomes_a_committed_policy_that_treats_only_those_who_gain() {
         speculation: false,
     };
     let options = Options {
-        threads: 2,
         workers: None,
         resources: Resources {
+            threads: 2,
             kernel: Kernel::Scalar,
             cache_bytes: 64 << 20,
         },

@@ -44,6 +44,8 @@ pub const SEGMENT_ESTIMATES: usize = 100_000;
 pub const STRATA: usize = 100_000;
 /// How many rows one may stand for.
 pub const COUNT: f64 = 1e12;
+/// Workers of one job.
+pub const WORKERS: u32 = 1_000;
 /// Features of an `OptimalTree` of depth 2.
 pub(crate) const PAIRED_FEATURES: usize = 256;
 /// Histogram cells of one of its root features.

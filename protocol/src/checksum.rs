@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::wire;
 
-const CHECKSUM_BYTES: usize = size_of::<u64>();
+pub const CHECKSUM_BYTES: usize = size_of::<u64>();
 
 fn checksum(content: &[u8]) -> [u8; CHECKSUM_BYTES] {
     let seed = xxh3_64(wire::VERSION.as_bytes());

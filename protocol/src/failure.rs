@@ -17,6 +17,9 @@ pub enum Failure {
     /// A shard that the task needs is gone or corrupt, and must be rebuilt.
     #[error("the blocks of attempt {} are lost", .0.0)]
     ShardsLost(AttemptId),
+    /// The worker lacks a block or a round that the driver took it to have, so it must be sent them all.
+    #[error("the worker does not hold what its task takes for granted")]
+    NotHeld,
     /// A shuffle service that holds some of the task's shards does not answer.
     #[error("the shuffle service at {0} does not answer")]
     ServiceLost(String),

@@ -148,7 +148,7 @@ impl InputRole {
 }
 
 /// How files are read. `Auto` tells each file's format from its first bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum InputFormat {
     #[default]
     Auto,

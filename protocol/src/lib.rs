@@ -4,6 +4,7 @@
 
 #![doc(hidden)]
 
+pub mod blocks;
 pub mod certificates;
 pub mod checksum;
 pub mod failure;

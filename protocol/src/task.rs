@@ -16,11 +16,15 @@ use policyjob_learn::tree::optimal::DepthTwoTree;
 use policyjob_learn::tree::split::Candidate;
 use serde::{Deserialize, Serialize};
 
+use crate::blocks::{BlockSet, DivisionId, Portion};
 use crate::failure::Failure;
 use crate::id::{AttemptId, RunId};
 use crate::input::{InputRole, RowReading};
 use crate::job::Dimensions;
 use crate::timings::Timings;
+
+/// How many tasks on its portion a worker is given at one time. They share all its cores, and take none of its slots.
+pub const STEPS_AT_ONCE: usize = 8;
 
 /// The address of a shuffle service.
 pub type ServiceAddress = Arc<str>;
@@ -30,6 +34,9 @@ pub type ServiceAddress = Arc<str>;
 pub struct Stored {
     pub service: ServiceAddress,
     pub attempt: AttemptId,
+    pub shards: u32,
+    /// Of all the shards together.
+    pub bytes: u64,
 }
 
 /// The part of a job that a task belongs to. Each has its own models and allocation, which the same tasks make.
@@ -64,8 +71,24 @@ pub struct Assignment {
     pub task: Arc<Task>,
     /// The outputs of the tasks that this one reads, as [`Task`] lists them.
     pub inputs: Vec<Stored>,
-    /// The services to offer this task's shards to, the worker's own node's first.
+    pub blocks: Option<BlockUse>,
+    /// The services to offer this task's shards to, in order.
     pub put_to: Vec<ServiceAddress>,
+}
+
+/// The blocks that a task works on, and what its worker is to keep from now on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BlockUse {
+    pub division: DivisionId,
+    pub portion: Portion,
+    /// Whether the task is a step, and so takes none of the worker's slots.
+    pub is_step: bool,
+    /// The `Gather` of each block of the portion that the worker may not have.
+    pub sources: BTreeMap<u32, Stored>,
+    /// The worker may drop any block that is neither here nor in the portion.
+    pub also_kept: BlockSet,
+    /// It may drop the residuals of any other booster.
+    pub boosters: Vec<u16>,
 }
 
 /// A tree that is being grown.
@@ -83,11 +106,16 @@ pub struct NodeId {
     pub node: u32,
 }
 
+/// A task on "a portion" runs once for each worker that has blocks, on all of that worker's.
+///
 /// A task's kind is a label of the metrics, so each keeps the name that it was released with.
 #[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum Task {
-    /// Pins the inputs and looks for a committed result or a checkpoint.
+    /// Pins the inputs and looks for a committed result or a checkpoint. If there is much text, it only puts a shard
+    /// for each `ScanText`, and runs again with those for its inputs.
     Inspect,
+    /// Scans the stretches of text in one shard of an `Inspect`.
+    ScanText { part: u32 },
     /// Cuts one input split of a joined table by key, into `partitions` shards.
     ScatterJoined {
         join: JoinId,
@@ -115,58 +143,73 @@ pub enum Task {
     ShareLimit { input: InputRole },
     /// Summarises one input split.
     Profile { input_split: u32, reading: ProfileReading },
-    /// Merges every `Profile` into the contract.
+    /// Merges some `Profile`s, or some `MergeProfiles`, into one.
+    MergeProfiles,
+    /// Merges the last few profiles into the contract.
     Contract { reading: ProfileReading },
     /// Checks the decision's terms on one input split of the scored rows, and sums what can be known of their demand.
     Preview { input_split: u32 },
     /// Merges every `Preview`, and saves what that leaves of the limits.
     MergePreviews,
-    /// Bins one input split's rows and deals them out to `blocks` blocks.
-    Scatter { input_split: u32, blocks: u32 },
-    /// Joins one block from every `Scatter`.
-    Gather { block: u32 },
-    /// Sums one `Gather`'s units, weights and inverse propensities.
+    /// Bins one input split's rows and deals them out by key, to the blocks or to groups of them.
+    Scatter { input_split: u32, shards: u32 },
+    /// Deals one group's rows, from some `Scatter`s, out to the group's own among all `blocks`.
+    Regroup { group: u32, groups: u32, blocks: u32 },
+    /// Joins one block from this shard of every `Scatter`, or of its group's every `Regroup`. On a worker that holds the
+    /// block it has no inputs, and puts that copy.
+    Gather { shard: u32 },
+    /// Fetches a portion.
+    Hold,
+    /// Sums a portion's units, weights and inverse propensities.
     SumDesign,
     /// Merges every `SumDesign`, refuses propensities that cannot be, and saves the rest.
     CheckDesign,
-    /// Sums one `Gather`'s labels.
+    /// Sums a portion's labels.
     #[strum(serialize = "Survey")]
     SumLabels { stage: LabelStage },
     /// Merges every `SumLabels` and saves the label statistics.
     #[strum(serialize = "Settle")]
     MergeLabelStats { stage: LabelStage },
-    /// Sums one `Gather`'s gradients by feature and level, under an additive model's tables for this pass.
+    /// Sums a portion's gradients by feature and level, under an additive model's tables for this pass.
     SumLevels { model: u16, pass: u32 },
     /// Merges every `SumLevels`, and saves the tables for the next pass, or the finished ones.
     UpdateTables { model: u16, pass: u32 },
-    /// Sums the products of one `Gather`'s residuals and of what the parts predict for them.
+    /// Sums the products of a portion's residuals and of what the parts predict for them.
     SumParts,
     /// Merges every `SumParts`, and saves the parts' weights.
     StackParts,
-    /// Sums one `Gather`'s net values, at the prices of a candidate tree.
+    /// Sums a portion's net values, at the prices of a candidate tree.
     SumNetValues { candidate: u32 },
     /// Merges every `SumNetValues` and saves their statistics.
     MergeNetValues { candidate: u32 },
-    /// Counts one `Gather`'s rows into histograms, one shard of them for each reducer.
+    /// Puts the rows of a portion that a booster takes, with their labels.
+    DrawSample { booster: u16 },
+    /// Fits and saves a booster on the rows of every `DrawSample`.
+    FitBooster { booster: u16 },
+    /// Grows, fills and saves some of the learner's own trees, on all blocks.
+    GrowTrees { numbers: Vec<u32> },
+    /// Counts a portion's rows into histograms, one shard of them for each reducer. If the portion is all the blocks, and
+    /// no histograms are subtracted, it searches them itself.
     #[strum(serialize = "Count")]
     BuildHistograms {
         node_batch: Arc<NodeBatch>,
         trees: Vec<GrowingTree>,
         history: History,
     },
-    /// Merges one reducer's histograms from each of `blocks` `BuildHistograms`s and searches them. Any further inputs are the
-    /// `FindSplits` that kept the parents' histograms.
+    /// Merges one reducer's histograms from the `BuildHistograms` of each of the `portions`, and searches them. Any further
+    /// inputs are the `FindSplits` that kept the parents' histograms.
     #[strum(serialize = "Search")]
     FindSplits {
         node_batch: Arc<NodeBatch>,
         reducer: u32,
-        blocks: u32,
+        portions: u32,
     },
-    /// Saves a booster's recent rounds, and the loss before each, as its next segment.
+    /// Saves one segment of a booster's rounds, and the loss before each.
     #[strum(serialize = "Save")]
     SaveRounds {
         booster: u16,
-        history: History,
+        segment: u32,
+        rounds: Vec<Arc<Round>>,
         losses: Vec<Loss>,
     },
     /// Saves a booster's first `rounds` as its model.
@@ -177,28 +220,28 @@ pub enum Task {
         rounds: u32,
         gain: f64,
     },
-    /// Counts one `Gather`'s rows into histograms of every feature, for each bin of `root`.
+    /// Counts a portion's rows into histograms of every feature, for each bin of `root`.
     #[strum(serialize = "CountPairs")]
     BuildPairHistograms { tree: u32, root: u16 },
     /// Merges every `BuildPairHistograms` of a root feature, and finds the best tree with that root.
     #[strum(serialize = "SearchPairs")]
     FindOptimalTree { tree: u32, root: u16 },
-    /// Sums one `Gather`'s rows by leaf.
+    /// Sums a portion's rows by leaf.
     #[strum(serialize = "Fill")]
     SumLeaves { trees: Vec<GrowingTree> },
     /// Merges every `SumLeaves` and saves the finished trees.
     #[strum(serialize = "Finish")]
     SaveTrees { trees: Vec<GrowingTree> },
-    /// Sums what each arm would earn and spend in each leaf of a candidate tree, over one `Gather`.
+    /// Sums what each arm would earn and spend in each leaf of a candidate tree, over a portion.
     ValueLeaves { candidate: u32 },
     /// Merges every `ValueLeaves`, and saves the next candidate's prices or picks the best.
     JudgeTree { candidate: u32 },
-    /// Counts a sample of one `Gather`'s rows for the warnings, and draws one for the surrogate tree.
+    /// Counts a sample of a portion's rows for the warnings, and draws one for the surrogate tree.
     Diagnose,
     /// Makes the policy from the saved trees and models, and every `Diagnose`.
     Assemble,
     /// Scores one input split, sums its rows' demand, and lists their increments, or with a capacity their offers.
-    /// For a contender it takes the `Gather` with that number.
+    /// For a contender it takes the block with that number.
     #[strum(serialize = "Price")]
     ListOffers { input_split: u32 },
     /// Merges the demand of every `ListOffers`, and saves what that leaves of the limits.
@@ -217,22 +260,22 @@ pub enum Task {
     Audit { input_split: u32 },
     /// Merges every `Audit`, and saves what it finds.
     JudgeAudit,
-    /// Sums each arm's effect over all of one `Gather`'s rows.
+    /// Sums each arm's effect over all of a portion's rows.
     SumEffects,
     /// Merges every `SumEffects`, and saves the mean effects.
     MergeEffects,
-    /// Sums what the policy spends on each arm in one `Gather`'s holdout.
+    /// Sums what the policy spends on each arm in a portion's holdout.
     SumChoices,
     /// Merges every `SumChoices`, and saves the lottery that spends as much.
     MatchLottery,
-    /// Sums over one `Gather`'s holdout.
+    /// Sums over a portion's holdout.
     Evaluate,
     /// Merges a fold's every `Evaluate`, and saves the sums.
     SaveFold,
     /// Merges every `Evaluate`, or every fold's sums.
     #[strum(serialize = "Conclude")]
     ConcludeEvaluation,
-    /// Sums what each contender is worth on one `Gather`.
+    /// Sums what each contender is worth on a portion.
     Compare,
     /// Merges every `Compare`.
     MergeValues,
@@ -284,10 +327,12 @@ pub struct PendingJoin {
     pub joined_splits: u32,
 }
 
-/// A booster's rounds so far. Most are in saved segments, so that a task stays small.
+/// A booster's rounds so far. Most are in saved segments or on the worker already, so that a task stays small.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct History {
     pub segments: u32,
+    /// The rounds that come before the `recent` ones.
+    pub earlier_rounds: u32,
     pub recent: Vec<Arc<Round>>,
     /// The loss before the last round.
     pub earlier_loss: Option<Loss>,
@@ -298,7 +343,17 @@ impl History {
     pub const SEGMENT: u32 = 16;
 
     pub fn rounds(&self) -> u32 {
-        self.segments * Self::SEGMENT + self.recent.len() as u32
+        self.earlier_rounds + self.recent.len() as u32
+    }
+
+    /// The same, for one who has the first `known` rounds.
+    pub fn after(&self, known: u32) -> Self {
+        let earlier_rounds = known.clamp(self.earlier_rounds, self.rounds());
+        Self {
+            earlier_rounds,
+            recent: self.recent[(earlier_rounds - self.earlier_rounds) as usize..].into(),
+            ..*self
+        }
     }
 }
 
@@ -397,6 +452,8 @@ impl Inspection {
 pub enum TaskOutput {
     Done,
     Inspected(Box<Inspection>),
+    /// This many `ScanText`s must run first.
+    ScanFirst(u32),
     /// These features are categories, some of which look like numbers, so the profile must be taken again.
     Declare(Vec<u16>),
     /// Some arm is spelt both as `1` and as `1.0`, so the profile must be taken again.
@@ -404,8 +461,12 @@ pub enum TaskOutput {
     /// The rows have counts, so the profile must be taken again with bundles of this size.
     Bundle(u64),
     Contract(Dimensions),
-    /// A booster's loss on one block, before the round that is being grown.
-    Loss(Loss),
+    Counted {
+        /// A booster's, on the portion, before the round that is being grown.
+        loss: Loss,
+        /// Each searched node's best, if the task searched.
+        splits: Option<Vec<Option<Candidate>>>,
+    },
     /// A search has not settled yet.
     AnotherPass,
     Window(Window),
@@ -425,6 +486,8 @@ pub struct Finished {
     /// Counts have a fixed width, so that a report's size does not depend on the data's.
     #[serde(with = "postcard::fixint::le")]
     pub shuffled_bytes: u64,
+    #[serde(with = "postcard::fixint::le")]
+    pub shards: u32,
     /// Rows read from the input.
     #[serde(with = "postcard::fixint::le")]
     pub rows: u64,

@@ -138,21 +138,28 @@ pub struct Remote {
     pub token: Mutex<String>,
 }
 
-impl Remote {
-    fn wait<T>(&self, call: impl Future<Output = Result<T, ShuffleError>>) -> Result<T, ShuffleError> {
-        self.runtime
-            .block_on(async { tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(unavailable)? })
-    }
+async fn in_time<T>(call: impl Future<Output = Result<T, ShuffleError>>) -> Result<T, ShuffleError> {
+    tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(unavailable)?
 }
 
 impl Shuffle for Remote {
     fn put(&self, service: &str, attempt: AttemptId, shards: &[Bytes]) -> Result<(), ShuffleError> {
         let token = self.token.lock().clone();
-        self.wait(self.client.put(service, &token, &self.scope, attempt, shards.to_vec()))
+        let put = self.client.put(service, &token, &self.scope, attempt, shards.to_vec());
+        self.runtime.block_on(in_time(put))
     }
 
     fn get(&self, service: &str, shards: &[ShardId]) -> Result<Vec<Bytes>, ShuffleError> {
         let token = self.token.lock().clone();
-        self.wait(self.client.get(service, &token, &self.scope, shards))
+        let get = self.client.get(service, &token, &self.scope, shards);
+        self.runtime.block_on(in_time(get))
+    }
+
+    fn get_each(&self, wanted: &[(&str, &[ShardId])]) -> Vec<Result<Vec<Bytes>, ShuffleError>> {
+        let token = self.token.lock().clone();
+        let gets = wanted
+            .iter()
+            .map(|(service, shards)| in_time(self.client.get(service, &token, &self.scope, shards)));
+        self.runtime.block_on(futures::future::join_all(gets))
     }
 }

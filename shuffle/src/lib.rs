@@ -10,7 +10,7 @@
 
 pub mod client;
 mod frames;
-mod quota;
+pub mod quota;
 pub mod server;
 pub mod store;
 
@@ -43,6 +43,14 @@ pub enum ShuffleError {
 pub trait Shuffle: Send + Sync {
     fn put(&self, service: &str, attempt: AttemptId, shards: &[Bytes]) -> Result<(), ShuffleError>;
     fn get(&self, service: &str, shards: &[ShardId]) -> Result<Vec<Bytes>, ShuffleError>;
+
+    /// Gets from several services, side by side if that saves time.
+    fn get_each(&self, wanted: &[(&str, &[ShardId])]) -> Vec<Result<Vec<Bytes>, ShuffleError>> {
+        wanted
+            .iter()
+            .map(|(service, shards)| self.get(service, shards))
+            .collect()
+    }
 }
 
 /// What only the controller may ask of a service. Each is answered with the [`store::StoreUsage`] that follows.

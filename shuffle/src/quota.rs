@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A limit, and the bytes that are charged against it now. Clones share the count.
 #[derive(Clone)]
-pub(crate) struct ByteQuota {
+pub struct ByteQuota {
     limit: u64,
     used: Arc<AtomicU64>,
 }
@@ -24,7 +24,7 @@ impl ByteQuota {
     }
 
     /// A charge of no bytes yet.
-    pub(crate) fn charge(&self) -> Charge {
+    pub fn charge(&self) -> Charge {
         Charge {
             quota: self.clone(),
             bytes: 0,
@@ -33,14 +33,14 @@ impl ByteQuota {
 }
 
 /// Bytes counted against a quota until this is dropped.
-pub(crate) struct Charge {
+pub struct Charge {
     quota: ByteQuota,
     bytes: u64,
 }
 
 impl Charge {
     /// Adds `bytes` if the quota has room for them, and says whether it had.
-    pub(crate) fn try_grow(&mut self, bytes: u64) -> bool {
+    pub fn try_grow(&mut self, bytes: u64) -> bool {
         let within_limit = |used: u64| used.checked_add(bytes).filter(|&used| used <= self.quota.limit);
         let fits = self.quota.used.fetch_update(Relaxed, Relaxed, within_limit).is_ok();
         if fits {

@@ -9,6 +9,7 @@ use arrow_flight::{
     PollInfo, PutResult, SchemaResult, Ticket,
 };
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use policyjob_protocol::tls::{self, Identity};
 use policyjob_protocol::token;
@@ -29,25 +30,29 @@ const SCOPE_LIFETIME: Duration = Duration::from_secs(600);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Serves `store` until the listener fails.
-pub async fn serve(
+///
+/// It is boxed, so that it is compiled with this crate's optimisation and not its caller's.
+pub fn serve(
     listener: TcpListener,
     identity: watch::Receiver<Identity>,
     store: Arc<Store>,
-) -> Result<(), tonic::transport::Error> {
+) -> BoxFuture<'static, Result<(), tonic::transport::Error>> {
     let service = FlightServiceServer::new(FlightServer {
         identity: identity.clone(),
         store: store.clone(),
     });
-    let expiry = async {
+    let expiry = async move {
         loop {
             tokio::time::sleep(EXPIRY_INTERVAL).await;
             store.expire(Instant::now(), SCOPE_LIFETIME);
         }
     };
-    tokio::select! {
-        result = tls::server().serve_with_incoming(service, tls::incoming(listener, identity)) => result,
-        never = expiry => never,
-    }
+    Box::pin(async move {
+        tokio::select! {
+            result = tls::server().serve_with_incoming(service, tls::incoming(listener, identity)) => result,
+            never = expiry => never,
+        }
+    })
 }
 
 struct FlightServer {

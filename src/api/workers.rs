@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use policyjob_learn::limits;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -24,13 +25,13 @@ pub(crate) const CONTAINER: &str = "worker";
 ]))]
 pub struct WorkersSpec {
     /// The fewest workers that a running job asks for. It reserves no quota. Default: 0.
-    #[schemars(range(max = 1000))]
+    #[schemars(range(max = limits::WORKERS))]
     pub min: Option<u32>,
     /// The most workers. Default: 10, or `min` or `initial` if that is more.
-    #[schemars(range(min = 1, max = 1000))]
+    #[schemars(range(min = 1, max = limits::WORKERS))]
     pub max: Option<u32>,
     /// The workers to start with. Default: 1, or `min` if that is more.
-    #[schemars(range(max = 1000))]
+    #[schemars(range(max = limits::WORKERS))]
     pub initial: Option<u32>,
     /// How long tasks wait before the first worker is added. Default: 1s.
     pub backlog_timeout: Option<Span>,

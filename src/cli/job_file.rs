@@ -65,10 +65,10 @@ impl JobFile {
         };
         let resources = Resources {
             kernel: kernel()?,
+            threads,
             cache_bytes: machine::local_cache_bytes(),
         };
         let options = Options {
-            threads,
             workers,
             tuning: self.tuning.into(),
             resources,

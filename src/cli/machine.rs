@@ -5,13 +5,18 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 /// The memory that is taken to be free where the system does not say.
 const ASSUMED_FREE_BYTES: u64 = 3 << 30;
 
+/// What the tasks and shards of a local training take.
+const WORKING_BYTES: u64 = 3 << 29;
+
 pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// What a local run may cache: a third of the memory that is free, or of its cgroup's limit if that is less.
+/// What a local run may cache: three quarters of what its tasks and shards leave of the memory that is free, or of its
+/// cgroup's limit if that is less. It is never under a third of that memory.
 pub(crate) fn local_cache_bytes() -> usize {
-    (usable_memory() / 3) as usize
+    let usable = usable_memory();
+    (usable.saturating_sub(WORKING_BYTES) / 4 * 3).max(usable / 3) as usize
 }
 
 fn usable_memory() -> u64 {

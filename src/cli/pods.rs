@@ -20,10 +20,8 @@ use super::machine::cores;
 use super::{CommandError, MAX_THREADS, kernel, print, stop_on_signal};
 use crate::api::quantity::bytes;
 
-/// The memory that one running task may take, beside the cache.
-const TASK_BYTES: u64 = 256 << 20;
-
-/// The most that the shuffle service keeps in memory, however much it has.
+/// The shuffle service keeps shards in one of this many equal shares of its memory, up to a limit.
+const SHARES_OF_SHUFFLE_MEMORY: u64 = 4;
 const MAX_SHUFFLE_MEMORY_BYTES: u64 = 1 << 30;
 
 /// How often the shuffle service looks for renewed credentials.
@@ -40,16 +38,6 @@ pub(crate) struct ProcessArguments {
 }
 
 impl ProcessArguments {
-    /// The memory for a worker's cache, or for the shuffle service's shards.
-    fn cache_bytes(&self) -> u64 {
-        self.memory / 4
-    }
-
-    /// The memory for running tasks: the three quarters beside the cache.
-    fn working_bytes(&self) -> u64 {
-        self.cache_bytes() * 3
-    }
-
     /// A token that is cancelled when this process should stop. A child also exits at once when its parent has gone.
     fn stop_token(&self) -> std::io::Result<CancellationToken> {
         if self.child {
@@ -84,25 +72,23 @@ pub(crate) struct WorkerArguments {
     /// The most threads to run tasks on; fewer if the memory would not hold them
     #[arg(long, env = "POLICYJOB_CPUS")]
     threads: Option<usize>,
+    /// Where blocks go that do not fit in memory [default: the temporary folder]
+    #[arg(long)]
+    folder: Option<PathBuf>,
     #[command(flatten)]
     pub process: ProcessArguments,
 }
 
 pub async fn worker(arguments: WorkerArguments) -> Result<(), CommandError> {
     let process = arguments.process;
-    let wanted_threads = arguments.threads.unwrap_or_else(cores);
-    let threads_that_fit = (process.working_bytes() / TASK_BYTES) as usize;
-
+    let wanted_threads = arguments.threads.unwrap_or_else(cores).min(MAX_THREADS.into());
     let settings = WorkerSettings {
         driver: arguments.driver,
         job: arguments.job,
         authority: arguments.authority,
         token_file: arguments.token_file,
-        threads: wanted_threads.min(threads_that_fit).clamp(1, MAX_THREADS.into()),
-        resources: Resources {
-            kernel: kernel()?,
-            cache_bytes: process.cache_bytes() as usize,
-        },
+        spill_folder: arguments.folder.unwrap_or_else(std::env::temp_dir),
+        resources: Resources::within(process.memory, wanted_threads, kernel()?),
     };
     Ok(session::work(&settings, &process.stop_token()?).await?)
 }
@@ -130,7 +116,7 @@ pub(crate) struct ShuffleArguments {
 
 pub async fn shuffle(arguments: ShuffleArguments) -> Result<(), CommandError> {
     let limits = Limits {
-        memory_bytes: arguments.process.cache_bytes().min(MAX_SHUFFLE_MEMORY_BYTES),
+        memory_bytes: (arguments.process.memory / SHARES_OF_SHUFFLE_MEMORY).min(MAX_SHUFFLE_MEMORY_BYTES),
         node_bytes: arguments.size.unwrap_or(u64::MAX),
         job_bytes: arguments.job_size.unwrap_or(u64::MAX),
     };

@@ -181,7 +181,7 @@ pub(crate) async fn verify(file: JobFile) -> Result<(), CommandError> {
             }
             Trial::ThreeWorkers => {
                 loaded.options.workers = Some(3);
-                loaded.options.threads = 1;
+                loaded.options.resources.threads = 1;
             }
             Trial::ScalarKernel => loaded.options.resources.kernel = Kernel::Scalar,
         }

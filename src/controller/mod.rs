@@ -29,6 +29,7 @@ use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
 use policyjob_engine::driver::runtime::DriverRuntime;
 use policyjob_engine::driver::server;
+use policyjob_protocol::tls::Identity;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -43,6 +44,9 @@ use self::shuffle::ShuffleServices;
 
 /// The field manager of every server-side apply.
 const FIELD_MANAGER: &str = "policyjob";
+
+/// The threads that carry workers' messages. Each driver has one more.
+const WORKER_SERVER_THREADS: usize = 4;
 
 /// What the leader's tasks share.
 struct Operator {
@@ -119,9 +123,7 @@ async fn lead(
 
     let (caches, changed_namespaces) = WatchCaches::start(&client, &settings.watched).await?;
     let shuffle_services = ShuffleServices::new(authority.clone(), identity.borrow().token_key.clone());
-    let listener = TcpListener::bind(settings.listen)
-        .await
-        .context("cannot listen for workers")?;
+    let listener = std::net::TcpListener::bind(settings.listen).context("cannot listen for workers")?;
     let operator = Arc::new(Operator {
         client,
         settings,
@@ -134,7 +136,7 @@ async fn lead(
     });
 
     tracing::info!("leading");
-    let worker_server = server::serve(listener, identity.subscribe(), operator.clone());
+    let worker_server = serve_workers(listener, identity.subscribe(), operator.clone());
     tokio::select! {
         ended = worker_server => ended.context("the worker server failed"),
         ended = secret::renew(&operator, &owner, &identity) => ended,
@@ -143,6 +145,25 @@ async fn lead(
         () = shuffle::watch_ready(&operator) => Ok(()),
         () = shuffle::sweep(&operator) => Ok(()),
     }
+}
+
+/// Serves workers on a runtime of their own, so that no job's traffic can hold up the lease or the reconciling.
+async fn serve_workers(
+    listener: std::net::TcpListener,
+    identity: watch::Receiver<Identity>,
+    operator: Arc<Operator>,
+) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(WORKER_SERVER_THREADS)
+        .enable_all()
+        .build()?;
+    let served = runtime.spawn(async move {
+        listener.set_nonblocking(true)?;
+        anyhow::Ok(server::serve(TcpListener::from_std(listener)?, identity, operator).await?)
+    });
+    // It lasts as long as the process, which exits when it stops leading.
+    std::mem::forget(runtime);
+    served.await?
 }
 
 #[cfg(test)]

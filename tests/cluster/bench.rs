@@ -142,39 +142,33 @@ fn five_thousand_features_and_64_arms_fit_one_worker_of_1_gib() {
 
 #[test]
 #[ignore = "needs a cluster, and the data that `benches/run speed` draws"]
-fn a_forest_of_a_million_rows_takes_little_longer_than_on_a_laptop() {
+fn a_million_rows_take_little_longer_than_on_a_laptop() {
     let tenant = TestTenant::alone("million");
     let cache =
         std::env::var("XDG_CACHE_HOME").unwrap_or_else(|_| format!("{}/.cache", std::env::var("HOME").unwrap()));
     let data = tenant.folder.join("data.parquet");
     std::fs::copy(format!("{cache}/policyjob/data/speed-1000000-32-0.parquet"), &data).unwrap();
-    let train = json!({"id": "id", "features": ["x*"], "treatment": {"control": "control"}, "holdout": 0});
-    let job = with(spec(data), json!({"train": train, "score": null}));
-    let started = Instant::now();
-    let expected = Lab::new().run(&job).bits();
-    let local = started.elapsed();
-    let started = Instant::now();
-    let used = controller_milliseconds();
-    tenant.apply(
-        "job",
-        with(
-            job,
-            json!({"workers": {"min": 2, "max": 2, "resources": {"limits": {"cpu": "1", "memory": "1Gi"}}}}),
-        ),
-    );
-    let outcome = tenant.wait("job");
-    let tasks: u64 = ["Profile", "Lock", "Grow"]
-        .map(|stage| outcome.tasks(stage))
-        .iter()
-        .sum();
-    println!(
-        "1M rows: {:.1?} on the cluster and {local:.1?} here; {tasks} tasks",
-        started.elapsed()
-    );
-    println!(
-        "the controller used {} ms; stages: {}",
-        controller_milliseconds() - used,
-        outcome.record()["timings"]["stages"]
-    );
-    assert_eq!(outcome.bits(), expected);
+    for kind in ["Forest", "Auto"] {
+        let train =
+            json!({"id": "id", "features": ["x*"], "treatment": {"control": "control"}, "learner": {"kind": kind}});
+        let job = with(spec(&data), json!({"train": train, "score": null}));
+        let started = Instant::now();
+        let expected = Lab::new().run(&job).bits();
+        let local = started.elapsed();
+
+        let started = Instant::now();
+        let used = controller_milliseconds();
+        let name = kind.to_lowercase();
+        tenant.apply(&name, with(job, json!({"workers": {"min": 2, "max": 2}})));
+        let outcome = tenant.wait(&name);
+        let on_cluster = started.elapsed();
+        println!("{kind} on 1M rows: {on_cluster:.1?} on the cluster and {local:.1?} here");
+        println!(
+            "the controller used {} ms; stages: {}",
+            controller_milliseconds() - used,
+            outcome.record()["timings"]["stages"]
+        );
+        assert_eq!(outcome.bits(), expected);
+        tenant.await_no_pods();
+    }
 }

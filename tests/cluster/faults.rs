@@ -45,18 +45,19 @@ fn fullest_shuffle_pod() -> Option<String> {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_shuffle_pod_is_force_deleted() {
+fn a_shuffle_pod_is_force_deleted_and_the_input_is_not_read_again() {
     let tenant = TestTenant::alone("shuffle");
-    let gathers = || metric_sum("policyjob_task_seconds_count{task=\"Gather\"}");
-    let mut before = 0.0;
+    let done = |task: &str| metric_sum(&format!("policyjob_task_seconds_count{{task={task:?}}}"));
+    let (mut gathers, mut scatters) = (0.0, 0.0);
     tenant.survives(|_| {
-        // The fullest node is sure to hold training rows, which must then be rebuilt.
+        // The fullest node is sure to hold training rows, which their workers must then put again.
         let victim = eventually("stored blocks", 30, fullest_shuffle_pod);
-        before = gathers();
+        (gathers, scatters) = (done("Gather"), done("Scatter"));
         force_delete(SYSTEM, &[victim]);
         tenant.assert_mid_run();
     });
-    assert!(gathers() > before, "no block was rebuilt");
+    assert!(done("Gather") > gathers, "no block was put again");
+    assert_eq!(done("Scatter"), scatters);
 }
 
 #[test]

@@ -24,7 +24,18 @@ const TUNING: Tuning = Tuning {
     block_bytes: 7000,
 };
 
-const DEFAULT_SCHEDULES: usize = 80;
+/// Each model is fitted in one task.
+const ONE_BLOCK: Tuning = Tuning {
+    block_bytes: 1 << 20,
+    ..TUNING
+};
+/// The text is scanned in stretches, the profiles are merged in a tree, and the rows reach their blocks by groups.
+const MANY_PIECES: Tuning = Tuning {
+    split_bytes: 500,
+    block_bytes: 250,
+};
+
+const DEFAULT_SCHEDULES: usize = 66;
 const MAX_STRIKES: usize = 12;
 /// How many workers a schedule keeps up. They have as many nodes, of which the last has no shuffle service.
 const WORKERS: u64 = 3;
@@ -144,12 +155,13 @@ fn bits(summary: Summary) -> Summary {
 struct ScheduledJob {
     name: &'static str,
     spec: Value,
+    tuning: Tuning,
     undisturbed: Summary,
     /// How many schedules have run it with at least one fault.
     struck_schedules: usize,
 }
 
-fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 8] {
+fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 11] {
     let data = lab.write("data.csv", programme::table(900).csv());
     let small = with(
         auto_spec(&data),
@@ -161,6 +173,7 @@ fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 8] {
         ScheduledJob {
             name,
             spec,
+            tuning: TUNING,
             undisturbed,
             struck_schedules: 0,
         }
@@ -183,7 +196,14 @@ fn scheduled_jobs(lab: &Lab) -> [ScheduledJob; 8] {
     let tree = json!({"train": {"learner": {"kind": "Tree", "trees": null, "maxDepth": 1}}});
     let whole_programme = with(with(programme::job(&data), programme::limits(900)), tree);
     let evidence = with(whole_programme.clone(), programme::evidence(&data));
+    let tuned = |tuning, job| ScheduledJob { tuning, ..job };
     [
+        tuned(ONE_BLOCK, job("small forest", forest(0.5))),
+        tuned(ONE_BLOCK, job("small auto", auto.clone())),
+        tuned(
+            MANY_PIECES,
+            job("many pieces", with(forest(0.5), json!({"score": null}))),
+        ),
         job("forest", forest(0.5)),
         job("forest by subtraction", forest(1.0)),
         job("boosted with a budget", boosted),
@@ -205,13 +225,25 @@ fn every_schedule_of_faults_gives_the_same_bits() {
     for seed in 0..schedules {
         let job = &mut jobs[seed % jobs.len()];
         let schedule = format!("schedule {seed}, {}", job.name);
-        let mut world = World::new(&lab, &job.spec, TUNING, seed as u64);
+        let mut world = World::new(&lab, &job.spec, job.tuning, seed as u64);
 
         let (summary, struck) = run_schedule(&mut world).unwrap_or_else(|cause| panic!("{schedule}: {cause:?}"));
 
         assert_whole(Path::new(&summary.path));
         assert_eq!(bits(summary), job.undisturbed, "{schedule}");
         std::fs::remove_dir_all(&world.job.output).unwrap();
+
+        if job.tuning == MANY_PIECES {
+            let kinds = ["ScanText", "MergeProfiles", "Regroup"];
+            assert!(kinds.iter().all(|kind| world.count(kind) > 0), "{schedule}");
+        }
+        // A worker or a reducer found a fault of the driver's, such as a block that was summed twice.
+        let is_bug = |failure: &Failure| failure.to_string().contains("internal error");
+        let failures = world
+            .reports
+            .iter()
+            .filter_map(|(_, report)| report.outcome.as_ref().err());
+        assert_eq!(failures.filter(|failure| is_bug(failure)).count(), 0, "{schedule}");
 
         job.struck_schedules += usize::from(!struck.is_empty());
         for fault in struck {
@@ -235,7 +267,7 @@ fn a_half_fitted_model_goes_on_from_its_last_saved_round() {
         json!({"train": {"learner": {"kind": "Boosted", "maxDepth": 1, "minLeafRows": 10}}}),
     );
     let saves_second_segment = |dispatch: &Dispatch| match &*dispatch.assignment.task {
-        Task::SaveRounds { booster, history, .. } => *booster == 1 && history.segments == 1,
+        Task::SaveRounds { booster, segment, .. } => *booster == 1 && *segment == 1,
         _ => false,
     };
     let mut world = World::new(&lab, &job, TUNING, 0);

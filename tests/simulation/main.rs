@@ -3,6 +3,7 @@
 mod allocation;
 mod caching;
 mod faults;
+mod scale;
 mod scheduling;
 mod services;
 #[path = "../support/mod.rs"]

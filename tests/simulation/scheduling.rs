@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::table::Table;
 use crate::support::{Lab, spec, with};
-use crate::world::{Dispatch, Fate, World};
+use crate::world::{Dispatch, Fate, World, service};
 
 /// A job of two blocks and twelve input splits, with workers on the given nodes.
 fn world(lab: &Lab, changes: Value, nodes: &[u64]) -> World {
@@ -31,7 +31,7 @@ fn world(lab: &Lab, changes: Value, nodes: &[u64]) -> World {
 }
 
 #[test]
-fn a_new_worker_takes_load_at_once_and_a_released_one_costs_nothing() {
+fn a_new_worker_takes_over_from_a_released_one_and_no_task_runs_twice() {
     let lab = Lab::new();
     let mut alone = world(&lab, json!({}), &[0]);
     alone.run(|_| {}).unwrap();
@@ -40,10 +40,9 @@ fn a_new_worker_takes_load_at_once_and_a_released_one_costs_nothing() {
     let first = *world.workers.keys().next().unwrap();
     let mut joined = false;
     let replace_the_worker = |world: &mut World| {
-        if !joined && world.count("Search") > 0 {
+        if !joined && world.count("Count") > 0 {
             joined = true;
-            let second = world.add_worker(1);
-            assert_eq!(world.dispatched.last().unwrap().worker, second);
+            world.add_worker(1);
             world.drain(first);
         }
     };
@@ -66,9 +65,10 @@ fn a_block_stays_with_the_worker_that_has_it_and_shards_go_to_the_workers_own_no
 
     let mut blocks_and_workers = BTreeSet::new();
     for Dispatch { worker, assignment } in world.dispatches("Count") {
-        let block = &assignment.inputs[0];
-        blocks_and_workers.insert((block.attempt, *worker));
-        assert_eq!(assignment.put_to[0], block.service);
+        let blocks = &assignment.blocks.as_ref().unwrap().portion.blocks;
+        blocks_and_workers.extend(blocks.iter().map(|block| (block, *worker)));
+        let node = world.workers.keys().position(|id| id == worker).unwrap();
+        assert_eq!(assignment.put_to[0], service(node as u64).address);
     }
     assert_eq!(world.count("Count"), 6);
     assert_eq!(blocks_and_workers.len(), 2);

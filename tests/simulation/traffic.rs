@@ -1,6 +1,6 @@
 //! What the driver receives while a tree grows: a small report from each task, and no rows or histograms.
 //!
-//! The size of a block is fixed here, as it is for a user, so more rows or features make more blocks and more tasks.
+//! The size of a block is fixed here, as it is for a user, so more rows or features make more blocks.
 
 use policyjob_engine::plan::layout::Tuning;
 use policyjob_learn::data::block::RowLayout;
@@ -13,8 +13,7 @@ use crate::support::{Lab, spec, with};
 use crate::world::World;
 
 const LEVELS: usize = 3;
-/// The most searches that a level has, however many blocks there are.
-const MAX_REDUCERS: usize = 32;
+const WORKERS: usize = 2;
 /// This fills two blocks exactly.
 const SMALL: JobSize = JobSize {
     rows: 3000,
@@ -54,7 +53,9 @@ fn measure(size: JobSize) -> TreeTraffic {
         ..Tuning::default()
     };
     let mut world = World::new(&lab, &with(spec(data), changes), tuning, 0);
-    world.add_worker(0);
+    for node in 0..WORKERS {
+        world.add_worker(node as u64);
+    }
     world.run(|_| {}).unwrap();
 
     let mut levels: Vec<LevelReports> = Vec::new();
@@ -91,7 +92,7 @@ fn measure(size: JobSize) -> TreeTraffic {
 }
 
 #[test]
-fn rows_and_features_add_up_to_two_reports_a_level_for_each_block_and_make_no_report_larger() {
+fn rows_and_features_leave_at_most_two_reports_a_level_for_each_worker_and_make_none_larger() {
     let small = measure(SMALL);
     assert_eq!(small.blocks, 2);
 
@@ -111,10 +112,9 @@ fn rows_and_features_add_up_to_two_reports_a_level_for_each_block_and_make_no_re
             assert!(large.shuffled_bytes > 10 * small.shuffled_bytes, "{size:?}");
         }
 
-        let reducers = large.blocks.min(size.features).min(MAX_REDUCERS);
         for (level, small_level) in large.levels.iter().zip(&small.levels) {
-            assert_eq!(level.counts.len(), large.blocks, "{size:?}");
-            assert_eq!(level.searches.len(), reducers, "{size:?}");
+            assert_eq!(level.counts.len(), WORKERS, "{size:?}");
+            assert!((1..=WORKERS).contains(&level.searches.len()), "{size:?}");
             assert_eq!(level.counts.iter().max(), small_level.counts.iter().max(), "{size:?}");
             assert_eq!(
                 level.searches.iter().max(),

@@ -1,6 +1,7 @@
 //! A driver, workers and shuffle services in one thread, joined by messages that can be late, lost or doubled.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use policyjob::api::check;
@@ -26,9 +27,11 @@ use crate::support::{Lab, with};
 const STUCK_AFTER: Time = Time::from_secs(20_000);
 const AMPLE_CACHE_BYTES: usize = 1 << 30;
 const TIGHT_CACHE_BYTES: usize = 9000;
+/// A worker has one slot, and divides its steps among this many threads.
+const THREADS: usize = 2;
 
 pub struct SimulatedWorker {
-    executor: Arc<Executor>,
+    pub executor: Arc<Executor>,
     attempts: BTreeSet<AttemptId>,
     pub frozen_until: Time,
 }
@@ -87,6 +90,7 @@ pub struct World {
     /// Every report that was made, lost or not.
     pub reports: Vec<(Assignment, Report)>,
     driver: Driver,
+    spill_folder: PathBuf,
     tuning: Tuning,
     retry_policy: RetryPolicy,
     /// By time, and then in the order of their making.
@@ -117,6 +121,7 @@ impl World {
             fate: |_, _, _| Fate::taking(Time::from_millis(100)),
             dispatched: Vec::new(),
             reports: Vec::new(),
+            spill_folder: lab.path(""),
             tuning,
             retry_policy,
             queue: BTreeMap::new(),
@@ -147,9 +152,16 @@ impl World {
         let worker = WorkerId(self.counter);
         let resources = Resources {
             kernel: Kernel::Vector,
+            threads: THREADS,
             cache_bytes,
         };
-        let executor = Arc::new(Executor::new(Job::clone(&self.job), self.services.clone(), resources));
+        let executor = Executor::new(
+            Job::clone(&self.job),
+            self.services.clone(),
+            resources,
+            self.spill_folder.clone(),
+        );
+        let executor = Arc::new(executor.unwrap());
         self.workers.insert(
             worker,
             SimulatedWorker {
@@ -164,7 +176,7 @@ impl World {
                 name: worker.0.to_string(),
                 node: format!("node{node}"),
                 slots: 1,
-                cache_bytes: resources.block_bytes() as u64,
+                cache_bytes: cache_bytes as u64,
                 remote: true,
             },
         });

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::stream::{FuturesOrdered, StreamExt};
 use parking_lot::{Mutex, MutexGuard};
+use policyjob_protocol::blocks::BlockSet;
 use policyjob_protocol::job::Job;
 use policyjob_protocol::task::{Scope, Task, TaskOutput};
 use policyjob_protocol::timings::Timings;
@@ -11,11 +12,9 @@ use policyjob_protocol::timings::Timings;
 use super::event::RetryPolicy;
 use super::progress::{Progress, Stage};
 use super::scheduler::Scheduler;
-use super::scheduler::graph::{SubmittedTask, TaskId, TaskRequest};
+use super::scheduler::graph::{BlockWork, SubmittedTask, TaskId, TaskRequest};
 use crate::cause::Cause;
-
-/// The most tasks that the driver remembers for one job. It bounds what a job can take of the controller's memory.
-pub(crate) const MAX_TASKS: usize = 150_000;
+use crate::plan::layout::{BlockLayout, Homes};
 
 pub type Result<T> = std::result::Result<T, Cause>;
 
@@ -68,7 +67,7 @@ impl SchedulerHandle {
 
     /// Runs tasks side by side. Each that ends adds `steps` to the stage's progress.
     pub async fn run(&self, requests: Vec<TaskRequest>, steps: u64) -> Result<Done> {
-        let submitted = self.submit(requests)?;
+        let submitted = self.submit(requests);
         let ids = submitted.iter().map(|task| task.id).collect();
 
         let mut pending = FuturesOrdered::new();
@@ -84,16 +83,40 @@ impl SchedulerHandle {
         Ok(Done { ids, outputs })
     }
 
-    fn submit(&self, mut requests: Vec<TaskRequest>) -> Result<Vec<SubmittedTask>> {
+    fn submit(&self, mut requests: Vec<TaskRequest>) -> Vec<SubmittedTask> {
         for request in &mut requests {
             request.scope = self.scope;
         }
-        let graph = &mut self.lock().scheduler.graph;
-        if graph.len() + requests.len() > MAX_TASKS {
-            let message = format!("the job needs more than {MAX_TASKS} tasks at one time; lower maxDepth or maxBins");
-            return Err(Cause::new("TooLarge", message));
+        self.lock().scheduler.graph.submit(requests)
+    }
+
+    /// Starts on new blocks.
+    pub(crate) fn open_blocks(&self, layout: BlockLayout) {
+        let scheduler = &mut self.lock().scheduler;
+        scheduler.holdings.open(layout, scheduler.now);
+    }
+
+    /// How the blocks are shared out now.
+    pub(crate) fn homes(&self) -> Homes {
+        let scheduler = &mut self.lock().scheduler;
+        scheduler.holdings.rebalance(scheduler.now);
+        Homes {
+            workers: scheduler.holdings.portions().len(),
+            threads: scheduler.holdings.threads(),
         }
-        Ok(graph.submit(requests))
+    }
+
+    /// A request once for each portion of the blocks.
+    pub(crate) fn on_portions(&self, request: TaskRequest) -> Vec<TaskRequest> {
+        let scheduler = &mut self.lock().scheduler;
+        scheduler.holdings.rebalance(scheduler.now);
+        let on_portion = |portion: &BlockSet| request.clone().with(BlockWork::Step(portion.clone()));
+        scheduler.holdings.portions().iter().map(on_portion).collect()
+    }
+
+    /// Runs a task on each portion, and then one that merges their sums.
+    pub(crate) async fn sum(&self, request: TaskRequest, merge: Task) -> Result<TaskOutput> {
+        self.reduce(self.on_portions(request), 0, merge).await
     }
 
     /// Runs a task whose shards no other needs.

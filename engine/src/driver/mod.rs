@@ -2,15 +2,15 @@
 //!
 //! The job's [`stages`] are written as straight-line code, which submits tasks through a [`handle`] and awaits them. The
 //! scheduler hands ready tasks to workers, and deals with lost workers and shards, so that the stages never see a fault.
-//! For a tree's level over two blocks and two reducers:
+//! For a tree's level over two workers, with two blocks each, and two reducers:
 //!
 //! ```text
-//! Gather 0 ── BuildHistograms 0 ──┬── FindSplits (features 0-15)  ──┐
-//!                                 ╳                                 ├── best splits ── stages ── next level
-//! Gather 1 ── BuildHistograms 1 ──┴── FindSplits (features 16-31) ──┘
+//! Gathers 0, 1 ── BuildHistograms on worker A ──┬── FindSplits (features 0-15)  ──┐
+//!                                               ╳                                 ├── best splits ── next level
+//! Gathers 2, 3 ── BuildHistograms on worker B ──┴── FindSplits (features 16-31) ──┘
 //! ```
 //!
-//! If FindSplits finds the shards of BuildHistograms 1 gone, that runs again, and Gather 1 before it if that is gone too.
+//! If FindSplits finds the shards of B gone, that task runs again. If B is gone too, A fetches blocks 2 and 3 for it.
 //!
 //! A [`runtime`] gives a driver a clock and its workers, and the [`server`] lets other processes join as workers.
 
@@ -87,6 +87,8 @@ impl Driver {
         let scheduler = &mut self.handle.lock().scheduler;
         if self.outcome.is_none() {
             scheduler.dispatch();
+        } else {
+            scheduler.release_all_garbage();
         }
         scheduler.take_actions()
     }
@@ -114,6 +116,7 @@ impl Driver {
         tracing::warn!(cause, "starting over from the checkpoint");
         self.restarts += 1;
         self.handle.lock().scheduler.graph.clear();
+        self.handle.lock().scheduler.holdings.close();
         self.stages = stages::run(self.handle.clone(), self.job.clone(), self.tuning).boxed();
     }
 

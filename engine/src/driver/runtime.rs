@@ -1,4 +1,7 @@
 //! A driver with a clock and with ways to reach its workers. Any thread may feed it events.
+//!
+//! Other processes' messages are queued for a thread of the driver's own. However many there are, they then take no time
+//! from the runtime that serves other jobs.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,6 +12,7 @@ use parking_lot::Mutex;
 use policyjob_protocol::id::{AttemptId, random_name};
 use policyjob_protocol::job::Job;
 use policyjob_protocol::task::{Assignment, ServiceAddress};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{Action, Arrival, Driver, Event, RetryPolicy, TaskRecord, View, WorkerId};
@@ -16,6 +20,9 @@ use crate::plan::layout::Tuning;
 
 /// How often a driver is told that time has passed.
 const TICK_INTERVAL: Duration = Duration::from_millis(250);
+
+/// The events that may wait for a driver. Past them, its workers' messages wait in their connections.
+const QUEUED_EVENTS: usize = 1024;
 
 /// What a driver needs from whoever runs it. Calls must not block.
 pub trait DriverHooks: Send + Sync {
@@ -45,16 +52,18 @@ pub struct DriverRuntime {
     hooks: Arc<dyn DriverHooks>,
     started: Instant,
     next_worker: AtomicU64,
+    queue: mpsc::Sender<Event>,
     state: Mutex<ConnectedDriver>,
 }
 
 impl DriverRuntime {
-    /// Starts a driver, and a tokio task that tells it the time.
+    /// Starts a driver, its thread, and a tokio task that tells it the time.
     pub fn start(job: Arc<Job>, tuning: Tuning, retry_policy: RetryPolicy, hooks: Arc<dyn DriverHooks>) -> Arc<Self> {
         let state = ConnectedDriver {
             driver: Driver::new(job.clone(), tuning, retry_policy),
             outboxes: HashMap::new(),
         };
+        let (queue, queued) = mpsc::channel(QUEUED_EVENTS);
         let runtime = Arc::new(Self {
             job,
             scope: random_name(),
@@ -62,19 +71,36 @@ impl DriverRuntime {
             hooks,
             started: Instant::now(),
             next_worker: AtomicU64::new(0),
+            queue,
             state: Mutex::new(state),
         });
 
         runtime.handle(Event::Tick);
         let clock = runtime.clone().tick_forever();
         tokio::spawn(runtime.ended.clone().run_until_cancelled_owned(clock));
+        let events = runtime.clone().handle_queued(queued);
+        let events = runtime.ended.clone().run_until_cancelled_owned(events);
+        let tokio = tokio::runtime::Handle::current();
+        std::thread::spawn(move || tokio.block_on(events));
         runtime
+    }
+
+    async fn handle_queued(self: Arc<Self>, mut queued: mpsc::Receiver<Event>) {
+        while let Some(event) = queued.recv().await {
+            self.handle(event);
+        }
+    }
+
+    /// Queues an event for the driver's thread.
+    pub(crate) async fn post(&self, event: Event) {
+        // A driver that has ended no longer listens.
+        let _ = self.queue.send(event).await;
     }
 
     async fn tick_forever(self: Arc<Self>) {
         loop {
             tokio::time::sleep(TICK_INTERVAL).await;
-            self.handle(Event::Tick);
+            self.post(Event::Tick).await;
         }
     }
 
@@ -86,12 +112,6 @@ impl DriverRuntime {
         worker
     }
 
-    pub(crate) fn leave(&self, worker: WorkerId) {
-        self.state.lock().outboxes.remove(&worker);
-        self.handle(Event::Left { worker });
-        self.hooks.changed();
-    }
-
     /// Tells the driver of an event, and does what it asks for.
     pub fn handle(&self, event: Event) {
         if self.ended.is_cancelled() {
@@ -99,6 +119,10 @@ impl DriverRuntime {
         }
 
         let ConnectedDriver { driver, outboxes } = &mut *self.state.lock();
+        let has_left = matches!(event, Event::Left { .. });
+        if let Event::Left { worker } = &event {
+            outboxes.remove(worker);
+        }
         for action in driver.handle(event, self.started.elapsed()) {
             match action {
                 Action::Assign(worker, assignment) => {
@@ -115,6 +139,8 @@ impl DriverRuntime {
         if driver.is_finished() {
             outboxes.clear();
             self.ended.cancel();
+        }
+        if driver.is_finished() || has_left {
             self.hooks.changed();
         }
     }

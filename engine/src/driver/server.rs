@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use policyjob_learn::phrase::quote;
 use policyjob_protocol::id::AttemptId;
 use policyjob_protocol::task::Assignment;
@@ -21,10 +23,10 @@ use tonic::{Request, Response, Status, Streaming};
 use super::runtime::DriverRuntime;
 use super::{Arrival, Event, WorkerId};
 
-/// More messages than a worker has slots. One that lets this many pile up is not reading, and is dropped.
+/// More messages than a worker has slots and steps. One that lets this many pile up is not reading, and is dropped.
 const OUTBOX_MESSAGES: usize = 512;
 
-/// More attempts than a worker has slots. Any that a heartbeat lists past these are ignored.
+/// More attempts than a worker has slots and steps. Any that a heartbeat lists past these are ignored.
 const MAX_HEARTBEAT_ATTEMPTS: usize = 512;
 
 /// A worker needs one stream. With the size of a report, this bounds what a connection can make the server buffer.
@@ -50,11 +52,13 @@ pub trait Authenticator: Send + Sync + 'static {
 }
 
 /// Serves workers until the listener fails.
-pub async fn serve(
+///
+/// It is boxed, so that it is compiled with this crate's optimisation and not its caller's.
+pub fn serve(
     listener: TcpListener,
     identity: watch::Receiver<Identity>,
     authenticator: Arc<dyn Authenticator>,
-) -> Result<(), tonic::transport::Error> {
+) -> BoxFuture<'static, Result<(), tonic::transport::Error>> {
     let service = DriverService {
         authenticator,
         identity: identity.clone(),
@@ -67,7 +71,7 @@ pub async fn serve(
         .initial_stream_window_size(window_bytes)
         .initial_connection_window_size(window_bytes)
         .serve_with_incoming(service, tls::incoming(listener, identity))
-        .await
+        .boxed()
 }
 
 struct DriverService {
@@ -165,7 +169,7 @@ impl DriverSession {
         let worker = self.join(arrival, dismissed.clone());
         let listening = dismissed.run_until_cancelled(self.listen(worker, incoming));
         self.runtime.ended.run_until_cancelled(listening).await;
-        self.runtime.leave(worker);
+        self.runtime.post(Event::Left { worker }).await;
     }
 
     /// `dismissed` is cancelled when a task cannot be sent, or when the driver drops the worker's outbox.
@@ -174,7 +178,10 @@ impl DriverSession {
         let dismiss_on_drop = dismissed.drop_guard();
         let outbox = move |_, assignment: Assignment| {
             let sent = match wire::encode(&assignment) {
-                Ok(bytes) => try_send(&outgoing, DriverMessage::Assignment(bytes)),
+                Ok(bytes) => {
+                    tracing::trace!(task = assignment.task.kind(), bytes = bytes.len(), "assigned");
+                    try_send(&outgoing, DriverMessage::Assignment(bytes))
+                }
                 Err(_) => false,
             };
             if !sent {
@@ -190,7 +197,7 @@ impl DriverSession {
         while let Ok(Some(received)) = incoming.message().await
             && let Some(event) = self.event(worker, received)
         {
-            self.runtime.handle(event);
+            self.runtime.post(event).await;
             if token_issued.elapsed() > token::LIFETIME / RENEWALS_PER_TOKEN_LIFETIME {
                 token_issued = Instant::now();
                 try_send(&self.outgoing, DriverMessage::ShuffleToken(self.shuffle_token()));
@@ -202,6 +209,7 @@ impl DriverSession {
     fn event(&self, worker: WorkerId, received: FromWorker) -> Option<Event> {
         match received.message? {
             WorkerMessage::Report(bytes) => {
+                tracing::trace!(bytes = bytes.len(), "reported");
                 let report = wire::decode(&bytes).ok()?;
                 Some(Event::Reported { worker, report })
             }

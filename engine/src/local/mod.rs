@@ -30,10 +30,9 @@ const LOCAL: &str = "local";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Threads of each worker.
-    pub threads: usize,
     /// Worker processes; without any, the job runs in this one.
     pub workers: Option<usize>,
+    /// Of each worker.
     pub resources: Resources,
     pub tuning: Tuning,
 }

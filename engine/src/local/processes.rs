@@ -173,7 +173,7 @@ impl ProcessWorkers {
             workers: Vec::new(),
             shuffle,
             wanted_workers,
-            threads_per_worker: options.threads,
+            threads_per_worker: options.resources.threads,
             driver_address,
             authority,
             folder: folder.into(),
@@ -192,6 +192,7 @@ impl ProcessWorkers {
             command.args(["--driver", &self.driver_address]);
             command.args(["--job", LOCAL]);
             command.args(["--threads", &self.threads_per_worker.to_string()]);
+            command.arg("--folder").arg(&self.folder);
             command.arg("--token-file").arg(&token_file);
             command.env("POLICYJOB_AUTHORITY", &self.authority);
         })?;

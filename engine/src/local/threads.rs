@@ -53,9 +53,9 @@ impl ThreadWorker {
         folder: &Path,
     ) -> anyhow::Result<Self> {
         let store = Arc::new(Store::open(folder.into(), store_limits(&job))?);
-        let mut executor = Executor::new(Job::clone(&job), store.clone(), options.resources);
+        let mut executor = Executor::new(Job::clone(&job), store.clone(), options.resources, folder.into())?;
         executor.meter = meter;
-        let pool = Pool::new(options.threads)?;
+        let pool = Pool::new(options.resources.threads)?;
 
         let runtime = DriverRuntime::start(job, options.tuning, retry_policy, store);
         let service = ShuffleService {
@@ -67,8 +67,8 @@ impl ThreadWorker {
         let arrival = Arrival {
             name: LOCAL.into(),
             node: LOCAL.into(),
-            slots: options.threads as u32,
-            cache_bytes: options.resources.block_bytes() as u64,
+            slots: options.resources.threads as u32,
+            cache_bytes: options.resources.cache_bytes as u64,
             remote: false,
         };
         runtime.join(arrival, pool_outbox(pool, Arc::new(executor), runtime.clone()));

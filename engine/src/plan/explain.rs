@@ -108,6 +108,8 @@ struct PlanLine<'a> {
     source: Option<&'a Source>,
     scope: Scope,
     join: Option<JoinId>,
+    /// Whether only large inputs have it, so that it is listed only once it has run.
+    is_for_large: bool,
 }
 
 impl<'a> PlanLine<'a> {
@@ -119,6 +121,14 @@ impl<'a> PlanLine<'a> {
             source: None,
             scope: Scope::Main,
             join: None,
+            is_for_large: false,
+        }
+    }
+
+    fn for_large(self) -> Self {
+        Self {
+            is_for_large: true,
+            ..self
         }
     }
 
@@ -131,11 +141,10 @@ impl<'a> PlanLine<'a> {
 fn tasks<'a>(job: &Job, manifest: &'a Manifest) -> Vec<PlanLine<'a>> {
     let scored = manifest.score.as_ref().map(|scoring| &scoring.source);
 
-    let mut lines = vec![PlanLine::new(
-        "Inspect",
-        "Inspect",
-        "pin the files and cut them into splits",
-    )];
+    let mut lines = vec![
+        PlanLine::new("Inspect", "Inspect", "pin the files and cut them into splits"),
+        PlanLine::new("Inspect", "ScanText", "find where a stretch of text can be cut").for_large(),
+    ];
     for source in manifest.sources() {
         lines.extend(join_tasks(source));
     }
@@ -278,13 +287,14 @@ fn allocation_tasks<'a>(job: &Job, scored: Option<&'a Source>) -> Vec<PlanLine<'
 
 fn training_tasks<'a>(job: &Job, train: &Train, source: &'a Source) -> Vec<PlanLine<'a>> {
     let histograms = format!(
-        "for each level of {}: histograms of each block",
+        "for each level of {}: histograms of each worker's blocks",
         grown_models(train).join(", ")
     );
     let plan = train.plan(Dimensions::SMALLEST);
 
     let mut lines = vec![
         PlanLine::new("Profile", "Profile", "count and sample the rows").reading(Some(source)),
+        PlanLine::new("Profile", "MergeProfiles", "merge them in a tree").for_large(),
         PlanLine::new("Profile", "Contract", "merge them into the contract"),
     ];
     if job.previews_scoring() {
@@ -295,7 +305,14 @@ fn training_tasks<'a>(job: &Job, train: &Train, source: &'a Source) -> Vec<PlanL
     }
     lines.extend([
         PlanLine::new("Lock", "Scatter", "bin the rows").reading(Some(source)),
+        PlanLine::new(
+            "Lock",
+            "Regroup",
+            "[all-to-all, by key] deal them out to groups of blocks",
+        )
+        .for_large(),
         PlanLine::new("Lock", "Gather", "[all-to-all, by key] join them into blocks"),
+        PlanLine::new("Lock", "Hold", "fetch each worker's blocks"),
     ]);
     if train.has_design() {
         lines.extend([
@@ -325,6 +342,8 @@ fn training_tasks<'a>(job: &Job, train: &Train, source: &'a Source) -> Vec<PlanL
         lines.extend([
             PlanLine::new("Grow", "Save", "save boosted rounds"),
             PlanLine::new("Grow", "Keep", "save each boosted model"),
+            PlanLine::new("Grow", "DrawSample", "for a model on few rows: bring those together"),
+            PlanLine::new("Grow", "FitBooster", "fit it in one task"),
         ]);
     }
     if !plan.parts.is_empty() {
@@ -342,6 +361,13 @@ fn training_tasks<'a>(job: &Job, train: &Train, source: &'a Source) -> Vec<PlanL
                 "[all-to-all, by root feature] find the best tree",
             ),
         ]);
+    }
+    if !train.learner.boosts() && !train.learner.searches_pairs() {
+        lines.push(PlanLine::new(
+            "Grow",
+            "GrowTrees",
+            "on few rows: grow whole trees in one task",
+        ));
     }
     if !train.learner.boosts() {
         lines.extend([
@@ -387,12 +413,16 @@ fn physical_plan(job: &Job, manifest: &Manifest, meter: &Meter) -> Vec<String> {
     let mut lines = Vec::new();
     let mut previous_stage = "";
     for line in tasks(job, manifest) {
+        let task = line.task;
+        let usage = meter.get(task, line.scope, line.join, None);
+        if line.is_for_large && usage.is_none() {
+            continue;
+        }
         // Only a stage's first line names it.
         let stage = if line.stage == previous_stage { "" } else { line.stage };
         previous_stage = line.stage;
 
-        let task = line.task;
-        let usage = usage_note(meter.get(task, line.scope, line.join, None), "bytes shuffled");
+        let usage = usage_note(usage, "bytes shuffled");
         lines.push(format!(
             "  {stage:STAGE_WIDTH$}{task:TASK_WIDTH$}{}{usage}",
             line.description

@@ -3,6 +3,7 @@
 mod decision;
 mod experiment;
 pub mod explain;
+pub(crate) mod growth;
 pub mod guess;
 mod input;
 pub mod layout;

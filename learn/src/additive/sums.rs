@@ -69,8 +69,8 @@ impl LevelSums {
         }
     }
 
-    /// Of one block under `model`. Outcomes are held within ±`cap`.
-    pub fn of(problem: &AdditiveProblem, model: &AdditiveModel, block: &Block, labels: &Labels, cap: f64) -> Self {
+    /// Adds one block under `model`. Outcomes are held within ±`cap`.
+    pub fn add(&mut self, problem: &AdditiveProblem, model: &AdditiveModel, block: &Block, labels: &Labels, cap: f64) {
         let aim = problem.settings.aim;
         let objective = Objective::new(aim, problem.stats);
         let fold_of = aim.fold(problem.settings.seed, FOLDS as u32);
@@ -78,7 +78,6 @@ impl LevelSums {
         let arms = block.arms();
         let scores = model.scores(block.columns(), arms);
 
-        let mut sums = Self::new(problem);
         let mut units = UnitTotals::default();
         let mut rows = block.keys().zip(block.outcomes()).enumerate();
         let mut chunk = Vec::with_capacity(CHUNK_ROWS);
@@ -95,16 +94,16 @@ impl LevelSums {
                     key,
                     layout.column(arm),
                     own.negative_gradients[fold] as f64,
-                    |column, total| sums.noise[column].add(total),
+                    |column, total| self.noise[column].add(total),
                 );
                 own.negative_gradients[fold] = 0;
                 own.hessians[fold] = 0;
-                sums.cells[layout.intercepts()][layout.column(arm)] += &own;
+                self.cells[layout.intercepts()][layout.column(arm)] += &own;
                 chunk.push(own);
             }
 
             for feature in 0..layout.features() {
-                let table = &mut sums.cells[layout.table(feature)];
+                let table = &mut self.cells[layout.table(feature)];
                 block
                     .columns()
                     .for_each_level(feature, start..start + chunk.len(), |row, level| {
@@ -112,8 +111,7 @@ impl LevelSums {
                     });
             }
         }
-        units.close(|column, total| sums.noise[column].add(total));
-        sums
+        units.close(|column, total| self.noise[column].add(total));
     }
 
     pub fn merge(&mut self, other: &Self) {

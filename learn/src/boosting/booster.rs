@@ -1,8 +1,10 @@
 //! A booster's settings, and the form of its histograms.
 
 use crate::data::arms::ArmId;
+use crate::data::block::{Block, pick};
 use crate::histogram::quantizer::Quantizer;
 use crate::labels::stats::LabelStats;
+use crate::numeric::hash::{Draw, Purpose};
 use crate::objective::{Aim, Objective, Target};
 use crate::tree::growth::GrownTree;
 use crate::tree::learner::Learner;
@@ -52,6 +54,13 @@ impl Booster {
             (Target::Effects, Some(moved)) => u8::from(arm != moved),
             _ => 0,
         }
+    }
+
+    /// The rows of a block that take part.
+    pub fn rows(&self, block: &Block) -> Vec<u32> {
+        let draw = Draw::new(self.learner.seed, Purpose::Boosting);
+        let cutoff = Draw::cutoff(self.row_share);
+        pick(block.keys().map(|key| draw.of(key) < cutoff))
     }
 
     /// The fold of a row with a given key.

@@ -1,7 +1,7 @@
 //! When a booster stops, and how many of its rounds are kept.
 
 use super::booster::Booster;
-use super::state::Loss;
+use super::loss::Loss;
 use crate::objective::Target;
 
 /// The mean of several models of effects can go further than one can before it fits noise: one round for this many.

@@ -6,6 +6,7 @@
 mod booster;
 mod early_stopping;
 mod fit;
+mod loss;
 mod model;
 mod r_loss;
 mod splitting;
@@ -13,7 +14,8 @@ mod state;
 
 pub use self::booster::{Booster, Round};
 pub use self::early_stopping::EarlyStopping;
-pub use self::fit::fit;
-pub use self::model::BoostedModel;
+pub use self::fit::FitThreads;
+pub use self::loss::Loss;
+pub use self::model::{BoostedModel, RoundScorers};
 pub use self::splitting::GradientSearch;
-pub use self::state::{BoosterRows, BoosterState, Loss};
+pub use self::state::{BoosterRows, BoosterState, Boosting};

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::booster::Round;
 use super::r_loss;
 use crate::tree::Tree;
+use crate::tree::growth::GrownTree;
 use crate::tree::predict::Scorer;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,14 +26,26 @@ impl BoostedModel {
 
     /// One fold's model, with a score for each of `shares`.
     pub(crate) fn scorer(&self, fold: usize, shares: &[f64]) -> Scorer {
-        scorer(&self.rounds, fold, shares)
+        let of_fold = |round: &Round| r_loss::by_arm(&round[fold], shares, 1.0);
+        let trees: Vec<Tree> = self.rounds.iter().map(of_fold).collect();
+        Scorer::new(&trees, shares.len())
     }
 }
 
-pub(super) fn scorer(rounds: &[Round], fold: usize, shares: &[f64]) -> Scorer {
-    let trees: Vec<Tree> = rounds
-        .iter()
-        .map(|round| r_loss::by_arm(&round[fold], shares, 1.0))
-        .collect();
-    Scorer::new(&trees, shares.len())
+pub(super) fn tree_scorer(tree: &GrownTree, shares: &[f64]) -> Scorer {
+    Scorer::new(&[r_loss::by_arm(tree, shares, 1.0)], shares.len())
+}
+
+/// A round's trees, laid out for the kernels.
+pub struct RoundScorers {
+    pub(super) by_fold: Vec<Scorer>,
+}
+
+impl RoundScorers {
+    /// With a score for each of `shares`.
+    pub fn new(round: &Round, shares: &[f64]) -> Self {
+        Self {
+            by_fold: round.iter().map(|tree| tree_scorer(tree, shares)).collect(),
+        }
+    }
 }

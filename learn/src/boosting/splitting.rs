@@ -1,8 +1,8 @@
 //! The split that takes the most off a booster's loss.
 
 use super::booster::{self, Booster};
+use super::loss::Loss;
 use super::r_loss::{ArmPair, Derivatives, Direction};
-use super::state::Loss;
 use crate::data::arms::ArmId;
 use crate::data::contract::Contract;
 use crate::histogram::quantizer::Quantizer;
@@ -197,6 +197,10 @@ impl SplitSearch for GradientSearch<'_> {
 
     fn columns(&self, moved: Option<ArmId>) -> usize {
         self.booster.columns(moved, self.finder.contract.arms.len())
+    }
+
+    fn column_of(&self, moved: Option<ArmId>, arm: ArmId) -> usize {
+        self.booster.column_of(moved, arm).into()
     }
 
     fn search(&self, moved: Option<ArmId>, feature: usize, histogram: &Histogram, best: &mut Option<Candidate>) {

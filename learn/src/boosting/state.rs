@@ -1,16 +1,16 @@
 //! One block's rows under a booster's models. They follow from the rounds so far, so keeping them only saves time.
 
-use std::sync::Arc;
+use std::ops::Range;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::booster::{self, Booster, Round};
-use super::model;
+use super::booster::{self, Booster};
+use super::loss::{Loss, steps_per_loss};
+use super::model::RoundScorers;
 use crate::additive::AdditiveModel;
-use crate::data::arms::ArmId;
 use crate::data::block::{Block, pick};
-use crate::data::contract::Contract;
-use crate::histogram::builder::{HistogramBuilder, Row};
+use crate::histogram::counts::RowForm;
 use crate::histogram::quantizer::Quantizer;
 use crate::labels::Labels;
 use crate::labels::stats::LabelStats;
@@ -18,122 +18,117 @@ use crate::numeric::hash::{Draw, Purpose};
 use crate::numeric::kernel::Kernel;
 use crate::numeric::link::Link;
 use crate::objective::Objective;
-use crate::tree::growth::{GrowingNode, HistogramSource};
-use crate::tree::partition::Partition;
+use crate::tree::predict::Scorer;
+use crate::tree::row_sample::{RowSample, SampleLabel};
 
-/// The largest first loss of a row is counted as this many steps, which leaves room for later ones to be larger.
-const LOSS_STEPS: f64 = (1u64 << 56) as f64;
-/// What a row takes for its fold and its place in one model's validation rows, and for each model's margin and partition.
-const ROW_BYTES: usize = 2;
-const ROW_BYTES_PER_MODEL: usize = 7;
-
-/// The loss of rows under the model that has not seen them, in steps of its booster's own.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Loss {
-    pub error: u128,
-    /// A unit's rows are not independent evidence, so units are counted.
+/// What a booster knows of each row, whatever the round.
+#[derive(Serialize, Deserialize)]
+pub(super) struct RowFacts {
+    /// Only with a link.
+    labels: Vec<f32>,
+    weights: Vec<u32>,
+    folds: Bytes,
     pub units: u64,
 }
 
-fn steps_per_loss(objective: &Objective, stats: &LabelStats) -> f64 {
-    LOSS_STEPS / (objective.largest_metric * stats.weight_bound)
-}
-
-impl Loss {
-    /// The weighted mean loss of a row, if this is the loss of all rows.
-    pub(super) fn mean(self, objective: &Objective, stats: &LabelStats) -> f64 {
-        let total_weight = stats.rows() as f64 / stats.quantizer.per_mean_weight;
-        self.error as f64 / steps_per_loss(objective, stats) / total_weight
-    }
-}
-
-impl std::ops::AddAssign for Loss {
-    fn add_assign(&mut self, other: Self) {
-        self.error = self.error.saturating_add(other.error);
-        self.units = self.units.saturating_add(other.units);
-    }
-}
-
 /// The rows under one fold's model.
-struct FoldState {
+#[derive(Serialize, Deserialize)]
+pub(super) struct FoldState {
     /// What each tree's score is taken off. With no link it is the row's residual, which keeps its digits beside a large
     /// outcome. With one it is the raw score, negated.
-    margins: Vec<f32>,
-    /// The rows of its own fold.
-    validation_rows: Vec<u32>,
-    validation_units: u64,
+    pub margins: Vec<f32>,
     /// The rows of the tree that is being grown.
-    partition: Option<Partition>,
-}
-
-impl FoldState {
-    fn new(block: &Block, folds: &[u8], own_fold: u8, margins: Vec<f32>) -> Self {
-        let validation_rows = (0..)
-            .zip(folds)
-            .filter(|&(_, &fold)| fold == own_fold)
-            .map(|(row, _)| row)
-            .collect();
-        let units = block
-            .row_keys()
-            .zip(folds)
-            .filter(|&(row, &fold)| row.starts_unit && fold == own_fold);
-        Self {
-            margins,
-            validation_rows,
-            validation_units: units.count() as u64,
-            partition: None,
-        }
-    }
+    pub sample: RowSample,
 }
 
 /// A block, and what a booster starts from on it.
+#[derive(Clone, Copy)]
 pub struct BoosterRows<'a> {
-    pub block: Arc<Block>,
+    pub block: &'a Block,
     pub labels: &'a Labels,
     /// Outcomes are held within this size.
     pub cap: f64,
     pub start: Option<&'a AdditiveModel>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct BoosterState {
-    booster: Booster,
-    objective: Objective,
-    block: Arc<Block>,
-    /// For the rows' weights, and for what histograms count.
-    weight_quantizer: Quantizer,
-    quantizer: Quantizer,
-    shares: Vec<f64>,
-    /// Only with a link.
-    labels: Vec<f32>,
-    weights: Vec<u32>,
-    folds: Vec<u8>,
-    models: Vec<FoldState>,
+    /// A copy of the rows that take part, unless all of the block's do.
+    pub(super) own_rows: Option<Block>,
+    pub(super) facts: RowFacts,
+    pub(super) models: Vec<FoldState>,
+    /// How many rounds have been applied.
     rounds: u32,
-    /// Turns a row's loss into a whole number.
-    steps_per_loss: f64,
-    /// After the rounds so far, once it has been worked out.
+    /// After those rounds, once the next round's rows have been drawn.
     loss: Option<Loss>,
 }
 
 impl BoosterState {
-    /// Before any round.
-    pub fn new(booster: &Booster, stats: &LabelStats, whole: BoosterRows) -> Self {
+    /// The memory that it takes beside the block that it was made from.
+    pub fn bytes(&self) -> usize {
+        let RowFacts {
+            labels, weights, folds, ..
+        } = &self.facts;
+        let of_model = |model: &FoldState| size_of_val(&model.margins[..]) + model.sample.bytes();
+        let of_models: usize = self.models.iter().map(of_model).sum();
+        let of_facts = size_of_val(&labels[..]) + size_of_val(&weights[..]) + folds.len();
+        self.own_rows.as_ref().map_or(0, Block::bytes) + of_facts + of_models
+    }
+
+    pub fn rounds(&self) -> u32 {
+        self.rounds
+    }
+
+    /// The loss before a round, if the state is ready to grow that round's trees.
+    pub fn loss_before(&self, round: u32) -> Option<Loss> {
+        self.loss.filter(|_| self.rounds == round)
+    }
+
+    /// The rows of the tree with this number, of the round that the state is ready for.
+    pub fn sample(&mut self, tree: u32) -> &mut RowSample {
+        let fold = tree as usize % self.models.len();
+        &mut self.models[fold].sample
+    }
+}
+
+/// A booster, with what follows from the statistics of its labels.
+pub struct Boosting<'a> {
+    pub booster: &'a Booster,
+    pub(super) stats: &'a LabelStats,
+    kernel: Kernel,
+    objective: Objective,
+    /// For what histograms count.
+    quantizer: Quantizer,
+    /// Turns a row's loss into a whole number.
+    steps_per_loss: f64,
+}
+
+impl<'a> Boosting<'a> {
+    pub fn new(booster: &'a Booster, stats: &'a LabelStats, kernel: Kernel) -> Self {
+        let objective = Objective::new(booster.aim, stats);
+        Self {
+            booster,
+            stats,
+            kernel,
+            quantizer: booster::quantizer(&objective, stats),
+            steps_per_loss: steps_per_loss(&objective, stats),
+            objective,
+        }
+    }
+
+    /// A block's state before any round.
+    pub fn start(&self, whole: BoosterRows) -> BoosterState {
         let BoosterRows {
             block,
             labels,
             cap,
             start,
         } = whole;
-        let draw = Draw::new(booster.learner.seed, Purpose::Boosting);
-        let cutoff = Draw::cutoff(booster.row_share);
-        let rows = pick(block.keys().map(|key| draw.of(key) < cutoff));
-        let block = if rows.len() == block.len() {
-            block
-        } else {
-            Arc::new(block.select(&rows))
-        };
+        let Self { booster, objective, .. } = self;
+        let rows = booster.rows(block);
+        let own_rows = (rows.len() < block.len()).then(|| block.select(&rows));
+        let block = own_rows.as_ref().unwrap_or(block);
 
-        let objective = Objective::new(booster.aim, stats);
         let mut linked_labels = Vec::new();
         let mut margins = Vec::with_capacity(rows.len());
         for ((outcome, &arm), &row) in block.outcomes().zip(block.arms()).zip(&rows) {
@@ -147,160 +142,124 @@ impl BoosterState {
             }
         }
 
-        let folds: Vec<u8> = block.keys().map(booster.fold()).collect();
         let start_scores = start.map_or(Vec::new(), |start| start.scores(block.columns(), block.arms()));
         let model = |fold: u32| {
             let mut margins = margins.clone();
             for (margin, scores) in margins.iter_mut().zip(&start_scores) {
                 *margin -= scores[fold as usize];
             }
-            FoldState::new(&block, &folds, fold as u8, margins)
+            FoldState {
+                margins,
+                sample: RowSample::default(),
+            }
         };
         let weights = rows.iter().map_while(|&row| labels.weights.get(row as usize).copied());
-        Self {
-            booster: booster.clone(),
-            models: (0..booster.folds).map(model).collect(),
-            block,
-            weight_quantizer: stats.quantizer,
-            quantizer: booster::quantizer(&objective, stats),
-            shares: stats.shares.clone(),
+        let mut weights = self.stats.quantizer.quantize_weights(weights);
+        weights.shrink_to_fit();
+        let facts = RowFacts {
             labels: linked_labels,
-            weights: stats.quantizer.quantize_weights(weights),
-            folds,
+            weights,
+            folds: block.keys().map(booster.fold()).collect(),
+            units: block.row_keys().filter(|row| row.starts_unit).count() as u64,
+        };
+        BoosterState {
+            own_rows,
+            facts,
+            models: (0..booster.folds).map(model).collect(),
             rounds: 0,
-            steps_per_loss: steps_per_loss(&objective, stats),
-            objective,
             loss: None,
         }
     }
 
-    /// The memory that it takes beside the block that it was made from.
-    pub fn bytes(&self) -> usize {
-        let own_rows = if self.booster.row_share < 1.0 {
-            self.block.bytes()
-        } else {
-            0
+    /// Applies the next rounds, and makes the state ready for the one after. `block` gives the rows that it started from.
+    pub fn advance<B: AsRef<Block>, E>(
+        &self,
+        state: &mut BoosterState,
+        rounds: &[impl AsRef<RoundScorers>],
+        block: impl FnOnce() -> Result<B, E>,
+    ) -> Result<Loss, E> {
+        let whole;
+        let block = match &state.own_rows {
+            Some(own_rows) => own_rows,
+            None => {
+                whole = block()?;
+                whole.as_ref()
+            }
         };
-        let per_row = ROW_BYTES + ROW_BYTES_PER_MODEL * self.models.len();
-        own_rows + self.block.len() * per_row + size_of_val(&self.weights[..]) + size_of_val(&self.labels[..])
+        state.rounds += rounds.len() as u32;
+        for (fold, (tree, model)) in self.booster.trees(state.rounds).zip(&mut state.models).enumerate() {
+            for round in rounds {
+                self.apply(block, model, &round.as_ref().by_fold[fold]);
+            }
+            self.draw(block, &state.facts, model, tree);
+        }
+        let loss = Loss {
+            error: self.error(&state.facts, &state.models, 0..block.len()),
+            units: state.facts.units,
+        };
+        Ok(*state.loss.insert(loss))
     }
 
-    /// How many rounds have been applied.
-    pub fn rounds(&self) -> u32 {
-        self.rounds
+    /// Adds a tree to a model.
+    pub(super) fn apply(&self, block: &Block, model: &mut FoldState, tree: &Scorer) {
+        tree.subtract(self.kernel, block.columns(), block.arms(), &mut model.margins);
     }
 
-    pub fn apply(&mut self, kernel: Kernel, rounds: &[Round]) {
-        if rounds.is_empty() {
-            return;
-        }
-        for (fold, state) in self.models.iter_mut().enumerate() {
-            let scorer = model::scorer(rounds, fold, &self.shares);
-            scorer.subtract(kernel, self.block.columns(), self.block.arms(), &mut state.margins);
-            state.partition = None;
-        }
-        self.rounds += rounds.len() as u32;
-        self.loss = None;
-    }
-
-    pub fn loss(&mut self) -> Loss {
-        if let Some(loss) = self.loss {
-            return loss;
-        }
-        let mut loss = Loss::default();
-        for model in &self.models {
-            let error = |&row: &u32| {
-                let row = row as usize;
-                let margin = f64::from(model.margins[row]);
-                let metric = match self.labels.get(row) {
-                    Some(&label) => self.objective.metric(label.into(), -margin),
-                    None => margin * margin,
-                };
-                let steps = self.weight_quantizer.weight_of(&self.weights, row) * metric * self.steps_per_loss;
-                (steps as i64).max(0) as u128
+    /// Of some rows, each under the model that has not seen it.
+    pub(super) fn error(&self, facts: &RowFacts, models: &[FoldState], rows: Range<usize>) -> u128 {
+        let margins: Vec<&[f32]> = models.iter().map(|model| &model.margins[..]).collect();
+        let error = |(row, &fold): (usize, &u8)| {
+            let margin = f64::from(margins[usize::from(fold)][row]);
+            let metric = match facts.labels.get(row) {
+                Some(&label) => self.objective.metric(label.into(), -margin),
+                None => margin * margin,
             };
-            loss += Loss {
-                error: model.validation_rows.iter().map(error).sum(),
-                units: model.validation_units,
-            };
-        }
-        *self.loss.insert(loss)
+            let steps = self.stats.quantizer.weight_of(&facts.weights, row) * metric * self.steps_per_loss;
+            (steps as i64).max(0) as u128
+        };
+        rows.clone().zip(&facts.folds[rows]).map(error).sum()
     }
-}
 
-/// The rows that a tree draws, from the folds other than its model's own.
-fn draw_rows(booster: &Booster, block: &Block, folds: &[u8], tree: u32) -> Vec<u32> {
-    let learner = &booster.learner;
-    let own_fold = (tree % booster.folds) as u8;
-    // Keys are hashes already, so one multiplication is a fair draw, and this runs for every row and tree.
-    let draw = Draw::new(learner.seed, Purpose::Boosting).within(learner.max_depth.into());
-    let odd_factor = draw.of(tree.into()) << 1 | 1;
-    let cutoff = Draw::cutoff(learner.row_share);
-    let drawn = |key: u64| key.wrapping_mul(odd_factor) >> (u64::BITS - Draw::BITS) < cutoff;
-    pick(
-        block
-            .keys()
-            .zip(folds)
-            .map(|(key, &fold)| (fold != own_fold) & drawn(key)),
-    )
-}
+    /// The rows that a tree draws, from the folds other than its model's own.
+    fn drawn_rows(&self, block: &Block, folds: &[u8], tree: u32) -> Vec<u32> {
+        let learner = &self.booster.learner;
+        let own_fold = (tree % self.booster.folds) as u8;
+        // Keys are hashes already, so one multiplication is a fair draw, and this runs for every row and tree.
+        let draw = Draw::new(learner.seed, Purpose::Boosting).within(learner.max_depth.into());
+        let odd_factor = draw.of(tree.into()) << 1 | 1;
+        let cutoff = Draw::cutoff(learner.row_share);
+        let drawn = |key: u64| key.wrapping_mul(odd_factor) >> (u64::BITS - Draw::BITS) < cutoff;
+        let rows = block.keys().zip(folds);
+        pick(rows.map(|(key, &fold)| (fold != own_fold) & drawn(key)))
+    }
 
-impl HistogramSource for BoosterState {
-    fn build(&mut self, contract: &Contract, node: GrowingNode, groups: &[Vec<usize>], shards: &mut [Vec<u8>]) {
+    /// Makes a model's sample the rows that a tree draws, with their gradients for labels and their hessians for weights.
+    pub(super) fn draw(&self, block: &Block, facts: &RowFacts, model: &mut FoldState, tree: u32) {
         let Self {
-            booster,
-            objective,
-            block,
-            weight_quantizer,
-            quantizer,
-            labels,
-            weights,
-            folds,
-            models,
-            ..
+            objective, quantizer, ..
         } = self;
-        let FoldState { margins, partition, .. } = &mut models[(node.tree % booster.folds) as usize];
-        let partition = partition.get_or_insert_with(|| Partition::new(draw_rows(booster, block, folds, node.tree)));
-        partition.advance(block, node.structure);
-
-        let objective = &*objective;
-        let weight_quantizer = *weight_quantizer;
-        let quantizer = *quantizer;
-        let labels = &labels[..];
-        let weights = &weights[..];
-        let margins = &margins[..];
-        let features = contract.features.len();
-        let arms = block.arms();
-        let bins = block.bins();
-        let column_of: &[u8; 256] = &std::array::from_fn(|arm| booster.column_of(node.moved, ArmId(arm as u8)));
-        let rows = partition.rows(node.node).iter().map(|&row| {
-            let row = row as usize;
-            let weight = weight_quantizer.weight_of(weights, row);
-            let margin = f64::from(margins[row]);
+        let RowFacts { labels, weights, .. } = facts;
+        let label = |row: usize| {
+            let weight = self.stats.quantizer.weight_of(weights, row);
+            let margin = f64::from(model.margins[row]);
             let (negative_gradient, hessian) = match labels.get(row) {
                 None => (margin, weights.get(row).copied().unwrap_or(1)),
                 Some(&label) => {
                     let own = objective.derivatives(label.into(), -margin);
-                    (
-                        own.negative_gradient,
-                        quantizer.weight.quantize(weight * own.hessian).max(1) as u32,
-                    )
+                    let hessian = quantizer.weight.quantize(weight * own.hessian).max(1);
+                    (own.negative_gradient, hessian as u32)
                 }
             };
-            Row {
-                bins: &bins[row * features..],
-                arm: column_of[usize::from(arms[row])],
+            SampleLabel {
                 value: quantizer.value.quantize(weight * negative_gradient),
                 weight: hessian,
             }
-        });
-        let builder = HistogramBuilder {
-            contract,
-            arms: booster.columns(node.moved, contract.arms.len()),
-            rows,
+        };
+        let form = RowForm {
             bits: quantizer.value.bits,
             weighted: !weights.is_empty() || !labels.is_empty(),
         };
-        builder.build(groups, shards);
+        let rows = self.drawn_rows(block, &facts.folds, tree);
+        model.sample.refill(block, &rows, form, label);
     }
 }

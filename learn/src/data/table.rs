@@ -1,5 +1,7 @@
 //! Rows as learning takes them: a batch of typed columns, free of any file format or spelling.
 
+use serde::{Deserialize, Serialize};
+
 use crate::numeric::hash::{self, MISSING};
 
 /// One feature's values in a batch.
@@ -45,7 +47,7 @@ pub struct Rows<'a> {
 }
 
 /// A number that travels with each row, and is no feature.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ExtraColumn {
     Weight,
     /// The logged probability of the arm that the row got.

@@ -9,7 +9,7 @@ use super::{BinStats, Histogram};
 /// A whole [`BinStats`] is two words: the rows and weight, and the sum.
 type WideCell = [[u8; 16]; 2];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct NodeHeader {
     pub(crate) cell_bytes: usize,
     pub(crate) count_bits: u8,
@@ -23,10 +23,15 @@ impl NodeHeader {
         count_bits: 0,
         weighted: false,
     };
-    const WIDE: Self = Self {
+    pub(crate) const WIDE: Self = Self {
         cell_bytes: size_of::<WideCell>(),
         ..Self::EMPTY
     };
+
+    /// The packed cells for each bin and arm.
+    pub(crate) fn planes(self) -> usize {
+        1 + usize::from(self.weighted)
+    }
 
     pub fn write(self, out: &mut Vec<u8>) {
         out.extend([self.cell_bytes as u8, self.count_bits, self.weighted.into()]);
@@ -69,7 +74,6 @@ impl<'a> HistogramReader<'a> {
         const WIDE_BYTES: usize = NodeHeader::WIDE.cell_bytes;
         match self.header.cell_bytes {
             0 => Ok(()),
-            i32::BYTES => self.add_packed::<i32>(histogram),
             i64::BYTES => self.add_packed::<i64>(histogram),
             i128::BYTES => self.add_packed::<i128>(histogram),
             WIDE_BYTES => self.add_plane(histogram, read_wide),
@@ -127,6 +131,12 @@ fn read_wide(bytes: &[u8]) -> impl Iterator<Item = BinStats> {
     })
 }
 
+pub(super) fn write_wide(cell: BinStats, out: &mut Vec<u8>) {
+    let counts = u128::from(cell.weight) << u64::BITS | u128::from(cell.rows);
+    out.extend(counts.to_le_bytes());
+    out.extend(cell.sum.to_le_bytes());
+}
+
 impl Histogram {
     /// Starts a node whose features follow by [`Histogram::write`].
     pub fn write_header(out: &mut Vec<u8>) {
@@ -136,9 +146,7 @@ impl Histogram {
     pub fn write(&self, out: &mut Vec<u8>) {
         for arm in 0..self.arms {
             for cell in self.bins().map(|bin| bin[arm]) {
-                let counts = u128::from(cell.weight) << u64::BITS | u128::from(cell.rows);
-                out.extend(counts.to_le_bytes());
-                out.extend(cell.sum.to_le_bytes());
+                write_wide(cell, out);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! Histograms: for one node and feature, the rows, weight and label sum of each bin and arm, in exact integers.
 //!
-//! A block's rows are counted in packed cells by the [`builder`], and travel in that [`encoding`]. Blocks are merged,
-//! and siblings subtracted, in [`BinStats`].
+//! A worker's rows are counted in the packed cells of [`counts`], and travel in that [`encoding`]. Workers' histograms
+//! are merged, and siblings subtracted, in [`BinStats`].
 
-pub(crate) mod builder;
+pub mod counts;
 pub mod encoding;
 mod packed;
 pub(crate) mod quantizer;

@@ -10,7 +10,7 @@ use crate::data::table::ExtraColumn;
 use crate::histogram::quantizer::Quantizer;
 
 /// How far the rows have been adjusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum LabelStage {
     /// Outcomes and weights as in the data.
     Given,
@@ -26,7 +26,7 @@ pub enum LabelStage {
     Relative,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Labels {
     /// Empty if every row weighs 1.
     pub weights: Vec<f32>,
@@ -40,7 +40,7 @@ pub struct Labels {
 }
 
 /// Labels as a tree's histograms take them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QuantizedLabels {
     /// The weighted labels.
     pub values: Vec<i64>,
@@ -54,6 +54,30 @@ impl Labels {
             weights: block.extra(ExtraColumn::Weight).collect(),
             ..Self::default()
         }
+    }
+
+    /// Those of some of the rows.
+    pub fn select(&self, rows: &[u32]) -> Self {
+        let select = |values: &[f32]| {
+            rows.iter()
+                .map_while(|&row| values.get(row as usize).copied())
+                .collect()
+        };
+        Self {
+            weights: select(&self.weights),
+            baseline: select(&self.baseline),
+            divisors: select(&self.divisors),
+            ..*self
+        }
+    }
+
+    /// Adds the labels of further rows, of the same stage.
+    pub fn append(&mut self, other: Self) {
+        self.intercept = other.intercept;
+        self.weights.extend(other.weights);
+        self.baseline.extend(other.baseline);
+        self.divisors.extend(other.divisors);
+        self.clipped += other.clipped;
     }
 
     /// The memory that they take.

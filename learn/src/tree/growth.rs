@@ -1,16 +1,18 @@
-//! Growing a tree level by level, from a source of histograms and a search for splits.
+//! Growing a tree level by level, from samples of rows and a search for splits.
 //!
-//! [`grow`] does it in one place. A job does the same across processes: workers hold the [`HistogramSource`]s and run the
+//! [`grow`] does it in one place. A job does the same across processes: workers hold the [`RowSample`]s and run the
 //! [`SplitSearch`], and the driver holds the [`GrownTree`].
 
 use serde::{Deserialize, Serialize};
 
 use super::learner::Learner;
+use super::row_sample::RowSample;
 use super::split::{Candidate, Sides};
 use super::{ROOT, TreeStructure};
 use crate::data::arms::ArmId;
 use crate::data::contract::Contract;
 use crate::histogram::Histogram;
+use crate::histogram::counts::NodeCounts;
 use crate::histogram::encoding::{HistogramReader, Misshapen};
 
 /// A tree's splits so far, and in boosting its steps.
@@ -53,24 +55,8 @@ impl GrownTree {
     }
 }
 
-/// A leaf of a tree that is being grown.
-#[derive(Clone, Copy, Debug)]
-pub struct GrowingNode<'a> {
-    /// The tree's number, which decides its draws.
-    pub tree: u32,
-    pub structure: &'a TreeStructure,
-    pub node: u32,
-    pub moved: Option<ArmId>,
-}
-
-/// Some rows, which can be counted into histograms.
-pub trait HistogramSource {
-    /// Appends the node's encoded histograms of the features in `groups[i]` to `shards[i]`.
-    fn build(&mut self, contract: &Contract, node: GrowingNode, groups: &[Vec<usize>], shards: &mut [Vec<u8>]);
-}
-
 /// How a learner picks splits from histograms.
-pub trait SplitSearch {
+pub trait SplitSearch: Sync {
     fn contract(&self) -> &Contract;
 
     fn learner(&self) -> &Learner;
@@ -78,69 +64,61 @@ pub trait SplitSearch {
     /// The cells in each bin of a node's histograms.
     fn columns(&self, moved: Option<ArmId>) -> usize;
 
+    /// An arm's place among those cells.
+    fn column_of(&self, moved: Option<ArmId>, arm: ArmId) -> usize;
+
+    /// A node's histograms of some features, before any row.
+    fn counts(&self, moved: Option<ArmId>, features: &[usize]) -> NodeCounts {
+        let column_of = |arm: usize| self.column_of(moved, ArmId(arm as u8));
+        NodeCounts::new(self.contract(), features, self.columns(moved), column_of)
+    }
+
     /// Offers each valid split of `feature` to `best`. `moved` is the arm that the tree's root chose, if it has.
     fn search(&self, moved: Option<ArmId>, feature: usize, histogram: &Histogram, best: &mut Option<Candidate>);
 }
 
 fn best_split(
     search: &impl SplitSearch,
-    node: GrowingNode,
-    sources: &mut [impl HistogramSource],
+    grown: &GrownTree,
+    tree: u32,
+    node: u32,
+    samples: &[RowSample],
 ) -> Result<Option<Candidate>, Misshapen> {
     let contract = search.contract();
-    let all_features = contract.features.len();
+    let all_features = 0..contract.features.len();
     let features = search
         .learner()
-        .searched(node.tree, node.node, all_features, 0..all_features);
+        .searched(tree, node, all_features.len(), all_features.clone());
 
-    let mut shard = Vec::new();
-    let mut starts = Vec::new();
-    for source in sources {
-        starts.push(shard.len());
-        source.build(
-            contract,
-            node,
-            std::slice::from_ref(&features),
-            std::slice::from_mut(&mut shard),
-        );
+    let mut counts = search.counts(grown.moved, &features);
+    for sample in samples {
+        sample.count(node, &mut counts);
     }
-    let mut readers: Vec<_> = starts
-        .into_iter()
-        .map(|start| HistogramReader::new(&shard[start..]))
-        .collect();
-    for reader in &mut readers {
-        reader.next_node()?;
-    }
+    let mut shards = [Vec::new()];
+    counts.write(&[all_features], &mut shards);
+    let mut reader = HistogramReader::new(&shards[0]);
+    reader.next_node()?;
 
     let mut histogram = Histogram::default();
     let mut best = None;
     for feature in features {
-        histogram.reshape(search.columns(node.moved), contract.features[feature].bins());
-        for reader in &mut readers {
-            reader.add_to(&mut histogram)?;
-        }
-        search.search(node.moved, feature, &histogram, &mut best);
+        histogram.reshape(search.columns(grown.moved), contract.features[feature].bins());
+        reader.add_to(&mut histogram)?;
+        search.search(grown.moved, feature, &histogram, &mut best);
     }
     Ok(best)
 }
 
-/// Grows the tree with this number on the rows of all `sources`.
-pub fn grow(
-    search: &impl SplitSearch,
-    tree: u32,
-    sources: &mut [impl HistogramSource],
-) -> Result<GrownTree, Misshapen> {
+/// Grows the tree with this number on the rows of all `samples`.
+pub fn grow(search: &impl SplitSearch, tree: u32, samples: &mut [RowSample]) -> Result<GrownTree, Misshapen> {
     let mut grown = GrownTree::default();
     let mut open = vec![ROOT];
     for _ in 0..search.learner().max_depth {
+        for sample in &mut *samples {
+            sample.advance(&grown.structure);
+        }
         for node in std::mem::take(&mut open) {
-            let leaf = GrowingNode {
-                tree,
-                structure: &grown.structure,
-                node,
-                moved: grown.moved,
-            };
-            if let Some(candidate) = best_split(search, leaf, sources)? {
+            if let Some(candidate) = best_split(search, &grown, tree, node, samples)? {
                 let children = grown.split(node, &candidate);
                 open.extend(candidate.divisible_among(children));
             }

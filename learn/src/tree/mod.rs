@@ -7,7 +7,6 @@ pub mod learner;
 pub mod leaves;
 pub mod net_values;
 pub mod optimal;
-pub mod partition;
 pub mod predict;
 pub mod row_sample;
 pub mod split;

@@ -4,6 +4,8 @@
 //! An arm then stands for "this arm where the row is eligible, and else control": its ineligible rows are left out, and
 //! copies of the control's rows that are ineligible for it take their place. Any grower can then search as usual.
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::arms::ArmId;
 use crate::data::block::Block;
 use crate::decision::menu::{Menu, Offer, Realised};
@@ -20,6 +22,7 @@ pub struct PricedRows<'a> {
 }
 
 /// Rows whose outcomes are net values, with their weights.
+#[derive(Serialize, Deserialize)]
 pub struct NetValueRows {
     pub block: Block,
     pub labels: Labels,

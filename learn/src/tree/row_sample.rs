@@ -5,11 +5,11 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::TreeStructure;
-use super::growth::{GrowingNode, HistogramSource};
 use crate::data::block::Block;
-use crate::data::contract::Contract;
-use crate::histogram::builder::{HistogramBuilder, Row};
+use crate::histogram::counts::{NodeCounts, Row, RowForm};
 use crate::labels::QuantizedLabels;
 
 /// A row takes whole words, so that it moves quickly. It starts with its bins, and its last word ends in these fields.
@@ -19,52 +19,96 @@ const WEIGHT: Range<usize> = 11..15;
 const ARM: usize = 15;
 const LABEL_BYTES: usize = size_of::<Word>() - VALUE.start;
 
+/// Rows that stay in the processor's cache between the copying of their bins and that of their labels.
+const CHUNK_ROWS: usize = 256;
+
+const SHORT_ROW_WORDS: usize = 2;
+
+/// What a histogram sums of one row.
+pub(crate) struct SampleLabel {
+    pub value: i64,
+    pub weight: u32,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct RowSample {
     words: Vec<Word>,
     words_per_row: usize,
-    bits: u32,
-    weighted: bool,
+    form: RowForm,
     nodes: Vec<Range<usize>>,
 }
 
 #[inline]
 fn field<const N: usize>(word: &Word, place: Range<usize>) -> [u8; N] {
-    std::array::from_fn(|byte| word[place.start + byte])
+    let mut bytes = [0; N];
+    bytes.copy_from_slice(&word[place]);
+    bytes
+}
+
+/// Copies the first `features` of `bins`, and perhaps some more. A few whole words are quicker than a call to copy bytes.
+#[inline]
+fn copy_bins(bins: &[u8], features: usize, copy: &mut [Word]) {
+    if let Some(words) = copy.first_chunk_mut::<SHORT_ROW_WORDS>()
+        && let Some(bins) = bins.as_chunks().0.first_chunk()
+        && features <= size_of_val(words)
+    {
+        *words = *bins;
+    } else {
+        copy.as_flattened_mut()[..features].copy_from_slice(&bins[..features]);
+    }
 }
 
 impl RowSample {
     /// With all of `rows` in the root.
     pub fn new(block: &Block, labels: &QuantizedLabels, rows: &[u32]) -> Self {
+        let form = RowForm {
+            bits: labels.bits,
+            weighted: !labels.weights.is_empty(),
+        };
+        let mut sample = Self::default();
+        sample.refill(block, rows, form, |row| SampleLabel {
+            value: labels.values[row],
+            weight: labels.weight(row),
+        });
+        sample
+    }
+
+    /// Starts over with all of `rows` in the root, in the memory that it has.
+    pub(crate) fn refill(&mut self, block: &Block, rows: &[u32], form: RowForm, label: impl Fn(usize) -> SampleLabel) {
         let features = block.features();
         let arms = block.arms();
         let bins = block.bins();
-        let words_per_row = (features + LABEL_BYTES).div_ceil(size_of::<Word>());
-        let mut words = vec![Word::default(); words_per_row * rows.len()];
-        for (copy, &row) in words.chunks_exact_mut(words_per_row).zip(rows) {
-            let row = row as usize;
-            copy.as_flattened_mut()[..features].copy_from_slice(&bins[row * features..][..features]);
-            let last = &mut copy[words_per_row - 1];
-            last[VALUE].copy_from_slice(&labels.values[row].to_le_bytes());
-            last[WEIGHT].copy_from_slice(&labels.weight(row).to_le_bytes());
-            last[ARM] = arms[row];
+        let width = (features + LABEL_BYTES).div_ceil(size_of::<Word>());
+        let words = width * rows.len();
+        self.words.reserve_exact(words.saturating_sub(self.words.len()));
+        self.words.resize(words, Word::default());
+
+        // The bins are fetched in a loop that does nothing else, so that many cache misses overlap.
+        for (copies, rows) in self.words.chunks_mut(width * CHUNK_ROWS).zip(rows.chunks(CHUNK_ROWS)) {
+            for (copy, &row) in copies.chunks_exact_mut(width).zip(rows) {
+                copy_bins(&bins[row as usize * features..], features, copy);
+            }
+            for (copy, &row) in copies.chunks_exact_mut(width).zip(rows) {
+                let SampleLabel { value, weight } = label(row as usize);
+                let last = &mut copy[width - 1];
+                last[VALUE].copy_from_slice(&value.to_le_bytes());
+                last[WEIGHT].copy_from_slice(&weight.to_le_bytes());
+                last[ARM] = arms[row as usize];
+            }
         }
-        let root = 0..rows.len();
-        Self {
-            words,
-            words_per_row,
-            bits: labels.bits,
-            weighted: !labels.weights.is_empty(),
-            nodes: vec![root],
-        }
+        self.words_per_row = width;
+        self.form = form;
+        self.nodes.clear();
+        self.nodes.push(0..rows.len());
     }
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.words[..])
+        self.words.capacity() * size_of::<Word>()
     }
 
     /// Applies the splits that have not been applied yet.
-    fn advance(&mut self, structure: &TreeStructure) {
+    pub fn advance(&mut self, structure: &TreeStructure) {
         let width = self.words_per_row;
         let mut left_rows = Vec::new();
         let mut right_rows = Vec::new();
@@ -99,33 +143,23 @@ impl RowSample {
         }
     }
 
-    /// As [`HistogramSource::build`], for a node that the splits so far have made.
-    pub fn build_node(&self, contract: &Contract, node: u32, groups: &[Vec<usize>], shards: &mut [Vec<u8>]) {
-        let range = &self.nodes[node as usize];
-        let words = &self.words[range.start * self.words_per_row..range.end * self.words_per_row];
-        let rows = words.chunks_exact(self.words_per_row).map(|row| {
-            let last = &row[row.len() - 1];
-            Row {
-                bins: row.as_flattened(),
-                arm: last[ARM],
-                value: i64::from_le_bytes(field(last, VALUE)),
-                weight: u32::from_le_bytes(field(last, WEIGHT)),
-            }
-        });
-        let builder = HistogramBuilder {
-            contract,
-            arms: contract.arms.len(),
-            rows,
-            bits: self.bits,
-            weighted: self.weighted,
-        };
-        builder.build(groups, shards);
-    }
-}
-
-impl HistogramSource for RowSample {
-    fn build(&mut self, contract: &Contract, node: GrowingNode, groups: &[Vec<usize>], shards: &mut [Vec<u8>]) {
-        self.advance(node.structure);
-        self.build_node(contract, node.node, groups, shards);
+    /// Adds the rows of a node that the splits so far have made.
+    pub fn count(&self, node: u32, counts: &mut NodeCounts) {
+        let width = self.words_per_row;
+        counts.add(
+            self.form,
+            self.nodes[node as usize].clone(),
+            #[inline(always)]
+            |number| {
+                let row = &self.words[number * width..][..width];
+                let last = &row[width - 1];
+                Row {
+                    bins: row.as_flattened(),
+                    arm: last[ARM],
+                    value: i64::from_le_bytes(field(last, VALUE)),
+                    weight: u32::from_le_bytes(field(last, WEIGHT)),
+                }
+            },
+        );
     }
 }

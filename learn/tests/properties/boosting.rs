@@ -1,12 +1,11 @@
 //! Fitting a booster with no driver and no workers.
 
-use std::sync::Arc;
-
-use policyjob_learn::boosting::{self, BoostedModel, Booster, BoosterRows, BoosterState};
+use policyjob_learn::boosting::{BoostedModel, Booster, BoosterRows, Boosting, FitThreads};
 use policyjob_learn::causal::plan::{DataShape, TrainingPlan};
 use policyjob_learn::causal::propensity::PropensitySource;
 use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::data::block::Block;
+use policyjob_learn::histogram::encoding::Misshapen;
 use policyjob_learn::labels::Labels;
 use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_learn::numeric::link::Link;
@@ -29,22 +28,31 @@ fn planted_rows() -> Vec<RawRow> {
     (0..20).flat_map(|seed| raw_rows(seed, None)).map(plant).collect()
 }
 
+struct OneThread;
+
+impl FitThreads for OneThread {
+    type Error = Misshapen;
+
+    fn map<T: Send, U: Send>(&self, items: Vec<T>, call: impl Fn(T) -> U + Sync) -> Result<Vec<U>, Misshapen> {
+        Ok(items.into_iter().map(call).collect())
+    }
+}
+
 fn fit(booster: &Booster, binned: &Binned) -> BoostedModel {
-    let state = |block: &Block| {
-        let rows = BoosterRows {
-            block: Arc::new(block.clone()),
-            labels: &Labels::given(block),
-            cap: f64::MAX,
-            start: None,
-        };
-        BoosterState::new(booster, &binned.label_stats, rows)
+    let stored: Vec<_> = binned.blocks.iter().map(|block| block.stored().clone()).collect();
+    let block = Block::join(&stored, binned.blocks[0].layout().clone());
+    let rows = BoosterRows {
+        block: &block,
+        labels: &Labels::given(&block),
+        cap: f64::MAX,
+        start: None,
     };
-    let mut states: Vec<_> = binned.blocks.iter().map(state).collect();
-    boosting::fit(booster, binned.finder(&booster.learner), Kernel::Vector, &mut states).unwrap()
+    let boosting = Boosting::new(booster, &binned.label_stats, Kernel::Vector);
+    boosting.fit(binned.finder(&booster.learner), rows, &OneThread).unwrap()
 }
 
 #[test]
-fn a_booster_finds_a_planted_effect_and_the_same_model_in_any_number_of_blocks() {
+fn a_booster_finds_a_planted_effect_and_the_same_model_in_any_order_of_rows() {
     let rows = planted_rows();
     let learner = Learner {
         feature_share: 1.0,

@@ -7,6 +7,7 @@ use policyjob_learn::data::profile::{Conclusion, Profile};
 use policyjob_learn::data::table::{Column, ExtraColumn, ExtraValues, Rows};
 use policyjob_learn::decision::FlatPrices;
 use policyjob_learn::histogram::Histogram;
+use policyjob_learn::histogram::counts::NodeCounts;
 use policyjob_learn::histogram::encoding::HistogramReader;
 use policyjob_learn::labels::stats::{LabelStats, LabelStatsAccumulator};
 use policyjob_learn::labels::{LabelStage, Labels};
@@ -173,7 +174,9 @@ impl Binned {
                 .collect();
             let labels = Labels::given(block).quantize(block, &self.label_stats.quantizer);
             let mut shards = [Vec::new()];
-            RowSample::new(block, &labels, &rows).build_node(&self.contract, 0, &[vec![feature]], &mut shards);
+            let mut counts = NodeCounts::new(&self.contract, &[feature], self.contract.arms.len(), |arm| arm);
+            RowSample::new(block, &labels, &rows).count(0, &mut counts);
+            counts.write(std::slice::from_ref(&(0..3)), &mut shards);
             let mut reader = HistogramReader::new(&shards[0]);
             reader.next_node().unwrap();
             reader.add_to(&mut histogram).unwrap();

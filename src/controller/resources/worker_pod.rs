@@ -21,6 +21,10 @@ pub(crate) const AUDIENCE: &str = "policyjob.dev";
 const TOKEN_FOLDER: &str = "/var/run/secrets/policyjob.dev";
 const TOKEN_VOLUME: &str = "policyjob-token";
 
+/// Where a worker puts the blocks that do not fit its memory.
+const SPILL_FOLDER: &str = "/var/lib/policyjob.dev";
+const SPILL_VOLUME: &str = "policyjob-spill";
+
 const MAX_LABEL_LENGTH: usize = 63;
 /// Leaves room in a pod's name for `-worker-` and the five characters that the API server adds.
 const MAX_NAME_PREFIX: usize = 50;
@@ -91,6 +95,7 @@ fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSe
                     "worker",
                     "--job", job.uid,
                     "--token-file", format!("{TOKEN_FOLDER}/token"),
+                    "--folder", SPILL_FOLDER,
                     "--driver", driver,
                 ],
                 "resources": resources(workers),
@@ -99,11 +104,17 @@ fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSe
                     limit_variable("POLICYJOB_CPUS", "limits.cpu"),
                     limit_variable("POLICYJOB_MEMORY", "limits.memory"),
                 ],
-                "volumeMounts": [{"name": TOKEN_VOLUME, "mountPath": TOKEN_FOLDER, "readOnly": true}],
+                "volumeMounts": [
+                    {"name": TOKEN_VOLUME, "mountPath": TOKEN_FOLDER, "readOnly": true},
+                    {"name": SPILL_VOLUME, "mountPath": SPILL_FOLDER},
+                ],
             }],
             "volumes": [{
                 "name": TOKEN_VOLUME,
                 "projected": {"sources": [{"serviceAccountToken": {"audience": AUDIENCE, "path": "token"}}]},
+            }, {
+                // With no source of its own it is an emptyDir, and a template may give it another.
+                "name": SPILL_VOLUME,
             }],
         },
     })

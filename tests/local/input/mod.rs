@@ -4,6 +4,7 @@ mod expressions;
 mod files;
 mod formats;
 mod joins;
+mod large_text;
 mod outside;
 mod plans;
 mod real_files;

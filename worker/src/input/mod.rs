@@ -24,6 +24,7 @@ use arrow_schema::DataType;
 pub use self::batch::{Batch, Decoded, Expected};
 pub(crate) use self::batch::{ExperimentReader, RowCensus, has_arm_spelt_twice};
 pub(crate) use self::cells::parse;
+pub use self::formats::{SharedScans, Stretch, StretchScan};
 pub use self::schema::header::{Header, INHERITED, Widened};
 pub use self::schema::select;
 pub(crate) use self::source::join;
@@ -32,6 +33,8 @@ use crate::threads::panic_message;
 
 /// The most input splits that one input may have. The driver keeps a few tasks for each.
 pub const MAX_SPLITS: usize = 50_000;
+/// An input that would have more gets larger splits, by up to this factor.
+const MAX_SPLIT_GROWTH: u64 = 8;
 
 /// Runs a decoder, which can panic on a damaged file, and gives the panic's message as an error.
 fn catch_panic<T>(decode: impl FnOnce() -> T) -> Result<T, String> {

@@ -1,36 +1,52 @@
-//! A worker's threads. Each runs one task at a time, so a worker has as many slots as threads.
+//! The threads on which a worker's tasks run: one for each slot, and some more for steps, which mostly wait.
 //!
-//! A task must not call rayon itself: while it waited there, its thread would take up another task.
+//! They are not rayon's, whose idle threads spin for longer than a small task takes.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
 
+use parking_lot::Mutex;
 use policyjob_protocol::failure::Failure;
-use policyjob_protocol::task::{Assignment, Report};
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use policyjob_protocol::task::{Assignment, Report, STEPS_AT_ONCE};
 
 use crate::tasks::Executor;
 use crate::threads::{panic_message, thread};
 
+type Queue = Sender<Box<dyn FnOnce() + Send>>;
+
 /// The threads end once the pool is dropped and their tasks are done.
-pub struct Pool(ThreadPool);
+pub struct Pool {
+    slots: Queue,
+    /// They are apart, since the allocator keeps for each thread about the most that it has used.
+    steps: Queue,
+}
+
+fn start_threads(threads: usize) -> io::Result<Queue> {
+    let (queue, queued): (Queue, _) = channel();
+    let queued = Arc::new(Mutex::new(queued));
+    for _ in 0..threads {
+        let queued = queued.clone();
+        let calls = std::iter::from_fn(move || queued.lock().recv().ok());
+        thread().spawn(move || calls.for_each(|call| call()))?;
+    }
+    Ok(queue)
+}
 
 impl Pool {
-    pub fn new(threads: usize) -> io::Result<Self> {
-        let pool = ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .spawn_handler(|pool_thread| thread().spawn(|| pool_thread.run()).map(drop))
-            // Without a handler, a panic while a report is handed over would abort the process.
-            .panic_handler(drop)
-            .build()
-            .map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(Self(pool))
+    pub fn new(slots: usize) -> io::Result<Self> {
+        Ok(Self {
+            slots: start_threads(slots)?,
+            steps: start_threads(STEPS_AT_ONCE)?,
+        })
     }
 
     /// Runs a task on a free thread, first come first served, and hands its report to `done`.
     pub fn run(&self, executor: Arc<Executor>, assignment: Assignment, done: impl FnOnce(Report) + Send + 'static) {
-        self.0.spawn_fifo(move || {
+        let is_step = assignment.blocks.as_ref().is_some_and(|blocks| blocks.is_step);
+        let queue = if is_step { &self.steps } else { &self.slots };
+        let call = move || {
             let outcome = match catch_unwind(AssertUnwindSafe(|| executor.run(&assignment))) {
                 Ok(outcome) => outcome,
                 Err(panic) => Err(Failure::bug(panic_message(&panic))),
@@ -39,6 +55,8 @@ impl Pool {
                 attempt: assignment.attempt,
                 outcome,
             });
-        });
+        };
+        // The threads outlive their queue.
+        let _ = queue.send(Box::new(call));
     }
 }

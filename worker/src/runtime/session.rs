@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::LocalBoxFuture;
 use parking_lot::Mutex;
 use policyjob_protocol::failure::Failure;
 use policyjob_protocol::task::{Assignment, Report};
@@ -54,7 +55,8 @@ pub struct WorkerSettings {
     pub authority: String,
     /// Read anew for each call, since the kubelet renews it.
     pub token_file: PathBuf,
-    pub threads: usize,
+    /// Where blocks go that do not fit the cache.
+    pub spill_folder: PathBuf,
     pub resources: Resources,
 }
 
@@ -69,8 +71,17 @@ pub enum WorkerError {
 }
 
 /// Works until `stop` is cancelled.
-pub async fn work(settings: &WorkerSettings, stop: &CancellationToken) -> Result<(), WorkerError> {
-    let pool = Pool::new(settings.threads)?;
+///
+/// It is boxed, so that it is compiled with this crate's optimisation and not its caller's.
+pub fn work<'a>(
+    settings: &'a WorkerSettings,
+    stop: &'a CancellationToken,
+) -> LocalBoxFuture<'a, Result<(), WorkerError>> {
+    Box::pin(work_for_each_driver(settings, stop))
+}
+
+async fn work_for_each_driver(settings: &WorkerSettings, stop: &CancellationToken) -> Result<(), WorkerError> {
+    let pool = Pool::new(settings.resources.threads)?;
     let mut last_contact = Instant::now();
     let mut pause = Duration::ZERO;
     loop {
@@ -171,8 +182,8 @@ impl WorkerSession {
         let hello = Hello {
             protocol: wire::VERSION.into(),
             job: settings.job.clone(),
-            slots: settings.threads as u32,
-            cache_bytes: settings.resources.block_bytes() as u64,
+            slots: settings.resources.threads as u32,
+            cache_bytes: settings.resources.cache_bytes as u64,
         };
         send(&outgoing, WorkerMessage::Hello(hello))?;
 
@@ -182,7 +193,7 @@ impl WorkerSession {
         let Some(DriverMessage::Welcome(welcome)) = first else {
             return Err(Status::unavailable("the controller sent no welcome"));
         };
-        tracing::info!(threads = settings.threads, "joined the job");
+        tracing::info!(threads = settings.resources.threads, "joined the job");
 
         let shuffle = Arc::new(Remote {
             client: Client::new(settings.authority.clone()),
@@ -191,7 +202,8 @@ impl WorkerSession {
             token: Mutex::new(welcome.shuffle_token),
         });
         let job = wire::decode_job(&welcome.job).map_err(unavailable)?;
-        let executor = Arc::new(Executor::new(job, shuffle.clone(), settings.resources));
+        let executor = Executor::new(job, shuffle.clone(), settings.resources, settings.spill_folder.clone());
+        let executor = Arc::new(executor.map_err(unavailable)?);
         Ok(Self {
             outgoing,
             incoming,

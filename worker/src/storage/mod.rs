@@ -34,7 +34,7 @@ pub(crate) use self::errors::failure;
 use self::errors::{is_missing, may_lack_links};
 
 /// One version of a file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Pinned {
     pub address: String,
     pub size: u64,

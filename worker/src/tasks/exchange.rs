@@ -1,19 +1,54 @@
-//! How a task gets and puts shards. Each gets a checksum on the way out, which is verified on the way in.
+//! How a task gets and puts shards. Each names its blocks and gets a checksum on the way out, and both are checked on
+//! the way in.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use policyjob_protocol::blocks::{Coverage, Portion};
 use policyjob_protocol::checksum;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::task::{ServiceAddress, Stored};
-use policyjob_protocol::wire::decode;
+use policyjob_protocol::wire::{decode, encode};
 use policyjob_shuffle::{ShardId, ShuffleError};
 use serde::de::DeserializeOwned;
 
 use super::TaskContext;
 
-/// How many shards a task that merges many holds at once.
-const FAN_IN: usize = 8;
+/// About how many bytes of shards a task that merges many holds at once, and the most shards.
+const FAN_IN_BYTES: u64 = 16 << 20;
+const FAN_IN_SHARDS: u64 = 4096;
+
+/// The length of a shard's trailer, at its end.
+type TrailerLength = [u8; 4];
+
+/// What a task put, and the blocks that it was made from, if any.
+#[derive(Clone, Default)]
+struct Shard {
+    content: Bytes,
+    portion: Option<Portion>,
+}
+
+impl Shard {
+    /// Content, a trailer, that trailer's length, and a checksum of them all.
+    fn seal(mut content: Vec<u8>, trailer: &[u8]) -> Bytes {
+        let length: TrailerLength = (trailer.len() as u32).to_le_bytes();
+        content.reserve_exact(trailer.len() + length.len() + checksum::CHECKSUM_BYTES);
+        content.extend(trailer);
+        content.extend(length);
+        checksum::append(content)
+    }
+
+    /// None if it is damaged.
+    fn open(sealed: &Bytes) -> Option<Self> {
+        let whole = checksum::verify(sealed)?;
+        let (rest, &length): (_, &TrailerLength) = whole.split_last_chunk()?;
+        let (content, trailer) = rest.split_at(rest.len().checked_sub(u32::from_le_bytes(length) as usize)?);
+        Some(Self {
+            content: whole.slice(..content.len()),
+            portion: decode(trailer).ok()?,
+        })
+    }
+}
 
 /// The shards to get from one service.
 #[derive(Default)]
@@ -29,7 +64,8 @@ impl TaskContext<'_> {
         if shards.is_empty() {
             return Ok(None);
         }
-        let shards: Vec<Bytes> = shards.into_iter().map(checksum::append).collect();
+        let trailer = encode(&self.assignment.blocks.as_ref().map(|blocks| &blocks.portion))?;
+        let shards: Vec<Bytes> = shards.into_iter().map(|shard| Shard::seal(shard, &trailer)).collect();
 
         let mut failure = Failure::NoShuffle("no shuffle service is ready".into());
         for service in &self.assignment.put_to {
@@ -46,8 +82,13 @@ impl TaskContext<'_> {
         Err(failure)
     }
 
-    /// The wanted shards in order, with one call to each service. Each is named by an input and its index in that.
+    /// The wanted shards in order. Each is named by an input and its index in that.
     pub(crate) fn get_shards<'a>(&self, wanted: impl IntoIterator<Item = (&'a Stored, u32)>) -> Result<Vec<Bytes>> {
+        Ok(self.fetch(wanted)?.into_iter().map(|shard| shard.content).collect())
+    }
+
+    /// Makes one call to each service, all at once.
+    fn fetch<'a>(&self, wanted: impl IntoIterator<Item = (&'a Stored, u32)>) -> Result<Vec<Shard>> {
         let mut fetches: BTreeMap<&ServiceAddress, ServiceFetch> = BTreeMap::new();
         let mut shards = Vec::new();
         for (input, index) in wanted {
@@ -57,46 +98,60 @@ impl TaskContext<'_> {
                 index,
             });
             fetch.places.push(shards.len());
-            shards.push(Bytes::new());
+            shards.push(Shard::default());
         }
 
-        for (service, fetch) in fetches {
-            let mut fetched = self.fetch_from(service, &fetch.ids)?.into_iter();
-            for (id, place) in fetch.ids.iter().zip(fetch.places) {
-                let verified = fetched.next().and_then(|shard| checksum::verify(&shard));
-                shards[place] = verified.ok_or(Failure::ShardsLost(id.attempt))?;
+        let calls: Vec<(&str, &[ShardId])> = fetches
+            .iter()
+            .map(|(service, fetch)| (&service[..], &fetch.ids[..]))
+            .collect();
+        for ((service, fetch), fetched) in fetches.iter().zip(self.executor.shuffle.get_each(&calls)) {
+            let fetched = fetched.map_err(|error| match error {
+                ShuffleError::Missing(attempt) => Failure::ShardsLost(attempt),
+                ShuffleError::Refused(_) => Failure::NoShuffle(error.to_string()),
+                _ => Failure::ServiceLost(service.to_string()),
+            });
+            let mut fetched = fetched?.into_iter();
+            for (id, &place) in fetch.ids.iter().zip(&fetch.places) {
+                let opened = fetched.next().and_then(|sealed| Shard::open(&sealed));
+                shards[place] = opened.ok_or(Failure::ShardsLost(id.attempt))?;
             }
         }
         Ok(shards)
     }
 
-    /// Shards as one service holds them, with their checksums.
-    fn fetch_from(&self, service: &str, ids: &[ShardId]) -> Result<Vec<Bytes>> {
-        self.executor.shuffle.get(service, ids).map_err(|error| match error {
-            ShuffleError::Missing(attempt) => Failure::ShardsLost(attempt),
-            ShuffleError::Refused(_) => Failure::NoShuffle(error.to_string()),
-            _ => Failure::ServiceLost(service.into()),
-        })
+    pub(crate) fn get_shard_of(&self, input: &Stored, index: u32) -> Result<Bytes> {
+        Ok(self.get_shards([(input, index)])?.pop().unwrap_or_default())
     }
 
-    /// One shard of the task's only input.
+    /// One shard of the task's first input.
     pub(crate) fn get_shard(&self, index: u32) -> Result<Bytes> {
-        let wanted = self.assignment.inputs.first().map(|input| (input, index));
-        let shard = self.get_shards(wanted)?.pop();
-        shard.ok_or_else(|| Failure::bug("a task has no input"))
+        let input = self.assignment.inputs.first();
+        self.get_shard_of(input.ok_or_else(|| Failure::bug("a task has no input"))?, index)
     }
 
     /// Hands `take` one shard of each input, in order. Only a few are held at a time.
+    ///
+    /// If they are sums over portions, it fails unless those cover each block exactly once.
     pub(crate) fn for_each_shard(
         &self,
         inputs: &[Stored],
         index: u32,
         mut take: impl FnMut(Bytes) -> Result<()>,
     ) -> Result<()> {
-        for inputs in inputs.chunks(FAN_IN) {
-            for shard in self.get_shards(inputs.iter().map(|input| (input, index)))? {
-                take(shard)?;
+        let shard_bytes = inputs.iter().map(|input| input.bytes / u64::from(input.shards.max(1)));
+        let fan_in = (FAN_IN_BYTES / shard_bytes.max().unwrap_or(0).max(1)).clamp(1, FAN_IN_SHARDS);
+        let mut coverage = Coverage::default();
+        for inputs in inputs.chunks(fan_in as usize) {
+            for shard in self.fetch(inputs.iter().map(|input| (input, index)))? {
+                if let Some(portion) = &shard.portion {
+                    coverage.add(portion);
+                }
+                take(shard.content)?;
             }
+        }
+        if !coverage.is_exact() {
+            return Err(Failure::bug("partial sums do not cover each block exactly once"));
         }
         Ok(())
     }

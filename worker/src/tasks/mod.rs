@@ -3,15 +3,18 @@
 mod apply;
 mod cache;
 mod commit;
+mod cores;
 mod evaluate;
 mod exchange;
 mod findings;
 mod ingest;
+mod portion;
 mod train;
 
+use std::io;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 
 use policyjob_learn::data::block::Block;
 use policyjob_learn::numeric::kernel::Kernel;
@@ -22,12 +25,13 @@ use policyjob_protocol::task::{Assignment, Finished, Scope, Task, TaskOutput};
 use policyjob_shuffle::Shuffle;
 
 use self::apply::{allocate, capacity, preview, score};
-use self::cache::BlockCache;
+use self::cache::WorkerCache;
+use self::cores::Cores;
 use self::evaluate::{audit, compare, design, effects, holdout};
 pub use self::ingest::inspect::METHOD_VERSION;
 pub use self::ingest::manifest::{LogicalPlans, References};
-use self::ingest::{blocks, inspect, join, profile};
-use self::train::{additive, assemble, boost, candidates, grow, labels, leaves, optimal, stack};
+use self::ingest::{blocks, inspect, join, profile, scan};
+use self::train::{additive, assemble, boost, candidates, grow, labels, leaves, optimal, stack, whole};
 use crate::input::{Batch, Source};
 use crate::meter::{Meter, OperatorUsage};
 use crate::output::results::RunFolder;
@@ -38,13 +42,25 @@ use crate::storage::Storage;
 #[derive(Clone, Copy, Debug)]
 pub struct Resources {
     pub kernel: Kernel,
+    pub threads: usize,
+    /// For blocks, and all that is made from them.
     pub cache_bytes: usize,
 }
 
 impl Resources {
-    /// Three quarters of the cache hold blocks. The rest is for boosters' samples.
-    pub fn block_bytes(&self) -> usize {
-        self.cache_bytes / 4 * 3
+    /// The memory that one running task may take, beside the cache.
+    const TASK_BYTES: u64 = 256 << 20;
+
+    /// As many of the wanted threads as three quarters of the memory hold, and a cache of all that they leave.
+    pub fn within(memory: u64, wanted_threads: usize, kernel: Kernel) -> Self {
+        let least_cache = memory / 4;
+        let threads_that_fit = (memory - least_cache) / Self::TASK_BYTES;
+        let threads = threads_that_fit.min(wanted_threads as u64).max(1);
+        Self {
+            kernel,
+            threads: threads as usize,
+            cache_bytes: memory.saturating_sub(threads * Self::TASK_BYTES).max(least_cache) as usize,
+        }
     }
 }
 
@@ -55,7 +71,8 @@ pub struct Executor {
     shuffle: Arc<dyn Shuffle>,
     kernel: Kernel,
     abandoned: AtomicBool,
-    cache: BlockCache,
+    cache: WorkerCache,
+    cores: Cores,
     pub meter: Arc<Meter>,
 }
 
@@ -91,16 +108,18 @@ impl From<TaskOutput> for TaskResult {
 }
 
 impl Executor {
-    pub fn new(job: Job, shuffle: Arc<dyn Shuffle>, resources: Resources) -> Self {
-        Self {
+    /// What does not fit the cache goes to files in `spill_folder`.
+    pub fn new(job: Job, shuffle: Arc<dyn Shuffle>, resources: Resources, spill_folder: PathBuf) -> io::Result<Self> {
+        Ok(Self {
             job,
             storage: Storage::default(),
             shuffle,
             kernel: resources.kernel,
             abandoned: AtomicBool::new(false),
-            cache: BlockCache::new(resources),
+            cache: WorkerCache::new(resources.cache_bytes, spill_folder),
+            cores: Cores::new(resources.threads)?,
             meter: Arc::default(),
-        }
+        })
     }
 
     /// Says that the driver has gone. Its job may have been edited since, so tasks that still run must not move `latest`.
@@ -118,34 +137,38 @@ impl Executor {
 
     pub fn run(&self, assignment: &Assignment) -> Result<Finished> {
         self.check_wanted()?;
-        let began = Instant::now();
+        self.cache.follow(assignment);
         let context = TaskContext {
             executor: self,
             assignment,
             scope: assignment.scope,
+            block: None,
             rows: OnceLock::new(),
         };
+        let (result, time) = Cores::timed(|| dispatch(&context));
         let TaskResult {
             output,
             shards,
             rows,
             shuffled_rows,
-        } = dispatch(&context)?;
+        } = result?;
 
         let shuffled_bytes = shards.iter().map(|shard| shard.len() as u64).sum();
+        let shard_count = shards.len() as u32;
         let service = context.put_shards(shards)?;
         let usage = OperatorUsage {
             runs: 1,
             rows: rows + shuffled_rows,
             most_rows: shuffled_rows,
             bytes: shuffled_bytes,
-            time: began.elapsed(),
+            time,
         };
         self.meter.add(assignment, None, usage);
         Ok(Finished {
             output,
             service,
             shuffled_bytes,
+            shards: shard_count,
             rows,
         })
     }
@@ -170,7 +193,8 @@ impl Executor {
 
 fn dispatch(context: &TaskContext) -> Result<TaskResult> {
     match &*context.assignment.task {
-        Task::Inspect => inspect::inspect(context.executor),
+        Task::Inspect => inspect::inspect(context),
+        Task::ScanText { part } => scan::scan_text(context, *part),
         &Task::ScatterJoined {
             join,
             input_split,
@@ -188,17 +212,23 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
         Task::CountPassing { input, input_split } => join::count_passing(context, *input, *input_split),
         Task::ShareLimit { input } => join::share_limit(context, *input),
         Task::Profile { input_split, reading } => profile::profile(context, *input_split, reading),
+        Task::MergeProfiles => profile::merge_profiles(context),
         Task::Contract { reading } => profile::contract(context, reading),
         Task::Preview { input_split } => preview::preview(context, *input_split),
         Task::MergePreviews => preview::merge_previews(context),
-        Task::Scatter { input_split, blocks } => blocks::scatter(context, *input_split, *blocks),
-        Task::Gather { block } => blocks::gather(context, *block),
+        Task::Scatter { input_split, shards } => blocks::scatter(context, *input_split, *shards),
+        &Task::Regroup { group, groups, blocks } => blocks::regroup(context, group, groups, blocks),
+        Task::Gather { shard } => blocks::gather(context, *shard),
+        Task::Hold => blocks::hold(context),
         Task::SumDesign => design::sum_design(context),
         Task::CheckDesign => design::check_design(context),
         Task::SumLabels { stage } => labels::sum_labels(context, *stage),
         Task::MergeLabelStats { stage } => labels::merge_label_stats(context, *stage),
         Task::SumNetValues { candidate } => candidates::sum_net_values(context, *candidate),
         Task::MergeNetValues { candidate } => candidates::merge_net_values(context, *candidate),
+        Task::DrawSample { booster } => whole::draw_sample(context, *booster),
+        Task::FitBooster { booster } => whole::fit_booster(context, *booster),
+        Task::GrowTrees { numbers } => whole::grow_trees(context, numbers),
         Task::BuildHistograms {
             node_batch,
             trees,
@@ -207,13 +237,14 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
         Task::FindSplits {
             node_batch,
             reducer,
-            blocks,
-        } => grow::find_splits(context, node_batch, *reducer, *blocks),
+            portions,
+        } => grow::find_splits(context, node_batch, *reducer, *portions),
         Task::SaveRounds {
             booster,
-            history,
+            segment,
+            rounds,
             losses,
-        } => boost::save_rounds(context, *booster, history, losses),
+        } => boost::save_rounds(context, *booster, *segment, rounds, losses),
         Task::SaveModel {
             booster,
             history,
@@ -260,7 +291,9 @@ struct TaskContext<'a> {
     assignment: &'a Assignment,
     /// Whose work files it means. This is the task's own scope, unless it looks at another's.
     scope: Scope,
-    /// Its block. If only the cache held it, each use after an eviction would load another copy.
+    /// The block of the portion that this view is of.
+    block: Option<u32>,
+    /// That block's training rows. If they are spilled, each use would otherwise load another copy.
     rows: OnceLock<Arc<Block>>,
 }
 

@@ -1,21 +1,23 @@
 //! The scheduler's state, and what each event does to it.
 //!
-//! It knows the tasks ([`graph`]), the [`workers`], and what their caches hold ([`locality`]). [`dispatch`] pairs ready
+//! It knows the tasks ([`graph`]), the [`workers`], and the blocks that they hold ([`holdings`]). [`dispatch`] pairs ready
 //! tasks with free workers, and [`outcomes`] decides what each success and each kind of failure leads to.
 
 mod dispatch;
+mod garbage;
 pub(crate) mod graph;
-pub(crate) mod locality;
+mod holdings;
 mod outcomes;
 pub(crate) mod workers;
 
 use std::collections::{BTreeMap, VecDeque};
 
 use policyjob_protocol::id::{AttemptId, RunId};
-use policyjob_protocol::task::ServiceAddress;
+use policyjob_protocol::task::{ServiceAddress, Stored};
 
+use self::garbage::Garbage;
 use self::graph::{Graph, TaskId, TaskLoad};
-use self::locality::Locality;
+use self::holdings::Holdings;
 use self::workers::ConnectedWorkers;
 use super::event::{Action, Arrival, Event, RetryPolicy, Shortage, ShuffleService, WorkerId};
 use crate::Time;
@@ -23,8 +25,6 @@ use crate::cause::Cause;
 
 /// A worker that is silent for this long is lost, and so is an attempt that its heartbeats leave out.
 const HEARTBEAT_TIMEOUT: Time = Time::from_secs(15);
-/// How long the same tasks may fill a worker's slots before tasks on its blocks stop waiting for it.
-const STUCK_TIMEOUT: Time = Time::from_secs(15);
 /// How long a shuffle service that did not answer is offered last.
 const SUSPECTED_FOR: Time = Time::from_secs(60);
 /// How long a refusal of shards is shown as the job's obstacle.
@@ -55,7 +55,7 @@ struct ShardRefusal {
 pub(crate) struct Scheduler {
     pub(crate) graph: Graph,
     pub workers: ConnectedWorkers,
-    pub(crate) locality: Locality,
+    pub(crate) holdings: Holdings,
     pub run: RunId,
     pub now: Time,
     pub(crate) tasks_done: u64,
@@ -73,6 +73,7 @@ pub(crate) struct Scheduler {
     short_since: Option<Time>,
     peak_load: TaskLoad,
     last_speculation: Time,
+    garbage: Garbage,
     actions: Vec<Action>,
 }
 
@@ -81,7 +82,7 @@ impl Scheduler {
         Self {
             graph: Graph::default(),
             workers: ConnectedWorkers::default(),
-            locality: Locality::default(),
+            holdings: Holdings::default(),
             run: RunId::default(),
             now: Time::ZERO,
             tasks_done: 0,
@@ -95,6 +96,7 @@ impl Scheduler {
             short_since: None,
             peak_load: TaskLoad::default(),
             last_speculation: Time::ZERO,
+            garbage: Garbage::default(),
             actions: Vec::new(),
         }
     }
@@ -115,25 +117,42 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Steps keep all their homes busy and leave no backlog. So in training the load is what the rows can use.
+    fn load(&self) -> TaskLoad {
+        match self.holdings.wanted_threads() {
+            Some(threads) => TaskLoad {
+                waiting: threads.saturating_sub(self.workers.slots()),
+                unfinished: threads,
+            },
+            None => self.graph.load(),
+        }
+    }
+
     /// What should be done now.
     pub(crate) fn take_actions(&mut self) -> Vec<Action> {
-        let load = self.graph.load();
+        let load = self.load();
         self.peak_load.waiting = self.peak_load.waiting.max(load.waiting);
         self.peak_load.unfinished = self.peak_load.unfinished.max(load.unfinished);
 
-        let mut garbage: BTreeMap<ServiceAddress, Vec<AttemptId>> = BTreeMap::new();
-        for stored in self.graph.garbage.drain(..) {
-            garbage.entry(stored.service).or_default().push(stored.attempt);
-        }
-        for (service, attempts) in garbage {
-            self.actions.push(Action::Release(service, attempts));
-        }
+        self.collect_garbage();
         std::mem::take(&mut self.actions)
+    }
+
+    fn collect_garbage(&mut self) {
+        for stored in self.graph.garbage.drain(..) {
+            self.actions.extend(self.garbage.add(stored));
+        }
+    }
+
+    pub(crate) fn release_all_garbage(&mut self) {
+        self.collect_garbage();
+        self.actions.extend(self.garbage.take_all());
     }
 
     /// The highest load since the last call.
     pub(crate) fn take_peak_load(&mut self) -> TaskLoad {
-        std::mem::replace(&mut self.peak_load, self.graph.load())
+        let load = self.load();
+        std::mem::replace(&mut self.peak_load, load)
     }
 
     /// A shortage of cache that has outlasted the workers' start.
@@ -141,7 +160,7 @@ impl Scheduler {
         if self.now - self.short_since? < RAMP_UP {
             return None;
         }
-        self.locality.shortage()
+        self.holdings.shortage()
     }
 
     /// Why tasks cannot run although workers are there.
@@ -157,8 +176,22 @@ impl Scheduler {
         if let Some(earlier) = self.workers.named(&arrival.name) {
             self.expel(earlier);
         }
-        self.locality.join(id, arrival.cache_bytes);
+        self.holdings.join(id, &arrival);
         self.workers.join(id, arrival, now);
+        self.update_availability(id);
+    }
+
+    fn update_availability(&mut self, id: WorkerId) {
+        if let Some(worker) = self.workers.connected.get(&id) {
+            self.holdings.set_available(id, self.workers.is_available(worker));
+        }
+    }
+
+    fn set_stuck(&mut self, id: WorkerId, is_stuck: bool) {
+        if let Some(worker) = self.workers.connected.get_mut(&id) {
+            worker.is_stuck = is_stuck;
+        }
+        self.update_availability(id);
     }
 
     fn heartbeat(&mut self, id: WorkerId, held: &[AttemptId]) {
@@ -181,10 +214,11 @@ impl Scheduler {
     }
 
     fn drain(&mut self, name: String) {
-        if let Some(id) = self.workers.named(&name) {
-            self.locality.leave(id);
-        }
+        let id = self.workers.named(&name);
         self.workers.draining.insert(name);
+        if let Some(id) = id {
+            self.update_availability(id);
+        }
     }
 
     /// Takes a new list of shuffle services. The shards on any that is not in it are lost.
@@ -192,9 +226,21 @@ impl Scheduler {
         if services == self.services {
             return;
         }
-        self.graph
-            .lose(|stored| services.iter().all(|service| service.address != stored.service));
+        self.lose(|stored| services.iter().all(|service| service.address != stored.service));
         self.services = services;
+    }
+
+    /// Marks the matching shards as gone, and returns the most losses that one of their tasks has had.
+    ///
+    /// Lost blocks are put again by the workers that hold them, before those can be lost too.
+    fn lose(&mut self, is_lost: impl Fn(&Stored) -> bool) -> u32 {
+        let losses = self.graph.lose(is_lost);
+        for (block, &gather) in (0..).zip(&*self.holdings.gathers()) {
+            if self.graph.stored(gather).is_none() && self.holdings.holder(block).is_some() {
+                self.graph.redo_if_gone(gather);
+            }
+        }
+        losses
     }
 
     fn service_at(&self, address: &str) -> Option<&ShuffleService> {
@@ -205,20 +251,25 @@ impl Scheduler {
         let now = self.now;
 
         let mut silent = Vec::new();
+        let mut recovered = Vec::new();
         for (&id, worker) in &self.workers.connected {
             if worker.remote && now - worker.last_heard > HEARTBEAT_TIMEOUT {
                 silent.push(id);
-            } else if worker.full_since().is_some_and(|since| now - since > STUCK_TIMEOUT) {
-                self.locality.vacate(id);
+            } else if worker.is_stuck && worker.steps() == 0 {
+                recovered.push(id);
             }
         }
         for id in silent {
             self.expel(id);
         }
+        for id in recovered {
+            self.set_stuck(id, false);
+        }
 
+        self.release_all_garbage();
         self.suspected.retain(|_, since| now - *since < SUSPECTED_FOR);
 
-        if self.locality.shortage().is_some_and(|shortage| shortage.held > 0) {
+        if self.holdings.shortage().is_some_and(|shortage| shortage.held > 0) {
             self.short_since.get_or_insert(now);
         } else {
             self.short_since = None;
@@ -236,7 +287,7 @@ impl Scheduler {
         let Some(worker) = self.workers.connected.remove(&id) else {
             return;
         };
-        self.locality.leave(id);
+        self.holdings.leave(id);
 
         let tasks: Vec<TaskId> = worker.attempts.values().map(|attempt| attempt.task).collect();
         for &task in &tasks {

@@ -4,9 +4,9 @@
 
 use policyjob_protocol::failure::Failure;
 use policyjob_protocol::id::AttemptId;
-use policyjob_protocol::task::{Finished, Report, Stored};
+use policyjob_protocol::task::{Finished, Report, Stored, Task};
 
-use super::graph::TaskId;
+use super::graph::{TaskEntry, TaskId};
 use super::workers::Attempt;
 use super::{Halt, Scheduler, ShardRefusal};
 use crate::Time;
@@ -39,8 +39,11 @@ impl Scheduler {
             return Ok(());
         };
         match report.outcome {
-            Ok(finished) => self.succeed(report.attempt, attempt, finished),
-            Err(failure) if self.graph.is_unfinished(attempt.task) => self.fail(attempt.task, &failure)?,
+            Ok(finished) => {
+                self.note_holdings(worker, attempt.task);
+                self.succeed(report.attempt, attempt, finished);
+            }
+            Err(failure) if self.graph.is_unfinished(attempt.task) => self.fail(worker, attempt.task, &failure)?,
             Err(_) => {}
         }
         Ok(())
@@ -69,6 +72,22 @@ impl Scheduler {
         Ok(())
     }
 
+    /// A worker that has done a task holds its blocks, and knows the rounds that it came after.
+    fn note_holdings(&mut self, worker: WorkerId, task: TaskId) {
+        let Some(request) = self.graph.get(task).map(|entry| &entry.request) else {
+            return;
+        };
+        let rounds = match &*request.task {
+            Task::BuildHistograms {
+                node_batch, history, ..
+            } => node_batch.booster.map(|booster| (booster, history.rounds())),
+            _ => None,
+        };
+        if let Some(blocks) = request.work.blocks_read() {
+            self.holdings.confirm(worker, blocks, rounds);
+        }
+    }
+
     fn succeed(&mut self, id: AttemptId, attempt: Attempt, finished: Finished) {
         let time = self.now - attempt.started;
         if let Some(entry) = self.graph.get(attempt.task) {
@@ -90,6 +109,8 @@ impl Scheduler {
             stored = Some(Stored {
                 service: service.address.clone(),
                 attempt: id,
+                shards: finished.shards,
+                bytes: finished.shuffled_bytes,
             });
         }
 
@@ -98,7 +119,7 @@ impl Scheduler {
         self.graph.finish(attempt.task, finished.output, stored, time);
     }
 
-    fn fail(&mut self, task: TaskId, failure: &Failure) -> Result<(), Halt> {
+    fn fail(&mut self, worker: WorkerId, task: TaskId, failure: &Failure) -> Result<(), Halt> {
         let mut losses = 0;
         let mut not_before = None;
         match failure {
@@ -108,9 +129,13 @@ impl Scheduler {
                 let doublings = self.count_fault(task, cause)?.min(MAX_BACKOFF_DOUBLINGS);
                 not_before = Some(self.now + BASE_BACKOFF * 2u32.pow(doublings));
             }
-            Failure::ShardsLost(attempt) => losses = self.graph.lose(|stored| stored.attempt == *attempt),
+            Failure::NotHeld => {
+                self.holdings.doubt(worker);
+                losses = self.graph.get_mut(task).map_or(0, TaskEntry::count_loss);
+            }
+            Failure::ShardsLost(attempt) => losses = self.lose(|stored| stored.attempt == *attempt),
             Failure::ServiceLost(address) => {
-                losses = self.graph.lose(|stored| *stored.service == **address);
+                losses = self.lose(|stored| *stored.service == **address);
                 if let Some(service) = self.service_at(address) {
                     self.suspected.insert(service.address.clone(), self.now);
                 }

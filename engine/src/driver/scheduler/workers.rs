@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::task::STEPS_AT_ONCE;
 use policyjob_protocol::timings::WorkerTime;
 
 use super::graph::TaskId;
@@ -18,6 +19,7 @@ const MAX_SLOTS: u32 = 256;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Attempt {
     pub task: TaskId,
+    pub is_step: bool,
     pub started: Time,
     /// When the worker last showed that it had the attempt.
     pub(crate) confirmed: Time,
@@ -28,6 +30,8 @@ pub(crate) struct ConnectedWorker {
     pub node: String,
     pub slots: u32,
     pub remote: bool,
+    /// Whether it is overdue with a step, and gets no more tasks until it has ended its steps.
+    pub is_stuck: bool,
     pub attempts: BTreeMap<AttemptId, Attempt>,
     pub(crate) last_heard: Time,
     /// When it joined, or last ended a task.
@@ -35,16 +39,16 @@ pub(crate) struct ConnectedWorker {
 }
 
 impl ConnectedWorker {
-    /// Since when all its slots have been taken by the same tasks.
-    pub(crate) fn full_since(&self) -> Option<Time> {
-        if self.has_free_slot() {
-            return None;
-        }
-        self.attempts.values().map(|attempt| attempt.started).max()
+    pub fn steps(&self) -> usize {
+        self.attempts.values().filter(|attempt| attempt.is_step).count()
     }
 
-    fn has_free_slot(&self) -> bool {
-        self.attempts.len() < self.slots as usize
+    pub fn taken_slots(&self) -> usize {
+        self.attempts.len() - self.steps()
+    }
+
+    pub fn has_room_for_step(&self) -> bool {
+        self.steps() < STEPS_AT_ONCE
     }
 }
 
@@ -63,6 +67,7 @@ impl ConnectedWorkers {
             node: arrival.node,
             slots: arrival.slots.clamp(1, MAX_SLOTS),
             remote: arrival.remote,
+            is_stuck: false,
             attempts: BTreeMap::new(),
             last_heard: now,
             last_busy: now,
@@ -77,24 +82,30 @@ impl ConnectedWorkers {
             .map(|(&id, _)| id)
     }
 
-    /// Those that can take a task, oldest first, so that spare workers fall idle and can be released.
+    /// Those that have a free slot, oldest first.
     pub fn free(&self) -> impl Iterator<Item = (WorkerId, &ConnectedWorker)> {
         self.connected
             .iter()
-            .filter(|(_, worker)| self.is_free(worker))
+            .filter(|(_, worker)| worker.taken_slots() < worker.slots as usize && self.is_available(worker))
             .map(|(&id, worker)| (id, worker))
     }
 
-    pub(crate) fn is_free(&self, worker: &ConnectedWorker) -> bool {
-        worker.has_free_slot() && !self.draining.contains(&worker.name)
+    /// Whether a worker is given tasks at all.
+    pub(crate) fn is_available(&self, worker: &ConnectedWorker) -> bool {
+        !worker.is_stuck && !self.draining.contains(&worker.name)
     }
 
-    pub fn start(&mut self, id: WorkerId, attempt: AttemptId, task: TaskId, now: Time) {
+    pub fn slots(&self) -> usize {
+        self.connected.values().map(|worker| worker.slots as usize).sum()
+    }
+
+    pub fn start(&mut self, id: WorkerId, attempt: AttemptId, task: TaskId, is_step: bool, now: Time) {
         let Some(worker) = self.connected.get_mut(&id) else {
             return;
         };
         let started = Attempt {
             task,
+            is_step,
             started: now,
             confirmed: now,
         };

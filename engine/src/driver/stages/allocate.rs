@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use policyjob_learn::decision::budget::Window;
 use policyjob_learn::decision::capacity::MAX_PASSES;
+use policyjob_protocol::blocks::BlockSet;
 use policyjob_protocol::task::{Checkpoint, Task, TaskOutput};
 
-use crate::driver::handle::{MAX_TASKS, Result, SchedulerHandle, unexpected_report};
+use crate::driver::handle::{Result, SchedulerHandle, unexpected_report};
 use crate::driver::progress::Stage;
-use crate::driver::scheduler::graph::{TaskId, TaskRequest};
+use crate::driver::scheduler::graph::{BlockWork, TaskId, TaskRequest};
 
 /// The most tasks of earlier passes that are remembered.
-const MAX_LINEAGE: usize = MAX_TASKS / 4;
+const MAX_LINEAGE: usize = 40_000;
 
 fn list_offers(input_split: u32) -> TaskRequest {
     TaskRequest::new(Task::ListOffers { input_split })
@@ -23,12 +24,10 @@ pub(super) async fn allocate(handle: &SchedulerHandle, found: &Checkpoint, input
     share_out(handle, found, (0..input_splits).map(list_offers).collect()).await
 }
 
-/// Shares them out among the rows of some blocks.
-pub(super) async fn allocate_blocks(handle: &SchedulerHandle, found: &Checkpoint, gathers: &[TaskId]) -> Result<()> {
-    let lists = (0..)
-        .zip(gathers)
-        .flat_map(|(block, &gather)| list_offers(block).on_each(&[gather]));
-    share_out(handle, found, lists.collect()).await
+/// Shares them out among the rows of the blocks.
+pub(super) async fn allocate_blocks(handle: &SchedulerHandle, found: &Checkpoint, blocks: u32) -> Result<()> {
+    let list = |block: u32| list_offers(block).with(BlockWork::Reads(BlockSet::one(block)));
+    share_out(handle, found, (0..blocks).map(list).collect()).await
 }
 
 async fn share_out(handle: &SchedulerHandle, found: &Checkpoint, lists: Vec<TaskRequest>) -> Result<()> {
@@ -50,7 +49,8 @@ async fn share_out(handle: &SchedulerHandle, found: &Checkpoint, lists: Vec<Task
 async fn find_cutoff(handle: &SchedulerHandle, lists: &[TaskId]) -> Result<()> {
     let mut window = Window::default();
     for _ in 0..Window::PASSES {
-        let sums = TaskRequest::new(Task::SumCosts { window: window.clone() }).on_each(lists);
+        let sum = TaskRequest::new(Task::SumCosts { window: window.clone() });
+        let sums = lists.iter().map(|&list| sum.clone().needs([list].into())).collect();
         match handle.reduce(sums, 0, Task::NarrowWindow { window }).await? {
             TaskOutput::Window(narrower) => window = narrower,
             _ => return Ok(()),

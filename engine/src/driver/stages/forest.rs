@@ -12,10 +12,10 @@ use policyjob_protocol::task::{GrowingTree, History, Task, TaskOutput};
 
 use super::grow::DistributedGrower;
 use crate::driver::handle::{Result, unexpected_report};
-use crate::driver::scheduler::graph::TaskRequest;
+use crate::driver::scheduler::graph::{BlockWork, TaskRequest};
 
-/// Root features are tried side by side until about this many tasks count their pairs, whose shards are large.
-const PAIR_TASKS_AT_ONCE: usize = 64;
+/// The root features that are tried side by side. Their shards are large.
+const ROOTS_AT_ONCE: usize = 8;
 
 /// One step of progress for each level, and one for the leaves.
 fn steps_per_tree(learner: &Learner) -> u64 {
@@ -31,8 +31,8 @@ pub(crate) fn steps(learner: &Learner, dimensions: Dimensions) -> u64 {
     }
 }
 
-/// Grows and saves the trees that are `missing`.
-pub async fn grow(grower: &DistributedGrower<'_>, missing: &[u32]) -> Result<()> {
+/// Grows and saves the trees that are `missing`, on so many blocks.
+pub async fn grow(grower: &DistributedGrower<'_>, missing: &[u32], blocks: u32) -> Result<()> {
     let DistributedGrower {
         handle,
         learner,
@@ -43,12 +43,25 @@ pub async fn grow(grower: &DistributedGrower<'_>, missing: &[u32]) -> Result<()>
 
     let batches: Vec<_> = missing
         .chunks(layout.trees_per_batch)
-        .map(|numbers| grow_batch(grower, numbers).boxed())
+        .map(|numbers| match layout.is_whole {
+            true => grow_whole(grower, numbers, blocks).boxed(),
+            false => grow_batch(grower, numbers).boxed(),
+        })
         .collect();
     stream::iter(batches)
         .buffer_unordered(layout.tree_batches)
         .try_collect()
         .await
+}
+
+async fn grow_whole(grower: &DistributedGrower<'_>, numbers: &[u32], blocks: u32) -> Result<()> {
+    let handle = grower.handle;
+    let grow = TaskRequest::new(Task::GrowTrees {
+        numbers: numbers.into(),
+    });
+    handle.run_one(grow.with(BlockWork::Reads((0..blocks).into()))).await?;
+    handle.advance(numbers.len() as u64 * steps_per_tree(grower.learner));
+    Ok(())
 }
 
 /// A batch goes by the number of its first tree.
@@ -68,10 +81,7 @@ async fn fill_and_save(grower: &DistributedGrower<'_>, tree_batch: u32, trees: V
     let handle = grower.handle;
     let steps = trees.len() as u64;
     let sums = TaskRequest::new(Task::SumLeaves { trees: trees.clone() }).in_tree_batch(tree_batch);
-    handle
-        .reduce(sums.on_each(grower.gathers), 0, Task::SaveTrees { trees })
-        .await?;
-    handle.lock().scheduler.locality.forget_tree_batch(tree_batch);
+    handle.sum(sums, Task::SaveTrees { trees }).await?;
     handle.advance(steps);
     Ok(())
 }
@@ -79,13 +89,10 @@ async fn fill_and_save(grower: &DistributedGrower<'_>, tree_batch: u32, trees: V
 async fn best_with_root(grower: &DistributedGrower<'_>, tree: u32, root: u16) -> Result<Option<DepthTwoTree>> {
     let handle = grower.handle;
     let counts = TaskRequest::new(Task::BuildPairHistograms { tree, root }).in_tree_batch(root.into());
-    let output = handle
-        .reduce(counts.on_each(grower.gathers), 0, Task::FindOptimalTree { tree, root })
-        .await?;
+    let output = handle.sum(counts, Task::FindOptimalTree { tree, root }).await?;
     let TaskOutput::OptimalTree(best) = output else {
         return Err(unexpected_report());
     };
-    handle.lock().scheduler.locality.forget_tree_batch(root.into());
     handle.advance(1);
     Ok(best.map(|tree| *tree))
 }
@@ -95,8 +102,10 @@ pub(crate) async fn optimal(grower: &DistributedGrower<'_>, dimensions: Dimensio
     let roots: Vec<_> = (0..dimensions.features)
         .map(|root| best_with_root(grower, number, root).boxed())
         .collect();
-    let at_once = (PAIR_TASKS_AT_ONCE / grower.gathers.len()).max(1);
-    let by_root: Vec<Option<DepthTwoTree>> = stream::iter(roots).buffer_unordered(at_once).try_collect().await?;
+    let by_root: Vec<Option<DepthTwoTree>> = stream::iter(roots)
+        .buffer_unordered(ROOTS_AT_ONCE)
+        .try_collect()
+        .await?;
 
     let best = DepthTwoTree::preferred(by_root.into_iter().flatten());
     let structure = Arc::new(best.map(|tree| tree.structure()).unwrap_or_default());

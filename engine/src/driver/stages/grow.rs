@@ -14,11 +14,11 @@ use policyjob_protocol::task::{CountedNode, DerivedNode, GrowingTree, History, N
 
 use crate::driver::handle::{Result, SchedulerHandle, unexpected_report};
 use crate::driver::scheduler::graph::{TaskId, TaskRequest};
-use crate::plan::layout::TaskLayout;
+use crate::plan::growth::{GrowthLayout, SearchLayout};
+use crate::plan::layout::Homes;
 
-/// Node batches run side by side until there are about this many tasks, which keeps workers busy where blocks are few.
-const TASKS_AT_ONCE: usize = 256;
-const MAX_NODE_BATCHES_AT_ONCE: usize = 16;
+/// The node batches of one level that run side by side, so that one is counted while another is searched.
+const NODE_BATCHES_AT_ONCE: usize = 2;
 
 /// Where a node's histograms are kept: in one shard of each reducer's search.
 #[derive(Clone)]
@@ -58,6 +58,9 @@ struct Level<'a> {
     tree_batch: u32,
     trees: &'a BTreeMap<u32, GrownTree>,
     history: &'a History,
+    layout: &'a SearchLayout,
+    /// As they were at the root, since subtraction needs the same reducers at every level.
+    homes: Homes,
     /// Whether the next level subtracts from this one's histograms.
     keeps_histograms: bool,
 }
@@ -72,8 +75,7 @@ pub(crate) struct GrownBatch {
 pub(crate) struct DistributedGrower<'a> {
     pub handle: &'a SchedulerHandle,
     pub learner: &'a Learner,
-    pub layout: &'a TaskLayout,
-    pub gathers: &'a [TaskId],
+    pub layout: &'a GrowthLayout,
     /// The booster whose trees are grown; none for the learner's own.
     pub booster: Option<u16>,
 }
@@ -110,6 +112,7 @@ impl DistributedGrower<'_> {
         // With subtraction each level is made from the one before, so all of them stay known until the last is done.
         let mut lineage = Vec::new();
         let mut parents: Vec<Arc<[TaskId]>> = Vec::new();
+        let homes = self.handle.homes();
 
         for depth in 1..=self.learner.max_depth {
             let keeps_histograms = self.layout.subtracts && depth < self.learner.max_depth;
@@ -117,6 +120,8 @@ impl DistributedGrower<'_> {
                 tree_batch,
                 trees: &trees,
                 history,
+                layout: self.layout.at_depth(depth),
+                homes,
                 keeps_histograms,
             };
             let mut best: BTreeMap<NodeId, BestSplit> = BTreeMap::new();
@@ -162,23 +167,22 @@ impl DistributedGrower<'_> {
         level: Level<'a>,
         open: &'a [OpenNode],
     ) -> stream::BoxStream<'a, Result<SearchedBatch>> {
-        let TaskLayout {
+        let SearchLayout {
             feature_groups,
             nodes_per_batch,
-            tree_batches,
             ..
-        } = self.layout;
+        } = level.layout;
         let search = move |index: usize| {
             let nodes = open
                 .chunks(*nodes_per_batch)
                 .nth(index / feature_groups.len())
                 .unwrap_or_default();
-            self.search_batch(level, nodes, &feature_groups[index % feature_groups.len()])
+            let group = feature_groups[index % feature_groups.len()].clone();
+            self.search_batch(level, nodes, level.layout.reducers(group, nodes.len(), level.homes))
         };
         let batches = open.len().div_ceil(*nodes_per_batch) * feature_groups.len();
-        let tasks_per_batch = self.gathers.len() * (*tree_batches).min(self.learner.trees as usize);
-        let at_once = (TASKS_AT_ONCE / tasks_per_batch).clamp(1, MAX_NODE_BATCHES_AT_ONCE);
-        stream::iter(0..batches).map(search).buffer_unordered(at_once).boxed()
+        let searches = stream::iter(0..batches).map(search);
+        searches.buffer_unordered(NODE_BATCHES_AT_ONCE).boxed()
     }
 
     /// Splits the nodes in order, and returns those of the next level.
@@ -213,7 +217,7 @@ impl DistributedGrower<'_> {
         &self,
         level: Level,
         nodes: &'a [OpenNode],
-        reducers: &[Range<usize>],
+        reducers: Vec<Range<usize>>,
     ) -> (NodeBatch, Vec<&'a Arc<[TaskId]>>) {
         let mut parents = Vec::new();
         let mut counted = Vec::new();
@@ -240,7 +244,7 @@ impl DistributedGrower<'_> {
             booster: self.booster,
             earlier_loss: level.history.earlier_loss,
             nodes: counted,
-            reducers: reducers.into(),
+            reducers,
             subtracts: self.layout.subtracts,
             keeps_histograms: level.keeps_histograms,
         };
@@ -251,7 +255,7 @@ impl DistributedGrower<'_> {
         &self,
         level: Level<'_>,
         nodes: &[OpenNode],
-        reducers: &[Range<usize>],
+        reducers: Vec<Range<usize>>,
     ) -> Result<SearchedBatch> {
         let (batch, parents) = self.describe(level, nodes, reducers);
         let batch = Arc::new(batch);
@@ -271,33 +275,32 @@ impl DistributedGrower<'_> {
             history: level.history.clone(),
         };
         let count = TaskRequest::new(count).in_tree_batch(level.tree_batch);
-        let counts = self.handle.run(count.on_each(self.gathers), 0).await?;
+        let counts = self.handle.run(self.handle.on_portions(count), 0).await?;
         let mut loss = Loss::default();
+        let mut found = Vec::new();
         for output in counts.outputs {
-            if let TaskOutput::Loss(of_block) = output {
-                loss += of_block;
-            }
+            let TaskOutput::Counted { loss: own, splits } = output else {
+                return Err(unexpected_report());
+            };
+            loss += own;
+            found.extend(splits.map(TaskOutput::Splits));
         }
         let counts = counts.ids;
 
         let search = |reducer: usize| {
-            let needs = if parents.is_empty() {
-                counts.clone()
-            } else {
-                counts
-                    .iter()
-                    .copied()
-                    .chain(parents.iter().map(|searches| searches[reducer]))
-                    .collect()
-            };
+            let kept = parents.iter().map(|searches| searches[reducer]);
             let task = Task::FindSplits {
                 node_batch: batch.clone(),
                 reducer: reducer as u32,
-                blocks: counts.len() as u32,
+                portions: counts.len() as u32,
             };
+            let needs = counts.iter().copied().chain(kept).collect();
             TaskRequest::new(task).needs(needs).in_tree_batch(level.tree_batch)
         };
-        let searches = self.handle.run((0..reducers.len()).map(search).collect(), 0).await?;
+        // A worker that has all the blocks has searched them itself.
+        let reducers = if found.is_empty() { batch.reducers.len() } else { 0 };
+        let searches = self.handle.run((0..reducers).map(search).collect(), 0).await?;
+        found.extend(searches.outputs);
         if level.keeps_histograms {
             self.handle.release(&counts);
         } else {
@@ -305,7 +308,7 @@ impl DistributedGrower<'_> {
             self.handle.forget(&counts);
         }
 
-        let candidates = best_of_reducers(searches.outputs, batch.searched().count())?;
+        let candidates = best_of_reducers(found, batch.searched().count())?;
         let mut best = Vec::new();
         for (shard, (id, candidate)) in (0..).zip(batch.searched().zip(candidates)) {
             if let Some(candidate) = candidate {

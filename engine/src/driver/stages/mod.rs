@@ -6,6 +6,8 @@ mod evaluate;
 mod forest;
 mod grow;
 mod join;
+mod lock;
+mod profile;
 mod study;
 mod train;
 
@@ -25,8 +27,7 @@ use super::scheduler::graph::TaskRequest;
 use crate::plan::layout::Tuning;
 
 pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Result<Published> {
-    handle.begin(Stage::Inspect, 1);
-    let found = match handle.run_one(TaskRequest::new(Task::Inspect)).await? {
+    let found = match inspect(&handle).await? {
         TaskOutput::Inspected(found) if found.input_splits.values().all(|&splits| splits as usize <= MAX_SPLITS) => {
             found
         }
@@ -47,7 +48,7 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
 
     let blocks = match &training {
         Some(study) => learn(study, &found).await?,
-        None => BlockTasks::default(),
+        None => None,
     };
     let checkpoint = found.checkpoint(Scope::Main);
     if job.limits.any() && !checkpoint.allocated {
@@ -56,10 +57,9 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
     if training.is_some() || log.is_some() {
         handle.begin(Stage::Evaluate, evaluate::steps(&job));
     }
-    if let Some(study) = &training {
-        evaluate::training(study, &blocks, &found).await?;
+    if let (Some(study), Some(blocks)) = (&training, blocks) {
+        evaluate::training(study, blocks, &found).await?;
     }
-    blocks.forget(&handle);
     if let Some(study) = &log {
         evaluate::log(&handle, study, &found).await?;
     }
@@ -74,6 +74,22 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
     published(handle.run_one(TaskRequest::new(commit)).await?)
 }
 
+/// Inspects the inputs, with all workers' help where there is much text.
+async fn inspect(handle: &SchedulerHandle) -> Result<TaskOutput> {
+    handle.begin(Stage::Inspect, 1);
+    let mut first = handle.run(vec![TaskRequest::new(Task::Inspect)], 0).await?;
+    let mut output = first.outputs.pop().ok_or_else(unexpected_report)?;
+    if let TaskOutput::ScanFirst(parts) = output
+        && (1..=MAX_SPLITS).contains(&(parts as usize))
+    {
+        handle.begin(Stage::Inspect, parts.into());
+        let scan = |part| TaskRequest::new(Task::ScanText { part }).needs(first.ids.clone());
+        output = handle.reduce((0..parts).map(scan).collect(), 1, Task::Inspect).await?;
+    }
+    handle.forget(&first.ids);
+    Ok(output)
+}
+
 fn published(output: TaskOutput) -> Result<Published> {
     let TaskOutput::Published(json) = output else {
         return Err(unexpected_report());
@@ -82,17 +98,17 @@ fn published(output: TaskOutput) -> Result<Published> {
 }
 
 /// Makes the blocks and trains on them, unless nothing is left to do with them.
-async fn learn(study: &Study<'_>, inspection: &Inspection) -> Result<BlockTasks> {
+async fn learn(study: &Study<'_>, inspection: &Inspection) -> Result<Option<BlockTasks>> {
     let found = &study.found;
     if found.assembled && found.has_effects && (found.evaluated || !study.train.is_evaluated()) {
-        return Ok(BlockTasks::default());
+        return Ok(None);
     }
     if study.job.previews_scoring() && !found.assembled {
         preview(&study.handle, inspection.splits(InputRole::Score)).await?;
     }
     let blocks = study.make_blocks().await?;
-    study.fit(&blocks.gathers).await?;
-    Ok(blocks)
+    study.fit().await?;
+    Ok(Some(blocks))
 }
 
 async fn preview(handle: &SchedulerHandle, input_splits: u32) -> Result<()> {

@@ -15,8 +15,9 @@ use super::grow::DistributedGrower;
 use super::{boost, forest};
 use crate::driver::handle::{Result, SchedulerHandle, unexpected_report};
 use crate::driver::progress::Stage;
-use crate::driver::scheduler::graph::{TaskId, TaskRequest};
-use crate::plan::layout::{TaskLayout, cached_bytes};
+use crate::driver::scheduler::graph::TaskRequest;
+use crate::plan::growth::GrowthLayout;
+use crate::plan::layout::BlockLayout;
 
 /// Each booster keeps residuals on the workers, so only a few run at one time.
 const MODELS_AT_ONCE: usize = 4;
@@ -28,20 +29,14 @@ pub(crate) struct Trainer<'a> {
     pub job: &'a Job,
     pub train: &'a Train,
     pub(crate) dimensions: Dimensions,
-    pub layout: &'a TaskLayout,
-    pub gathers: &'a [TaskId],
+    pub blocks: BlockLayout,
     pub found: &'a Checkpoint,
 }
 
 impl Trainer<'_> {
     /// Fits and saves all that the checkpoint does not hold.
     pub async fn train(&self) -> Result<()> {
-        let &Self {
-            handle,
-            gathers,
-            dimensions,
-            ..
-        } = self;
+        let &Self { handle, dimensions, .. } = self;
         let learner = &self.train.learner;
         let plan = self.train.plan(dimensions);
         let own_steps = if learner.boosts() {
@@ -51,19 +46,17 @@ impl Trainer<'_> {
         };
         let model_steps = boost::STEPS * plan.boosters.len() as u64 + ADDITIVE_STEPS * plan.additives.len() as u64;
         handle.begin(Stage::Grow, own_steps + model_steps);
-        self.expect_cached(cached_bytes(dimensions, self.train.fitted_rows(dimensions)));
+        handle.lock().scheduler.holdings.is_training = true;
 
         for stages in plan.stages() {
             for &stage in &stages {
-                let sums = TaskRequest::new(Task::SumLabels { stage }).on_each(gathers);
-                handle.reduce(sums, 0, Task::MergeLabelStats { stage }).await?;
+                let sums = TaskRequest::new(Task::SumLabels { stage });
+                handle.sum(sums, Task::MergeLabelStats { stage }).await?;
             }
             self.fit_models(&plan, &stages).await?;
         }
         if !plan.parts.is_empty() {
-            handle
-                .reduce(TaskRequest::new(Task::SumParts).on_each(gathers), 0, Task::StackParts)
-                .await?;
+            handle.sum(TaskRequest::new(Task::SumParts), Task::StackParts).await?;
         }
 
         if learner.fits_limits() && self.job.fits_tree_for_limits() {
@@ -72,9 +65,9 @@ impl Trainer<'_> {
             self.grow_trees(0..learner.trees).await?;
         }
 
-        let diagnoses = TaskRequest::new(Task::Diagnose).on_each(gathers);
-        handle.reduce(diagnoses, 0, Task::Assemble).await?;
-        self.expect_cached(0);
+        let diagnoses = TaskRequest::new(Task::Diagnose);
+        handle.sum(diagnoses, Task::Assemble).await?;
+        handle.lock().scheduler.holdings.is_training = false;
         Ok(())
     }
 
@@ -89,19 +82,18 @@ impl Trainer<'_> {
         if let Some(candidate) = self.job.net_value_candidate(numbers.start)
             && !missing.is_empty()
         {
-            let sums = TaskRequest::new(Task::SumNetValues { candidate }).on_each(self.gathers);
-            self.handle.reduce(sums, 0, Task::MergeNetValues { candidate }).await?;
+            let sums = TaskRequest::new(Task::SumNetValues { candidate });
+            self.handle.sum(sums, Task::MergeNetValues { candidate }).await?;
         }
 
         let grower = DistributedGrower {
             handle: self.handle,
             learner,
-            layout: self.layout,
-            gathers: self.gathers,
+            layout: &GrowthLayout::new(self.dimensions, learner, self.blocks),
             booster: None,
         };
         if !learner.searches_pairs() {
-            return forest::grow(&grower, &missing).await;
+            return forest::grow(&grower, &missing, self.blocks.blocks).await;
         }
         for tree in missing {
             forest::optimal(&grower, self.dimensions, tree).await?;
@@ -113,16 +105,12 @@ impl Trainer<'_> {
     async fn fit_for_limits(&self) -> Result<()> {
         for candidate in 0..MAX_CANDIDATES {
             self.grow_trees(candidate..candidate + 1).await?;
-            let worths = TaskRequest::new(Task::ValueLeaves { candidate }).on_each(self.gathers);
-            if self.handle.reduce(worths, 0, Task::JudgeTree { candidate }).await? != TaskOutput::AnotherPass {
+            let worths = TaskRequest::new(Task::ValueLeaves { candidate });
+            if self.handle.sum(worths, Task::JudgeTree { candidate }).await? != TaskOutput::AnotherPass {
                 return Ok(());
             }
         }
         Err(unexpected_report())
-    }
-
-    fn expect_cached(&self, bytes: u64) {
-        self.handle.lock().scheduler.locality.reset(bytes);
     }
 
     /// Fits the models that take the labels of some stages. Tables come first, since boosters start from them.
@@ -151,8 +139,9 @@ impl Trainer<'_> {
             return Ok(());
         }
         for pass in 0..Additive::MAX_PASSES {
-            let sums = TaskRequest::new(Task::SumLevels { model, pass }).on_each(self.gathers);
-            if self.handle.reduce(sums, 0, Task::UpdateTables { model, pass }).await? != TaskOutput::AnotherPass {
+            let sums = TaskRequest::new(Task::SumLevels { model, pass });
+            if self.handle.sum(sums, Task::UpdateTables { model, pass }).await? != TaskOutput::AnotherPass {
+                tracing::debug!(model, passes = pass + 1, "fitted tables");
                 self.handle.advance(ADDITIVE_STEPS);
                 return Ok(());
             }
@@ -165,11 +154,14 @@ impl Trainer<'_> {
             self.handle.advance(boost::STEPS);
             return Ok(());
         }
+        let layout = GrowthLayout::for_booster(self.dimensions, booster, self.blocks);
+        if layout.is_whole {
+            return boost::fit_whole(self.handle, id).await;
+        }
         let grower = DistributedGrower {
             handle: self.handle,
             learner: &booster.learner,
-            layout: &self.layout.for_booster(self.dimensions, booster),
-            gathers: self.gathers,
+            layout: &layout,
             booster: Some(id),
         };
         let saved_losses = self.found.begun_boosters.get(&id).map_or(&[][..], Vec::as_slice);

@@ -10,8 +10,20 @@ use crate::numeric::hash::{self, Draw, Purpose};
 use crate::numeric::kernel::Kernel;
 use crate::phrase::quote;
 
-/// Room for a checksum after a stored block, which would otherwise cost a copy.
+/// Room for a trailer and a checksum after a stored block, which would otherwise cost a copy.
 const SPARE_BYTES: usize = 16;
+
+/// The one of so many blocks that a row's record belongs to.
+///
+/// It goes by a remainder, so rows that were dealt to a divisor of `blocks` can be dealt again: the block with the
+/// number `b` then takes all its rows from `b % divisor`.
+pub fn block_of(record: &[u8], blocks: usize) -> usize {
+    block_of_key(record.first_chunk().map_or(0, |&key| u64::from_le_bytes(key)), blocks)
+}
+
+fn block_of_key(key: u64, blocks: usize) -> usize {
+    (key % blocks as u64) as usize
+}
 
 /// Bins a batch and appends each row to the one of `blocks` that its id, or else its content, picks.
 pub fn scatter(
@@ -49,7 +61,7 @@ pub fn scatter(
             let message = format!("the arm {} is not in the contract", quote(rows.arms[row]));
             return Err(BadCell { row, message });
         };
-        let block = &mut blocks[(key % blocks.len() as u64) as usize];
+        let block = &mut blocks[block_of_key(key, blocks.len())];
         block.extend(key.to_le_bytes());
         // Adding zero gives -0 the bytes of 0.
         block.extend((rows.outcomes[row] + 0.0).to_le_bytes());

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::table::ExtraColumn;
 
 /// Some adjacent bytes of each row.
@@ -44,7 +46,7 @@ impl Field {
 }
 
 /// What a row holds beside its key, outcome and arm.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RowLayout {
     pub features: usize,
     pub extras: Vec<ExtraColumn>,

@@ -7,8 +7,9 @@ mod exchange;
 mod layout;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize, Serializer};
 
-pub use self::exchange::{GatheredBlock, HoldoutDraw, gather, scatter};
+pub use self::exchange::{GatheredBlock, HoldoutDraw, block_of, gather, scatter};
 pub use self::layout::RowLayout;
 use self::layout::{ARM, Field, KEY, OUTCOME};
 use super::bin_matrix::BinMatrix;
@@ -16,12 +17,25 @@ use super::table::ExtraColumn;
 use crate::numeric::hash;
 
 /// Stored rows. Histograms read the bins by row, and trees read them by feature, so both forms are held.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "(Bytes, RowLayout)")]
 pub struct Block {
     bytes: Bytes,
     rows: usize,
     layout: RowLayout,
     columns: BinMatrix,
+}
+
+impl Serialize for Block {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.bytes, &self.layout).serialize(serializer)
+    }
+}
+
+impl From<(Bytes, RowLayout)> for Block {
+    fn from((bytes, layout): (Bytes, RowLayout)) -> Self {
+        Self::new(bytes, layout)
+    }
 }
 
 /// A row's own key, by which it is drawn apart from the other rows of its unit.
@@ -138,8 +152,12 @@ impl Block {
     }
 
     /// As [`Self::new`] takes it.
-    pub fn stored(&self) -> &[u8] {
+    pub fn stored(&self) -> &Bytes {
         &self.bytes
+    }
+
+    pub fn layout(&self) -> &RowLayout {
+        &self.layout
     }
 
     /// Some of the rows, as they are stored.

@@ -51,6 +51,10 @@ impl SplitSearch for SplitFinder<'_> {
         self.contract.arms.len()
     }
 
+    fn column_of(&self, _: Option<ArmId>, arm: ArmId) -> usize {
+        arm.index()
+    }
+
     fn search(&self, _: Option<ArmId>, feature: usize, histogram: &Histogram, best: &mut Option<Candidate>) {
         let totals = histogram.totals(|_| true);
         let Some(active) = self.active(|arm| totals[arm].rows) else {

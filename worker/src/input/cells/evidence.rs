@@ -52,7 +52,7 @@ fn starts_with_year(cell: &[u8]) -> bool {
     )
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct ColumnEvidence {
     decimals: Votes,
     orders: Votes,
@@ -121,7 +121,7 @@ impl ColumnEvidence {
         }
     }
 
-    fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.decimals = self.decimals.merged(other.decimals);
         self.orders = self.orders.merged(other.orders);
         self.has_whole_number |= other.has_whole_number;

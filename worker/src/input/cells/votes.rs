@@ -2,13 +2,15 @@
 
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 use super::spelling::{Convention, Readings};
 
 /// Fewer telling cells than one for so many unclear ones may be typing mistakes.
 pub(super) const MAX_UNCLEAR_PER_TELLING: u64 = 100;
 
 /// What a column's cells say of one [`Convention`].
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Votes {
     /// For each of its two ways, the cells that can be read in that way alone.
     telling: [u64; 2],

@@ -12,6 +12,7 @@ mod parquet;
 mod text;
 mod workbook;
 
+use std::io::Read;
 use std::ops::Range;
 
 use arrow_schema::{Field, Schema};
@@ -25,7 +26,9 @@ use self::csv::{CsvDialect, CsvReader};
 use self::ipc::IpcReader;
 use self::json::JsonLinesReader;
 use self::parquet::ParquetReader;
-use self::text::TextCodec;
+use self::text::stretch::StretchFindings;
+pub use self::text::stretch::{SharedScans, Stretch, StretchScan};
+use self::text::{PieceCutter, TextCodec};
 use self::workbook::WorkbookReader;
 use super::batch::Locate;
 use super::cells::Cells;
@@ -58,6 +61,16 @@ pub(crate) trait FormatReader {
 
     fn inspect(&self, request: InspectRequest) -> Result<InspectedFile>;
 
+    /// Scans all of a stretch that `inspect` has asked for. None if that cannot be done apart from the rest of the file.
+    fn scan_stretch(
+        &self,
+        _stretch: &Stretch,
+        _cutter: PieceCutter,
+        _text: &mut dyn Read,
+    ) -> Result<Option<StretchFindings>> {
+        Ok(None)
+    }
+
     fn read(&self, request: ReadRequest, sink: &mut BatchSink) -> Result<()>;
 }
 
@@ -70,6 +83,7 @@ pub(crate) struct InspectRequest<'a> {
     pub storage: &'a Storage,
     pub file: &'a Pinned,
     pub cache: &'a FileCache,
+    pub scans: &'a SharedScans,
     pub csv: &'a CsvSettings,
     pub sheet: Option<&'a str>,
     /// About the most that a piece should take in memory.

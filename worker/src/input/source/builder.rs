@@ -11,15 +11,19 @@ use crate::input::batch::Batch;
 use crate::input::cells::evidence::SpellingEvidence;
 use crate::input::cells::parse::NULLS;
 use crate::input::expr::{Expression, Type};
-use crate::input::formats::{self, InspectRequest, InspectedFile};
+use crate::input::formats::{self, InspectRequest, InspectedFile, SharedScans};
 use crate::input::plan::Plan;
 use crate::input::schema::header::{AbsentColumn, Header};
 use crate::input::schema::lookup::NameLookup;
+use crate::input::{MAX_SPLIT_GROWTH, MAX_SPLITS};
 use crate::storage::Storage;
 use crate::threads::overlapped;
 
 /// Schemas are dropped after this many files, since a wide one repeated for every file would fill the memory.
 const FILES_AT_ONCE: usize = 256;
+
+/// Text of fewer splits than this is scanned sooner by one worker.
+const SHARED_SCAN_SPLITS: u64 = 8;
 
 /// What to open.
 #[derive(Clone, Copy)]
@@ -46,6 +50,8 @@ struct SourceBuilder<'a> {
     pieces: Vec<FilePiece>,
     /// How many more rows the limit lets pass, if there is one.
     rows_left: Option<u64>,
+    /// Whether other workers may scan the text files.
+    shares_scans: bool,
 }
 
 impl<'a> SourceBuilder<'a> {
@@ -77,6 +83,8 @@ impl<'a> SourceBuilder<'a> {
             uncounted: Vec::new(),
             pieces: Vec::new(),
             rows_left: plan.limit(),
+            shares_scans: plan.limit().is_none()
+                && request.listing.stored_bytes() / request.split_bytes >= SHARED_SCAN_SPLITS,
             source: Source {
                 plan,
                 nulls: nulls.unwrap_or_else(|| NULLS.map(String::from).into()),
@@ -128,7 +136,12 @@ impl<'a> SourceBuilder<'a> {
     }
 
     fn inspect(&self, file: &TableFile, enough_rows: u64) -> Result<InspectedFile> {
-        let OpenRequest { storage, input, .. } = self.request;
+        let OpenRequest {
+            storage,
+            input,
+            listing,
+            ..
+        } = self.request;
         let table = self.delta_columns(file);
         // The statistics of row groups know a column by its name in the file.
         let is_in_file = |condition: &&Expression| {
@@ -140,6 +153,11 @@ impl<'a> SourceBuilder<'a> {
             storage,
             file: &file.pinned,
             cache: &self.source.cache,
+            scans: if self.shares_scans {
+                &listing.scans
+            } else {
+                &SharedScans::None
+            },
             csv: &input.csv,
             sheet: input.sheet.as_deref(),
             piece_bytes: self.request.split_bytes,
@@ -261,7 +279,7 @@ impl<'a> SourceBuilder<'a> {
         self.count_pieces()?;
 
         let mut source = self.source;
-        source.splits = pack_splits(self.pieces, self.request.split_bytes);
+        source.splits = few_enough_splits(&self.pieces, self.request.split_bytes, MAX_SPLITS);
         source.all_columns.clone_from(&self.header.names);
         source.cache = Default::default();
         source.check_opened(self.request.input)?;
@@ -279,10 +297,10 @@ fn without_own_columns(file: &TableFile, fields: &[Field]) -> TableFile {
 }
 
 /// Joins pieces, in order, into input splits of about `split_bytes`.
-fn pack_splits(pieces: Vec<FilePiece>, split_bytes: u64) -> Vec<Vec<FilePiece>> {
+fn pack_splits(pieces: &[FilePiece], split_bytes: u64) -> Vec<Vec<FilePiece>> {
     let mut splits: Vec<Vec<FilePiece>> = Vec::new();
     let mut room = 0;
-    for piece in pieces {
+    for piece in pieces.iter().cloned() {
         let bytes = piece.piece.memory_bytes;
         match splits.last_mut() {
             Some(split) if bytes <= room => split.push(piece),
@@ -296,7 +314,36 @@ fn pack_splits(pieces: Vec<FilePiece>, split_bytes: u64) -> Vec<Vec<FilePiece>> 
     splits
 }
 
+/// The same, with splits that are twice as large for as long as they are more than `most` and may still grow.
+fn few_enough_splits(pieces: &[FilePiece], split_bytes: u64, most: usize) -> Vec<Vec<FilePiece>> {
+    let mut growth = 1;
+    loop {
+        let splits = pack_splits(pieces, split_bytes * growth);
+        if splits.len() <= most || growth == MAX_SPLIT_GROWTH {
+            return splits;
+        }
+        growth *= 2;
+    }
+}
+
 /// Opens a table that has no joins, and may have no rows.
 pub(super) fn open_table(request: OpenRequest, plan: Plan) -> Result<(Source, Header)> {
     SourceBuilder::new(request, plan)?.build()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_grow_until_they_are_few_enough_or_as_large_as_they_may_be() {
+        let piece = serde_json::json!({
+            "file": 0,
+            "piece": {"range": {"start": 0, "end": 1}, "row_group": 0, "first_row": 1, "rows": 1, "memory_bytes": 10},
+            "rows_within_limit": 1,
+        });
+        let pieces: Vec<FilePiece> = vec![serde_json::from_value(piece).unwrap(); 160];
+        let splits = [160, 159, 50, 1].map(|most| few_enough_splits(&pieces, 10, most).len());
+        assert_eq!(splits, [160, 80, 40, 20]);
+    }
 }

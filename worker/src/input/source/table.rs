@@ -9,6 +9,7 @@ use policyjob_protocol::input::Input;
 use serde::{Deserialize, Serialize};
 
 use super::delta::{DeletedRows, DeltaTable};
+use crate::input::formats::SharedScans;
 use crate::input::schema::lookup::NameLookup;
 use crate::storage::Pinned;
 
@@ -24,9 +25,25 @@ pub struct Listing {
     pub(super) paths: Vec<String>,
     /// For each of the input's joins.
     pub(super) joined: Vec<Listing>,
+    pub(super) scans: Arc<SharedScans>,
 }
 
 impl Listing {
+    /// Has other workers scan its text files, and those that it joins.
+    pub(crate) fn share_scans(&mut self, scans: &Arc<SharedScans>) {
+        self.scans = scans.clone();
+        for joined in &mut self.joined {
+            joined.share_scans(scans);
+        }
+    }
+
+    pub(super) fn stored_bytes(&self) -> u64 {
+        self.files
+            .iter()
+            .map(|file| file.pinned.size)
+            .fold(0, u64::saturating_add)
+    }
+
     /// Adds all that decides the rows to a hash. A file with no version gets a random one, so it is never reused.
     pub(crate) fn sign(&self, signer: &mut Signer) {
         signer.each(&self.files, |signer, TableFile { pinned, .. }| match &pinned.version {

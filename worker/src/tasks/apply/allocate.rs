@@ -82,7 +82,7 @@ pub(crate) fn list_offers(context: &TaskContext, input_split: u32) -> Result<Tas
     let mut list = OfferList::new(policy, &constraints);
 
     if let Scope::Contender(contender) = context.scope {
-        let block = context.within(Scope::Log).training_rows()?;
+        let block = context.only_block()?.training_rows()?;
         context.with_contender_scores(contender, &block, |menu, scores| {
             for (number, hash) in (0..).zip(block.row_hashes()) {
                 list.add(

@@ -1,41 +1,34 @@
 //! What an executor keeps between tasks. All of it can be made again, so it only saves time.
 
-mod budgeted;
+mod parts;
+mod store;
 
+use std::any::Any;
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+use policyjob_learn::boosting::RoundScorers;
 use policyjob_learn::labels::LabelStage;
 use policyjob_learn::labels::stats::LabelStats;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::policy::scorer::PolicyScorer;
+use policyjob_protocol::blocks::{BlockSet, DivisionId};
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::{AttemptId, RunId};
-use policyjob_protocol::task::Scope;
+use policyjob_protocol::task::{Assignment, Scope};
 use policyjob_protocol::wire::decode;
 use serde::de::DeserializeOwned;
 
-use self::budgeted::{BudgetedCache, Weighed};
-use super::{Resources, TaskContext};
+pub(crate) use self::parts::BlockPart;
+use self::parts::PartKey;
+use self::store::{Part, PartStore};
+use super::TaskContext;
 use crate::output::experiment::Experiment;
 use crate::output::manifest::{Chooser, Manifest};
 use crate::output::record::PolicyOrigin;
 use crate::output::work::WorkFile;
-
-/// What is made from the training rows of one `Gather`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum BlockPart {
-    Rows,
-    Labels(LabelStage),
-    Quantized,
-    /// The rows with net values for outcomes, at the prices of the candidate tree with this number.
-    NetValues(u32),
-    /// Of the tree with this number.
-    RowSample(u32),
-    /// Of the booster with this id.
-    Residuals(u16),
-    /// Those of a booster that has its own small copy of some of the rows.
-    SampledResiduals(u16),
-}
 
 /// A policy, and its model laid out for scoring.
 pub(crate) struct ReadyPolicy {
@@ -43,58 +36,101 @@ pub(crate) struct ReadyPolicy {
     pub(crate) scorer: PolicyScorer,
 }
 
-pub(crate) struct BlockCache {
-    /// Work files are few, and most tasks need them, so none is evicted.
-    files: BudgetedCache<(RunId, Scope, WorkFile)>,
-    parts: BudgetedCache<(AttemptId, BlockPart)>,
-    /// Kept apart, since loading one block could evict them all, and each would then load its block again.
-    samples: BudgetedCache<(AttemptId, BlockPart)>,
+/// A booster's rounds so far.
+pub(crate) type KnownRounds = Arc<Mutex<Vec<Arc<RoundScorers>>>>;
+
+/// It is locked while its value is made, so that a second thread waits and does not make it too.
+type FileSlot = Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>;
+
+/// What the driver has said to keep.
+#[derive(Default, PartialEq)]
+struct Retention {
+    division: DivisionId,
+    blocks: BlockSet,
+    boosters: Vec<u16>,
 }
 
-impl BlockCache {
-    pub fn new(resources: Resources) -> Self {
+pub(crate) struct WorkerCache {
+    /// Work files are few, and most tasks need them, so all are kept.
+    files: Mutex<HashMap<(RunId, Scope, WorkFile), FileSlot>>,
+    parts: PartStore<PartKey>,
+    rounds: Mutex<HashMap<(DivisionId, u16), KnownRounds>>,
+    /// With the attempt that it came with. Tasks may start out of order, and the latest one knows best.
+    retention: Mutex<(AttemptId, Retention)>,
+}
+
+impl WorkerCache {
+    pub fn new(budget: usize, spill_folder: PathBuf) -> Self {
         Self {
-            files: BudgetedCache::new(usize::MAX),
-            parts: BudgetedCache::new(resources.block_bytes()),
-            samples: BudgetedCache::new(resources.cache_bytes - resources.block_bytes()),
+            files: Mutex::default(),
+            parts: PartStore::new(budget, spill_folder),
+            rounds: Mutex::default(),
+            retention: Mutex::new((AttemptId(0), Retention::default())),
         }
+    }
+
+    /// Drops what an assignment says is no longer wanted here.
+    pub fn follow(&self, assignment: &Assignment) {
+        let Some(blocks) = &assignment.blocks else {
+            return;
+        };
+        let kept = Retention {
+            division: blocks.division,
+            blocks: &blocks.portion.blocks | &blocks.also_kept,
+            boosters: blocks.boosters.clone(),
+        };
+        let (latest, retention) = &mut *self.retention.lock();
+        if assignment.attempt < *latest {
+            return;
+        }
+        *latest = assignment.attempt;
+        if kept == *retention {
+            return;
+        }
+
+        let is_fitted = |booster: u16| kept.boosters.contains(&booster);
+        self.parts.retain(|key| {
+            let is_stale = matches!(key.part, BlockPart::Residuals(booster) if !is_fitted(booster));
+            key.division == kept.division && kept.blocks.contains(key.block) && !is_stale
+        });
+        let mut rounds = self.rounds.lock();
+        rounds.retain(|&(division, booster), _| division == kept.division && is_fitted(booster));
+        *retention = kept;
     }
 }
 
 impl TaskContext<'_> {
-    /// The attempt that gathered the task's block.
-    fn block_attempt(&self) -> Result<AttemptId> {
-        let block = self
-            .assignment
-            .inputs
-            .first()
-            .ok_or_else(|| Failure::bug("a task has no block"))?;
-        Ok(block.attempt)
-    }
-
-    /// Something made from the task's block. `make` gives it and its size.
-    pub(crate) fn part<T: Send + Sync + 'static>(
-        &self,
-        part: BlockPart,
-        make: impl FnOnce() -> Result<(T, usize)>,
-    ) -> Result<Arc<T>> {
-        let cache = match part {
-            BlockPart::SampledResiduals(_) => &self.executor.cache.samples,
-            _ => &self.executor.cache.parts,
-        };
-        cache.get_or_make((self.block_attempt()?, part), || {
-            make().map(|(value, bytes)| Weighed { value, bytes })
+    fn part_key(&self, part: BlockPart) -> Result<PartKey> {
+        Ok(PartKey {
+            part,
+            division: self.block_use()?.division,
+            block: self.block()?,
         })
     }
 
-    /// Evicts before a block is loaded, and not only after, when both would be in memory at once.
-    pub(crate) fn make_room_for_block(&self) {
-        self.executor.cache.parts.make_room();
+    /// Something made from the view's block.
+    pub(crate) fn part<T: Part>(&self, part: BlockPart, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        self.executor.cache.parts.get(self.part_key(part)?, make)
+    }
+
+    /// Lets `change` have such a thing to itself.
+    pub(crate) fn change_part<T: Part, U>(
+        &self,
+        part: BlockPart,
+        make: impl FnOnce() -> Result<T>,
+        change: impl FnOnce(&mut T) -> Result<U>,
+    ) -> Result<U> {
+        self.executor.cache.parts.change(self.part_key(part)?, make, change)
     }
 
     pub(crate) fn drop_part(&self, part: BlockPart) -> Result<()> {
-        self.executor.cache.parts.remove((self.block_attempt()?, part));
+        self.executor.cache.parts.remove(self.part_key(part)?);
         Ok(())
+    }
+
+    pub(crate) fn known_rounds(&self, booster: u16) -> Result<KnownRounds> {
+        let key = (self.block_use()?.division, booster);
+        Ok(self.executor.cache.rounds.lock().entry(key).or_default().clone())
     }
 
     /// Something made from a work file.
@@ -104,10 +140,14 @@ impl TaskContext<'_> {
         make: impl FnOnce(&[u8]) -> Result<T>,
     ) -> Result<Arc<T>> {
         let key = (self.assignment.run, name.owner(self.scope), name);
-        self.executor.cache.files.get_or_make(key, || {
-            let value = make(&self.work().load_bytes(name)?)?;
-            Ok(Weighed { value, bytes: 0 })
-        })
+        let slot = self.executor.cache.files.lock().entry(key).or_default().clone();
+        let mut held = slot.lock();
+        if let Some(value) = held.clone().and_then(|value| value.downcast().ok()) {
+            return Ok(value);
+        }
+        let value = Arc::new(make(&self.work().load_bytes(name)?)?);
+        *held = Some(value.clone());
+        Ok(value)
     }
 
     pub(crate) fn file<T: DeserializeOwned + Send + Sync + 'static>(&self, name: WorkFile) -> Result<Arc<T>> {

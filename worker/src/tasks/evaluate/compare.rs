@@ -6,13 +6,16 @@ use policyjob_learn::evaluation::values::{Choices, ValueTotals};
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::task::TaskOutput;
-use policyjob_protocol::wire::encode;
 
 use super::contenders::Benchmark;
 use crate::output::work::WorkFile;
 use crate::tasks::{TaskContext, TaskResult};
 
 pub(crate) fn compare(context: &TaskContext) -> Result<TaskResult> {
+    context.sum_into_shard(sum_values)
+}
+
+fn sum_values(context: &TaskContext) -> Result<ValueTotals> {
     let block = &*context.training_rows()?;
     let arms = context.contenders_choices(block)?;
     let baseline = match context.benchmark(&context.experiment()?.contract)? {
@@ -29,10 +32,9 @@ pub(crate) fn compare(context: &TaskContext) -> Result<TaskResult> {
         .collect();
 
     let valuation = context.net_valuation(None)?;
-    let totals = valuation.with_rows(context, block, context.cross_fitted(block)?, |rows| {
+    valuation.with_rows(context, block, context.cross_fitted(block)?, |rows| {
         Ok(ValueTotals::of(&rows, &policies, &baseline))
-    })?;
-    Ok(TaskResult::shards(vec![encode(&totals)?]))
+    })
 }
 
 pub(crate) fn merge_values(context: &TaskContext) -> Result<TaskResult> {

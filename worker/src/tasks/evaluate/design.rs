@@ -9,7 +9,6 @@ use policyjob_learn::phrase::quote;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::job::Train;
 use policyjob_protocol::task::TaskOutput;
-use policyjob_protocol::wire::encode;
 
 use super::rows::Nuisances;
 use crate::output::experiment::Experiment;
@@ -27,8 +26,9 @@ pub(crate) fn sum_design(context: &TaskContext) -> Result<TaskResult> {
         })
     };
     let valuation = context.valuation()?;
-    let sums = valuation.with_all_rows(context, as_logged, as_logged, |parts| DesignSums::of(parts, logged))?;
-    Ok(TaskResult::shards(vec![encode(&sums)?]))
+    context.sum_into_shard(|block| {
+        valuation.with_all_rows(block, as_logged, as_logged, |parts| DesignSums::of(parts, logged))
+    })
 }
 
 fn refusal(train: &Train, experiment: &Experiment, column: &str, impossible: ImpossiblePropensities) -> String {

@@ -4,12 +4,15 @@ use policyjob_learn::data::block::Block;
 use policyjob_learn::evaluation::effects::EffectTotals;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::task::TaskOutput;
-use policyjob_protocol::wire::encode;
 
 use crate::output::work::WorkFile;
 use crate::tasks::{TaskContext, TaskResult};
 
 pub(crate) fn sum_effects(context: &TaskContext) -> Result<TaskResult> {
+    context.sum_into_shard(sum_block)
+}
+
+fn sum_block(context: &TaskContext) -> Result<EffectTotals> {
     let of_holdout = |block: &Block| {
         let mut scores = None;
         if context.models_effects()? {
@@ -20,8 +23,7 @@ pub(crate) fn sum_effects(context: &TaskContext) -> Result<TaskResult> {
     };
     let of_training = |block: &Block| context.cross_fitted(block);
     let valuation = context.valuation()?;
-    let totals = valuation.with_all_rows(context, of_training, of_holdout, EffectTotals::of)?;
-    Ok(TaskResult::shards(vec![encode(&totals)?]))
+    valuation.with_all_rows(context, of_training, of_holdout, EffectTotals::of)
 }
 
 pub(crate) fn merge_effects(context: &TaskContext) -> Result<TaskResult> {

@@ -19,7 +19,6 @@ use policyjob_learn::numeric::merge::Merge;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::job::Holdout;
 use policyjob_protocol::task::{Scope, TaskOutput};
-use policyjob_protocol::wire::encode;
 use serde::{Deserialize, Serialize};
 
 use crate::output::work::{Training, WorkFile};
@@ -83,11 +82,12 @@ fn curve_scales(context: &TaskContext) -> Result<CurveScales> {
 }
 
 pub(crate) fn sum_choices(context: &TaskContext) -> Result<TaskResult> {
-    let block = &context.holdout()?;
-    let sums = apply(context, block, |menu, applied| {
-        LotterySums::of(menu, &Labels::given(block), &applied.scores, &applied.arms)
-    })?;
-    Ok(TaskResult::shards(vec![encode(&sums)?]))
+    context.sum_into_shard(|context| {
+        let block = &context.holdout()?;
+        apply(context, block, |menu, applied| {
+            LotterySums::of(menu, &Labels::given(block), &applied.scores, &applied.arms)
+        })
+    })
 }
 
 pub(crate) fn match_lottery(context: &TaskContext) -> Result<TaskResult> {
@@ -97,8 +97,11 @@ pub(crate) fn match_lottery(context: &TaskContext) -> Result<TaskResult> {
     Ok(TaskOutput::Done.into())
 }
 
-/// Sums one block's holdout.
 pub(crate) fn evaluate(context: &TaskContext) -> Result<TaskResult> {
+    context.sum_into_shard(sum_holdout)
+}
+
+fn sum_holdout(context: &TaskContext) -> Result<HoldoutTotals> {
     let block = &context.holdout()?;
     let main = context.within(Scope::Main);
     let Applied { scores, arms } = apply(context, block, |_, applied| applied)?;
@@ -125,13 +128,12 @@ pub(crate) fn evaluate(context: &TaskContext) -> Result<TaskResult> {
     let mut valuation = context.net_valuation(Some(context.learned_policy()?.policy.decision()))?;
     valuation.setting.counts_copies &= !matches!(context.train()?.holdout, Holdout::Share(_));
     let nuisances = context.held_out(block, Some(scores), &shares)?;
-    let totals = valuation.with_rows(context, block, nuisances, |rows| {
+    valuation.with_rows(context, block, nuisances, |rows| {
         Ok(HoldoutTotals {
             values: ValueTotals::of(&rows, &[choices], &vec![best_arm(context)?; block.len()]),
             curves: CurveTotals::of(&rows, &shares, curve_scales(context)?),
         })
-    })?;
-    Ok(TaskResult::shards(vec![encode(&totals)?]))
+    })
 }
 
 pub(crate) fn save_fold(context: &TaskContext) -> Result<TaskResult> {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use policyjob_learn::data::block::{self, Block, HoldoutDraw, RowLayout};
 use policyjob_learn::data::table::{BadCell, ExtraColumn};
-use policyjob_protocol::failure::Result;
+use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::job::Holdout;
-use policyjob_protocol::task::Scope;
+use policyjob_protocol::task::{Scope, TaskOutput};
 
 use super::groups;
 use super::profile::read_experiment;
@@ -20,14 +20,14 @@ use crate::tasks::{TaskContext, TaskResult};
 const TRAINING_SHARD: u32 = 0;
 const HOLDOUT_SHARD: u32 = 1;
 
-/// Bins an input split's rows, and puts a shard of them for each block.
-pub(crate) fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<TaskResult> {
+/// Bins an input split's rows, and deals them out to so many shards.
+pub(crate) fn scatter(context: &TaskContext, split: u32, shards: u32) -> Result<TaskResult> {
     let experiment = context.experiment()?;
     let contract = &experiment.contract;
     let train = context.train()?;
     let features: Vec<_> = contract.features.iter().map(Expected::of).collect();
     let layout = context.row_layout()?;
-    let mut shards = vec![Vec::new(); blocks as usize];
+    let mut shards = vec![Vec::new(); shards as usize];
 
     let read = read_experiment(
         context,
@@ -49,6 +49,19 @@ pub(crate) fn scatter(context: &TaskContext, split: u32, blocks: u32) -> Result<
     })
 }
 
+/// Deals one group's rows out to its blocks, which are every `groups`th of all `blocks`.
+pub(crate) fn regroup(context: &TaskContext, group: u32, groups: u32, blocks: u32) -> Result<TaskResult> {
+    let width = context.row_layout()?.width();
+    let mut shards = vec![Vec::new(); (blocks / groups) as usize];
+    context.for_each_shard(&context.assignment.inputs, group, |records| {
+        for record in records.chunks_exact(width) {
+            shards[block::block_of(record, blocks as usize) / groups as usize].extend_from_slice(record);
+        }
+        Ok(())
+    })?;
+    Ok(TaskResult::shards(shards))
+}
+
 /// The draws of the units that a scope holds out.
 fn held_out_draws(holdout: &Holdout, scope: Scope) -> Range<f64> {
     match (holdout, scope) {
@@ -61,10 +74,16 @@ fn held_out_draws(holdout: &Holdout, scope: Scope) -> Range<f64> {
     }
 }
 
-/// Joins one block's shard of every input split, and sets its holdout apart.
-pub(crate) fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
+/// Joins one block's shard of every input, and sets its holdout apart.
+pub(crate) fn gather(context: &TaskContext, shard: u32) -> Result<TaskResult> {
+    if context.assignment.blocks.is_some() {
+        let held = context.only_block()?;
+        let shards = vec![held.training_rows()?.stored().to_vec(), held.stored_holdout()?.to_vec()];
+        return Ok(TaskResult::shards(shards));
+    }
+
     let train = context.train()?;
-    let shards = context.get_shards(context.assignment.inputs.iter().map(|input| (input, block)))?;
+    let shards = context.get_shards(context.assignment.inputs.iter().map(|input| (input, shard)))?;
     let shards: Vec<&[u8]> = shards.iter().map(Bytes::as_ref).collect();
 
     let holdout = HoldoutDraw {
@@ -74,6 +93,11 @@ pub(crate) fn gather(context: &TaskContext, block: u32) -> Result<TaskResult> {
     };
     let gathered = block::gather(&context.row_layout()?, &shards, holdout);
     Ok(TaskResult::shards(vec![gathered.training, gathered.holdout]))
+}
+
+pub(crate) fn hold(context: &TaskContext) -> Result<TaskResult> {
+    context.sum_blocks(|_| Ok(()), |(), ()| ())?;
+    Ok(TaskOutput::Done.into())
 }
 
 impl TaskContext<'_> {
@@ -99,22 +123,30 @@ impl TaskContext<'_> {
         })
     }
 
-    /// The training rows of the task's `Gather`.
+    /// A shard of the `Gather` of the view's block.
+    fn fetch_block(&self, shard: u32) -> Result<Bytes> {
+        let source = self.block_use()?.sources.get(&self.block()?).ok_or(Failure::NotHeld)?;
+        self.get_shard_of(source, shard)
+    }
+
+    /// The training rows of the view's block.
     pub(crate) fn training_rows(&self) -> Result<Arc<Block>> {
         if let Some(rows) = self.rows.get() {
             return Ok(rows.clone());
         }
         let rows = self.part(BlockPart::Rows, || {
-            self.make_room_for_block();
-            let block = Block::new(self.get_shard(TRAINING_SHARD)?, self.row_layout()?);
-            let bytes = block.bytes();
-            Ok((block, bytes))
+            let layout = self.within(self.scope.of_rows()).row_layout()?;
+            Ok(Block::new(self.fetch_block(TRAINING_SHARD)?, layout))
         })?;
         Ok(self.rows.get_or_init(|| rows).clone())
     }
 
-    /// The holdout rows of the task's `Gather`.
+    pub(crate) fn stored_holdout(&self) -> Result<Arc<Bytes>> {
+        self.part(BlockPart::Holdout, || self.fetch_block(HOLDOUT_SHARD))
+    }
+
+    /// The holdout rows of the view's block.
     pub(crate) fn holdout(&self) -> Result<Block> {
-        Ok(Block::new(self.get_shard(HOLDOUT_SHARD)?, self.row_layout()?))
+        Ok(Block::new(Bytes::clone(&*self.stored_holdout()?), self.row_layout()?))
     }
 }

@@ -1,6 +1,7 @@
 //! Inspect: pin the inputs, name the run, and find out how much of it is done already.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use policyjob_learn::boosting::Loss;
 use policyjob_learn::causal::plan::TrainingPlan;
@@ -15,12 +16,13 @@ use policyjob_protocol::job::{Job, PolicySource, Train};
 use policyjob_protocol::task::{Checkpoint, Inspection, PendingJoin, Scope, TaskOutput};
 
 use super::manifest::References;
+use super::scan;
 use crate::output::experiment::Experiment;
 use crate::output::manifest::Manifest;
 use crate::output::results::CommitState;
 use crate::output::scores::Receipt;
 use crate::output::work::{Segment, WorkFile, WorkFolder};
-use crate::tasks::{Executor, TaskResult, commit};
+use crate::tasks::{Executor, TaskContext, TaskResult, commit};
 use crate::threads::overlapped;
 
 /// Raise this with any change that gives other bits for the same job and rows.
@@ -181,9 +183,10 @@ fn progress(executor: &Executor, run: RunId, references: &References, manifest: 
     })
 }
 
-pub(crate) fn inspect(executor: &Executor) -> Result<TaskResult> {
+pub(crate) fn inspect(context: &TaskContext) -> Result<TaskResult> {
+    let executor = context.executor;
     let Executor { job, storage, .. } = executor;
-    let references = References::find(job, storage)?;
+    let mut references = References::find(job, storage)?;
     let run = run_id(job, &references)?;
 
     let in_output = |failure: Failure| failure.in_field("output.path");
@@ -192,8 +195,18 @@ pub(crate) fn inspect(executor: &Executor) -> Result<TaskResult> {
         return commit::publish(executor, run, *record);
     }
 
+    let scans = Arc::new(scan::shared_scans(context)?);
+    for listing in references.listings.values_mut() {
+        listing.share_scans(&scans);
+    }
+    let opened = references.manifest(job, storage);
+    // Where scans are planned only the first rows were read, so not even a fault is sure yet.
+    if let Some(planned) = scan::planned_tasks(&scans)? {
+        return Ok(planned);
+    }
+    let (manifest, _) = opened?;
+
     let work = executor.work(run);
-    let (manifest, _) = references.manifest(job, storage)?;
     work.save(WorkFile::Manifest, &manifest).map_err(in_output)?;
     let save_policy = |scope: Scope, policy: &Policy| {
         let json = policy.to_json().map_err(Failure::bug)?;

@@ -9,3 +9,4 @@ pub(crate) mod manifest;
 mod open;
 mod policy_columns;
 pub(crate) mod profile;
+pub(crate) mod scan;

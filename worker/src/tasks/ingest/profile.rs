@@ -158,6 +158,27 @@ fn merge_side_profiles(context: &TaskContext) -> Result<SideProfile> {
     Ok(side)
 }
 
+fn merge_largest_terms(context: &TaskContext) -> Result<Vec<f32>> {
+    let mut largest = vec![0.0; context.training_terms()?.len()];
+    if !largest.is_empty() {
+        context.merge_shards(LARGEST_TERMS, |part: Vec<f32>| {
+            for (largest, value) in largest.iter_mut().zip(part) {
+                *largest = value.max(*largest);
+            }
+        })?;
+    }
+    Ok(largest)
+}
+
+pub(crate) fn merge_profiles(context: &TaskContext) -> Result<TaskResult> {
+    let mut profile = Profile::new(request(context, &[])?.features.len());
+    context.merge_shards(PROFILE, |part| profile.merge(part))?;
+    let largest_terms = merge_largest_terms(context)?;
+    let side = merge_side_profiles(context)?;
+    let shards = vec![encode(&profile)?, encode(&largest_terms)?, encode(&side)?];
+    Ok(TaskResult::shards(shards))
+}
+
 /// Merges the profiles and saves the contract, unless the rows must first be read in another way.
 pub fn contract(context: &TaskContext, reading: &ProfileReading) -> Result<TaskResult> {
     let request = request(context, &reading.categories)?;
@@ -227,14 +248,7 @@ fn evaluation_columns(context: &TaskContext, contract: &Contract) -> Result<u16>
 /// A bound on the costs and on what an outcome is worth, from every `Profile`'s largest value of each term.
 fn money_bound(context: &TaskContext, decision: &Decision, control: ArmId, outcome_bound: f64) -> Result<f64> {
     let terms = context.training_terms()?;
-    let mut largest = vec![0.0; terms.len()];
-    if !terms.is_empty() {
-        context.merge_shards(LARGEST_TERMS, |part: Vec<f32>| {
-            for (largest, value) in largest.iter_mut().zip(part) {
-                *largest = f64::from(value).max(*largest);
-            }
-        })?;
-    }
+    let largest: Vec<f64> = merge_largest_terms(context)?.into_iter().map(f64::from).collect();
     let columns = TermColumns::of_one_row(&terms, &largest);
     Ok(Menu::new(decision, control, &columns)?.largest_amount(0, outcome_bound))
 }

@@ -33,14 +33,13 @@ pub(crate) fn sum_levels(context: &TaskContext, id: u16, pass: u32) -> Result<Ta
             0 => AdditiveModel::zero(problem),
             _ => context.work().load(WorkFile::TrialTables(id, pass))?,
         };
-        let labels = context.labels(problem.settings.aim.stage)?;
-        Ok(LevelSums::of(
-            problem,
-            &model,
-            &*context.training_rows()?,
-            &labels,
-            context.experiment()?.cap(),
-        ))
+        let cap = context.experiment()?.cap();
+        let add = |sums: &mut LevelSums, block: &TaskContext| {
+            let labels = block.labels(problem.settings.aim.stage)?;
+            sums.add(problem, &model, &*block.training_rows()?, &labels, cap);
+            Ok(())
+        };
+        context.fold_blocks(|| LevelSums::new(problem), add, |sums, other| sums.merge(&other))
     })?;
     Ok(TaskResult::shards(vec![encode(&sums)?]))
 }

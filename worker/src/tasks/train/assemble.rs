@@ -1,5 +1,6 @@
 //! The end of training: make the policy from the saved trees and models, and look the training rows over.
 
+use bytes::Bytes;
 use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::data::block::Block;
 use policyjob_learn::decision::terms::TermColumns;
@@ -26,14 +27,24 @@ const SAMPLE: u32 = 1;
 pub(crate) fn diagnose(context: &TaskContext) -> Result<TaskResult> {
     let experiment = context.experiment()?;
     let contract = &experiment.contract;
-    let block = context.training_rows()?;
     let all_rows = context.learner_label_stats()?.rows();
-
     let weigher = Weigher::new(contract.control, &*context.label_stats(LabelStage::Given)?);
-    let diagnostics = Diagnostics::of(contract, &block, all_rows, experiment.cap(), weigher);
-    let sample = diagnostics::sample(&block, surrogate::sample_rows(contract.features.len()), all_rows);
-    let sample: Vec<u32> = sample.into_iter().map(|sampled| sampled.row).collect();
-    Ok(TaskResult::shards(vec![encode(&diagnostics)?, block.store(&sample)]))
+    let of_block = |block: &TaskContext| {
+        let block = block.training_rows()?;
+        let sample = diagnostics::sample(&block, surrogate::sample_rows(contract.features.len()), all_rows);
+        let sample: Vec<u32> = sample.into_iter().map(|sampled| sampled.row).collect();
+        let diagnostics = Diagnostics::of(contract, &block, all_rows, experiment.cap(), weigher);
+        Ok((diagnostics, vec![Bytes::from(block.store(&sample))]))
+    };
+    let (diagnostics, samples) = context.sum_blocks(of_block, |(diagnostics, samples), (other, more)| {
+        diagnostics.merge(&other);
+        samples.extend(more);
+    })?;
+    let sample = Block::join(&samples, context.row_layout()?);
+    Ok(TaskResult::shards(vec![
+        encode(&diagnostics)?,
+        sample.stored().to_vec(),
+    ]))
 }
 
 /// `resolution` is the size of differences in the outcome that matter.
@@ -99,7 +110,7 @@ pub(crate) fn assemble(context: &TaskContext) -> Result<TaskResult> {
         ),
         arm_merits: context.with_sample(&policy, &sample, single_arm::merits)?,
     };
-    context.work().save_bytes(WorkFile::Sample, sample.stored().into())?;
+    context.work().save_bytes(WorkFile::Sample, sample.stored().to_vec())?;
     context
         .work()
         .save_bytes(WorkFile::Policy, policy.to_json().map_err(Failure::bug)?)?;

@@ -12,8 +12,9 @@ use policyjob_learn::labels::{LabelStage, QuantizedLabels};
 use policyjob_learn::refuse;
 use policyjob_learn::tree::criterion::Criterion;
 use policyjob_learn::tree::for_limits::{LeafWorths, TreeSearch};
-use policyjob_learn::tree::learner::Learner;
+use policyjob_learn::tree::learner::{Learner, Role};
 use policyjob_learn::tree::net_values::{NetValueRows, PricedRows};
+use policyjob_learn::tree::row_sample::RowSample;
 use policyjob_learn::tree::splitting::SplitFinder;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::task::TaskOutput;
@@ -48,17 +49,22 @@ fn with_priced_rows<T>(context: &TaskContext, take: impl FnOnce(&PricedRows) -> 
 fn net_values(context: &TaskContext, candidate: u32) -> Result<Arc<NetValueRows>> {
     context.part(BlockPart::NetValues(candidate), || {
         let prices = search_before(context, candidate)?.prices;
-        let rows = with_priced_rows(context, |rows| rows.net_values(&prices))?;
-        let bytes = rows.block.bytes() + rows.labels.bytes();
-        Ok((rows, bytes))
+        with_priced_rows(context, |rows| rows.net_values(&prices))
     })
 }
 
 pub(crate) fn sum_net_values(context: &TaskContext, candidate: u32) -> Result<TaskResult> {
     let arms = context.experiment()?.contract.arms.len();
-    let rows = net_values(context, candidate)?;
-    let sums = LabelStatsAccumulator::of(&rows.block, &rows.labels, arms, f64::MAX);
-    Ok(TaskResult::shards(vec![encode(&sums)?]))
+    let of_block = |block: &TaskContext| {
+        let rows = net_values(block, candidate)?;
+        Ok(vec![LabelStatsAccumulator::of(
+            &rows.block,
+            &rows.labels,
+            arms,
+            f64::MAX,
+        )])
+    };
+    context.sum_into_shards(of_block, LabelStatsAccumulator::merge)
 }
 
 pub(crate) fn merge_net_values(context: &TaskContext, candidate: u32) -> Result<TaskResult> {
@@ -74,9 +80,12 @@ pub(crate) fn merge_net_values(context: &TaskContext, candidate: u32) -> Result<
 }
 
 pub(crate) fn value_leaves(context: &TaskContext, candidate: u32) -> Result<TaskResult> {
-    context.drop_part(BlockPart::NetValues(candidate))?;
     let tree = context.file(WorkFile::Tree(candidate))?;
-    let worths = with_priced_rows(context, |rows| LeafWorths::of(context.executor.kernel, &tree, rows))?;
+    let of_block = |block: &TaskContext| {
+        block.drop_part(BlockPart::NetValues(candidate))?;
+        with_priced_rows(block, |rows| LeafWorths::of(context.executor.kernel, &tree, rows))
+    };
+    let worths = context.sum_blocks(of_block, LeafWorths::merge)?;
     Ok(TaskResult::shards(vec![encode(&worths)?]))
 }
 
@@ -102,6 +111,14 @@ impl TaskContext<'_> {
         let NetValueRows { block, labels } = &*net_values(self, candidate)?;
         let stats = self.file::<LabelStats>(WorkFile::NetValueStats(candidate))?;
         Ok(take(block, &labels.quantize(block, &stats.quantizer)))
+    }
+
+    /// The rows of the view's block that choose a tree's splits.
+    pub(crate) fn tree_sample(&self, tree: u32) -> Result<RowSample> {
+        let learner = &self.train()?.learner;
+        self.with_tree_rows(tree, |block, labels| {
+            RowSample::new(block, labels, &learner.rows(tree, Role::ChoosesSplits, block))
+        })
     }
 
     /// Hands `take` the split finder for those labels.

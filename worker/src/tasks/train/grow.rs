@@ -1,15 +1,14 @@
-//! Growing trees: count each block's rows into histograms, shuffle them by feature, and search them where they meet.
+//! Growing trees: count each worker's rows into histograms, shuffle them by feature, and search them where they meet.
 
 use std::ops::Range;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
-use policyjob_learn::boosting::GradientSearch;
+use policyjob_learn::boosting::{GradientSearch, Loss};
 use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::histogram::Histogram;
+use policyjob_learn::histogram::counts::NodeCounts;
 use policyjob_learn::histogram::encoding::HistogramReader;
-use policyjob_learn::tree::growth::{GrowingNode, HistogramSource, SplitSearch};
-use policyjob_learn::tree::learner::Role;
+use policyjob_learn::tree::growth::SplitSearch;
 use policyjob_learn::tree::row_sample::RowSample;
 use policyjob_learn::tree::split::Candidate;
 use policyjob_protocol::failure::Result;
@@ -80,23 +79,66 @@ impl NodeBatchWork<'_> {
         }
     }
 
-    /// Appends the histograms of one tree's nodes in the batch to each reducer's shard.
-    fn build(&self, tree: &GrowingTree, source: &mut impl HistogramSource, shards: &mut [Vec<u8>]) {
-        for counted in self.batch.nodes.iter().filter(|counted| counted.tree == tree.number) {
-            let groups: Vec<_> = self
-                .batch
-                .reducers
-                .iter()
-                .map(|features| self.counted_features(counted, features))
-                .collect();
-            let node = GrowingNode {
-                tree: tree.number,
-                structure: &tree.structure,
-                node: counted.node,
-                moved: counted.moved,
-            };
-            source.build(self.search.contract(), node, &groups, shards);
+    /// The features that the batch covers.
+    fn features(&self) -> Range<usize> {
+        let reducers = &self.batch.reducers;
+        reducers.first().map_or(0, |first| first.start)..reducers.last().map_or(0, |last| last.end)
+    }
+
+    /// Counts the task's portion. `count_block` adds one block's rows, and gives their loss.
+    fn count_portion(
+        &self,
+        context: &TaskContext,
+        count_block: impl Fn(&TaskContext, &mut [NodeCounts]) -> Result<Loss> + Sync,
+    ) -> Result<(Vec<NodeCounts>, Loss)> {
+        let nodes = &self.batch.nodes;
+        let features: Vec<Vec<usize>> = nodes
+            .iter()
+            .map(|counted| self.counted_features(counted, &self.features()))
+            .collect();
+        let start = || {
+            let node = |(counted, features): (&CountedNode, &Vec<usize>)| self.search.counts(counted.moved, features);
+            (
+                nodes.iter().zip(&features).map(node).collect::<Vec<_>>(),
+                Loss::default(),
+            )
+        };
+        context.fold_blocks(
+            start,
+            |(counts, loss), block| {
+                *loss += count_block(block, counts)?;
+                Ok(())
+            },
+            |(counts, loss), (other_counts, other_loss)| {
+                merge_nodes(counts, other_counts);
+                *loss += other_loss;
+            },
+        )
+    }
+
+    /// Adds a tree's sample to the counts of its nodes, among those of the whole batch.
+    fn count(&self, tree: &GrowingTree, sample: &mut RowSample, counts: &mut [NodeCounts]) {
+        sample.advance(&tree.structure);
+        for (counted, counts) in self.batch.nodes.iter().zip(counts) {
+            if counted.tree == tree.number {
+                sample.count(counted.node, counts);
+            }
         }
+    }
+
+    /// Searches a shard for each reducer, which are of all the blocks, on the worker's own threads.
+    fn search_here(&self, context: &TaskContext, shards: Vec<Vec<u8>>) -> Result<Vec<Option<Candidate>>> {
+        let search = |(shard, features): (Vec<u8>, &Range<usize>)| self.search_nodes(&[shard.into()], &[], features);
+        let shards = shards.into_iter().zip(&self.batch.reducers).collect();
+        let mut best = vec![None; self.batch.nodes.len()];
+        for nodes in context.executor.cores.map(shards, search) {
+            for (best, node) in best.iter_mut().zip(nodes?) {
+                if let Some(found) = node.best {
+                    found.offer(best);
+                }
+            }
+        }
+        Ok(best)
     }
 
     /// Makes `histogram` the sum of every reader's next feature.
@@ -132,11 +174,11 @@ impl NodeBatchWork<'_> {
         Ok(merged.into())
     }
 
-    /// One reducer's shard from each block, or fewer shards with the same sum.
-    fn fetch(&self, context: &TaskContext, blocks: &[Stored], reducer: u32) -> Result<Vec<Bytes>> {
+    /// One reducer's shard from each portion, or fewer shards with the same sum.
+    fn fetch(&self, context: &TaskContext, counts: &[Stored], reducer: u32) -> Result<Vec<Bytes>> {
         let mut shards = Vec::new();
         let mut held_bytes = 0;
-        context.for_each_shard(blocks, reducer, |shard| {
+        context.for_each_shard(counts, reducer, |shard| {
             if held_bytes > HELD_BYTES {
                 shards = vec![self.merge_shards(&shards, &self.batch.reducers[reducer as usize])?];
                 held_bytes = 0;
@@ -212,13 +254,11 @@ impl NodeBatchWork<'_> {
     }
 }
 
-fn draw_sample(context: &TaskContext, tree: u32) -> Result<(Mutex<RowSample>, usize)> {
-    let learner = &context.train()?.learner;
-    let sample = context.with_tree_rows(tree, |block, labels| {
-        RowSample::new(block, labels, &learner.rows(tree, Role::ChoosesSplits, block))
-    })?;
-    let bytes = sample.bytes();
-    Ok((Mutex::new(sample), bytes))
+/// Adds the counts of the same nodes over other rows.
+pub(super) fn merge_nodes(nodes: &mut Vec<NodeCounts>, others: Vec<NodeCounts>) {
+    for (counts, other) in nodes.iter_mut().zip(others) {
+        counts.merge(other);
+    }
 }
 
 pub(crate) fn build_histograms(
@@ -227,30 +267,47 @@ pub(crate) fn build_histograms(
     trees: &[GrowingTree],
     history: &History,
 ) -> Result<TaskResult> {
-    let mut shards = vec![Vec::new(); batch.reducers.len()];
-    let output = with_work(context, batch, |work| match batch.booster {
-        None => {
-            for tree in trees {
-                let sample = context.part(BlockPart::RowSample(tree.number), || draw_sample(context, tree.number))?;
-                work.build(tree, &mut *sample.lock(), &mut shards);
-            }
-            Ok(TaskOutput::Done)
+    with_work(context, batch, |work| {
+        let (counts, loss) = match batch.booster {
+            None => work.count_portion(context, |block, counts| {
+                for tree in trees {
+                    let draw = || block.tree_sample(tree.number);
+                    block.change_part(BlockPart::RowSample(tree.number), draw, |sample| {
+                        work.count(tree, sample, counts);
+                        Ok(())
+                    })?;
+                }
+                Ok(Loss::default())
+            }),
+            Some(id) => boost::with_round(context, id, history, |round| {
+                work.count_portion(context, |block, counts| {
+                    round.with_state(block, |state| {
+                        for tree in trees {
+                            work.count(tree, state.sample(tree.number), counts);
+                        }
+                    })
+                })
+            }),
+        }?;
+
+        let mut shards = vec![Vec::new(); batch.reducers.len()];
+        for counts in counts {
+            counts.write(&batch.reducers, &mut shards);
         }
-        Some(id) => boost::with_state(context, id, history, |state| {
-            for tree in trees {
-                work.build(tree, state, &mut shards);
-            }
-            TaskOutput::Loss(state.loss())
-        }),
-    })?;
-    Ok(TaskResult {
-        output,
-        ..TaskResult::shards(shards)
+        let portion = &context.block_use()?.portion;
+        if portion.blocks.len() == portion.out_of && !batch.subtracts {
+            let splits = Some(work.search_here(context, shards)?);
+            return Ok(TaskOutput::Counted { loss, splits }.into());
+        }
+        Ok(TaskResult {
+            output: TaskOutput::Counted { loss, splits: None },
+            ..TaskResult::shards(shards)
+        })
     })
 }
 
-pub(crate) fn find_splits(context: &TaskContext, batch: &NodeBatch, reducer: u32, blocks: u32) -> Result<TaskResult> {
-    let (counts, earlier_searches) = context.assignment.inputs.split_at(blocks as usize);
+pub(crate) fn find_splits(context: &TaskContext, batch: &NodeBatch, reducer: u32, portions: u32) -> Result<TaskResult> {
+    let (counts, earlier_searches) = context.assignment.inputs.split_at(portions as usize);
     let nodes = with_work(context, batch, |work| {
         let shards = work.fetch(context, counts, reducer)?;
         let derived = batch.nodes.iter().filter_map(|counted| counted.sibling);

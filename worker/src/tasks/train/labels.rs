@@ -20,7 +20,7 @@ use policyjob_learn::tree::splitting::SplitFinder;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::Holdout;
 use policyjob_protocol::task::TaskOutput;
-use policyjob_protocol::wire::{decode, encode};
+use policyjob_protocol::wire::decode;
 
 use crate::output::work::{ArmShares, WorkFile};
 use crate::tasks::cache::BlockPart;
@@ -36,19 +36,17 @@ pub(crate) type Predict = fn(&NuisanceModel, Kernel, &Block) -> Predictions;
 pub(crate) fn sum_labels(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
     let experiment = context.experiment()?;
     let sum = |block: &Block, labels: &Labels| {
-        encode(&LabelStatsAccumulator::of(
-            block,
-            labels,
-            experiment.contract.arms.len(),
-            experiment.cap(),
-        ))
+        LabelStatsAccumulator::of(block, labels, experiment.contract.arms.len(), experiment.cap())
     };
-    let mut shards = vec![sum(&*context.training_rows()?, &*context.labels(stage)?)?];
-    if stage == LabelStage::Given {
-        let holdout = context.holdout()?;
-        shards.push(sum(&holdout, &Labels::given(&holdout))?);
-    }
-    Ok(TaskResult::shards(shards))
+    let of_block = |block: &TaskContext| {
+        let mut sums = vec![sum(&*block.training_rows()?, &*block.labels(stage)?)];
+        if stage == LabelStage::Given {
+            let holdout = block.holdout()?;
+            sums.push(sum(&holdout, &Labels::given(&holdout)));
+        }
+        Ok(sums)
+    };
+    context.sum_into_shards(of_block, LabelStatsAccumulator::merge)
 }
 
 pub(crate) fn merge_label_stats(context: &TaskContext, stage: LabelStage) -> Result<TaskResult> {
@@ -191,11 +189,7 @@ impl TaskContext<'_> {
     }
 
     pub(crate) fn labels(&self, stage: LabelStage) -> Result<Arc<Labels>> {
-        self.part(BlockPart::Labels(stage), || {
-            let labels = self.make_labels(stage)?;
-            let bytes = labels.bytes();
-            Ok((labels, bytes))
-        })
+        self.part(BlockPart::Labels(stage), || self.make_labels(stage))
     }
 
     pub(crate) fn learner_labels(&self) -> Result<Arc<Labels>> {
@@ -204,11 +198,8 @@ impl TaskContext<'_> {
 
     pub(crate) fn quantized(&self) -> Result<Arc<QuantizedLabels>> {
         self.part(BlockPart::Quantized, || {
-            let quantized = self
-                .learner_labels()?
-                .quantize(&*self.training_rows()?, &self.learner_label_stats()?.quantizer);
-            let bytes = quantized.bytes();
-            Ok((quantized, bytes))
+            let quantizer = self.learner_label_stats()?.quantizer;
+            Ok(self.learner_labels()?.quantize(&*self.training_rows()?, &quantizer))
         })
     }
 }

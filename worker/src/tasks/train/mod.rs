@@ -9,3 +9,4 @@ pub(crate) mod labels;
 pub(crate) mod leaves;
 pub(crate) mod optimal;
 pub(crate) mod stack;
+pub(crate) mod whole;

@@ -3,6 +3,7 @@
 use policyjob_learn::data::block::Block;
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::histogram::Histogram;
+use policyjob_learn::histogram::counts::NodeCounts;
 use policyjob_learn::histogram::encoding::HistogramReader;
 use policyjob_learn::labels::QuantizedLabels;
 use policyjob_learn::tree::ROOT;
@@ -11,28 +12,37 @@ use policyjob_learn::tree::row_sample::RowSample;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::task::TaskOutput;
 
+use super::grow::merge_nodes;
 use crate::tasks::{TaskContext, TaskResult};
 
 /// Makes one shard for each feature, which has a node for each bin of the root.
 pub(crate) fn build_pair_histograms(context: &TaskContext, tree: u32, root: usize) -> Result<TaskResult> {
     let contract = &context.experiment()?.contract;
-    let shards = context.with_tree_rows(tree, |block, labels| pair_histograms(contract, root, block, labels))?;
+    let features: Vec<usize> = (0..contract.features.len()).collect();
+    let node = |_| NodeCounts::new(contract, &features, contract.arms.len(), |arm| arm);
+    let by_bin = context.fold_blocks(
+        || (0..contract.features[root].bins()).map(node).collect::<Vec<_>>(),
+        |by_bin, block| block.with_tree_rows(tree, |block, labels| count_pairs(root, block, labels, by_bin)),
+        merge_nodes,
+    )?;
+
+    let ranges: Vec<_> = features.iter().map(|&feature| feature..feature + 1).collect();
+    let mut shards = vec![Vec::new(); ranges.len()];
+    for counts in by_bin {
+        counts.write(&ranges, &mut shards);
+    }
     Ok(TaskResult::shards(shards))
 }
 
-fn pair_histograms(contract: &Contract, root: usize, block: &Block, labels: &QuantizedLabels) -> Vec<Vec<u8>> {
-    let mut rows_by_bin = vec![Vec::new(); contract.features[root].bins()];
+fn count_pairs(root: usize, block: &Block, labels: &QuantizedLabels, by_bin: &mut [NodeCounts]) {
+    let mut rows_by_bin = vec![Vec::new(); by_bin.len()];
     for (row, &bin) in (0..).zip(block.columns().column(root)) {
         rows_by_bin[usize::from(bin)].push(row);
     }
-
-    let groups: Vec<Vec<usize>> = (0..contract.features.len()).map(|feature| vec![feature]).collect();
-    let mut shards = vec![Vec::new(); groups.len()];
     // One bin's rows at a time, so that the copy stays in the processor's cache.
-    for rows in &rows_by_bin {
-        RowSample::new(block, labels, rows).build_node(contract, ROOT, &groups, &mut shards);
+    for (rows, counts) in rows_by_bin.iter().zip(by_bin) {
+        RowSample::new(block, labels, rows).count(ROOT, counts);
     }
-    shards
 }
 
 /// A feature's histogram in each bin of the root.

@@ -56,8 +56,11 @@ impl TaskContext<'_> {
 pub(crate) fn sum_parts(context: &TaskContext) -> Result<TaskResult> {
     let stats = context.effect_stats(EffectScale::Absolute)?;
     let parts = context.effect_parts()?;
-    let mut sums = StackingSums::new(stats.shares.len(), parts.len());
-    context.with_stacking_rows(|rows| sums.add(rows, &parts, &stats.capped_means))?;
+    let sums = context.fold_blocks(
+        || StackingSums::new(stats.shares.len(), parts.len()),
+        |sums, block| block.with_stacking_rows(|rows| sums.add(rows, &parts, &stats.capped_means)),
+        |sums, other| sums.merge(&other),
+    )?;
     Ok(TaskResult::shards(vec![encode(&sums)?]))
 }
 

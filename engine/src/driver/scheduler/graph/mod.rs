@@ -12,7 +12,8 @@ use futures::channel::oneshot;
 use policyjob_protocol::task::{Stored, TaskOutput};
 
 use self::cohort::Cohort;
-pub use self::request::{QueuePlace, TaskId, TaskRequest};
+use self::request::QueuePlace;
+pub use self::request::{BlockWork, TaskId, TaskRequest};
 use crate::Time;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,8 +32,8 @@ pub(crate) struct TaskEntry {
     pub request: TaskRequest,
     /// Failures that count toward `backoffLimit`.
     pub faults: u32,
-    /// Times that its shards were lost.
-    pub losses: u32,
+    /// Times that its shards were lost, or its worker lacked its blocks.
+    losses: u32,
     /// When no shuffle service would take its shards, unless one has since.
     pub(crate) first_refused: Option<Time>,
     state: TaskState,
@@ -41,13 +42,21 @@ pub(crate) struct TaskEntry {
     reply: Option<oneshot::Sender<TaskOutput>>,
 }
 
+impl TaskEntry {
+    /// Returns how many it has had.
+    pub fn count_loss(&mut self) -> u32 {
+        self.losses += 1;
+        self.losses
+    }
+}
+
 /// A task that has joined the graph.
 pub(crate) struct SubmittedTask {
     pub id: TaskId,
     pub output: oneshot::Receiver<TaskOutput>,
 }
 
-/// How many tasks want a worker.
+/// How many tasks want one of a worker's slots.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct TaskLoad {
     pub waiting: usize,
@@ -59,21 +68,20 @@ pub(crate) struct TaskLoad {
 pub(crate) struct Graph {
     next_id: u64,
     entries: BTreeMap<TaskId, TaskEntry>,
+    /// Ready tasks that take a slot, and ready steps.
     ready: BTreeSet<QueuePlace>,
+    ready_steps: BTreeSet<QueuePlace>,
     /// Parked tasks, by an input that they wait for.
     blocked: BTreeMap<TaskId, Vec<TaskId>>,
     /// Parked tasks, by when their next try is due.
     delayed: BTreeSet<(Time, TaskId)>,
+    /// The running tasks that take a slot.
     running: usize,
     /// Shards to tell the shuffle services to drop.
     pub(crate) garbage: Vec<Stored>,
 }
 
 impl Graph {
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
     pub fn get(&self, id: TaskId) -> Option<&TaskEntry> {
         self.entries.get(&id)
     }
@@ -96,6 +104,11 @@ impl Graph {
             .map(|place| (place.task, &self.entries[&place.task].request))
     }
 
+    /// The same for steps.
+    pub fn ready_steps(&self) -> Vec<TaskId> {
+        self.ready_steps.iter().map(|place| place.task).collect()
+    }
+
     /// Where a task's shards are, if it is done and they are still there.
     pub fn stored(&self, id: TaskId) -> Option<&Stored> {
         match self.state(id)? {
@@ -108,12 +121,13 @@ impl Graph {
         !matches!(self.state(id), None | Some(TaskState::Done(_)))
     }
 
+    pub(crate) fn has_one_attempt(&self, id: TaskId) -> bool {
+        self.state(id) == Some(&TaskState::Running { attempts: 1 })
+    }
+
     /// Whether a task has a single attempt, and that has run far longer than the others of its cohort did.
     pub(crate) fn is_straggler(&self, id: TaskId, running_for: Time) -> bool {
-        let Some(entry) = self.get(id) else {
-            return false;
-        };
-        entry.state == TaskState::Running { attempts: 1 } && entry.cohort.is_straggler(running_for)
+        self.has_one_attempt(id) && self.entries[&id].cohort.is_straggler(running_for)
     }
 
     pub(crate) fn submit(&mut self, requests: Vec<TaskRequest>) -> Vec<SubmittedTask> {
@@ -122,29 +136,27 @@ impl Graph {
         for request in requests {
             let id = TaskId(self.next_id);
             self.next_id += 1;
-            self.ready.insert(QueuePlace::of(id, &request));
-
             let (reply, output) = oneshot::channel();
             let entry = TaskEntry {
                 request,
                 faults: 0,
                 losses: 0,
                 first_refused: None,
-                state: TaskState::Ready,
+                state: TaskState::Parked,
                 cohort: cohort.clone(),
                 reply: Some(reply),
             };
             self.entries.insert(id, entry);
+            self.set_state(id, TaskState::Ready);
             submitted.push(SubmittedTask { id, output });
         }
         submitted
     }
 
-    /// Counts one more attempt and returns its inputs. If some are gone, a ready task waits while they are rebuilt.
-    pub fn start(&mut self, id: TaskId) -> Option<Vec<Stored>> {
-        let entry = self.get(id)?;
-        let needs = entry.request.needs.clone();
-        let attempts = match entry.state {
+    /// Counts one more attempt and returns the shards of what it `needs`. If some are gone, a ready task waits while they
+    /// are rebuilt.
+    pub fn start(&mut self, id: TaskId, needs: &[TaskId]) -> Option<Vec<Stored>> {
+        let attempts = match self.get(id)?.state {
             TaskState::Running { attempts } => attempts,
             _ => 0,
         };
@@ -153,7 +165,7 @@ impl Graph {
         if inputs.is_some() {
             self.set_state(id, TaskState::Running { attempts: attempts + 1 });
         } else if attempts == 0 {
-            self.rebuild_inputs(id, &needs);
+            self.rebuild_inputs(id, needs);
         }
         inputs
     }
@@ -162,12 +174,17 @@ impl Graph {
     fn rebuild_inputs(&mut self, id: TaskId, needs: &[TaskId]) {
         self.set_state(id, TaskState::Parked);
         for &need in needs {
-            if self.state(need) == Some(&TaskState::Done(None)) {
-                self.set_state(need, TaskState::Ready);
-            }
+            self.redo_if_gone(need);
         }
         if let Some(&need) = needs.iter().rfind(|&&need| self.is_unfinished(need)) {
             self.blocked.entry(need).or_default().push(id);
+        }
+    }
+
+    /// Readies a task that was done, unless its shards are still there.
+    pub fn redo_if_gone(&mut self, id: TaskId) {
+        if self.state(id) == Some(&TaskState::Done(None)) {
+            self.set_state(id, TaskState::Ready);
         }
     }
 
@@ -224,8 +241,7 @@ impl Graph {
             if let TaskState::Done(Some(stored)) = &entry.state
                 && is_lost(stored)
             {
-                entry.losses += 1;
-                most_losses = most_losses.max(entry.losses);
+                most_losses = most_losses.max(entry.count_loss());
                 lost.push(id);
             }
         }
@@ -267,21 +283,26 @@ impl Graph {
             return;
         };
         let place = QueuePlace::of(id, &entry.request);
+        let (ready, slots) = if entry.request.work.is_step() {
+            (&mut self.ready_steps, 0)
+        } else {
+            (&mut self.ready, 1)
+        };
 
         let previous = std::mem::replace(&mut entry.state, state);
         match previous {
             TaskState::Ready => {
-                self.ready.remove(&place);
+                ready.remove(&place);
             }
-            TaskState::Running { .. } => self.running -= 1,
+            TaskState::Running { .. } => self.running -= slots,
             TaskState::Done(stored) => self.garbage.extend(stored),
             TaskState::Parked => {}
         }
         match entry.state {
             TaskState::Ready => {
-                self.ready.insert(place);
+                ready.insert(place);
             }
-            TaskState::Running { .. } => self.running += 1,
+            TaskState::Running { .. } => self.running += slots,
             TaskState::Done(_) => entry.first_refused = None,
             TaskState::Parked => {}
         }

@@ -2,11 +2,37 @@
 
 use std::sync::Arc;
 
+use policyjob_protocol::blocks::BlockSet;
 use policyjob_protocol::task::{Scope, Task};
 
 /// Ids rise in the order in which tasks are submitted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TaskId(pub(super) u64);
+
+/// What a task has to do with the blocks.
+#[derive(Clone, Debug)]
+pub enum BlockWork {
+    None,
+    /// It makes this one.
+    Makes(u32),
+    /// It reads these, on any worker.
+    Reads(BlockSet),
+    /// It is a step: it reads a portion at its home, on all of that worker's cores.
+    Step(BlockSet),
+}
+
+impl BlockWork {
+    pub fn blocks_read(&self) -> Option<&BlockSet> {
+        match self {
+            Self::None | Self::Makes(_) => None,
+            Self::Reads(blocks) | Self::Step(blocks) => Some(blocks),
+        }
+    }
+
+    pub fn is_step(&self) -> bool {
+        matches!(self, Self::Step(_))
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct TaskRequest {
@@ -16,8 +42,7 @@ pub struct TaskRequest {
     pub needs: Arc<[TaskId]>,
     /// Lower tree batches go first, so that a few trees finish before many begin.
     pub(crate) tree_batch: u32,
-    /// The task whose rows a worker keeps in its cache for this one.
-    pub block: Option<TaskId>,
+    pub work: BlockWork,
 }
 
 impl TaskRequest {
@@ -27,7 +52,7 @@ impl TaskRequest {
             task: Arc::new(task),
             needs: Arc::default(),
             tree_batch: 0,
-            block: None,
+            work: BlockWork::None,
         }
     }
 
@@ -39,14 +64,8 @@ impl TaskRequest {
         Self { tree_batch, ..self }
     }
 
-    /// This request once for each of `blocks`.
-    pub(crate) fn on_each(self, blocks: &[TaskId]) -> Vec<Self> {
-        let on_block = |&block: &TaskId| Self {
-            needs: [block].into(),
-            block: Some(block),
-            ..self.clone()
-        };
-        blocks.iter().map(on_block).collect()
+    pub(crate) fn with(self, work: BlockWork) -> Self {
+        Self { work, ..self }
     }
 }
 

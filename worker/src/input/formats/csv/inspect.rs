@@ -1,6 +1,4 @@
-//! Inspecting a CSV file from start to end.
-//!
-//! A line break may lie inside quotes, so only parsing from the start can tell where a large file may be cut.
+//! Inspecting a CSV file: its layout, where it may be cut, and how its columns are spelt.
 
 use std::io::Read;
 
@@ -8,6 +6,8 @@ use arrow_schema::{DataType, Field};
 use csv::ByteRecord;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::input::InputFormat;
+use policyjob_protocol::wire::{decode, encode};
+use serde::{Deserialize, Serialize};
 
 use super::CsvDialect;
 use super::layout::{self, CsvLayout};
@@ -15,23 +15,55 @@ use super::records::{Records, unquoted};
 use super::syntax::{CsvSyntax, EscapeWatch};
 use crate::input::cells::evidence::{ColumnEvidence, SpellingEvidence};
 use crate::input::formats::cursor::unreadable;
+use crate::input::formats::text::stretch::{FileScan, PLANNING_ROWS, Stretch, StretchFindings};
 use crate::input::formats::text::{PieceCutter, TextCodec, Utf8Check};
 use crate::input::formats::{FileFormat, InspectRequest, InspectedFile, Piece};
+use crate::storage::Pinned;
 
 /// What a pass over the records finds.
 struct CsvScan {
     layout: CsvLayout,
     pieces: Vec<Piece>,
+    cells: CellFindings,
+}
+
+#[derive(Serialize, Deserialize)]
+struct CellFindings {
     evidence: Vec<ColumnEvidence>,
     utf8: Utf8Check,
 }
 
+/// How far to scan which file.
+#[derive(Clone, Copy)]
+struct ScanRequest<'a> {
+    file: &'a Pinned,
+    kind: InputFormat,
+    enough_rows: u64,
+}
+
+impl CellFindings {
+    fn new(layout: &CsvLayout) -> Self {
+        Self {
+            evidence: vec![ColumnEvidence::default(); layout.columns],
+            utf8: Utf8Check::default(),
+        }
+    }
+
+    fn merged(mut self, other: &Self) -> Self {
+        for (mine, theirs) in self.evidence.iter_mut().zip(&other.evidence) {
+            mine.merge(theirs);
+        }
+        self.utf8.merge(&other.utf8);
+        self
+    }
+}
+
 /// `kind` is CSV, or a format that the `codec` turns into it.
 pub(crate) fn inspect(request: InspectRequest, kind: InputFormat, mut codec: TextCodec) -> Result<InspectedFile> {
-    let mut scan = scan_in_either_quoting(request, kind, &codec)?;
-    if scan.utf8.is_other_encoding() && request.csv.encoding.is_none() {
+    let mut scan = scan_anywhere(request, kind, &codec)?;
+    if scan.cells.utf8.is_other_encoding() && request.csv.encoding.is_none() {
         codec.guess_windows_1252();
-        scan.evidence = gather_evidence_again(request, &codec, &scan)?;
+        scan.cells.evidence = gather_evidence_again(request, &codec, &scan)?;
     }
 
     let layout = scan.layout;
@@ -45,7 +77,7 @@ pub(crate) fn inspect(request: InspectRequest, kind: InputFormat, mut codec: Tex
     let names = dialect.read_names(request.access(), &codec)?;
 
     let delimiter = (kind == InputFormat::Csv).then_some(dialect.delimiter());
-    let evidence = SpellingEvidence::of_file(delimiter, names.iter().zip(&scan.evidence));
+    let evidence = SpellingEvidence::of_file(delimiter, names.iter().zip(&scan.cells.evidence));
     Ok(InspectedFile {
         format: FileFormat {
             codec,
@@ -62,13 +94,63 @@ pub(crate) fn inspect(request: InspectRequest, kind: InputFormat, mut codec: Tex
     })
 }
 
-/// Takes `\"` for an escaped quote only where the file is sound in that reading, and not in the standard one.
-fn scan_in_either_quoting(request: InspectRequest, kind: InputFormat, codec: &TextCodec) -> Result<CsvScan> {
-    let access = request.access();
+/// Takes what other workers have found, or else scans the file here.
+fn scan_anywhere(mut request: InspectRequest, kind: InputFormat, codec: &TextCodec) -> Result<CsvScan> {
     let layout = layout::detect(request, codec, false)?;
+    if kind == InputFormat::Csv {
+        match request
+            .scans
+            .of_file(request, kind, codec, &layout, layout.header.end)?
+        {
+            FileScan::Here => {}
+            FileScan::Planned => request.enough_rows = PLANNING_ROWS,
+            FileScan::Found { pieces, columns } => {
+                let cells = columns.iter().fold(CellFindings::new(&layout), CellFindings::merged);
+                return Ok(CsvScan { layout, pieces, cells });
+            }
+        }
+    }
+    scan_in_either_quoting(request, kind, codec, layout)
+}
+
+/// Only a whole file can show what a backslash before a quote means.
+pub(super) fn scan_stretch(
+    stretch: &Stretch,
+    cutter: PieceCutter,
+    text: &mut dyn Read,
+) -> Result<Option<StretchFindings>> {
+    let mut layout: CsvLayout = decode(&stretch.settings)?;
+    if !stretch.is_first() {
+        layout.header = 0..0;
+    }
+    let request = ScanRequest {
+        file: &stretch.file,
+        kind: InputFormat::Csv,
+        enough_rows: u64::MAX,
+    };
+    let mut text = EscapeWatch::new(text);
+    let CsvScan { pieces, cells, .. } = scan(request, cutter, &mut text, layout)?;
+    let columns = encode(&cells)?;
+    Ok((!text.has_seen).then_some(StretchFindings { pieces, columns }))
+}
+
+/// Takes `\"` for an escaped quote only where the file is sound in that reading, and not in the standard one.
+fn scan_in_either_quoting(
+    request: InspectRequest,
+    kind: InputFormat,
+    codec: &TextCodec,
+    layout: CsvLayout,
+) -> Result<CsvScan> {
+    let access = request.access();
+    let wanted = ScanRequest {
+        file: request.file,
+        kind,
+        enough_rows: request.enough_rows,
+    };
     let standard = layout.syntax;
     let mut text = EscapeWatch::new(codec.open(access)?);
-    let scanned = scan(request, kind, &mut text, layout);
+    let cutter = || PieceCutter::new(request.piece_bytes, 0);
+    let scanned = scan(wanted, cutter(), &mut text, layout);
     if !text.has_seen {
         return scanned;
     }
@@ -83,7 +165,7 @@ fn scan_in_either_quoting(request: InspectRequest, kind: InputFormat, codec: &Te
     if is_sound(standard)? || !is_sound(escaping.syntax)? {
         return scanned;
     }
-    scan(request, kind, codec.open(access)?, escaping)
+    scan(wanted, cutter(), codec.open(access)?, escaping)
 }
 
 fn observe(evidence: &mut [ColumnEvidence], record: &ByteRecord, kind: InputFormat) {
@@ -95,11 +177,10 @@ fn observe(evidence: &mut [ColumnEvidence], record: &ByteRecord, kind: InputForm
     }
 }
 
-fn scan(request: InspectRequest, kind: InputFormat, text: impl Read, layout: CsvLayout) -> Result<CsvScan> {
+fn scan(request: ScanRequest, mut cutter: PieceCutter, text: impl Read, layout: CsvLayout) -> Result<CsvScan> {
     let mut records = Records::new(request.file, text, layout.syntax);
-    let mut cutter = PieceCutter::new(request.piece_bytes);
-    let mut evidence = vec![ColumnEvidence::default(); layout.columns];
-    let mut utf8 = Utf8Check::default();
+    let mut cells = CellFindings::new(&layout);
+    let CellFindings { evidence, utf8 } = &mut cells;
 
     while cutter.rows < request.enough_rows || records.offset() < layout.header.end {
         let start = records.offset();
@@ -112,15 +193,14 @@ fn scan(request: InspectRequest, kind: InputFormat, text: impl Read, layout: Csv
             utf8.add(records.record.as_slice());
         } else if start >= layout.header.end && !records.is_blank(layout.columns) {
             utf8.add(records.record.as_slice());
-            observe(&mut evidence, &records.record, kind);
+            observe(evidence, &records.record, request.kind);
             cutter.add(start..records.offset(), line);
         }
     }
     Ok(CsvScan {
         layout,
         pieces: cutter.finish(),
-        evidence,
-        utf8,
+        cells,
     })
 }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use policyjob_learn::data::text::fold;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
+use serde::{Deserialize, Serialize};
 
 use super::records::{Records, unquoted};
 use super::syntax::{CsvSyntax, is_line_break};
@@ -23,6 +24,7 @@ const SHORT_SAMPLE_BYTES: u64 = 16 << 10;
 const LONG_SAMPLE_BYTES: u64 = 4 << 20;
 const MIN_SAMPLE_LINE_BREAKS: usize = 40;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct CsvLayout {
     pub syntax: CsvSyntax,
     /// Empty if there is none.

@@ -8,6 +8,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
+use std::io::Read;
 use std::ops::Range;
 
 use policyjob_learn::data::text;
@@ -20,7 +21,8 @@ pub(super) use self::inspect::inspect;
 use self::records::{Records, unquoted};
 use self::syntax::CsvSyntax;
 use super::cache::FileAccess;
-use super::text::TextCodec;
+use super::text::stretch::{Stretch, StretchFindings};
+use super::text::{PieceCutter, TextCodec};
 use super::{BatchSink, FormatReader, InspectRequest, InspectedFile, ReadRequest};
 
 /// How a CSV file's text is laid out.
@@ -74,6 +76,15 @@ impl FormatReader for CsvReader {
             InputFormat::Csv,
             TextCodec::detect(request.access(), request.csv)?,
         )
+    }
+
+    fn scan_stretch(
+        &self,
+        stretch: &Stretch,
+        cutter: PieceCutter,
+        text: &mut dyn Read,
+    ) -> Result<Option<StretchFindings>> {
+        inspect::scan_stretch(stretch, cutter, text)
     }
 
     fn read(&self, request: ReadRequest, sink: &mut BatchSink) -> Result<()> {

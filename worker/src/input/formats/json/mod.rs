@@ -1,6 +1,7 @@
 //! JSON objects, one on each line or all in one array. Values are read as text, so a number keeps all its digits.
 
 mod array;
+mod schema;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -10,21 +11,22 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_array::builder::StringBuilder;
-use arrow_schema::{DataType, Field, Fields};
 use policyjob_learn::data::text::fold;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::input::InputFormat;
+use policyjob_protocol::wire::encode;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use self::array::ArrayAsLines;
+use self::schema::{JsonColumn, JsonSchemaBuilder};
 use super::cursor::unreadable;
+use super::text::stretch::{FileScan, PLANNING_ROWS, Stretch, StretchFindings};
 use super::text::{PieceCutter, TextCodec};
-use super::{BatchSink, FileFormat, FormatReader, InspectRequest, InspectedFile, ReadRequest};
+use super::{BatchSink, FileFormat, FormatReader, InspectRequest, InspectedFile, Piece, ReadRequest};
 use crate::input::cells::Cells;
-use crate::input::cells::evidence::{ColumnEvidence, SpellingEvidence};
 use crate::input::schema::header::AbsentColumn;
 use crate::storage::Pinned;
 
@@ -126,53 +128,6 @@ fn parse_line<'a>(file: JsonFile, line: u64, text: &'a [u8]) -> Result<Option<Js
     }
 }
 
-/// The columns that the objects so far have, in order of first appearance.
-#[derive(Default)]
-struct JsonSchemaBuilder {
-    fields: Vec<Field>,
-    /// For each field.
-    evidence: Vec<ColumnEvidence>,
-    places: HashMap<String, usize>,
-}
-
-impl JsonSchemaBuilder {
-    fn add(&mut self, row: JsonRow) {
-        for (JsonString(key), value) in row.members {
-            let place = match self.places.get(&*key) {
-                Some(&place) => place,
-                None => {
-                    let place = self.fields.len();
-                    self.places.insert(key.to_string(), place);
-                    self.fields.push(Field::new(key, DataType::Utf8, true));
-                    self.evidence.push(ColumnEvidence::default());
-                    place
-                }
-            };
-            if value.get().starts_with(['{', '[']) {
-                self.fields[place].set_data_type(DataType::Struct(Fields::empty()));
-            } else if let Ok(JsonString(text)) = text_of(value) {
-                self.evidence[place].observe_date(text.as_bytes());
-            }
-        }
-    }
-
-    fn evidence(&self) -> SpellingEvidence {
-        SpellingEvidence::of_file(None, self.fields.iter().map(Field::name).zip(&self.evidence))
-    }
-
-    /// Keys that differ only in case may be one column or two. They get one name, so a job using it is told of both.
-    fn finish(mut self) -> Vec<Field> {
-        let mut first_spellings = HashMap::new();
-        for field in &mut self.fields {
-            let name = first_spellings
-                .entry(fold(field.name()))
-                .or_insert_with(|| field.name().clone());
-            field.set_name(name.clone());
-        }
-        self.fields
-    }
-}
-
 /// A string's text, and any other value as it is written.
 fn text_of(value: &RawValue) -> serde_json::Result<JsonString<'_>> {
     match value.get() {
@@ -227,9 +182,13 @@ fn opening(request: InspectRequest, codec: &TextCodec) -> Result<String> {
 }
 
 /// Passes over the lines once, for their columns and their pieces.
-fn scan(request: InspectRequest, file: JsonFile, lines: impl Read) -> Result<(JsonSchemaBuilder, PieceCutter)> {
+fn scan(
+    file: JsonFile,
+    lines: impl Read,
+    mut cutter: PieceCutter,
+    enough_rows: u64,
+) -> Result<(JsonSchemaBuilder, PieceCutter)> {
     let mut reader = BufReader::new(lines);
-    let mut cutter = PieceCutter::new(request.piece_bytes);
     let mut schema = JsonSchemaBuilder::default();
 
     let mut text = Vec::new();
@@ -238,7 +197,7 @@ fn scan(request: InspectRequest, file: JsonFile, lines: impl Read) -> Result<(Js
         text.clear();
         let read = reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text);
         let length = read.map_err(|error| unreadable(file.pinned, error))? as u64;
-        if length == 0 || cutter.rows == request.enough_rows {
+        if length == 0 || cutter.rows == enough_rows {
             break;
         }
 
@@ -246,7 +205,7 @@ fn scan(request: InspectRequest, file: JsonFile, lines: impl Read) -> Result<(Js
             cutter.add(offset..offset + length, line);
             schema.add(row);
         }
-        if schema.fields.len() > MAX_KEYS {
+        if schema.columns.len() > MAX_KEYS {
             refuse!(
                 "{}, {}: the objects have more than {MAX_KEYS} distinct keys",
                 file.pinned.address,
@@ -256,6 +215,32 @@ fn scan(request: InspectRequest, file: JsonFile, lines: impl Read) -> Result<(Js
         offset += length;
     }
     Ok((schema, cutter))
+}
+
+/// Takes what other workers have found in a file of lines, or else scans it here.
+fn scan_anywhere(
+    request: InspectRequest,
+    file: JsonFile,
+    codec: &TextCodec,
+) -> Result<(JsonSchemaBuilder, Vec<Piece>)> {
+    let mut enough_rows = request.enough_rows;
+    let scans = request.scans;
+    match scans.of_file::<Vec<JsonColumn>>(request, InputFormat::JsonLines, codec, &(), 0)? {
+        FileScan::Here => {}
+        FileScan::Planned => enough_rows = PLANNING_ROWS,
+        FileScan::Found { pieces, columns } => {
+            let mut schema = JsonSchemaBuilder::default();
+            for column in columns.iter().flatten() {
+                schema.merge(column);
+            }
+            if schema.columns.len() <= MAX_KEYS {
+                return Ok((schema, pieces));
+            }
+        }
+    }
+    let cutter = PieceCutter::new(request.piece_bytes, 0);
+    let (schema, cutter) = scan(file, codec.open(request.access())?, cutter, enough_rows)?;
+    Ok((schema, cutter.finish()))
 }
 
 pub(crate) struct JsonLinesReader;
@@ -274,23 +259,23 @@ impl FormatReader for JsonLinesReader {
             is_array: opening(request, &codec)?.starts_with('['),
         };
 
-        let text = codec.open(request.access())?;
-        let (schema, cutter) = if file.is_array {
-            let mut lines = ArrayAsLines::new(text, 0);
-            let (schema, cutter) = scan(request, file, &mut lines)?;
+        let (schema, pieces) = if file.is_array {
+            let mut lines = ArrayAsLines::new(codec.open(request.access())?, 0);
+            let cutter = PieceCutter::new(request.piece_bytes, 0);
+            let (schema, cutter) = scan(file, &mut lines, cutter, request.enough_rows)?;
             if !lines.is_closed() && cutter.rows < request.enough_rows {
                 refuse!("{} is cut short: its array is never closed", request.file.address);
             }
-            (schema, cutter)
+            (schema, cutter.finish())
         } else {
-            scan(request, file, text)?
+            scan_anywhere(request, file, &codec)?
         };
 
         Ok(InspectedFile {
             evidence: schema.evidence(),
-            fields: schema.finish(),
+            fields: schema.fields(),
             absent_column: AbsentColumn::IsNull,
-            pieces: cutter.finish(),
+            pieces,
             pruned: 0,
             format: FileFormat {
                 codec,
@@ -298,6 +283,23 @@ impl FormatReader for JsonLinesReader {
                 ..FileFormat::of(InputFormat::JsonLines)
             },
         })
+    }
+
+    fn scan_stretch(
+        &self,
+        stretch: &Stretch,
+        cutter: PieceCutter,
+        text: &mut dyn Read,
+    ) -> Result<Option<StretchFindings>> {
+        let file = JsonFile {
+            pinned: &stretch.file,
+            is_array: false,
+        };
+        let (schema, cutter) = scan(file, text, cutter, u64::MAX)?;
+        Ok(Some(StretchFindings {
+            pieces: cutter.finish(),
+            columns: encode(&schema.columns)?,
+        }))
     }
 
     fn read(&self, request: ReadRequest, sink: &mut BatchSink) -> Result<()> {

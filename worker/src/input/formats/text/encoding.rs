@@ -25,7 +25,7 @@ fn to_utf8<'a>(bytes: impl Read + Send + 'a, encoding: Option<&'static Encoding>
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum TextEncoding {
     #[default]
     Utf8,
@@ -72,7 +72,7 @@ impl TextEncoding {
 }
 
 /// Tells UTF-8 from Windows-1252, which no mark does and only a file's last record may.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Utf8Check {
     has_valid: bool,
     has_invalid: bool,
@@ -87,6 +87,11 @@ impl Utf8Check {
             Ok(_) => self.has_valid = true,
             Err(_) => self.has_invalid = true,
         }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.has_valid |= other.has_valid;
+        self.has_invalid |= other.has_invalid;
     }
 
     /// Whether there is text beyond ASCII, and none of it is UTF-8. A mixture is damaged UTF-8, and is not guessed at.

@@ -3,6 +3,7 @@
 mod cutter;
 mod encoding;
 mod sheet;
+pub(super) mod stretch;
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -23,7 +24,7 @@ use super::cursor::{FileCursor, unreadable};
 const MARK_BYTES: u64 = 4;
 
 /// What a text is stored in.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum TextPacking {
     #[default]
     None,
@@ -45,7 +46,7 @@ impl TextPacking {
 }
 
 /// How to get at a file's text.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct TextCodec {
     packing: TextPacking,
     encoding: TextEncoding,
