@@ -25,7 +25,7 @@ SAMPLE_SECONDS = 0.1
 BLOCK_BYTES = [7_000_000, 1_000_000, 200_000]
 DRIVER_LOG = "policyjob_engine=trace"
 # The additive models' passes and the boosters' rounds that `rows` found on 50M rows.
-LARGE_JOB = {"mostRounds": 1000, "passes": [8, 4, 4], "rounds": [60, 60, 40]}
+LARGE_JOB = {"mostRounds": 1000, "passes": [6, 2, 2], "rounds": [13, 366, 26]}
 
 
 @dataclass

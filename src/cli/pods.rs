@@ -75,6 +75,9 @@ pub(crate) struct WorkerArguments {
     /// Where blocks go that do not fit in memory [default: the temporary folder]
     #[arg(long)]
     folder: Option<PathBuf>,
+    /// The memory is the whole node's, so leave most of it to others
+    #[arg(long)]
+    shares_memory: bool,
     #[command(flatten)]
     pub process: ProcessArguments,
 }
@@ -82,13 +85,17 @@ pub(crate) struct WorkerArguments {
 pub async fn worker(arguments: WorkerArguments) -> Result<(), CommandError> {
     let process = arguments.process;
     let wanted_threads = arguments.threads.unwrap_or_else(cores).min(MAX_THREADS.into());
+    let mut resources = Resources::within(process.memory, wanted_threads, kernel()?);
+    if arguments.shares_memory {
+        resources.cache_bytes = Resources::least_cache(process.memory) as usize;
+    }
     let settings = WorkerSettings {
         driver: arguments.driver,
         job: arguments.job,
         authority: arguments.authority,
         token_file: arguments.token_file,
         spill_folder: arguments.folder.unwrap_or_else(std::env::temp_dir),
-        resources: Resources::within(process.memory, wanted_threads, kernel()?),
+        resources,
     };
     Ok(session::work(&settings, &process.stop_token()?).await?)
 }

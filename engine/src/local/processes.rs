@@ -23,13 +23,15 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tonic::Status;
 
-use super::{LOCAL, LocalWorkers, Options};
+use super::{LOCAL, LocalWorkers, Options, Resources};
 use crate::driver::runtime::{DriverHooks, DriverRuntime};
 use crate::driver::server::{self, Admitted, Authenticator};
 use crate::driver::{Event, RetryPolicy, ShuffleService};
 
 /// Loopback, on a port that the system chooses.
 const LISTEN_ADDRESS: &str = "127.0.0.1:0";
+
+const MEMORY_VARIABLE: &str = "POLICYJOB_MEMORY";
 
 /// The mode of the run's folder, which holds keys and tokens.
 const OWNER_ONLY: u32 = 0o700;
@@ -120,7 +122,8 @@ pub(crate) struct ProcessWorkers {
     workers: Vec<WorkerProcess>,
     shuffle: ChildProcess,
     wanted_workers: usize,
-    threads_per_worker: usize,
+    /// The threads of each worker, and the cache of all.
+    resources: Resources,
     driver_address: String,
     /// The authority's certificate, in PEM.
     authority: String,
@@ -173,7 +176,7 @@ impl ProcessWorkers {
             workers: Vec::new(),
             shuffle,
             wanted_workers,
-            threads_per_worker: options.resources.threads,
+            resources: options.resources,
             driver_address,
             authority,
             folder: folder.into(),
@@ -191,10 +194,14 @@ impl ProcessWorkers {
         let process = ChildProcess::spawn("worker", |command| {
             command.args(["--driver", &self.driver_address]);
             command.args(["--job", LOCAL]);
-            command.args(["--threads", &self.threads_per_worker.to_string()]);
+            command.args(["--threads", &self.resources.threads.to_string()]);
             command.arg("--folder").arg(&self.folder);
             command.arg("--token-file").arg(&token_file);
             command.env("POLICYJOB_AUTHORITY", &self.authority);
+            if std::env::var_os(MEMORY_VARIABLE).is_none() {
+                let memory = self.resources.memory_for_each(self.wanted_workers);
+                command.env(MEMORY_VARIABLE, memory.to_string());
+            }
         })?;
         self.workers.push(WorkerProcess { name, process });
         Ok(())

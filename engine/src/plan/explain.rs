@@ -108,7 +108,7 @@ struct PlanLine<'a> {
     source: Option<&'a Source>,
     scope: Scope,
     join: Option<JoinId>,
-    /// Whether only large inputs have it, so that it is listed only once it has run.
+    /// Whether only large inputs have it, so that it is listed only if it has run.
     is_for_large: bool,
 }
 
@@ -412,10 +412,12 @@ fn grown_models(train: &Train) -> Vec<&'static str> {
 fn physical_plan(job: &Job, manifest: &Manifest, meter: &Meter) -> Vec<String> {
     let mut lines = Vec::new();
     let mut previous_stage = "";
+    // Which tasks a job has depends on its rows, so after a run only those are listed.
+    let has_run = meter.get("Inspect", Scope::Main, None, None).is_some();
     for line in tasks(job, manifest) {
         let task = line.task;
         let usage = meter.get(task, line.scope, line.join, None);
-        if line.is_for_large && usage.is_none() {
+        if usage.is_none() && (line.is_for_large || has_run) {
             continue;
         }
         // Only a stage's first line names it.

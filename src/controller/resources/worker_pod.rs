@@ -45,6 +45,11 @@ pub fn build(
     };
 
     let mut merged = restricted(CONTAINER, settings);
+    let spill_volume = json!({"spec": {
+        "containers": [{"name": CONTAINER, "volumeMounts": [{"name": SPILL_VOLUME, "mountPath": SPILL_FOLDER}]}],
+        "volumes": [{"name": SPILL_VOLUME, "emptyDir": {}}],
+    }});
+    merge(&mut merged, &spill_volume);
     if let Some(template) = &spec.workers().template {
         merge(&mut merged, template);
     }
@@ -79,6 +84,13 @@ fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSe
         settings.namespace,
         settings.listen.port()
     );
+    let token_file = format!("{TOKEN_FOLDER}/token");
+    let resources = resources(workers);
+    let mut arguments = vec!["worker", "--job", &job.uid, "--token-file", &token_file];
+    arguments.extend(["--folder", SPILL_FOLDER, "--driver", &driver]);
+    if resources["limits"]["memory"].is_null() {
+        arguments.push("--shares-memory");
+    }
     json!({
         "metadata": {"labels": {
             "app.kubernetes.io/name": "policyjob",
@@ -91,30 +103,18 @@ fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSe
             "containers": [{
                 "name": CONTAINER,
                 "image": settings.image,
-                "args": [
-                    "worker",
-                    "--job", job.uid,
-                    "--token-file", format!("{TOKEN_FOLDER}/token"),
-                    "--folder", SPILL_FOLDER,
-                    "--driver", driver,
-                ],
-                "resources": resources(workers),
+                "args": arguments,
+                "resources": resources,
                 "env": [
                     {"name": "POLICYJOB_AUTHORITY", "value": authority},
                     limit_variable("POLICYJOB_CPUS", "limits.cpu"),
                     limit_variable("POLICYJOB_MEMORY", "limits.memory"),
                 ],
-                "volumeMounts": [
-                    {"name": TOKEN_VOLUME, "mountPath": TOKEN_FOLDER, "readOnly": true},
-                    {"name": SPILL_VOLUME, "mountPath": SPILL_FOLDER},
-                ],
+                "volumeMounts": [{"name": TOKEN_VOLUME, "mountPath": TOKEN_FOLDER, "readOnly": true}],
             }],
             "volumes": [{
                 "name": TOKEN_VOLUME,
                 "projected": {"sources": [{"serviceAccountToken": {"audience": AUDIENCE, "path": "token"}}]},
-            }, {
-                // With no source of its own it is an emptyDir, and a template may give it another.
-                "name": SPILL_VOLUME,
             }],
         },
     })
@@ -214,6 +214,13 @@ mod tests {
             ],
             ["CA", "eu-west-1", "mesh"]
         );
+    }
+
+    #[test]
+    fn a_template_may_give_the_spill_volume_another_source() {
+        let volume = json!({"name": SPILL_VOLUME, "emptyDir": {"sizeLimit": "50Gi"}});
+        let pod = json!(pod_for("spring", json!({"spec": {"volumes": [volume]}})).unwrap());
+        assert_eq!(pod["spec"]["volumes"][0], volume);
     }
 
     #[test]

@@ -181,6 +181,7 @@ fn explain_prints_three_plans_and_analyze_measures_them_without_a_result() {
         .lines()
         .filter(|line| !line.ends_with([')', ':']))
         .collect();
-    assert!(unmeasured.iter().all(|line| line.contains("Save")), "{unmeasured:?}");
-    assert!(!lab.path("out").exists(), "{unmeasured:?}");
+    assert!(unmeasured.is_empty(), "{unmeasured:?}");
+    assert!(text.contains("GrowTrees") && text.contains("Commit"), "{text}");
+    assert!(!lab.path("out").exists());
 }

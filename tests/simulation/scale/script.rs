@@ -272,7 +272,10 @@ impl Script {
                     ..sum(costs::TABLES_ROW, (FEATURES * BINS * columns) as f64 * TABLE_CELL_BYTES)
                 }
             }
-            Task::SumParts => sum(costs::STACKED_ROW, SUM_BYTES),
+            Task::SumParts => {
+                let rounds = f64::from(self.scenario.rounds.iter().sum::<u32>());
+                sum(costs::STACKED_ROW + rounds * costs::STACKED_ROW_AND_ROUND, SUM_BYTES)
+            }
             Task::SumDesign | Task::SumEffects | Task::Evaluate => sum(costs::EVALUATED_ROW, SUM_BYTES),
             Task::Diagnose | Task::DrawSample { .. } => sum(0.0, SUM_BYTES),
             Task::BuildHistograms { node_batch, .. } => {

@@ -51,9 +51,20 @@ impl Resources {
     /// The memory that one running task may take, beside the cache.
     const TASK_BYTES: u64 = 256 << 20;
 
+    /// The cache that a worker has however many threads it wants, and all that it takes of memory that others share.
+    pub fn least_cache(memory: u64) -> u64 {
+        memory / 4
+    }
+
+    /// The memory in which each of so many workers has these threads and its share of this cache.
+    pub fn memory_for_each(&self, workers: usize) -> u64 {
+        let for_tasks = self.threads as u64 * Self::TASK_BYTES;
+        for_tasks + ((self.cache_bytes / workers) as u64).max(for_tasks.div_ceil(3))
+    }
+
     /// As many of the wanted threads as three quarters of the memory hold, and a cache of all that they leave.
     pub fn within(memory: u64, wanted_threads: usize, kernel: Kernel) -> Self {
-        let least_cache = memory / 4;
+        let least_cache = Self::least_cache(memory);
         let threads_that_fit = (memory - least_cache) / Self::TASK_BYTES;
         let threads = threads_that_fit.min(wanted_threads as u64).max(1);
         Self {

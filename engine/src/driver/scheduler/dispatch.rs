@@ -100,7 +100,11 @@ impl Scheduler {
             home_load: self.holdings.is_home(id).then(|| Reverse(worker.taken_slots())),
             age: Reverse(id),
         };
-        self.workers.free().max_by_key(rank).map(|(id, _)| id)
+        // A search now and then would keep a worker that training does not need from being released.
+        let is_for_homes = self.holdings.wanted_threads().is_some();
+        let free = self.workers.free();
+        let candidates = free.filter(|&(id, _)| !is_for_homes || self.holdings.is_home(id));
+        candidates.max_by_key(rank).map(|(id, _)| id)
     }
 
     /// The node that holds the first of a task's few inputs.

@@ -11,6 +11,7 @@ use policyjob_protocol::blocks::{BlockSet, DivisionId, Portion};
 use policyjob_protocol::task::BlockUse;
 
 use super::graph::TaskId;
+use super::workers::MAX_SLOTS;
 use crate::Time;
 use crate::driver::event::{Arrival, Shortage, WorkerId};
 use crate::plan::layout::{BlockLayout, WorkerSize};
@@ -77,7 +78,7 @@ fn even_out(portions: &mut [&mut BlockSet], blocks: u32) {
 impl Holdings {
     pub fn join(&mut self, id: WorkerId, arrival: &Arrival) {
         self.size = Some(WorkerSize {
-            threads: arrival.slots.max(1),
+            threads: arrival.slots.clamp(1, MAX_SLOTS),
             cache_bytes: arrival.cache_bytes,
         });
         self.holders.insert(id, Holder::default());

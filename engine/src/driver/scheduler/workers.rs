@@ -14,7 +14,7 @@ use crate::driver::event::{Arrival, WorkerId, WorkerView};
 const MAX_TIMED_WORKERS: usize = 2_000;
 
 /// The most tasks that one worker is given at a time, whatever it claims.
-const MAX_SLOTS: u32 = 256;
+pub(super) const MAX_SLOTS: u32 = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Attempt {
