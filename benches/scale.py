@@ -85,7 +85,7 @@ def watch(spec: Json, flags: list[str], threads: int, **variables: str | int) ->
 
 def simulate(scenario: Json) -> tuple[Json, int]:
     """The simulation's totals, and the peak MiB of its process, which holds the real driver."""
-    build = ["cargo", "test", "--locked", "--test", "simulation", "--no-run", "--message-format", "json"]
+    build = ["cargo", "test", "--locked", "--release", "--test", "simulation", "--no-run", "--message-format=json"]
     built = subprocess.run(build, check=True, capture_output=True, text=True).stdout.splitlines()
     tests = next(item["executable"] for item in map(json.loads, built) if item.get("profile", {}).get("test"))
     command = ["time", "-f", "%M", tests, "--ignored", "--nocapture", "scale::projection"]

@@ -10,4 +10,5 @@
 pub mod api;
 pub mod cli;
 pub mod controller;
+mod listen;
 mod tuning;

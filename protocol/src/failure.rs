@@ -26,6 +26,12 @@ pub enum Failure {
     /// No shuffle service would take the task's shards, which is not the job's fault.
     #[error("{0}")]
     NoShuffle(String),
+    /// The shuffle services that were tried are full, through this job and others.
+    #[error("{0}")]
+    NoSpace(String),
+    /// A disk or a store failed in a way that may pass, which is not the job's fault.
+    #[error("{0}")]
+    Outage(String),
     /// The run's work files are gone or damaged, so the driver must look at the output path again.
     #[error("{0}")]
     StartOver(String),

@@ -8,8 +8,17 @@ use serde::{Deserialize, Serialize};
 pub struct AttemptId(pub u64);
 
 /// The hash of everything that decides a result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId(pub [u8; 10]);
+
+impl RunId {
+    /// The id that is shown as exactly this text.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut id = Self::default();
+        hex::decode_to_slice(text, &mut id.0).ok()?;
+        (id.to_string() == text).then_some(id)
+    }
+}
 
 impl std::fmt::Display for RunId {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {

@@ -16,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::input::{Input, InputRole};
+use crate::publication::{Gate, Lineage, RunRetention};
 
 /// The name under which `evaluate` knows the policy that its job trains.
 pub const TRAINED: &str = "trained";
@@ -32,6 +33,9 @@ pub struct Job {
     pub fail_on: Vec<FindingCode>,
     pub output: String,
     pub output_format: OutputFormat,
+    pub gate: Gate,
+    pub retention: Option<RunRetention>,
+    pub lineage: Lineage,
     /// About how many bytes of input make one input split. It decides the score files, though no score.
     pub split_bytes: u64,
 }
@@ -46,6 +50,32 @@ impl Job {
             .map(|evaluate| (InputRole::Evaluate, &evaluate.log.input));
         let score = self.score.iter().map(|score| (InputRole::Score, &score.input));
         train.chain(log).chain(score)
+    }
+
+    /// Every path that it reads, with the field that names it.
+    pub fn read_paths(&self) -> Vec<(String, &str)> {
+        let mut paths = Vec::new();
+        for (role, input) in self.inputs() {
+            let field = format!("{}.paths", role.field());
+            paths.extend(input.all_paths().map(|path| (field.clone(), path.as_str())));
+        }
+        if let Some(path) = self.train.as_ref().and_then(|train| train.contract.as_ref()) {
+            paths.push(("train.contract".into(), path));
+        }
+        if let Some(path) = self.score.as_ref().and_then(|score| score.policy.as_ref()) {
+            paths.push(("score.policy".into(), path));
+        }
+        for (name, source) in self.evaluate.iter().flat_map(|evaluate| &evaluate.policies) {
+            if let PolicySource::Saved(path) = source {
+                paths.push((format!("evaluate.policies.{name}.path"), path));
+            }
+        }
+        paths
+    }
+
+    /// The evaluation that its spec has, as against one that only serves the gate.
+    pub fn asked_evaluation(&self) -> Option<&Evaluate> {
+        self.evaluate.as_ref().filter(|evaluate| !evaluate.is_holdout)
     }
 
     pub fn input_mut(&mut self, role: InputRole) -> Option<&mut Input> {
@@ -226,6 +256,8 @@ pub struct Evaluate {
     pub baseline: Option<String>,
     /// On the logged rows, or on the scored ones if there are any.
     pub limits: JobLimits,
+    /// Whether the log is the training's own holdout, which is read only to compare its policy with that of `latest`.
+    pub is_holdout: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ pub mod failure;
 pub mod id;
 pub mod input;
 pub mod job;
+pub mod publication;
 pub mod task;
 pub mod timings;
 pub mod tls;

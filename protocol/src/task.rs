@@ -112,7 +112,8 @@ pub struct NodeId {
 #[derive(Clone, Debug, Serialize, Deserialize, strum::IntoStaticStr)]
 pub enum Task {
     /// Pins the inputs and looks for a committed result or a checkpoint. If there is much text, it only puts a shard
-    /// for each `ScanText`, and runs again with those for its inputs.
+    /// for each `ScanText`, and runs again with those for its inputs. If the assignment names a run whose pinned files
+    /// are unchanged, it goes on with that.
     Inspect,
     /// Scans the stretches of text in one shard of an `Inspect`.
     ScanText { part: u32 },
@@ -283,6 +284,8 @@ pub enum Task {
     Score { input_split: u32 },
     /// Publishes the result.
     Commit { timings: Timings },
+    /// Leaves the cause of the job's failure among its work files.
+    RecordFailure { reason: String, message: String },
 }
 
 impl Task {
@@ -428,7 +431,10 @@ pub struct Checkpoint {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inspection {
     pub run: RunId,
+    /// For each input that is read.
     pub input_splits: BTreeMap<InputRole, u32>,
+    /// What each input's files take, with those that it joins.
+    pub input_bytes: BTreeMap<InputRole, u64>,
     /// In the order in which they must run.
     pub joins: Vec<PendingJoin>,
     /// The inputs whose limit comes after their joins, and has yet to be shared out.

@@ -13,7 +13,7 @@ use crate::job::Job;
 tonic::include_proto!("policyjob");
 
 /// Workers and driver must agree on this. Raise the first number with any change to tasks, shards or work files.
-pub const VERSION: &str = concat!("7/", env!("CARGO_PKG_VERSION"));
+pub const VERSION: &str = concat!("8/", env!("CARGO_PKG_VERSION"));
 
 /// How often a worker shows that it is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);

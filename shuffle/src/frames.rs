@@ -132,7 +132,9 @@ impl From<ShuffleError> for Status {
     fn from(error: ShuffleError) -> Self {
         let code = match error {
             ShuffleError::Missing(_) => Code::NotFound,
-            ShuffleError::JobFull(_) | ShuffleError::NodeFull => Code::ResourceExhausted,
+            ShuffleError::JobFull(_) | ShuffleError::NamespaceFull(_) | ShuffleError::NodeFull => {
+                Code::ResourceExhausted
+            }
             ShuffleError::Refused(_) => Code::PermissionDenied,
             ShuffleError::Unavailable(_) => Code::Unavailable,
         };

@@ -31,6 +31,8 @@ pub enum ShuffleError {
     Missing(AttemptId),
     #[error("the job's blocks would pass its limit of {} MiB on each node (the chart's shuffle.jobSize)", .0 >> 20)]
     JobFull(u64),
+    #[error("the namespace's blocks would pass its limit of {} MiB on each node (the chart's shuffle.namespaceSize)", .0 >> 20)]
+    NamespaceFull(u64),
     #[error("it is full")]
     NodeFull,
     #[error("the shuffle service refused the call: {0}")]

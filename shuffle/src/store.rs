@@ -2,7 +2,7 @@
 //!
 //! Shards belong to a *scope*, one driver's run of one job. Files get random names, so no name from outside is a path.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -22,6 +22,15 @@ use crate::{Order, ShardId, Shuffle, ShuffleError, frames};
 /// The scope of the one job that uses a store directly, as its [`Shuffle`].
 pub const LOCAL_SCOPE: &str = "";
 
+/// A scope of this namespace's. No namespace has a slash in its name.
+pub fn scope_in(namespace: &str, name: &str) -> String {
+    format!("{namespace}/{name}")
+}
+
+fn namespace_of(scope: &str) -> &str {
+    scope.split_once('/').map_or("", |(namespace, _)| namespace)
+}
+
 /// By this a store knows the files that an earlier one left, whatever its version.
 const FILE_PREFIX: &str = "blocks-";
 
@@ -34,14 +43,17 @@ pub struct Limits {
     pub memory_bytes: u64,
     /// For all scopes together, in memory and in files.
     pub node_bytes: u64,
+    /// For the scopes of one namespace together.
+    pub namespace_bytes: u64,
     /// For each scope, in memory and in files.
     pub job_bytes: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoreUsage {
     pub scopes: u64,
     pub bytes: u64,
+    pub bytes_by_namespace: BTreeMap<String, u64>,
 }
 
 enum Chunk {
@@ -55,6 +67,7 @@ pub struct AttemptShards {
     /// Holds the chunks that are on disk.
     file: Option<TempPath>,
     job_charge: Charge,
+    namespace_charge: Charge,
     node_charge: Charge,
     memory_charge: Charge,
 }
@@ -94,7 +107,10 @@ impl Upload<'_> {
     pub fn append(&mut self, shard: u32, bytes: Bytes) -> Result<(), ShuffleError> {
         let size = bytes.len() as u64 + CHUNK_OVERHEAD_BYTES;
         if !self.shards.job_charge.try_grow(size) {
-            return Err(ShuffleError::JobFull(self.store.job_limit_bytes));
+            return Err(ShuffleError::JobFull(self.store.limits.job_bytes));
+        }
+        if !self.shards.namespace_charge.try_grow(size) {
+            return Err(ShuffleError::NamespaceFull(self.store.limits.namespace_bytes));
         }
         if !self.shards.node_charge.try_grow(size) {
             return Err(ShuffleError::NodeFull);
@@ -151,13 +167,15 @@ impl Upload<'_> {
 struct ScopeShards {
     attempts: HashMap<AttemptId, Arc<AttemptShards>>,
     quota: ByteQuota,
+    /// Shared with the other scopes of its namespace.
+    namespace_quota: ByteQuota,
     last_used: Instant,
 }
 
 pub struct Store {
     folder: PathBuf,
     scopes: Mutex<HashMap<String, ScopeShards>>,
-    job_limit_bytes: u64,
+    limits: Limits,
     node_quota: ByteQuota,
     memory_quota: ByteQuota,
 }
@@ -174,7 +192,7 @@ impl Store {
         Ok(Self {
             folder,
             scopes: Mutex::default(),
-            job_limit_bytes: limits.job_bytes,
+            limits,
             node_quota: ByteQuota::new(limits.node_bytes),
             memory_quota: ByteQuota::new(limits.memory_bytes),
         })
@@ -183,9 +201,14 @@ impl Store {
     pub(crate) fn upload<'a>(&'a self, scope: &'a str) -> Upload<'a> {
         let mut scopes = self.scopes.lock();
         let now = Instant::now();
+        let neighbour = scopes
+            .iter()
+            .find(|(other, _)| namespace_of(other) == namespace_of(scope));
+        let shared_quota = neighbour.map(|(_, shards)| shards.namespace_quota.clone());
         let entry = scopes.entry(scope.into()).or_insert_with(|| ScopeShards {
             attempts: HashMap::new(),
-            quota: ByteQuota::new(self.job_limit_bytes),
+            quota: ByteQuota::new(self.limits.job_bytes),
+            namespace_quota: shared_quota.unwrap_or_else(|| ByteQuota::new(self.limits.namespace_bytes)),
             last_used: now,
         });
         entry.last_used = now;
@@ -194,6 +217,7 @@ impl Store {
             chunks_by_shard: Vec::new(),
             file: None,
             job_charge: entry.quota.charge(),
+            namespace_charge: entry.namespace_quota.charge(),
             node_charge: self.node_quota.charge(),
             memory_charge: self.memory_quota.charge(),
         };
@@ -240,9 +264,13 @@ impl Store {
     }
 
     pub(crate) fn usage(&self) -> StoreUsage {
+        let scopes = self.scopes.lock();
+        let of_namespace =
+            |(scope, shards): (&String, &ScopeShards)| (namespace_of(scope).into(), shards.namespace_quota.used());
         StoreUsage {
-            scopes: self.scopes.lock().len() as u64,
+            scopes: scopes.len() as u64,
             bytes: self.node_quota.used(),
+            bytes_by_namespace: scopes.iter().map(of_namespace).collect(),
         }
     }
 }
@@ -276,6 +304,7 @@ mod tests {
         let limits = Limits {
             memory_bytes: 1500,
             node_bytes: 5000,
+            namespace_bytes: 4000,
             job_bytes: 3500,
         };
         Store::open(folder.path().into(), limits).unwrap()
@@ -309,14 +338,19 @@ mod tests {
     }
 
     #[test]
-    fn a_job_and_the_node_each_have_a_limit() {
+    fn a_job_its_namespace_and_the_node_each_have_a_limit() {
         let folder = tempfile::tempdir().unwrap();
         let store = store(&folder);
-        let mut first = store.upload("a");
-        let mut second = store.upload("b");
+        let mut first = store.upload("crm/a");
+        let mut second = store.upload("shop/b");
         assert_eq!(first.append(0, vec![0; 3000].into()), Ok(()));
         assert_eq!(first.append(0, vec![0; 500].into()), Err(ShuffleError::JobFull(3500)));
         assert_eq!(second.append(0, vec![0; 3000].into()), Err(ShuffleError::NodeFull));
+        assert_eq!(
+            store.upload("crm/c").append(0, vec![0; 1000].into()),
+            Err(ShuffleError::NamespaceFull(4000))
+        );
+        assert_eq!(store.usage().bytes_by_namespace["crm"], 3000 + CHUNK_OVERHEAD_BYTES);
         drop((first, second));
         assert_eq!(store.upload("b").append(0, vec![0; 3000].into()), Ok(()));
     }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::job::PolicyJob;
 use super::pool::PolicyPool;
+use super::schedule::PolicySchedule;
 
 /// Where a definition has its schema, as a JSON pointer.
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
@@ -48,15 +49,15 @@ fn definition<K: CustomResourceExt>() -> Value {
     crd
 }
 
-/// The schema of a PolicyJob's `spec`.
-pub(crate) fn job_spec_schema() -> Value {
-    definition::<PolicyJob>()
+/// The schema of a resource's `spec`.
+pub(crate) fn spec_schema<K: CustomResourceExt>() -> Value {
+    definition::<K>()
         .pointer(&format!("{SCHEMA}/properties/spec"))
         .cloned()
         .unwrap_or_default()
 }
 
-/// Both definitions, as a YAML stream.
+/// The definitions, as a YAML stream.
 pub fn yaml() -> anyhow::Result<String> {
     let mut pool = definition::<PolicyPool>();
     if let Some(schema) = pool.pointer_mut(SCHEMA) {
@@ -67,5 +68,6 @@ pub fn yaml() -> anyhow::Result<String> {
 
     let job = serde_saphyr::to_string(&definition::<PolicyJob>())?;
     let pool = serde_saphyr::to_string(&pool)?;
-    Ok(format!("{job}---\n{pool}"))
+    let schedule = serde_saphyr::to_string(&definition::<PolicySchedule>())?;
+    Ok(format!("{job}---\n{pool}---\n{schedule}"))
 }

@@ -1,17 +1,25 @@
 //! The PolicyJob resource. Defaults live in the code and not in the schema, so that unset stays distinct from set.
 
+use std::path::Path;
+
 use kube::CustomResource;
-use kube::api::ApiResource;
+use kube::api::{ApiResource, ObjectMeta};
 use policyjob_engine::driver::RetryPolicy;
+use policyjob_engine::plan::{self, layout::Tuning};
 use policyjob_engine::spec::decision::DecisionSpec;
 use policyjob_engine::spec::evaluate::{EvaluateSpec, ReportSpec};
+use policyjob_engine::spec::output::OutputSpec;
 use policyjob_engine::spec::train::TrainSpec;
-use policyjob_engine::spec::{Computation, OutputSpec, ScoreSpec};
+use policyjob_engine::spec::{Computation, ScoreSpec};
+use policyjob_learn::Invalid;
 use policyjob_learn::finding::FindingCode;
+use policyjob_protocol::job::Job;
+use policyjob_protocol::publication::Lineage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::canonical::fingerprint;
+use super::canonical::{drop_nulls, fingerprint};
 use super::pool;
 use super::status::PolicyJobStatus;
 use super::workers::WorkersSpec;
@@ -69,6 +77,9 @@ pub struct PolicyJobSpec {
     /// The PolicyPool whose share of the namespace's quota this job uses. Default: `default`.
     #[schemars(length(min = 1, max = 253))]
     pub pool: Option<String>,
+    /// PolicyJobs of this namespace that must be Complete before this one starts, or PolicySchedules that must have had a job that was. `policyjob run` ignores this.
+    #[schemars(length(max = 100), inner(length(min = 1, max = 253)))]
+    pub after: Option<Vec<String>>,
     /// Any text. A change makes a finished or failed job look at its inputs again.
     #[schemars(length(max = 253))]
     pub trigger: Option<String>,
@@ -77,7 +88,7 @@ pub struct PolicyJobSpec {
     /// How often one task may fail through the job's own fault. Default: 4.
     #[schemars(range(max = 100))]
     pub(crate) backoff_limit: Option<u32>,
-    /// How long the job may run. Time queued or suspended does not count. Default: no limit.
+    /// How long the job may run. Time queued, suspended or with no pod on a node does not count. Default: no limit.
     #[schemars(range(min = 1, max = 2_000_000_000))]
     pub(crate) active_deadline_seconds: Option<u32>,
     /// Deletes the object, though not its result, this long after it ends. Leave it unset under GitOps.
@@ -98,6 +109,29 @@ impl PolicyJobSpec {
             fail_on: self.fail_on.as_deref().unwrap_or_default(),
             output: &self.output,
         }
+    }
+
+    /// The job as workers see it. Relative paths start at `base`.
+    pub(crate) fn work(&self, metadata: &ObjectMeta, base: Option<&Path>, tuning: &Tuning) -> Result<Job, Invalid> {
+        let mut spec = json!(self);
+        // A pod's variables may hold credentials, and a result has other readers than a job has.
+        if let Some(template) = spec.pointer_mut("/workers/template") {
+            template.take();
+        }
+        drop_nulls(&mut spec);
+        let lineage = Lineage {
+            name: metadata.name.clone().unwrap_or_default(),
+            namespace: metadata.namespace.clone(),
+            spec,
+        };
+        Ok(Job {
+            lineage,
+            ..plan::job(self.computation(), base, tuning)?
+        })
+    }
+
+    pub fn after(&self) -> &[String] {
+        self.after.as_deref().unwrap_or_default()
     }
 
     pub fn retry_policy(&self) -> RetryPolicy {

@@ -3,14 +3,17 @@
 
 pub(crate) mod canonical;
 pub mod check;
+pub(crate) mod conditions;
 pub mod crd;
 pub mod job;
+pub(crate) mod names;
 pub mod pool;
 pub mod quantity;
+pub mod schedule;
 mod schema;
 pub mod status;
 pub mod workers;
 pub mod yaml;
 
-/// The `apiVersion` of both resources.
+/// The `apiVersion` of each resource.
 pub(crate) const API_VERSION: &str = "policyjob.dev/v1";

@@ -4,6 +4,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::workers::WorkerDefaults;
+
 /// The pool of jobs that name none. It exists without an object, and an object of this name configures it.
 pub(crate) const DEFAULT: &str = "default";
 
@@ -32,6 +34,9 @@ pub struct PolicyPoolSpec {
     pub min_share: Option<u32>,
     /// How the pool's jobs share its workers: evenly, or oldest first. Default: Fair.
     pub mode: Option<Mode>,
+    /// What the workers of the pool's jobs get, under what each job sets itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_defaults: Option<WorkerDefaults>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -5,9 +5,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use policyjob_engine::cause::Cause;
 use policyjob_engine::driver::View;
 use policyjob_learn::phrase::shorten;
+use policyjob_protocol::id::RunId;
+use policyjob_worker::output::promotion::PromotionReason;
 use policyjob_worker::output::record::{Published, Summary};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::conditions::{ConditionWriter, stored_time};
 
 const MAX_WARNINGS: usize = 24;
 const MAX_WARNING_LENGTH: usize = 1_000;
@@ -45,9 +49,12 @@ pub struct PolicyJobStatus {
     pub observed_generation: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
-    /// Complete, Failed, Suspended, Ready, Reconciling, Stalled and QuotaLimited.
+    /// Complete, Failed, Suspended, Ready, Reconciling, Stalled, QuotaLimited and Promoted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// The name of the run's folder, once its inputs are pinned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
     /// Inspect, Join, Profile, Lock, Grow, Allocate, Evaluate, Score or Commit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<String>,
@@ -55,6 +62,8 @@ pub struct PolicyJobStatus {
     pub progress: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<WorkerCounts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usage: Option<WorkerUsage>,
     /// When the job first left the queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
@@ -84,6 +93,26 @@ pub struct WorkerCounts {
     pub peak: u32,
 }
 
+/// What the job's pods requested, over the time that they were on a node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerUsage {
+    pub cpu_seconds: f64,
+    pub memory_gib_seconds: f64,
+}
+
+/// A job that is `HeldBack` has succeeded, and has missed `output.promoteIf`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum JobOutcome {
+    Succeeded,
+    HeldBack,
+    Failed,
+}
+
+impl JobOutcome {
+    pub(crate) const ALL: [Self; 3] = [Self::Succeeded, Self::HeldBack, Self::Failed];
+}
+
 /// A job's state, from which its phase and conditions follow.
 #[derive(Clone, Debug, PartialEq)]
 pub enum JobState {
@@ -101,6 +130,16 @@ pub enum JobState {
 }
 
 impl JobState {
+    /// That of a job which waits, and not for quota.
+    pub(crate) fn queued(cause: Cause, stalled: bool) -> Self {
+        Self::Active {
+            phase: Phase::Queued,
+            cause,
+            stalled,
+            quota: None,
+        }
+    }
+
     fn phase(&self) -> Phase {
         match self {
             Self::Active { phase, .. } => *phase,
@@ -127,7 +166,8 @@ impl JobState {
         match self {
             Self::Active { stalled: false, .. } => &["Reconciling"],
             Self::Active { stalled: true, .. } => &["Stalled"],
-            Self::Suspended => &["Suspended"],
+            // It is as its spec asks, so whatever waits for it to be ready may go on.
+            Self::Suspended => &["Suspended", "Ready"],
             Self::Succeeded(_) => &["Complete", "Ready"],
             Self::Failed(_) => &["Failed", "Stalled"],
         }
@@ -157,6 +197,19 @@ impl PolicyJobStatus {
         self.condition(type_).filter(|condition| condition.status == "True")
     }
 
+    /// How the job ended, with the condition that says why.
+    pub(crate) fn outcome(&self) -> Option<(JobOutcome, &Condition)> {
+        if let Some(failed) = self.holds("Failed") {
+            return Some((JobOutcome::Failed, failed));
+        }
+        let complete = self.holds("Complete")?;
+        let not_wanted: &str = PromotionReason::NotWanted.into();
+        Some(match self.condition("Promoted") {
+            Some(gate) if gate.status == "False" && gate.reason != not_wanted => (JobOutcome::HeldBack, gate),
+            _ => (JobOutcome::Succeeded, complete),
+        })
+    }
+
     /// Adds a warning unless it is there, in place of the oldest if there are many.
     pub(crate) fn warn(&mut self, warning: &str) {
         let warning = shorten(warning, MAX_WARNING_LENGTH);
@@ -175,19 +228,26 @@ impl PolicyJobStatus {
         }
     }
 
+    pub(crate) fn run(&self) -> Option<RunId> {
+        RunId::parse(self.run_id.as_ref()?)
+    }
+
+    /// Within one run progress never falls, though a driver that resumes makes the blocks again.
     pub(crate) fn set_progress(&mut self, view: &View) {
-        let percent = (view.progress * 100.0).floor();
+        let shown = self.progress.as_ref().filter(|_| view.run == self.run());
+        let reached = shown.and_then(|text| text.trim_end_matches('%').parse().ok());
+        let percent = (view.progress * 100.0).floor().max(reached.unwrap_or(0.0));
+        self.run_id = view.run.map(|run| run.to_string());
         self.stage = Some(view.stage.to_string());
         self.progress = Some(format!("{percent:.0}%"));
     }
 
     pub fn enter(&mut self, state: JobState, now: Timestamp) {
-        // The API server keeps only whole seconds.
-        let now = Time(Timestamp::from_second(now.as_second()).unwrap_or(now));
         let phase = state.phase();
         self.phase = Some(phase);
-        self.set_conditions(&state, &now);
+        self.set_conditions(&state, now);
 
+        let now = stored_time(now);
         if !matches!(phase, Phase::Queued | Phase::Suspended) {
             self.start_time.get_or_insert_with(|| now.clone());
         }
@@ -202,46 +262,38 @@ impl PolicyJobStatus {
             for warning in &published.warnings {
                 self.warn(warning);
             }
+            self.run_id = Some(published.run.to_string());
             self.result = Some(published.summary);
             self.progress = Some("100%".into());
         }
     }
 
-    fn set_conditions(&mut self, state: &JobState, now: &Time) {
+    fn set_conditions(&mut self, state: &JobState, now: Timestamp) {
+        let mut writer = ConditionWriter {
+            conditions: &mut self.conditions,
+            generation: self.observed_generation,
+            now,
+        };
         let cause = state.cause();
         for type_ in STATE_CONDITIONS {
             let holds = state.true_conditions().contains(&type_);
-            self.set_condition(type_, holds, &cause, now);
+            match type_ {
+                "Ready" => writer.set(type_, holds, &cause),
+                _ => writer.set_flag(type_, holds, &cause),
+            }
         }
 
         let quota = match state {
             JobState::Active { quota, .. } => quota.as_ref(),
             _ => None,
         };
-        self.set_condition("QuotaLimited", quota.is_some(), quota.unwrap_or(&cause), now);
-    }
+        writer.set_flag("QuotaLimited", quota.is_some(), quota.unwrap_or(&cause));
 
-    /// `Ready` is always listed, and any other condition from the first time that it holds.
-    fn set_condition(&mut self, type_: &str, holds: bool, cause: &Cause, now: &Time) {
-        let is_explained = holds || type_ == "Ready";
-        let status = if holds { "True" } else { "False" };
-        let message = if is_explained { &cause.message } else { "" };
-        let mut condition = Condition {
-            type_: type_.into(),
-            status: status.into(),
-            reason: cause.reason.into(),
-            message: message.into(),
-            last_transition_time: now.clone(),
-            observed_generation: self.observed_generation,
-        };
-
-        if let Some(old) = self.conditions.iter_mut().find(|old| old.type_ == type_) {
-            if old.status == condition.status {
-                condition.last_transition_time = old.last_transition_time.clone();
-            }
-            *old = condition;
-        } else if is_explained {
-            self.conditions.push(condition);
+        if let JobState::Succeeded(published) = state
+            && let Some(promotion) = &published.promotion
+        {
+            let cause = Cause::new(promotion.reason.into(), &promotion.message);
+            writer.set("Promoted", promotion.is_granted(), &cause);
         }
     }
 }
@@ -274,7 +326,7 @@ mod tests {
             quota: Some(cause.clone()),
         };
         assert_eq!(enter(queued), "Reconciling QuotaLimited");
-        assert_eq!(enter(JobState::Suspended), "Suspended");
+        assert_eq!(enter(JobState::Suspended), "Ready Suspended");
         assert_eq!(enter(JobState::Failed(cause)), "Failed Stalled");
         assert_eq!(enter(JobState::Succeeded(Box::default())), "Ready Complete");
     }

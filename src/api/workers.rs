@@ -63,6 +63,17 @@ impl WorkersSpec {
     };
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkerDefaults {
+    /// The resources of one worker. A job's own replace these one by one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourcesSpec>,
+    /// A pod template that is merged over the operator's, and under the job's. Its container is named `worker`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "template")]
+    pub template: Option<Value>,
+}
+
 /// A length of time, such as 500ms, 30s or 1h30m.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("maxLength" = 24, "x-kubernetes-validations" = [{

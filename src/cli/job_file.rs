@@ -5,18 +5,20 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use chrono::NaiveDate;
 use encoding_rs::UTF_8;
+use jiff::Timestamp;
 use policyjob_engine::local::Options;
-use policyjob_engine::plan;
 use policyjob_learn::Invalid;
 use policyjob_protocol::job::Job;
 use policyjob_worker::input::plan::Plan;
 use policyjob_worker::tasks::Resources;
 
 use super::{CommandError, MAX_THREADS, blocking, kernel, machine};
+use crate::api::check::{self, CheckedResource, ResourceSpec};
 use crate::api::job::PolicyJobSpec;
-use crate::api::{check, yaml};
+use crate::api::yaml;
 use crate::tuning::TuningArguments;
 
 /// More than the API server takes.
@@ -25,9 +27,12 @@ const MAX_FILE_BYTES: u64 = 3 << 20;
 /// A job file, and how to run it on this machine.
 #[derive(clap::Args)]
 pub(crate) struct JobFile {
-    /// The PolicyJob. Its relative paths start at this file's folder
+    /// The PolicyJob or PolicySchedule. Its relative paths start at this file's folder
     #[arg(value_name = "JOB.yaml")]
     file: PathBuf,
+    /// For a PolicySchedule, the day that $(date) stands for. A run for a past day never moves latest [default: today]
+    #[arg(long, value_name = "YYYY-MM-DD", value_parser = parse_day)]
+    date: Option<NaiveDate>,
     /// Threads, for each worker [default: all cores, divided among the workers]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_THREADS)))]
     threads: Option<u16>,
@@ -82,22 +87,37 @@ impl JobFile {
     }
 
     fn read(&self) -> anyhow::Result<CheckedJobFile> {
-        let documents = yaml::documents(&read_text(&self.file)?)?;
-        let (name, spec) = check::job(documents)?;
+        let documents = yaml::documents(&read_text(&self.file, MAX_FILE_BYTES)?)?;
+        let CheckedResource { metadata, spec } = check::runnable(documents)?;
+        let spec = match spec {
+            ResourceSpec::Job(spec) if self.date.is_none() => *spec,
+            ResourceSpec::Schedule(timetable) => {
+                let occasion = timetable.by_hand(self.date, Timestamp::now())?;
+                check::spec(timetable.job(&metadata, occasion)?["spec"].take())?
+            }
+            _ => bail!("--date is for a PolicySchedule, and this is a PolicyJob"),
+        };
 
         let file = std::path::absolute(&self.file)?;
         let folder = file.parent().context("it has no folder")?.canonicalize()?;
-        let job = plan::job(spec.computation(), Some(&folder), &self.tuning.into())?;
+        let job = spec.work(&metadata, Some(&folder), &self.tuning.into())?;
         check_sql(&job)?;
+        let name = metadata.name.unwrap_or_default();
         Ok(CheckedJobFile { name, spec, job })
     }
 }
 
+pub(crate) fn parse_day(text: &str) -> Result<NaiveDate, &'static str> {
+    let day: Option<NaiveDate> = text.parse().ok();
+    day.filter(|day| day.to_string() == text)
+        .ok_or("write a day such as 2026-03-31")
+}
+
 /// A file's text, in UTF-8 or, as kubectl also takes it, in UTF-16 with a byte order mark.
-fn read_text(file: &Path) -> anyhow::Result<String> {
+pub(super) fn read_text(file: &Path, max_bytes: u64) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
-    File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is too large to be a job file");
+    File::open(file)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= max_bytes, "it is too large to be a job file");
 
     // A byte order mark overrides the encoding that is named here.
     let (text, _, malformed) = UTF_8.decode(&bytes);
@@ -107,7 +127,7 @@ fn read_text(file: &Path) -> anyhow::Result<String> {
 
 /// Refuses SQL that is wrong whatever the data. On a cluster a worker does this, so that no tenant's SQL is parsed in
 /// the controller.
-fn check_sql(job: &Job) -> Result<(), Invalid> {
+pub(super) fn check_sql(job: &Job) -> Result<(), Invalid> {
     let nothing_inherited = BTreeMap::new();
     for (role, input) in job.inputs() {
         Plan::logical(role.field(), input, &nothing_inherited)?;

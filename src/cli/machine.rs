@@ -19,7 +19,7 @@ pub(crate) fn local_cache_bytes() -> usize {
     (usable.saturating_sub(WORKING_BYTES) / 4 * 3).max(usable / 3) as usize
 }
 
-fn usable_memory() -> u64 {
+pub(crate) fn usable_memory() -> u64 {
     let Ok(mut system) = System::new() else {
         return ASSUMED_FREE_BYTES;
     };

@@ -1,5 +1,7 @@
 //! The command line. Results go to standard output; progress and logs go to standard error.
 
+mod allocator;
+mod check;
 mod estimates;
 mod explain;
 mod init;
@@ -7,12 +9,12 @@ mod job_file;
 mod local_run;
 mod machine;
 mod pods;
+mod remote;
 mod run;
 mod saved;
 mod summary;
 mod text;
 mod verify;
-mod wait;
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -30,6 +32,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
+use self::remote::{trigger, wait};
 use crate::api::crd;
 use crate::controller::{self, ControllerSettings};
 
@@ -59,10 +62,12 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum CliCommand {
-    /// Run a PolicyJob on this machine
+    /// Run a PolicyJob, or one of a PolicySchedule's, on this machine
     Run(run::RunArguments),
     /// Look at some data, and print a commented job to start from
     Init(init::InitArguments),
+    /// Find what a cluster would refuse in PolicyJobs, PolicySchedules and PolicyPools
+    Check(check::CheckArguments),
     /// Print a job's logical, optimised and physical plan
     Explain(explain::ExplainArguments),
     /// Rerun a job under reordering and repartitioning, and compare the signatures
@@ -71,6 +76,8 @@ enum CliCommand {
     Show(saved::ResultArguments),
     /// Print a policy in another language
     Export(saved::ExportArguments),
+    /// Make one of a PolicySchedule's jobs on a cluster, now or for a past day
+    Trigger(trigger::TriggerArguments),
     /// Follow a PolicyJob on a cluster until it ends
     Wait(wait::WaitArguments),
     /// Print the CustomResourceDefinitions
@@ -206,10 +213,12 @@ async fn execute(command: CliCommand) -> Result<(), CommandError> {
     match command {
         CliCommand::Run(arguments) => run::run(arguments).await,
         CliCommand::Init(arguments) => blocking(|| init::init(&arguments)),
+        CliCommand::Check(arguments) => blocking(|| check::check(&arguments)),
         CliCommand::Explain(arguments) => explain::explain(arguments).await,
         CliCommand::Verify(file) => verify::verify(file).await,
         CliCommand::Show(arguments) => blocking(|| saved::show(&arguments)),
         CliCommand::Export(arguments) => blocking(|| saved::export(&arguments)),
+        CliCommand::Trigger(arguments) => trigger::trigger(arguments).await,
         CliCommand::Wait(arguments) => wait::wait(arguments).await,
         CliCommand::Crds => Ok(print(crd::yaml()?)?),
         CliCommand::Completions { shell } => Ok(print(completions(shell))?),

@@ -17,8 +17,9 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::machine::cores;
-use super::{CommandError, MAX_THREADS, kernel, print, stop_on_signal};
+use super::{CommandError, MAX_THREADS, allocator, kernel, print, stop_on_signal};
 use crate::api::quantity::bytes;
+use crate::listen::listen;
 
 /// The shuffle service keeps shards in one of this many equal shares of its memory, up to a limit.
 const SHARES_OF_SHUFFLE_MEMORY: u64 = 4;
@@ -89,6 +90,7 @@ pub async fn worker(arguments: WorkerArguments) -> Result<(), CommandError> {
     if arguments.shares_memory {
         resources.cache_bytes = Resources::least_cache(process.memory) as usize;
     }
+    allocator::keep_within(process.memory, resources.threads);
     let settings = WorkerSettings {
         driver: arguments.driver,
         job: arguments.job,
@@ -114,6 +116,9 @@ pub(crate) struct ShuffleArguments {
     /// The most bytes of blocks in all
     #[arg(long, value_parser = bytes)]
     size: Option<u64>,
+    /// The most bytes of one namespace's blocks
+    #[arg(long, value_parser = bytes)]
+    namespace_size: Option<u64>,
     /// The most bytes of one job's blocks
     #[arg(long, value_parser = bytes)]
     job_size: Option<u64>,
@@ -125,6 +130,7 @@ pub async fn shuffle(arguments: ShuffleArguments) -> Result<(), CommandError> {
     let limits = Limits {
         memory_bytes: (arguments.process.memory / SHARES_OF_SHUFFLE_MEMORY).min(MAX_SHUFFLE_MEMORY_BYTES),
         node_bytes: arguments.size.unwrap_or(u64::MAX),
+        namespace_bytes: arguments.namespace_size.unwrap_or(u64::MAX),
         job_bytes: arguments.job_size.unwrap_or(u64::MAX),
     };
     let store = Store::open(arguments.folder.clone(), limits)
@@ -136,8 +142,8 @@ pub async fn shuffle(arguments: ShuffleArguments) -> Result<(), CommandError> {
     let identity = watch::Sender::new(identity);
 
     let stop = arguments.process.stop_token()?;
-    let listener = TcpListener::bind(arguments.listen)
-        .await
+    let listener = listen(arguments.listen)
+        .and_then(TcpListener::from_std)
         .with_context(|| format!("cannot listen on {}", arguments.listen))?;
     print(format!("{}\n", listener.local_addr()?))?;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::job_file::JobFile;
 use super::summary::{self, ResultStyle};
-use super::{CommandError, MAX_LOCAL_WORKERS};
+use super::{CommandError, MAX_LOCAL_WORKERS, allocator, machine};
 
 #[derive(clap::Args)]
 pub(crate) struct RunArguments {
@@ -20,6 +20,7 @@ pub(crate) struct RunArguments {
 
 pub async fn run(RunArguments { job, workers, json }: RunArguments) -> Result<(), CommandError> {
     let loaded = job.load(workers.map(usize::from))?;
+    allocator::keep_within(machine::usable_memory(), loaded.options.resources.threads);
     let name = loaded.name.clone();
     let quiet = false;
     let status = loaded.run(Arc::default(), quiet).await?;

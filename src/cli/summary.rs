@@ -3,8 +3,9 @@
 use std::io::IsTerminal;
 
 use anyhow::anyhow;
+use policyjob_learn::evaluation::estimate::Estimate;
 use policyjob_learn::phrase::{count, list, quote};
-use policyjob_worker::output::record::{Decided, RoleColumns, RootSplit, RowCounts, Summary};
+use policyjob_worker::output::record::{Decided, LeadOverLatest, RoleColumns, RootSplit, RowCounts, Summary};
 
 use super::text::{AlignedTable, printable};
 use super::{CommandError, estimates, print, warn};
@@ -37,6 +38,9 @@ pub(crate) fn conclude(name: &str, status: &PolicyJobStatus, style: ResultStyle)
         (ResultStyle::Summary, None) => {}
     }
 
+    if let Some(gate) = status.condition("Promoted").filter(|gate| gate.status == "False") {
+        warn(format_args!("latest was not moved: {}", gate.message));
+    }
     warn_of(
         &status.warnings,
         status.result.as_ref().filter(|_| matches!(style, ResultStyle::Summary)),
@@ -100,6 +104,12 @@ fn describe_facts(result: &Summary) -> Vec<String> {
     }
     if let Some(split) = &result.root_split {
         facts.push("First split", describe_split(split));
+    }
+    if let Some(LeadOverLatest { run, rows, estimate }) = &result.over_latest {
+        let Estimate { value, low, high, .. } = estimate;
+        let rows = count(*rows);
+        let lead = format!("{value:+.4} for each row ({low:+.4} to {high:+.4}) against {run}, on {rows} unseen rows");
+        facts.push("Over latest", printable(&lead));
     }
     if !result.policy_signature.is_empty() {
         facts.push("Policy signature", &result.policy_signature);

@@ -5,13 +5,14 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::{LimitRange, Pod, ResourceQuota};
-use kube::api::DynamicObject;
+use k8s_openapi::api::core::v1::{LimitRange, PersistentVolumeClaim, Pod, ResourceQuota};
+use kube::api::{ApiResource, DynamicObject};
 use kube::core::{DeserializeGuard, NamespaceResourceScope, Resource};
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -19,45 +20,62 @@ use super::reconcile::MAX_SPEC_BYTES;
 use super::resources::labels::JOB_UID_LABEL;
 use crate::api::job::job_resource;
 use crate::api::pool::PolicyPool;
+use crate::api::schedule::schedule_resource;
 
 /// How many objects one page of a listing has.
 const PAGE_SIZE: u32 = 100;
 
-/// Jobs are watched untyped, and pools behind a guard, so that one which cannot be read stops no other.
+/// Jobs and schedules are watched untyped, and pools behind a guard, so that one which cannot be read stops no other.
 pub(crate) struct WatchCaches {
     pub jobs: WatchCache<DynamicObject>,
+    pub schedules: WatchCache<DynamicObject>,
     pools: WatchCache<DeserializeGuard<PolicyPool>>,
     pub pods: WatchCache<Pod>,
     pub quotas: WatchCache<ResourceQuota>,
     pub(crate) limit_ranges: WatchCache<LimitRange>,
+    pub(crate) volume_claims: WatchCache<PersistentVolumeClaim>,
 }
 
 impl WatchCaches {
-    /// Returns once every cache is filled, with the channel of changed namespaces.
-    pub async fn start(client: &Client, watched: &[String]) -> anyhow::Result<(Self, UnboundedReceiver<String>)> {
+    /// Returns at once, with the channel of changed namespaces. One that cannot be listed so holds up no other.
+    pub fn start(client: &Client, watched: &[String]) -> (Self, UnboundedReceiver<String>) {
         let (changed, receiver) = unbounded_channel();
         let all = watcher::Config::default().page_size(PAGE_SIZE);
         let workers = all.clone().labels(JOB_UID_LABEL);
-        let caches = Self {
-            pools: WatchCache::start(typed_apis(client, watched), (), &all, keep_whole, &changed).await?,
-            pods: WatchCache::start(typed_apis(client, watched), (), &workers, keep_whole, &changed).await?,
-            quotas: WatchCache::start(typed_apis(client, watched), (), &all, keep_whole, &changed).await?,
-            limit_ranges: WatchCache::start(typed_apis(client, watched), (), &all, keep_whole, &changed).await?,
-            jobs: WatchCache::start(
-                job_apis(client, watched),
-                job_resource(),
-                &all,
-                drop_huge_spec,
-                &changed,
-            )
-            .await?,
+        let untyped = |resource: ApiResource| {
+            let apis = untyped_apis(client, watched, &resource);
+            WatchCache::start(apis, resource, &all, drop_huge_spec, &changed)
         };
-        Ok((caches, receiver))
+        let caches = Self {
+            jobs: untyped(job_resource()),
+            schedules: untyped(schedule_resource()),
+            pools: WatchCache::start(typed_apis(client, watched), (), &all, keep_whole, &changed),
+            pods: WatchCache::start(typed_apis(client, watched), (), &workers, keep_whole, &changed),
+            quotas: WatchCache::start(typed_apis(client, watched), (), &all, keep_whole, &changed),
+            limit_ranges: WatchCache::start(typed_apis(client, watched), (), &all, keep_whole, &changed),
+            volume_claims: WatchCache::start(typed_apis(client, watched), (), &all, keep_whole, &changed),
+        };
+        (caches, receiver)
     }
 
-    /// Whether a namespace has a job, a pool or a worker's pod.
+    /// The worst of a namespace's listings. Jobs do without schedules and claims, which older roles do not cover.
+    pub(crate) fn listing(&self, namespace: &str) -> ListingState {
+        let needed = [
+            self.jobs.listing(namespace),
+            self.pools.listing(namespace),
+            self.pods.listing(namespace),
+            self.quotas.listing(namespace),
+            self.limit_ranges.listing(namespace),
+        ];
+        let optional = [self.schedules.listing(namespace), self.volume_claims.listing(namespace)];
+        let awaited = optional.into_iter().filter(|&state| state != ListingState::Failing);
+        awaited.chain(needed).fold(ListingState::Done, Ord::max)
+    }
+
+    /// Whether a namespace has a job, a schedule, a pool or a worker's pod.
     pub(crate) fn has_own_objects(&self, namespace: &str) -> bool {
         !self.jobs.within(namespace).is_empty()
+            || !self.schedules.within(namespace).is_empty()
             || !self.pools.within(namespace).is_empty()
             || !self.pods.within(namespace).is_empty()
     }
@@ -82,15 +100,14 @@ where
         .collect()
 }
 
-/// As [`typed_apis`], for untyped jobs.
-fn job_apis(client: &Client, watched: &[String]) -> Vec<Api<DynamicObject>> {
-    let resource = job_resource();
+/// As [`typed_apis`], for untyped objects.
+fn untyped_apis(client: &Client, watched: &[String], resource: &ApiResource) -> Vec<Api<DynamicObject>> {
     if watched.is_empty() {
-        return vec![Api::all_with(client.clone(), &resource)];
+        return vec![Api::all_with(client.clone(), resource)];
     }
     watched
         .iter()
-        .map(|namespace| Api::namespaced_with(client.clone(), namespace, &resource))
+        .map(|namespace| Api::namespaced_with(client.clone(), namespace, resource))
         .collect()
 }
 
@@ -104,9 +121,25 @@ fn drop_huge_spec(job: &mut DynamicObject) {
     }
 }
 
+/// How far the first listing of some objects has come, from the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ListingState {
+    Done,
+    Running,
+    /// It is tried again and again, as when a watched namespace has been deleted.
+    Failing,
+}
+
+/// One kind of object, in one namespace or in all.
+struct WatchedStore<K: Resource<DynamicType: Eq + Hash> + 'static> {
+    namespace: Option<String>,
+    store: Store<K>,
+    listing: Arc<Mutex<ListingState>>,
+}
+
 /// One kind of object, over all watched namespaces.
 pub(crate) struct WatchCache<K: Resource<DynamicType: Eq + Hash> + 'static> {
-    stores: Vec<Store<K>>,
+    stores: Vec<WatchedStore<K>>,
 }
 
 impl<K> WatchCache<K>
@@ -119,25 +152,34 @@ where
         + Sync
         + 'static,
 {
-    /// Returns once the cache is filled. `trim` takes from each object what is not to be kept.
-    async fn start(
+    /// `trim` takes from each object what is not to be kept.
+    fn start(
         apis: Vec<Api<K>>,
         kind: K::DynamicType,
         config: &watcher::Config,
         trim: fn(&mut K),
         changed: &UnboundedSender<String>,
-    ) -> anyhow::Result<Self> {
+    ) -> Self {
         let mut stores = Vec::new();
         for api in apis {
             let writer = Writer::new(kind.clone());
-            stores.push(writer.as_reader());
-            tokio::spawn(Self::watch(api, config.clone(), trim, writer, changed.clone()));
+            let listing = Arc::new(Mutex::new(ListingState::Running));
+            stores.push(WatchedStore {
+                namespace: api.namespace().map(String::from),
+                store: writer.as_reader(),
+                listing: listing.clone(),
+            });
+            tokio::spawn(Self::watch(api, config.clone(), trim, writer, listing, changed.clone()));
         }
+        Self { stores }
+    }
 
-        for store in &stores {
-            store.wait_until_ready().await?;
-        }
-        Ok(Self { stores })
+    fn listing(&self, namespace: &str) -> ListingState {
+        let covers = |watched: &&WatchedStore<K>| watched.namespace.as_deref().is_none_or(|own| own == namespace);
+        self.stores
+            .iter()
+            .find(covers)
+            .map_or(ListingState::Failing, |watched| *watched.listing.lock())
     }
 
     async fn watch(
@@ -145,6 +187,7 @@ where
         config: watcher::Config,
         trim: fn(&mut K),
         mut writer: Writer<K>,
+        listing: Arc<Mutex<ListingState>>,
         changed: UnboundedSender<String>,
     ) {
         let trim = move |object: &mut K| {
@@ -160,8 +203,17 @@ where
                     for namespace in Self::apply(&mut writer, &event) {
                         let _ = changed.send(namespace);
                     }
+                    if matches!(event, watcher::Event::InitDone) {
+                        *listing.lock() = ListingState::Done;
+                    }
                 }
-                Err(error) => tracing::warn!(%error, "a watch failed and will start again"),
+                Err(error) => {
+                    tracing::warn!(%error, "a watch failed and will start again");
+                    let mut listing = listing.lock();
+                    if *listing == ListingState::Running {
+                        *listing = ListingState::Failing;
+                    }
+                }
             }
         }
     }
@@ -188,7 +240,11 @@ where
         let mut objects: Vec<_> = self
             .stores
             .iter()
-            .flat_map(|store| store.state_filter(|object| object.meta().namespace.as_deref() == Some(namespace)))
+            .flat_map(|watched| {
+                watched
+                    .store
+                    .state_filter(|object| object.meta().namespace.as_deref() == Some(namespace))
+            })
             .collect();
         objects.sort_by(|a, b| {
             let by_age = a.meta().creation_timestamp.cmp(&b.meta().creation_timestamp);
@@ -198,6 +254,6 @@ where
     }
 
     pub fn get(&self, key: &ObjectRef<K>) -> Option<Arc<K>> {
-        self.stores.iter().find_map(|store| store.get(key))
+        self.stores.iter().find_map(|watched| watched.store.get(key))
     }
 }

@@ -1,4 +1,5 @@
-//! The controller: it turns PolicyJobs into worker pods and a status, runs each job's driver, and keeps the shuffle
+//! The controller: it turns PolicySchedules into PolicyJobs and those into worker pods and a status,
+//! runs each job's driver, and keeps the shuffle
 //! service deployed. It never opens a tenant's data.
 //!
 //! Quota is shared within a namespace, so the namespace is the unit of work. Deciding is apart from writing:
@@ -21,6 +22,7 @@ mod shuffle;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -34,19 +36,25 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use self::allocation::space::SpaceLedger;
 use self::auth::secret;
-use self::cache::WatchCaches;
+use self::cache::{ListingState, WatchCaches};
 use self::lease::Leadership;
 use self::metrics::Metrics;
+pub(crate) use self::reconcile::Validator;
 use self::resources::labels::JobUid;
 pub use self::settings::ControllerSettings;
 use self::shuffle::ShuffleServices;
+use crate::listen::listen;
 
 /// The field manager of every server-side apply.
 const FIELD_MANAGER: &str = "policyjob";
 
 /// The threads that carry workers' messages. Each driver has one more.
 const WORKER_SERVER_THREADS: usize = 4;
+
+/// How often the leader looks for namespaces that it cannot list.
+const LISTING_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What the leader's tasks share.
 struct Operator {
@@ -56,6 +64,7 @@ struct Operator {
     metrics: Arc<Metrics>,
     caches: WatchCaches,
     shuffle_services: ShuffleServices,
+    space: Mutex<SpaceLedger>,
     /// The certificate of the authority, for workers' pods.
     authority: String,
     drivers: Mutex<HashMap<JobUid, RunningDriver>>,
@@ -74,8 +83,8 @@ pub async fn run(settings: ControllerSettings, stop: &CancellationToken) -> Resu
     let owner = own_deployment(&client, &settings).await?;
     let metrics = Arc::new(Metrics::new());
     let leadership = Arc::new(Leadership::new(client.clone(), &settings, owner.clone()));
-    let http = TcpListener::bind(settings.http)
-        .await
+    let http = listen(settings.http)
+        .and_then(TcpListener::from_std)
         .context("cannot listen for probes")?;
 
     let work = async {
@@ -121,9 +130,9 @@ async fn lead(
     let identity = watch::Sender::new(credentials.identity()?);
     let authority = credentials.authority()?;
 
-    let (caches, changed_namespaces) = WatchCaches::start(&client, &settings.watched).await?;
+    let (caches, changed_namespaces) = WatchCaches::start(&client, &settings.watched);
     let shuffle_services = ShuffleServices::new(authority.clone(), identity.borrow().token_key.clone());
-    let listener = std::net::TcpListener::bind(settings.listen).context("cannot listen for workers")?;
+    let listener = listen(settings.listen).context("cannot listen for workers")?;
     let operator = Arc::new(Operator {
         client,
         settings,
@@ -131,6 +140,7 @@ async fn lead(
         metrics,
         caches,
         shuffle_services,
+        space: Mutex::default(),
         authority,
         drivers: Mutex::default(),
     });
@@ -144,6 +154,21 @@ async fn lead(
         () = shuffle::keep_deployed(&operator, &owner) => Ok(()),
         () = shuffle::watch_ready(&operator) => Ok(()),
         () = shuffle::sweep(&operator) => Ok(()),
+        () = report_unlisted(&operator) => Ok(()),
+    }
+}
+
+/// Keeps the metrics and the readiness probe told of the namespaces that cannot be listed. The empty name stands for all.
+async fn report_unlisted(operator: &Operator) {
+    let mut watched = operator.settings.watched.clone();
+    if watched.is_empty() {
+        watched.push(String::new());
+    }
+    loop {
+        let is_failing = |namespace: &&String| operator.caches.listing(namespace) == ListingState::Failing;
+        let failing: Vec<&String> = watched.iter().filter(is_failing).collect();
+        operator.metrics.set_unlisted(&failing, failing.len() == watched.len());
+        tokio::time::sleep(LISTING_CHECK_INTERVAL).await;
     }
 }
 
@@ -157,10 +182,8 @@ async fn serve_workers(
         .worker_threads(WORKER_SERVER_THREADS)
         .enable_all()
         .build()?;
-    let served = runtime.spawn(async move {
-        listener.set_nonblocking(true)?;
-        anyhow::Ok(server::serve(TcpListener::from_std(listener)?, identity, operator).await?)
-    });
+    let served = runtime
+        .spawn(async move { anyhow::Ok(server::serve(TcpListener::from_std(listener)?, identity, operator).await?) });
     // It lasts as long as the process, which exits when it stops leading.
     std::mem::forget(runtime);
     served.await?

@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use clap::Parser;
+
 use crate::api::quantity;
 use crate::tuning::TuningArguments;
 
@@ -31,20 +33,48 @@ pub struct ControllerSettings {
     /// The most bytes of blocks on one node
     #[arg(long, default_value = "20Gi", value_parser = quantity::bytes)]
     pub(crate) shuffle_size: u64,
+    /// The most bytes of one namespace's blocks on one node [default: half of all, or one job's if that is more]
+    #[arg(long, value_parser = quantity::bytes)]
+    shuffle_namespace_size: Option<u64>,
     /// The most bytes of one job's blocks on one node
     #[arg(long, default_value = "10Gi", value_parser = quantity::bytes)]
     pub(crate) shuffle_job_size: u64,
     /// Where workers connect
-    #[arg(long, default_value = "0.0.0.0:7070")]
+    #[arg(long, default_value = "[::]:7070")]
     pub(crate) listen: SocketAddr,
     /// Where probes and metrics are served
-    #[arg(long, default_value = "0.0.0.0:8080")]
+    #[arg(long, default_value = "[::]:8080")]
     pub http: SocketAddr,
     #[command(flatten)]
     pub tuning: TuningArguments,
 }
 
 impl ControllerSettings {
+    /// Settings for building pods that will never be created.
+    pub(crate) fn placeholder() -> Self {
+        #[derive(Parser)]
+        struct OnlySettings {
+            #[command(flatten)]
+            settings: ControllerSettings,
+        }
+        let arguments = [
+            "controller",
+            "--namespace=system",
+            "--pod=p",
+            "--name=policyjob",
+            "--image=policyjob:1",
+        ];
+        OnlySettings::parse_from(arguments).settings
+    }
+
+    /// A namespace that has the operator to itself may take all.
+    pub(crate) fn shuffle_namespace_size(&self) -> u64 {
+        self.shuffle_namespace_size.unwrap_or(match self.watched.len() {
+            1 => self.shuffle_size,
+            _ => self.shuffle_job_size.max(self.shuffle_size / 2),
+        })
+    }
+
     pub(crate) fn secret_name(&self) -> String {
         format!("{}-credentials", self.name)
     }

@@ -1,9 +1,11 @@
 //! Pods die while a job runs, and the result is that of an undisturbed local run.
 
+use std::cell::Cell;
+
 use serde_json::Value;
 
 use crate::harness::{
-    SYSTEM, TestTenant, assert_adopted, force_delete, leader, metric_sum, name, names, system_pods, workers,
+    SYSTEM, TestTenant, assert_adopted, force_delete, leader, metric_sum, name, names, system_pods, text, workers,
 };
 use crate::support::eventually;
 
@@ -16,6 +18,7 @@ fn one_worker_is_force_deleted() {
         tenant.assert_mid_run();
     });
     assert_eq!(workers(&outcome).len(), 3);
+    assert_eq!(tenant.events("job", "WorkerLost").len(), 1);
 }
 
 #[test]
@@ -58,17 +61,36 @@ fn a_shuffle_pod_is_force_deleted_and_the_input_is_not_read_again() {
     });
     assert!(done("Gather") > gathers, "no block was put again");
     assert_eq!(done("Scatter"), scatters);
+    assert!(!tenant.events("job", "BlocksLost").is_empty());
+    assert!(tenant.events("job", "WaitingForShuffle").is_empty());
 }
 
 #[test]
 #[ignore = "needs a cluster"]
-fn the_controller_is_force_deleted() {
+fn the_controller_is_force_deleted_and_the_job_resumes_on_its_pinned_files_and_loses_no_progress() {
     let tenant = TestTenant::alone("controller");
     let mut before = Vec::new();
+    let mut run = Value::Null;
     let outcome = tenant.survives(|pods| {
         before = names(pods);
+        run = tenant.status("job")["runId"].clone();
+        std::fs::copy(
+            tenant.folder.join("data/first.csv"),
+            tenant.folder.join("data/second.csv"),
+        )
+        .unwrap();
         force_delete(SYSTEM, &[leader()]);
         tenant.assert_mid_run();
+
+        let reached = Cell::new(0);
+        tenant.await_status("job", "the end", |status| {
+            let percent = text(&status["progress"]).trim_end_matches('%').parse().unwrap();
+            assert!(reached.replace(percent) <= percent, "{status}");
+            percent == 100
+        });
     });
     assert_adopted(&outcome, before);
+    assert_eq!(outcome.status["runId"], run);
+    assert_eq!(tenant.events("job", "Resumed").len(), 1);
+    assert!(tenant.events("job", "WaitingForShuffle").is_empty());
 }

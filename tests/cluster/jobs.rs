@@ -8,7 +8,7 @@ use crate::harness::{
 };
 use crate::support::mistakes::{bad_inputs, bad_specs};
 use crate::support::table::Table;
-use crate::support::{Lab, eventually, manifest, programme, repository, shipped, spec, wait_until, with};
+use crate::support::{Lab, eventually, manifest, programme, shipped, spec, wait_until, with};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -244,32 +244,6 @@ fn a_pod_that_cannot_run_shows_its_cause_in_the_status() {
         json!({"workers": {"template": {"spec": {"initContainers": null}}}}),
     );
     tenant.wait("never").result();
-}
-
-#[test]
-#[ignore = "needs a cluster"]
-fn the_gitops_example_applies_and_shows_no_drift() {
-    let _tenant = TestTenant::new("gitops");
-    let tree = kubectl(&["kustomize", repository("examples/gitops").to_str().unwrap()]);
-    let on_tree = |arguments: &[&str]| succeeded(try_kubectl(&[arguments, &["-f", "-"]].concat(), &tree));
-    on_tree(&["apply", "--server-side"]);
-    // The example's Secret is not there, so no worker starts and nothing calls an object store.
-    let status = eventually("the job's status", 120, || {
-        let status = get("marketing", &["pj", "spring-mailing"])["status"].clone();
-        status
-            .to_string()
-            .contains("secret \\\"storage\\\" not found")
-            .then_some(status)
-    });
-    assert_eq!(status["observedGeneration"], 1);
-    assert_eq!(on_tree(&["diff", "--server-side"]), "");
-    let may = |namespace: &str| {
-        let user = "--as=system:serviceaccount:marketing:deployer";
-        kubectl_succeeds(&["auth", "can-i", "create", "policyjobs", "-n", namespace, user])
-    };
-    assert!(may("marketing"));
-    assert!(!may("pharmacy"));
-    kubectl(&["delete", "namespace", "marketing", "pharmacy"]);
 }
 
 #[test]

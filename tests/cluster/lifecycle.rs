@@ -62,7 +62,7 @@ fn edits_triggers_and_recreation_run_only_what_has_changed() {
         retrained["scoresSignature"]
     );
 
-    let data = tenant.folder.join("data.csv");
+    let data = tenant.folder.join("data/first.csv");
     let aside = tenant.folder.join("aside.csv");
     std::fs::rename(&data, &aside).unwrap();
     tenant.patch("train", json!({"trigger": "a"}));

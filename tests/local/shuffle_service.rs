@@ -45,6 +45,7 @@ impl TestService {
         let limits = Limits {
             memory_bytes: 0,
             node_bytes: 64 << 20,
+            namespace_bytes: u64::MAX,
             job_bytes: JOB_BYTES,
         };
         let store = Store::open(lab.path("a/b"), limits).unwrap();

@@ -1,4 +1,4 @@
-//! Tests that need Linux programs: strace, unshare and lua5.1. `.ci/run` installs them and runs these.
+//! Tests that need Linux programs: strace, unshare, lua5.1 and promtool. `.ci/run` installs them and runs these.
 
 use std::path::Path;
 use std::process::Command;
@@ -147,4 +147,19 @@ fn argo_cd_reads_each_state_as_it_is_meant() {
         ["Progressing: the cause", "Degraded: the cause"]
     );
     assert_eq!(health(2, Some(JobState::Failed(cause))), "Degraded: the cause");
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn prometheus_fires_each_alert_when_it_should() {
+    let mut promtool = Command::new("promtool");
+    promtool
+        .args(["test", "rules"])
+        .arg(repository("tests/local/repository/alerts.yaml"));
+    let output = promtool.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+    );
 }

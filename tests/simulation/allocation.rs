@@ -28,6 +28,7 @@ const WATCHED_FOR: u64 = 30;
 
 fn pools() -> Vec<PolicyPoolSpec> {
     let pool = |weight, min_share, mode| PolicyPoolSpec {
+        worker_defaults: None,
         weight: Some(weight),
         min_share: Some(min_share),
         mode: Some(mode),

@@ -3,6 +3,7 @@
 mod allocation;
 mod caching;
 mod faults;
+mod outages;
 mod scale;
 mod scheduling;
 mod services;

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use policyjob::api::check;
 use policyjob_engine::Time;
 use policyjob_engine::cause::Cause;
-use policyjob_engine::driver::{Action, Arrival, Driver, Event, RetryPolicy, ShuffleService, View, WorkerId};
+use policyjob_engine::driver::{
+    Action, Arrival, Driver, Event, RetryPolicy, ShuffleService, Supervision, View, WorkerId,
+};
 use policyjob_engine::plan::layout::Tuning;
 use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_protocol::failure::Failure;
-use policyjob_protocol::id::{AttemptId, random_name};
+use policyjob_protocol::id::{AttemptId, RunId, random_name};
 use policyjob_protocol::job::Job;
 use policyjob_protocol::task::{Assignment, Report};
 use policyjob_worker::output::record::Published;
@@ -196,7 +198,18 @@ impl World {
 
     /// A new driver knows nothing but what the output path holds. The old one's tasks still run.
     pub fn restart_driver(&mut self) {
-        self.driver = Driver::new(self.job.clone(), self.tuning, self.retry_policy);
+        self.replace_driver(Driver::new(self.job.clone(), self.tuning, self.retry_policy));
+    }
+
+    /// The same as a controller does it, which knows the run that was `begun`.
+    pub fn restart_supervised(&mut self, begun: Option<RunId>) {
+        let namespace = "crm".into();
+        let driver = Driver::new(self.job.clone(), self.tuning, self.retry_policy);
+        self.replace_driver(driver.supervised(&Supervision { namespace, begun }));
+    }
+
+    fn replace_driver(&mut self, driver: Driver) {
+        self.driver = driver;
         self.services = Arc::default();
         self.workers.clear();
         self.announce_services();

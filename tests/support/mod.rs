@@ -22,7 +22,7 @@ pub use self::{
     lab::{Lab, Printed},
     outcome::{Estimate, Outcome, assert_near, condition},
     result_files::{assert_whole, read_json, saved_trees},
-    specs::{auto_spec, hillstrom, manifest, spec, starbucks, with},
+    specs::{auto_spec, hillstrom, manifest, object, spec, starbucks, with},
 };
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_policyjob");

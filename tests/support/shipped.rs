@@ -8,8 +8,8 @@ const EXAMPLES: [&str; 5] = [
     "coupons.yaml",
     "programme.yaml",
     "hillstrom.yaml",
-    "gitops/marketing/job.yaml",
-    "gitops/pharmacy/job.yaml",
+    "gitops/marketing/schedules.yaml",
+    "gitops/pharmacy/schedules.yaml",
 ];
 
 fn pages() -> Vec<PathBuf> {

@@ -88,5 +88,10 @@ spec:
 
 /// A whole `PolicyJob`, as JSON.
 pub fn manifest(name: &str, spec: &Value) -> String {
-    json!({"apiVersion": "policyjob.dev/v1", "kind": "PolicyJob", "metadata": {"name": name}, "spec": spec}).to_string()
+    object("PolicyJob", name, spec)
+}
+
+/// The same for any of our kinds.
+pub fn object(kind: &str, name: &str, spec: &Value) -> String {
+    json!({"apiVersion": "policyjob.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string()
 }

@@ -153,6 +153,13 @@ impl Table {
         self
     }
 
+    /// With one column's cells dealt out to other rows.
+    pub fn with_shuffled(self, name: &str) -> Self {
+        let other = self.clone().shuffled();
+        let cells = other.column(name);
+        self.rewritten(name, |row, _| cells[row].into())
+    }
+
     pub fn with_columns_reversed(mut self) -> Self {
         self.names.reverse();
         for row in &mut self.rows {

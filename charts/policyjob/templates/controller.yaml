@@ -1,5 +1,8 @@
 {{- $container := dict "name" "shuffle" "resources" .Values.shuffle.resources }}
-{{- $shuffle := include "policyjob.placement" (list .Values.shuffle .Values.image) | fromYaml | merge (dict "containers" (list $container)) }}
+{{- $shuffle := include "policyjob.placement" (list . .Values.shuffle) | fromYaml | merge (dict "containers" (list $container)) }}
+{{- $shuffleLabels := include "policyjob.labels" (list . .Values.shuffle.podLabels) | fromJson }}
+{{- $shuffleMetadata := dict "labels" $shuffleLabels "annotations" (.Values.shuffle.podAnnotations | default dict) }}
+{{- $controllerLabels := merge (include "policyjob.selector" . | fromYaml) (.Values.controller.podLabels | default dict) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,11 +14,13 @@ spec:
       {{- include "policyjob.selector" . | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "policyjob.selector" . | nindent 8 }}
+      labels: {{ include "policyjob.labels" (list . $controllerLabels) }}
+      {{- with .Values.controller.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       serviceAccountName: {{ include "policyjob.name" . }}
-      {{- with include "policyjob.placement" (list .Values.controller .Values.image) }}
+      {{- with include "policyjob.placement" (list . .Values.controller) }}
       {{- . | trim | nindent 6 }}
       {{- end }}
       enableServiceLinks: false
@@ -41,7 +46,10 @@ spec:
             - --image-pull-policy={{ .Values.image.pullPolicy }}
             - --shuffle-size={{ include "policyjob.size" .Values.shuffle.size }}
             - --shuffle-job-size={{ include "policyjob.size" .Values.shuffle.jobSize }}
-            - {{ printf "--shuffle-template=%s" (dict "spec" $shuffle | toJson) | quote }}
+            {{- with .Values.shuffle.namespaceSize }}
+            - --shuffle-namespace-size={{ include "policyjob.size" . }}
+            {{- end }}
+            - {{ printf "--shuffle-template=%s" (dict "metadata" $shuffleMetadata "spec" $shuffle | toJson) | quote }}
             {{- range .Values.watchNamespaces | uniq }}
             - --watch={{ . }}
             {{- end }}
@@ -79,3 +87,16 @@ spec:
   ports:
     - {name: workers, port: 7070, targetPort: workers}
     - {name: http, port: 8080, targetPort: http}
+---
+# Workers dial the shuffle pods by their addresses, which a service mesh allows only for the pods of a headless Service.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "policyjob.clusterMetadata" (list . "-shuffle") | nindent 2 }}
+  namespace: {{ .Release.Namespace }}
+spec:
+  clusterIP: None
+  selector:
+    policyjob.dev/shuffle: {{ include "policyjob.name" . }}
+  ports:
+    - {name: tls-flight, port: 7071, targetPort: flight}

@@ -25,7 +25,7 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: {{ include "policyjob.name" . }}-shuffle
+  {{- include "policyjob.clusterMetadata" (list . "-shuffle") | nindent 2 }}
   namespace: {{ .Release.Namespace }}
 spec:
   podSelector:

@@ -30,14 +30,14 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ $name }}-tokens
+  {{- include "policyjob.clusterMetadata" (list $ "-tokens") | nindent 2 }}
 rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ $name }}-tokens
+  {{- include "policyjob.clusterMetadata" (list $ "-tokens") | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-tokens}
 {{ include "policyjob.subjects" . }}
 ---
@@ -45,20 +45,20 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ $name }}-jobs
+  {{- include "policyjob.clusterMetadata" (list $ "-jobs") | nindent 2 }}
 rules:
-  - {apiGroups: [policyjob.dev], resources: [policyjobs], verbs: [list, watch, delete]}
-  - {apiGroups: [policyjob.dev], resources: [policypools], verbs: [list, watch]}
-  - {apiGroups: [policyjob.dev], resources: [policyjobs/status, policypools/status], verbs: [patch]}
+  - {apiGroups: [policyjob.dev], resources: [policyjobs], verbs: [list, watch, create, delete]}
+  - {apiGroups: [policyjob.dev], resources: [policypools, policyschedules], verbs: [list, watch]}
+  - {apiGroups: [policyjob.dev], resources: [policyjobs/status, policypools/status, policyschedules/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete]}
-  - {apiGroups: [""], resources: [resourcequotas, limitranges], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [resourcequotas, limitranges, persistentvolumeclaims], verbs: [list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- range .Values.watchNamespaces | uniq | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ empty . | ternary "ClusterRoleBinding" "RoleBinding" }}
 metadata:
-  name: {{ $name }}-jobs
+  {{- include "policyjob.clusterMetadata" (list $ "-jobs") | nindent 2 }}
   {{- with . }}
   namespace: {{ . | quote }}
   {{- end }}

@@ -1,6 +1,6 @@
 //! What a driver is told, what it asks for, and what it shows of its job.
 
-use policyjob_protocol::id::AttemptId;
+use policyjob_protocol::id::{AttemptId, RunId};
 use policyjob_protocol::task::{Assignment, Report, ServiceAddress};
 use policyjob_worker::output::record::Published;
 
@@ -15,6 +15,21 @@ const MIB: u64 = 1 << 20;
 pub struct RetryPolicy {
     pub backoff_limit: u32,
     pub speculation: bool,
+}
+
+/// What it means to run under a controller: the job waits out outages of storage, and reserves room for its shards.
+#[derive(Clone, Debug)]
+pub struct Supervision {
+    pub namespace: String,
+    /// The run that an earlier driver of the job began.
+    pub begun: Option<RunId>,
+}
+
+/// The room that a job wants in the shuffle services, on all nodes together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SpaceRequest {
+    pub bytes: u64,
+    pub is_granted: bool,
 }
 
 /// A shuffle service that is ready, and the node that it is on.
@@ -70,6 +85,11 @@ pub enum Event {
     /// All the shuffle services that are ready now.
     Services(Vec<ShuffleService>),
     RetryPolicy(RetryPolicy),
+    /// The answer to a [`SpaceRequest`] for `wanted` bytes.
+    SpaceGranted {
+        wanted: u64,
+        bytes: u64,
+    },
     /// Time has passed.
     Tick,
 }
@@ -126,6 +146,8 @@ impl std::fmt::Display for Shortage {
 /// How a job is getting on.
 #[derive(Clone, Debug, Default)]
 pub struct View {
+    /// Once the inputs are pinned.
+    pub run: Option<RunId>,
     pub stage: Stage,
     /// From 0 to 1.
     pub progress: f64,
@@ -135,7 +157,10 @@ pub struct View {
     pub unfinished: u32,
     pub workers: Vec<WorkerView>,
     /// Why tasks cannot run although workers are there.
-    pub obstacle: Option<String>,
+    pub obstacle: Option<Cause>,
+    pub space: SpaceRequest,
+    /// What has set the job back since the last view.
+    pub setbacks: Vec<Cause>,
     pub shortage: Option<Shortage>,
     pub outcome: Option<Result<Published, Cause>>,
 }

@@ -1,6 +1,7 @@
 //! How the stages talk to the scheduler: they submit tasks, await their outputs, and say which shards they are done with.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use futures::stream::{FuturesOrdered, StreamExt};
 use parking_lot::{Mutex, MutexGuard};
@@ -13,6 +14,7 @@ use super::event::RetryPolicy;
 use super::progress::{Progress, Stage};
 use super::scheduler::Scheduler;
 use super::scheduler::graph::{BlockWork, SubmittedTask, TaskId, TaskRequest};
+use super::space::Reservation;
 use crate::cause::Cause;
 use crate::plan::layout::{BlockLayout, Homes};
 
@@ -27,6 +29,7 @@ pub(crate) fn unexpected_report() -> Cause {
 pub(crate) struct DriverState {
     pub(crate) scheduler: Scheduler,
     pub progress: Progress,
+    pub space: Reservation,
 }
 
 #[derive(Clone)]
@@ -47,6 +50,7 @@ impl SchedulerHandle {
         let state = DriverState {
             scheduler: Scheduler::new(retry_policy),
             progress: Progress::new(job),
+            space: Reservation::default(),
         };
         Self {
             state: Arc::new(Mutex::new(state)),
@@ -88,6 +92,17 @@ impl SchedulerHandle {
             request.scope = self.scope;
         }
         self.lock().scheduler.graph.submit(requests)
+    }
+
+    /// Waits until the job has room for so many bytes of shards. It must hold none meanwhile.
+    pub(crate) async fn reserve(&self, bytes: u64) {
+        self.lock().space.want_at_least(bytes);
+        // The stages are polled after every event, so no waker is needed.
+        let poll = || match self.lock().space.is_granted() {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        };
+        std::future::poll_fn(|_| poll()).await;
     }
 
     /// Starts on new blocks.
@@ -149,7 +164,9 @@ impl SchedulerHandle {
     /// Starts a stage that has this many steps of progress.
     pub(crate) fn begin(&self, stage: Stage, steps: u64) {
         if self.scope == Scope::Main {
-            let DriverState { scheduler, progress } = &mut *self.lock();
+            let DriverState {
+                scheduler, progress, ..
+            } = &mut *self.lock();
             progress.begin(stage, steps, scheduler.now, scheduler.tasks_done);
         }
     }

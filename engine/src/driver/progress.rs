@@ -39,7 +39,7 @@ fn stage_weights(job: &Job) -> BTreeMap<Stage, f64> {
     }
     if job.train.is_some() || job.evaluate.is_some() {
         let folds = job.train.as_ref().and_then(|train| train.holdout.folds());
-        let further_fits = folds.unwrap_or(0) + u32::from(job.evaluate.is_some());
+        let further_fits = folds.unwrap_or(0) + u32::from(job.asked_evaluation().is_some());
         weights.insert(Stage::Profile, 6.0);
         weights.insert(Stage::Evaluate, 2.0 + 70.0 * f64::from(further_fits));
     }

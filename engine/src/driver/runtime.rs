@@ -9,14 +9,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use policyjob_protocol::id::{AttemptId, random_name};
+use policyjob_protocol::id::AttemptId;
 use policyjob_protocol::job::Job;
 use policyjob_protocol::task::{Assignment, ServiceAddress};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Action, Arrival, Driver, Event, RetryPolicy, TaskRecord, View, WorkerId};
-use crate::plan::layout::Tuning;
+use super::{Action, Arrival, Driver, Event, TaskRecord, View, WorkerId};
 
 /// How often a driver is told that time has passed.
 const TICK_INTERVAL: Duration = Duration::from_millis(250);
@@ -30,7 +29,7 @@ pub trait DriverHooks: Send + Sync {
     fn release(&self, scope: &str, service: ServiceAddress, attempts: Vec<AttemptId>);
     /// A task was done.
     fn record(&self, _task: TaskRecord) {}
-    /// A worker came or went, or the job ended.
+    /// A worker came or went, the job began to wait for room, or it ended.
     fn changed(&self) {}
 }
 
@@ -45,7 +44,7 @@ struct ConnectedDriver {
 
 pub struct DriverRuntime {
     pub job: Arc<Job>,
-    /// The name of this driver's shards. It is random, so that no later driver of the job can mistake them for its own.
+    /// The name of the driver's shards.
     pub scope: String,
     /// Cancelled when the job ends or this runtime is closed.
     pub ended: CancellationToken,
@@ -58,15 +57,17 @@ pub struct DriverRuntime {
 
 impl DriverRuntime {
     /// Starts a driver, its thread, and a tokio task that tells it the time.
-    pub fn start(job: Arc<Job>, tuning: Tuning, retry_policy: RetryPolicy, hooks: Arc<dyn DriverHooks>) -> Arc<Self> {
+    pub fn start(driver: Driver, hooks: Arc<dyn DriverHooks>) -> Arc<Self> {
+        let job = driver.job.clone();
+        let scope = driver.scope.clone();
         let state = ConnectedDriver {
-            driver: Driver::new(job.clone(), tuning, retry_policy),
+            driver,
             outboxes: HashMap::new(),
         };
         let (queue, queued) = mpsc::channel(QUEUED_EVENTS);
         let runtime = Arc::new(Self {
             job,
-            scope: random_name(),
+            scope,
             ended: CancellationToken::new(),
             hooks,
             started: Instant::now(),
@@ -123,6 +124,7 @@ impl DriverRuntime {
         if let Event::Left { worker } = &event {
             outboxes.remove(worker);
         }
+        let waited_for_space = driver.waits_for_space();
         for action in driver.handle(event, self.started.elapsed()) {
             match action {
                 Action::Assign(worker, assignment) => {
@@ -140,7 +142,7 @@ impl DriverRuntime {
             outboxes.clear();
             self.ended.cancel();
         }
-        if driver.is_finished() || has_left {
+        if driver.is_finished() || has_left || (driver.waits_for_space() && !waited_for_space) {
             self.hooks.changed();
         }
     }

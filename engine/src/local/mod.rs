@@ -19,7 +19,7 @@ pub use self::scratch::ScratchFolder;
 use self::threads::ThreadWorker;
 use crate::cause::Cause;
 use crate::driver::runtime::DriverRuntime;
-use crate::driver::{RetryPolicy, Stage, View};
+use crate::driver::{RetryPolicy, View};
 use crate::plan::layout::Tuning;
 
 /// How often a run is shown, and its workers are looked after.
@@ -78,10 +78,8 @@ pub async fn run(
             break outcome;
         }
         // With one disk and no other job, nothing will make room.
-        if let Some(obstacle) = view.obstacle
-            && view.stage != Stage::Inspect
-        {
-            let message = format!("{obstacle}; TMPDIR chooses the folder for blocks");
+        if let Some(obstacle) = view.obstacle {
+            let message = format!("{}; TMPDIR chooses the folder for blocks", obstacle.message);
             break Err(Cause::new("ShuffleFailed", message));
         }
 

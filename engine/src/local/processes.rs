@@ -19,6 +19,7 @@ use policyjob_protocol::task::ServiceAddress;
 use policyjob_protocol::token::{CONTROLLER, TokenKey};
 use policyjob_shuffle::Order;
 use policyjob_shuffle::client::Client;
+use policyjob_worker::runtime::pool::ARENAS_VARIABLE;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tonic::Status;
@@ -26,7 +27,7 @@ use tonic::Status;
 use super::{LOCAL, LocalWorkers, Options, Resources};
 use crate::driver::runtime::{DriverHooks, DriverRuntime};
 use crate::driver::server::{self, Admitted, Authenticator};
-use crate::driver::{Event, RetryPolicy, ShuffleService};
+use crate::driver::{Driver, Event, RetryPolicy, ShuffleService};
 
 /// Loopback, on a port that the system chooses.
 const LISTEN_ADDRESS: &str = "127.0.0.1:0";
@@ -154,7 +155,7 @@ impl ProcessWorkers {
             token_key: identity.token_key.clone(),
             tokio: tokio::runtime::Handle::current(),
         };
-        let runtime = DriverRuntime::start(job, options.tuning, retry_policy, Arc::new(hooks));
+        let runtime = DriverRuntime::start(Driver::new(job, options.tuning, retry_policy), Arc::new(hooks));
         let service = ShuffleService {
             node: LOCAL.into(),
             address: shuffle_address.into(),
@@ -198,6 +199,7 @@ impl ProcessWorkers {
             command.arg("--folder").arg(&self.folder);
             command.arg("--token-file").arg(&token_file);
             command.env("POLICYJOB_AUTHORITY", &self.authority);
+            command.env(ARENAS_VARIABLE, self.resources.threads.to_string());
             if std::env::var_os(MEMORY_VARIABLE).is_none() {
                 let memory = self.resources.memory_for_each(self.wanted_workers);
                 command.env(MEMORY_VARIABLE, memory.to_string());

@@ -14,7 +14,7 @@ use policyjob_worker::tasks::Executor;
 
 use super::{LOCAL, LocalWorkers, Options};
 use crate::driver::runtime::{DriverHooks, DriverRuntime, Outbox};
-use crate::driver::{Arrival, Event, RetryPolicy, ShuffleService};
+use crate::driver::{Arrival, Driver, Event, RetryPolicy, ShuffleService};
 
 /// A local run's shards spill to disk past this much memory, and only the disk limits them. Training passes many small
 /// ones back and forth. Scoring has only large ones, which it reads in order.
@@ -29,6 +29,7 @@ fn store_limits(job: &Job) -> Limits {
             SCORING_MEMORY_BYTES
         },
         node_bytes: u64::MAX,
+        namespace_bytes: u64::MAX,
         job_bytes: u64::MAX,
     }
 }
@@ -57,7 +58,7 @@ impl ThreadWorker {
         executor.meter = meter;
         let pool = Pool::new(options.resources.threads)?;
 
-        let runtime = DriverRuntime::start(job, options.tuning, retry_policy, store);
+        let runtime = DriverRuntime::start(Driver::new(job, options.tuning, retry_policy), store);
         let service = ShuffleService {
             node: LOCAL.into(),
             address: LOCAL.into(),

@@ -62,7 +62,7 @@ fn plain(section: Section, input: Input, treatment: &TreatmentSpec, outcome: &Ou
         } else {
             DEFAULT_MAX_BINS
         },
-        learner: learner(&LearnerSpec::default()),
+        learner: default_learner(),
     })
 }
 
@@ -102,6 +102,10 @@ fn boundaries(spec: &TrainSpec) -> BTreeMap<String, Vec<f32>> {
         by_feature.insert(feature.clone(), values);
     }
     by_feature
+}
+
+pub(super) fn default_learner() -> Learner {
+    learner(&LearnerSpec::default())
 }
 
 fn learner(spec: &LearnerSpec) -> Learner {
@@ -166,6 +170,7 @@ pub(super) fn evaluate(
         policies: policies(spec, trains, base)?,
         baseline,
         limits,
+        is_holdout: false,
     })
 }
 

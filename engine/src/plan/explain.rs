@@ -72,7 +72,11 @@ fn comparing_operators(evaluate: &Evaluate, input: &Plan) -> Vec<String> {
     let names = list(evaluate.policies.keys().map(|name| quote(name)));
     let baseline = quote(evaluate.baseline.as_ref().unwrap_or(&evaluate.log.control));
     operators.push(format!("Fit models of {}", quote(&evaluate.log.outcome)));
-    operators.push(format!("Compare {names} with {baseline}"));
+    operators.push(if evaluate.is_holdout {
+        "Compare the policy with that of latest, on the holdout".into()
+    } else {
+        format!("Compare {names} with {baseline}")
+    });
     operators
 }
 

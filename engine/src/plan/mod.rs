@@ -7,11 +7,14 @@ pub(crate) mod growth;
 pub mod guess;
 mod input;
 pub mod layout;
+mod output;
+pub(crate) mod space;
 
 use std::path::{Component, Path, PathBuf};
 
 use policyjob_learn::{Invalid, refuse};
 use policyjob_protocol::job::{Job, Score};
+use policyjob_protocol::publication::{Gate, Lineage};
 use policyjob_worker::storage::is_local;
 
 use self::layout::Tuning;
@@ -36,12 +39,16 @@ pub fn job(spec: Computation, base: BaseFolder, tuning: &Tuning) -> Result<Job, 
         fail_on: spec.fail_on.into(),
         output: address("output.path", &spec.output.path, base)?,
         output_format: spec.output.format.unwrap_or_default(),
+        gate: Gate::default(),
+        retention: output::retention(spec.output)?,
+        lineage: Lineage::default(),
         split_bytes: tuning.split_bytes,
     };
     if let Some(report) = spec.report {
         experiment::add_report(&mut job, report)?;
     }
     experiment::check_latest_keeps_a_policy(&job)?;
+    output::add_gate(&mut job, spec.output)?;
     Ok(job)
 }
 

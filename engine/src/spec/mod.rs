@@ -4,17 +4,18 @@
 pub mod decision;
 pub mod evaluate;
 pub mod input;
+pub mod output;
 pub mod train;
 
 use policyjob_learn::finding::FindingCode;
 use policyjob_learn::limits;
-use policyjob_protocol::job::OutputFormat;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::decision::DecisionSpec;
 use self::evaluate::{EvaluateSpec, ReportSpec};
 use self::input::{InputSpec, PathSpec};
+use self::output::OutputSpec;
 use self::train::TrainSpec;
 
 /// All that a job computes, wherever it runs.
@@ -40,16 +41,4 @@ pub struct ScoreSpec {
     /// How many features to name for each row, by what they add to its arm's lead over the next best. Default: 0.
     #[schemars(range(max = limits::REASONS))]
     pub reasons: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "!self.path.startsWith('http://') && !self.path.startsWith('https://')",
-    "message": "path cannot be an http(s) URL, which is read only",
-}]))]
-pub struct OutputSpec {
-    /// The folder that gets `runs/ID` and `latest.json`.
-    pub path: PathSpec,
-    /// The format of the scores. Default: Parquet.
-    pub format: Option<OutputFormat>,
 }

@@ -1,4 +1,4 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: pharmacy
-resources: [../tenant, job.yaml]
+resources: [../tenant, schedules.yaml]

@@ -13,19 +13,33 @@ spec:
 apiVersion: policyjob.dev/v1
 kind: PolicyPool
 metadata: {name: production}
-spec: {weight: 3, minShare: 2}
+spec:
+  weight: 3
+  minShare: 2
+  workerDefaults:
+    template:
+      spec:
+        containers:
+          - {name: worker, envFrom: [{secretRef: {name: storage}}]}
 ---
 apiVersion: policyjob.dev/v1
 kind: PolicyPool
 metadata: {name: research}
-spec: {weight: 1, mode: Fifo}
+spec:
+  weight: 1
+  mode: Fifo
+  workerDefaults:
+    template:
+      spec:
+        containers:
+          - {name: worker, envFrom: [{secretRef: {name: storage}}]}
 ---
-# The right to create a PolicyJob is the right to create a pod, since a job carries a pod template.
+# The right to create a PolicyJob or a PolicySchedule is the right to create a pod, since each carries a pod template.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: job-author}
 rules:
-  - {apiGroups: [policyjob.dev], resources: [policyjobs], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [policyjob.dev], resources: [policyjobs, policyschedules], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [policyjob.dev], resources: [policypools], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods, pods/log, events, resourcequotas], verbs: [get, list, watch]}
 ---

@@ -6,6 +6,7 @@
 mod booster;
 mod early_stopping;
 mod fit;
+mod gain_bound;
 mod loss;
 mod model;
 mod r_loss;

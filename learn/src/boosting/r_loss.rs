@@ -58,8 +58,8 @@ impl Derivatives {
 /// What a step of 1 adds to the score of the moved arm, and to the others'.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Direction {
-    moved: f64,
-    rest: f64,
+    pub moved: f64,
+    pub rest: f64,
 }
 
 impl Direction {

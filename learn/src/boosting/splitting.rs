@@ -1,6 +1,7 @@
 //! The split that takes the most off a booster's loss.
 
 use super::booster::{self, Booster};
+use super::gain_bound::GainBound;
 use super::loss::Loss;
 use super::r_loss::{ArmPair, Derivatives, Direction};
 use crate::data::arms::ArmId;
@@ -115,6 +116,14 @@ impl<'a> GradientSearch<'a> {
             .collect()
     }
 
+    /// On a link's scale a step is seldom above 1, which for a rare outcome is a prior worth many rows.
+    fn ridge(&self) -> f64 {
+        match self.objective.link {
+            Link::Identity => RIDGE,
+            _ => RIDGE + self.objective.variance,
+        }
+    }
+
     fn best_moving(
         &self,
         finder: &SplitFinder,
@@ -124,9 +133,7 @@ impl<'a> GradientSearch<'a> {
     ) -> Option<Candidate> {
         let stats = self.finder.label_stats;
         let direction = Direction::new(arm, &stats.shares);
-        let linked = self.objective.link != Link::Identity;
-        // On a link's scale a step is seldom above 1, which for a rare outcome is a prior worth many rows.
-        let ridge = if linked { RIDGE + self.objective.variance } else { RIDGE };
+        let ridge = self.ridge();
         let quantizer = booster::quantizer(&self.objective, stats);
         let node = ArmPair::of(&pairs.totals(|_| true));
         let mut evaluator = GradientEvaluator {
@@ -215,11 +222,21 @@ impl SplitSearch for GradientSearch<'_> {
             ..self.finder
         };
 
+        let stats = self.finder.label_stats;
+        let is_number = !self.finder.contract.features[feature].is_category();
+        let mut bound = GainBound::new(booster::quantizer(&self.objective, stats), self.ridge(), &all_arms);
+
         for arm in self.movable(moved) {
             let column = arm.map(|arm| usize::from(self.booster.column_of(moved, arm)));
+            let bins = histogram.bins().zip(&all_arms);
+            let of_arm = bins.map(|(cells, &all)| column.map_or(all, |column| cells[column]));
+            if let Some(best) = best.as_ref().filter(|_| is_number)
+                && bound.is_below(best.score, Direction::new(arm, &stats.shares), of_arm.clone())
+            {
+                continue;
+            }
             let mut pairs = Vec::with_capacity(2 * all_arms.len());
-            for (cells, &all) in histogram.bins().zip(&all_arms) {
-                let own = column.map_or(all, |column| cells[column]);
+            for (own, &all) in of_arm.zip(&all_arms) {
                 pairs.extend([own, all - own]);
             }
             if let Some(candidate) = self.best_moving(&finder, arm, feature, &Histogram::new(2, pairs)) {

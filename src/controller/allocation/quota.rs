@@ -9,15 +9,19 @@ use crate::api::quantity::{Millis, show};
 #[derive(Clone, Debug)]
 pub(crate) struct QuotaLimit<'a> {
     quota: &'a ResourceQuota,
-    resource: String,
+    pub resource: String,
     pub hard: Millis,
     pub used: Millis,
 }
 
 impl QuotaLimit<'_> {
+    pub(crate) fn quota_name(&self) -> &str {
+        self.quota.metadata.name.as_deref().unwrap_or_default()
+    }
+
     /// The quota's name and numbers, beside what one worker takes.
     pub(crate) fn describe(&self, worker: Millis) -> String {
-        let name = self.quota.metadata.name.as_deref().unwrap_or_default();
+        let name = self.quota_name();
         let resource = &self.resource;
         let used = show(self.used);
         let hard = show(self.hard);

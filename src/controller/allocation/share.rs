@@ -133,6 +133,7 @@ mod tests {
 
     fn pool(weight: u32, min_share: u32, mode: Mode) -> PolicyPoolSpec {
         PolicyPoolSpec {
+            worker_defaults: None,
             weight: Some(weight),
             min_share: Some(min_share),
             mode: Some(mode),

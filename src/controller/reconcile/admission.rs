@@ -6,7 +6,9 @@ use k8s_openapi::api::core::v1::PodSpec;
 use policyjob_engine::Time;
 use policyjob_engine::cause::Cause;
 
-use super::refusal::Refusal;
+use super::refusal::{QuotaCharge, Refusal};
+use crate::api::quantity::Millis;
+use crate::controller::allocation::quota::QuotaLimit;
 
 /// How long an answer from the API server about a pod is relied on.
 const REFUSAL_LIFETIME: Time = Time::from_secs(3);
@@ -21,6 +23,8 @@ pub(crate) struct PodAdmission {
     admitted_at: Time,
     refusal: Option<Refusal>,
     refused_at: Time,
+    /// A dry run that is refused for quota returns no pod, so only its message tells what admission adds.
+    charge: Option<QuotaCharge>,
     /// Since when every answer has been a transient error.
     failing_since: Option<Time>,
 }
@@ -35,6 +39,11 @@ impl PodAdmission {
                 self.admitted = Some(Arc::new(pod));
                 self.admitted_at = now;
                 self.refusal = None;
+                self.charge = None;
+            }
+            Err(Refusal::Quota(cause)) => {
+                self.charge = QuotaCharge::in_message(&cause.message);
+                self.refuse(Refusal::Quota(cause), now);
             }
             Err(Refusal::Transient(cause)) => {
                 let since = *self.failing_since.get_or_insert(now);
@@ -57,6 +66,17 @@ impl PodAdmission {
     pub(crate) fn forget(&mut self) {
         self.admitted = None;
         self.refusal = None;
+        self.charge = None;
+    }
+
+    /// What the API server lately said that the pod takes from a limit.
+    pub(crate) fn charged_by(&self, limit: &QuotaLimit, now: Time) -> Option<Millis> {
+        let charge = self
+            .charge
+            .as_ref()
+            .filter(|charge| charge.quota == limit.quota_name())?;
+        let amount = charge.amounts.get(&limit.resource).copied();
+        amount.filter(|_| now - self.refused_at < ADMISSION_LIFETIME)
     }
 
     pub(crate) fn admitted(&self) -> Option<&Arc<PodSpec>> {
@@ -81,7 +101,7 @@ impl PodAdmission {
 
     /// Whether it is too soon to ask again.
     pub(crate) fn is_backing_off(&self, now: Time) -> bool {
-        matches!(self.refusal, Some(Refusal::Forbidden(_) | Refusal::Transient(_)))
-            && now - self.refused_at < REFUSAL_LIFETIME
+        let is_explained = matches!(self.refusal, Some(Refusal::Quota(_))) && self.charge.is_some();
+        self.refusal.is_some() && !is_explained && now - self.refused_at < REFUSAL_LIFETIME
     }
 }

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod, PodSpec};
 use policyjob_engine::cause::Cause;
 use policyjob_engine::driver::{Event, RetryPolicy};
+use policyjob_protocol::id::RunId;
 use policyjob_protocol::job::Job;
+use serde_json::Value;
 
 use crate::api::pool::PolicyPoolStatus;
-use crate::api::status::PolicyJobStatus;
+use crate::api::schedule::PolicyScheduleStatus;
+use crate::api::status::{JobOutcome, PolicyJobStatus, WorkerUsage};
 use crate::controller::resources::labels::JobUid;
 
 #[derive(Clone, Debug)]
@@ -18,6 +22,8 @@ pub enum Command {
         job: JobUid,
         work: Arc<Job>,
         retry_policy: RetryPolicy,
+        /// The run that an earlier driver began.
+        begun: Option<RunId>,
     },
     StopDriver {
         job: JobUid,
@@ -45,14 +51,30 @@ pub enum Command {
         name: String,
         status: PolicyPoolStatus,
     },
+    WriteScheduleStatus {
+        schedule: ObjectReference,
+        status: Box<PolicyScheduleStatus>,
+    },
+    /// Creates a schedule's job for a time, unless it is there.
+    CreateJob {
+        schedule: ObjectReference,
+        time: Timestamp,
+        job: Arc<Value>,
+    },
     DeleteJob {
         job: ObjectReference,
     },
     /// Records a Kubernetes Event.
     RecordEvent {
-        job: ObjectReference,
+        about: ObjectReference,
         type_: EventType,
         cause: Cause,
+    },
+    /// For the metrics.
+    CountOutcome(JobOutcome),
+    CountUsage {
+        pool: String,
+        usage: WorkerUsage,
     },
 }
 

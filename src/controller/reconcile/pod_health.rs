@@ -3,17 +3,22 @@
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodCondition, PodStatus};
 use kube::ResourceExt;
 use policyjob_engine::cause::Cause;
-use policyjob_learn::phrase::shorten;
+use policyjob_learn::phrase::{list, shorten};
 
 use crate::api::workers::CONTAINER;
 
-pub(crate) const UNSCHEDULABLE: &str = "Unschedulable";
+const UNSCHEDULABLE: &str = "Unschedulable";
+pub(crate) const GATED: &str = "SchedulingGated";
+/// What a kubelet says of a container that it has lost track of, as when its node has restarted.
+const UNKNOWN_ENDINGS: [&str; 2] = ["Unknown", "ContainerStatusUnknown"];
 /// How much of the last line of a crashed container's log is shown.
 const MAX_LOG_LINE: usize = 300;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum PodHealth {
     Starting,
+    /// It has no node, and may wait for one for any time.
+    Unplaced(Cause),
     /// It has not started, for a cause that may pass.
     Stuck(Cause),
     /// It can never start.
@@ -21,13 +26,19 @@ pub(crate) enum PodHealth {
     Running,
     /// It ended through the job's own fault.
     Crashed(Cause),
-    /// It was evicted, preempted or told to stop.
-    Gone,
+    /// It was rejected, evicted, preempted or told to stop, or its node has restarted.
+    Gone(Cause),
 }
 
 impl PodHealth {
     pub fn of(pod: &Pod) -> Self {
         let name = pod.name_any();
+        let gates = pod.spec.iter().flat_map(|spec| spec.scheduling_gates.iter().flatten());
+        let gates = list(gates.map(|gate| gate.name.clone()));
+        if !gates.is_empty() {
+            let message = format!("pod {name} waits behind the scheduling gate {gates}");
+            return Self::Unplaced(Cause::new(GATED, message));
+        }
         let Some(status) = &pod.status else {
             return Self::Starting;
         };
@@ -38,24 +49,40 @@ impl PodHealth {
         let worker = containers.iter().find(|container| container.name == CONTAINER);
         let state = worker.and_then(|worker| worker.state.as_ref());
         if has_ended(pod) || state.is_some_and(|state| state.terminated.is_some()) {
-            let was_disrupted = status.reason.is_some() || condition(status, "DisruptionTarget", "True").is_some();
+            let disruption = condition(status, "DisruptionTarget", "True");
+            let was_disrupted = status.reason.is_some() || disruption.is_some();
+            let steps = init_containers
+                .iter()
+                .filter(|container| !is_sidecar(pod, &container.name));
             let crash = worker
                 .into_iter()
-                .chain(init_containers)
+                .chain(steps)
                 .find_map(|container| crash(&name, container));
-            return match crash {
-                Some(cause) if !was_disrupted => Self::Crashed(cause),
-                _ => Self::Gone,
-            };
+            if let Some(cause) = crash.filter(|_| !was_disrupted) {
+                return Self::Crashed(cause);
+            }
+            let detail = status
+                .message
+                .as_ref()
+                .or(disruption.and_then(|disruption| disruption.message.as_ref()));
+            let detail = detail.map_or("it was stopped, or its node restarted", String::as_str);
+            return Self::Gone(Cause::new(
+                "WorkerLost",
+                format!("pod {name} has ended: {}", detail.trim()),
+            ));
         }
         if state.is_some_and(|state| state.running.is_some()) {
             return Self::Running;
         }
 
         if let Some(unscheduled) = condition(status, "PodScheduled", "False") {
+            // The condition outlasts the last gate for a moment.
+            if unscheduled.reason.as_deref() == Some(GATED) {
+                return Self::Starting;
+            }
             let detail = unscheduled.message.as_deref().unwrap_or_default();
             let message = format!("pod {name} cannot be scheduled: {detail}");
-            return Self::Stuck(Cause::new(UNSCHEDULABLE, message));
+            return Self::Unplaced(Cause::new(UNSCHEDULABLE, message));
         }
         init_containers
             .iter()
@@ -70,6 +97,12 @@ pub(crate) fn has_ended(pod: &Pod) -> bool {
     matches!(phase, Some("Succeeded" | "Failed"))
 }
 
+/// Such a container is killed when the worker has ended, so its exit code says nothing.
+fn is_sidecar(pod: &Pod, name: &str) -> bool {
+    let mut init_containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    init_containers.any(|container| container.name == name && container.restart_policy.as_deref() == Some("Always"))
+}
+
 fn condition<'a>(status: &'a PodStatus, type_: &str, value: &str) -> Option<&'a PodCondition> {
     let mut conditions = status.conditions.iter().flatten();
     conditions.find(|condition| condition.type_ == type_ && condition.status == value)
@@ -79,10 +112,11 @@ fn condition<'a>(status: &'a PodStatus, type_: &str, value: &str) -> Option<&'a 
 fn crash(pod: &str, container: &ContainerStatus) -> Option<Cause> {
     let terminated = container.state.as_ref()?.terminated.as_ref()?;
     let code = terminated.exit_code;
-    if code == 0 {
+    let reason = terminated.reason.as_deref().unwrap_or_default();
+    if code == 0 || UNKNOWN_ENDINGS.contains(&reason) {
         return None;
     }
-    if terminated.reason.as_deref() == Some("OOMKilled") {
+    if reason == "OOMKilled" {
         let message = format!("pod {pod} ran out of memory (OOMKilled); raise workers.resources.limits.memory");
         return Some(Cause::new("OOMKilled", message));
     }
@@ -137,16 +171,32 @@ mod tests {
                 ..
             })
         ));
-        assert_eq!(
-            ended(json!({"phase": "Failed", "reason": "Evicted"}), "Error"),
-            PodHealth::Gone
-        );
-        assert_eq!(
-            ended(
+        for (status, reason) in [
+            (json!({"phase": "Failed", "reason": "Evicted"}), "Error"),
+            (
                 json!({"conditions": [{"type": "DisruptionTarget", "status": "True"}]}),
-                "Error"
+                "Error",
             ),
-            PodHealth::Gone
-        );
+            (json!({"phase": "Failed"}), "Unknown"),
+            (json!({"phase": "Failed"}), "ContainerStatusUnknown"),
+        ] {
+            assert!(matches!(ended(status, reason), PodHealth::Gone(_)));
+        }
+    }
+
+    #[test]
+    fn an_init_containers_exit_code_counts_and_a_sidecars_does_not() {
+        let health = |restart_policy: Value| {
+            let state = json!({"terminated": {"exitCode": 143}});
+            let container =
+                json!({"name": "mesh", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+            let pod = json!({
+                "spec": {"containers": [], "initContainers": [{"name": "mesh", "restartPolicy": restart_policy}]},
+                "status": {"phase": "Failed", "initContainerStatuses": [container]},
+            });
+            PodHealth::of(&serde_json::from_value(pod).unwrap())
+        };
+        assert!(matches!(health(Value::Null), PodHealth::Crashed(_)));
+        assert!(matches!(health(json!("Always")), PodHealth::Gone(_)));
     }
 }

@@ -32,7 +32,8 @@ const DELETE_INTERVAL: Time = Time::from_secs(5);
 /// What is remembered of a pod from one reconcile to the next.
 #[derive(Clone, Debug, Default)]
 struct PodRecord {
-    first_seen: Time,
+    /// When it was first seen, or else last seen waiting for a node.
+    starting_since: Time,
     /// When it was last connected, or else first seen running.
     last_contact: Option<Time>,
     has_connected: bool,
@@ -81,13 +82,27 @@ pub(crate) struct PodSummary {
     pub trouble: Option<Cause>,
     /// Why a pod can never start.
     pub(crate) fatal: Option<Cause>,
-    /// What happened to pods that are now being replaced.
+    /// Why a pod has no node, while that lasts.
+    pub unplaced: Option<Cause>,
+    unplaced_pods: usize,
+    /// What happened to pods that crashed or hung, and are now being replaced.
     pub(crate) losses: Vec<Cause>,
+    /// The same for those that ended, or never connected, through no fault of the job's.
+    pub(crate) endings: Vec<Cause>,
+    /// The same for those that someone else has deleted.
+    pub(crate) removals: Vec<Cause>,
     /// How long a worker that has just connected took to start.
     pub startup: Option<Time>,
 }
 
 impl PodSummary {
+    /// Why no pod has a node, if there are pods and none has.
+    pub(crate) fn all_unplaced(&self) -> Option<&Cause> {
+        self.unplaced
+            .as_ref()
+            .filter(|_| self.unplaced_pods >= self.workers.len())
+    }
+
     /// How many workers have had no task for `time` or longer.
     pub(crate) fn count_idle_for(&self, time: Time) -> u32 {
         let idle_times = self.workers.iter().filter_map(|worker| worker.idle);
@@ -109,6 +124,8 @@ pub(crate) struct PodTracker {
     /// By the pod's name.
     records: BTreeMap<String, PodRecord>,
     assumed: Vec<AssumedPod>,
+    /// The workers that someone else has deleted since the snapshot before.
+    removed: Vec<Arc<Pod>>,
 }
 
 impl PodTracker {
@@ -134,6 +151,19 @@ impl PodTracker {
         self.assumed
             .retain(|assumed| snapshot.now - assumed.created_at < CACHE_LAG && !is_cached(&assumed.pod));
 
+        let is_there = |pod: &Pod| {
+            let mut cached = snapshot.pods.iter();
+            cached
+                .any(|cached| cached.metadata.name == pod.metadata.name && cached.metadata.deletion_timestamp.is_none())
+        };
+        let was_working = |pod: &Pod| !self.is_leaving(pod) && self.records[&pod.name_any()].has_connected;
+        self.removed = self
+            .pods
+            .iter()
+            .filter(|pod| was_working(pod) && !is_there(pod))
+            .cloned()
+            .collect();
+
         self.pods.clone_from(&snapshot.pods);
         self.pods.extend(self.assumed.iter().map(|assumed| assumed.pod.clone()));
 
@@ -141,7 +171,7 @@ impl PodTracker {
         for pod in &self.pods {
             let name = pod.name_any();
             let new = PodRecord {
-                first_seen: snapshot.now,
+                starting_since: snapshot.now,
                 ..PodRecord::default()
             };
             let record = previous.remove(&name).unwrap_or(new);
@@ -158,6 +188,10 @@ impl PodTracker {
         let record = self.records.get(&pod.name_any());
         pod.metadata.deletion_timestamp.is_some()
             || record.is_some_and(|record| record.draining_since.is_some() || record.deleted_at.is_some())
+    }
+
+    pub(crate) fn pods_of<'a>(&'a self, job: &'a JobUid) -> impl Iterator<Item = &'a Pod> {
+        self.pods.iter().map(Arc::as_ref).filter(|pod| job_of(pod) == *job)
     }
 
     pub(crate) fn held_by(&self, job: &JobUid) -> usize {
@@ -225,6 +259,10 @@ impl PodTracker {
         let pods: Vec<Arc<Pod>> = self.pods.iter().filter(|pod| job_of(pod) == job).cloned().collect();
 
         let mut summary = PodSummary::default();
+        for pod in self.removed.iter().filter(|pod| job_of(pod) == job) {
+            let message = format!("pod {} was deleted or evicted; its tasks run again", pod.name_any());
+            summary.removals.push(Cause::new("WorkerLost", message));
+        }
         for pod in pods {
             let name = pod.name_any();
             let connection = connected.iter().find(|worker| worker.name == name);
@@ -233,7 +271,7 @@ impl PodTracker {
                 record.last_contact = Some(now);
                 if !record.has_connected {
                     record.has_connected = true;
-                    summary.startup = Some(now - record.first_seen);
+                    summary.startup = Some(now - record.starting_since);
                 }
             }
 
@@ -265,12 +303,16 @@ impl PodTracker {
     ) {
         let name = pod.name_any();
         let record = self.record(&pod);
-        let age = snapshot.now - record.first_seen;
+        let age = snapshot.now - record.starting_since;
         let health = PodHealth::of(&pod);
+        let is_unplaced = matches!(health, PodHealth::Unplaced(_));
         let running = connection.is_some() || health == PodHealth::Running;
 
         match health {
-            PodHealth::Gone => return self.delete(&pod, PodDeletion::Graceful, snapshot, commands),
+            PodHealth::Gone(cause) => {
+                summary.endings.push(cause);
+                return self.delete(&pod, PodDeletion::Graceful, snapshot, commands);
+            }
             PodHealth::Crashed(cause) => {
                 commands.push(report_crash(&pod, &cause));
                 summary.losses.push(cause);
@@ -278,10 +320,11 @@ impl PodTracker {
             }
             PodHealth::Running => {
                 if let Some(cause) = record.check_contact(&name, snapshot.now) {
-                    if !record.has_connected {
-                        commands.push(report_crash(&pod, &cause));
+                    if record.has_connected {
+                        summary.losses.push(cause);
+                    } else {
+                        summary.endings.push(cause);
                     }
-                    summary.losses.push(cause);
                     return self.delete(&pod, PodDeletion::Forced, snapshot, commands);
                 }
             }
@@ -291,12 +334,18 @@ impl PodTracker {
                 summary.trouble.get_or_insert(Cause::new("SlowStart", message));
             }
             PodHealth::Starting => {}
+            PodHealth::Unplaced(cause) => {
+                record.starting_since = snapshot.now;
+                summary.unplaced = Some(cause);
+                summary.unplaced_pods += 1;
+            }
             PodHealth::Stuck(cause) => summary.trouble = Some(cause),
             PodHealth::Fatal(cause) => summary.fatal = Some(cause),
         }
 
         let idle = match connection {
             Some(worker) => worker.idle,
+            None if is_unplaced => Some(Time::MAX),
             None => Some(age),
         };
         summary.workers.push(WorkerPod { pod, running, idle });

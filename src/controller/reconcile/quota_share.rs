@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use policyjob_engine::cause::Cause;
-use policyjob_learn::phrase::{list, quote};
 
 use super::active_job::{ActiveJob, Inadmissible};
 use super::command::Command;
@@ -141,17 +140,20 @@ fn claim(
     limits: &[QuotaLimit],
     snapshot: &Snapshot,
 ) -> Result<Claim, Inadmissible> {
-    let name = job.validated.spec.pool();
-    let Some(pool) = pool_names.iter().position(|pool| pool == name) else {
-        let known = list(pool_names.iter().map(|pool| quote(pool)));
-        let message = format!("the job waits for a PolicyPool {name:?}; this namespace has {known}");
+    if let Some(message) = job.awaited_space() {
         return Err(Inadmissible {
-            cause: Cause::new("PoolNotFound", message),
+            cause: Cause::new("WaitingForShuffleSpace", message),
             stalled: false,
         });
-    };
+    }
 
-    let cost = charges(limits, &job.expected_pod(snapshot));
+    // A job whose pool is not there has no driver.
+    let name = job.validated.spec.pool();
+    let pool = pool_names.iter().position(|pool| pool == name).unwrap_or_default();
+    let mut cost = charges(limits, &job.expected_pod(snapshot));
+    for (charge, limit) in cost.iter_mut().zip(limits) {
+        *charge = job.admission.charged_by(limit, snapshot.now).unwrap_or(*charge);
+    }
     let exceeded = limits.iter().zip(&cost).find(|&(limit, &charge)| charge > limit.hard);
     if job.held() == 0
         && let Some((limit, &charge)) = exceeded

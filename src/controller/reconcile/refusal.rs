@@ -2,6 +2,9 @@
 
 use policyjob_engine::cause::Cause;
 
+use crate::api::quantity;
+use crate::controller::allocation::cost::Amounts;
+
 const BAD_REQUEST: u16 = 400;
 const FORBIDDEN: u16 = 403;
 const UNPROCESSABLE: u16 = 422;
@@ -14,6 +17,9 @@ const TRANSIENT_PHRASES: [&str; 3] = [
 ];
 /// What it says when a quota or a LimitRange objects to a pod's requests and limits.
 const RESOURCE_PHRASES: [&str; 3] = ["must specify", "usage per", "limit to request ratio"];
+
+/// What it says when a webhook or a ValidatingAdmissionPolicy denies a pod. They choose their own status codes.
+const DENIAL_PHRASES: [&str; 2] = ["denied the request", "denied request"];
 
 /// Why the API server did not create a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +39,9 @@ impl Refusal {
         let message = without_pod_name(message);
         let says_any = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
         match code {
+            _ if says_any(&DENIAL_PHRASES) => {
+                Self::forbidden(message, "workers.template, or wait for the rule to change")
+            }
             FORBIDDEN if message.contains("exceeded quota") => Self::Quota(Cause::new("WaitingForQuota", message)),
             FORBIDDEN if says_any(&TRANSIENT_PHRASES) => Self::transient(message),
             FORBIDDEN if says_any(&RESOURCE_PHRASES) => Self::forbidden(message, "workers.resources"),
@@ -53,6 +62,30 @@ impl Refusal {
     fn transient(message: &str) -> Self {
         let message = format!("the API server does not create the worker pod: {message}");
         Self::Transient(Cause::new("WorkerRefused", message))
+    }
+}
+
+/// What a refusal for quota says that the pod would take, after admission has changed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct QuotaCharge {
+    pub quota: String,
+    pub amounts: Amounts,
+}
+
+impl QuotaCharge {
+    /// From `exceeded quota: NAME, requested: pods=1,requests.cpu=2, used: …`.
+    pub fn in_message(message: &str) -> Option<Self> {
+        let (_, rest) = message.split_once("exceeded quota: ")?;
+        let (quota, rest) = rest.split_once(", requested: ")?;
+        let (requested, _) = rest.split_once(", used: ")?;
+        let amount = |item: &str| {
+            let (resource, amount) = item.split_once('=')?;
+            Some((resource.to_owned(), quantity::parse(amount)?))
+        };
+        Some(Self {
+            quota: quota.into(),
+            amounts: requested.split(',').map(amount).collect::<Option<_>>()?,
+        })
     }
 }
 
@@ -77,6 +110,14 @@ mod tests {
 
         let unlimited = Refusal::classify(403, "failed quota: q: must specify limits.cpu");
         assert!(matches!(unlimited, Refusal::Forbidden(cause) if cause.message.ends_with("workers.resources")));
+
+        let by_policy = "pods \"w\" is forbidden: ValidatingAdmissionPolicy 'p' with binding 'b' denied request: no";
+        for (code, message) in [
+            (422, by_policy),
+            (400, "admission webhook \"w\" denied the request: no"),
+        ] {
+            assert!(matches!(Refusal::classify(code, message), Refusal::Forbidden(_)));
+        }
 
         for (code, message) in [(403, "status unknown for quota: q"), (409, "conflict")] {
             assert!(matches!(Refusal::classify(code, message), Refusal::Transient(_)));

@@ -7,15 +7,23 @@ use policyjob_engine::Time;
 use policyjob_engine::cause::Cause;
 
 use super::command::{Command, EventType};
+use super::pod_health::GATED;
 use super::snapshot::Snapshot;
 use crate::api::job::job_resource;
-use crate::api::status::{JobState, PolicyJobStatus};
+use crate::api::status::{JobOutcome, JobState, PolicyJobStatus};
 use crate::controller::resources::labels::JobUid;
 
 /// The least time between two writes of a status whose conditions have not changed.
 const STATUS_INTERVAL: Time = Time::from_secs(1);
 /// The reasons that an active job has when nothing is amiss.
-const NORMAL_REASONS: [&str; 3] = ["Starting", "Running", "WaitingForQuota"];
+const NORMAL_REASONS: [&str; 6] = [
+    "Starting",
+    "Running",
+    "WaitingForQuota",
+    "WaitingForJob",
+    "WaitingForShuffleSpace",
+    GATED,
+];
 
 pub(crate) struct StatusWriter {
     pub job: ObjectReference,
@@ -44,7 +52,7 @@ impl StatusWriter {
     /// The command that records an event about the job.
     pub(crate) fn event(&self, type_: EventType, cause: Cause) -> Command {
         Command::RecordEvent {
-            job: self.job.clone(),
+            about: self.job.clone(),
             type_,
             cause,
         }
@@ -68,6 +76,12 @@ impl StatusWriter {
             && (is_last || old_reason.as_ref() != Some(&ready.reason))
         {
             commands.push(self.event(type_, Cause::new(reason, &ready.message)));
+        }
+        if let Some((outcome, condition)) = self.status.outcome() {
+            commands.push(Command::CountOutcome(outcome));
+            if outcome == JobOutcome::HeldBack {
+                commands.push(self.event(EventType::Warning, Cause::new("HeldBack", &condition.message)));
+            }
         }
     }
 
@@ -103,7 +117,11 @@ impl StatusWriter {
 fn is_transition(old: &PolicyJobStatus, new: &PolicyJobStatus) -> bool {
     let old_reasons = old.conditions.iter().map(|condition| &condition.reason);
     let new_reasons = new.conditions.iter().map(|condition| &condition.reason);
-    old.phase != new.phase || old.observed_generation != new.observed_generation || old_reasons.ne(new_reasons)
+    let is_other_run = old.run_id != new.run_id;
+    is_other_run
+        || old.phase != new.phase
+        || old.observed_generation != new.observed_generation
+        || old_reasons.ne(new_reasons)
 }
 
 fn event_type(state: &JobState) -> EventType {

@@ -28,6 +28,11 @@ pub fn build(settings: &ControllerSettings, owner: &OwnerReference, authority: &
     });
 
     let mut template = restricted(CONTAINER, settings);
+    let disk = json!({"requests": {"ephemeral-storage": volume_bytes(settings).to_string()}});
+    merge(
+        &mut template,
+        &json!({"spec": {"containers": [{"name": CONTAINER, "resources": disk}]}}),
+    );
     merge(&mut template, &settings.shuffle_template);
     merge(&mut template, &enforced);
 
@@ -35,7 +40,13 @@ pub fn build(settings: &ControllerSettings, owner: &OwnerReference, authority: &
         "apiVersion": "apps/v1",
         "kind": "DaemonSet",
         "metadata": {"name": settings.daemon_set_name(), "labels": labels, "ownerReferences": [owner]},
-        "spec": {"selector": {"matchLabels": {SHUFFLE_LABEL: settings.name}}, "template": template},
+        "spec": {
+            "selector": {"matchLabels": {SHUFFLE_LABEL: settings.name}},
+            "template": template,
+            // A change comes with a new controller, whose drivers make their blocks anew. So all pods may go at once,
+            // and one that cannot be scheduled holds up no other.
+            "updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": "100%"}},
+        },
     })
 }
 
@@ -44,10 +55,11 @@ fn container(settings: &ControllerSettings) -> Value {
         "name": CONTAINER,
         "args": [
             "shuffle",
-            "--listen", format!("0.0.0.0:{SHUFFLE_PORT}"),
+            "--listen", format!("[::]:{SHUFFLE_PORT}"),
             "--credentials", "/credentials",
             "--folder", "/blocks",
             "--size", settings.shuffle_size.to_string(),
+            "--namespace-size", settings.shuffle_namespace_size().to_string(),
             "--job-size", settings.shuffle_job_size.to_string(),
         ],
         "env": [limit_variable("POLICYJOB_MEMORY", "limits.memory")],
@@ -65,11 +77,14 @@ fn container(settings: &ControllerSettings) -> Value {
     })
 }
 
+fn volume_bytes(settings: &ControllerSettings) -> u64 {
+    settings.shuffle_size + VOLUME_HEADROOM
+}
+
 fn volumes(settings: &ControllerSettings) -> Value {
     let items = [CERTIFICATE, PRIVATE_KEY, TOKEN_KEY].map(|key| json!({"key": key, "path": key}));
-    let size_limit = settings.shuffle_size + VOLUME_HEADROOM;
     json!([
         {"name": "credentials", "secret": {"secretName": settings.secret_name(), "items": items}},
-        {"name": "blocks", "emptyDir": {"sizeLimit": size_limit.to_string()}},
+        {"name": "blocks", "emptyDir": {"sizeLimit": volume_bytes(settings).to_string()}},
     ])
 }

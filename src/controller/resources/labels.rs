@@ -7,6 +7,8 @@ pub(crate) const JOB_LABEL: &str = "policyjob.dev/job";
 pub(crate) const JOB_UID_LABEL: &str = "policyjob.dev/job-uid";
 /// A hash of all that a pod was built from. A pod with another is replaced.
 pub(crate) const REVISION_LABEL: &str = "policyjob.dev/revision";
+/// On workers that must share a node, the PersistentVolumeClaim that makes them.
+pub(crate) const CLAIM_LABEL: &str = "policyjob.dev/claim";
 /// The label of the shuffle service's pods, whose value is the operator's name.
 pub(crate) const SHUFFLE_LABEL: &str = "policyjob.dev/shuffle";
 

@@ -9,6 +9,7 @@ pub(crate) fn restricted(container: &str, settings: &ControllerSettings) -> Valu
     json!({"spec": {
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
+        "nodeSelector": {"kubernetes.io/os": "linux"},
         "terminationGracePeriodSeconds": 10,
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [{

@@ -1,19 +1,19 @@
-//! Building a job's worker pod: the operator's defaults, then the job's template, then what must always hold.
+//! Building a job's worker pod: the operator's defaults, then the pool's and the job's, and then what must always hold.
 
 use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 use policyjob_learn::{Invalid, refuse};
+use policyjob_worker::runtime::pool::ARENAS_VARIABLE;
 use serde_json::{Value, json};
 
 use super::labels::{JOB_LABEL, JOB_UID_LABEL, REVISION_LABEL};
 use super::merge::merge;
 use super::pod_template::{limit_variable, restricted};
-use super::volumes::check_references;
 use crate::api::API_VERSION;
-use crate::api::canonical::{FINGERPRINT_LENGTH, drop_nulls, fingerprint};
-use crate::api::job::PolicyJobSpec;
-use crate::api::workers::{CONTAINER, WorkersSpec};
+use crate::api::canonical::{drop_nulls, fingerprint};
+use crate::api::names::{MAX_LABEL_LENGTH, queue_labels, shortened};
+use crate::api::workers::{CONTAINER, WorkerDefaults, WorkersSpec};
 use crate::controller::ControllerSettings;
 
 /// The audience of a worker's token. Neither the API server nor any other service takes a token for it.
@@ -25,13 +25,13 @@ const TOKEN_VOLUME: &str = "policyjob-token";
 const SPILL_FOLDER: &str = "/var/lib/policyjob.dev";
 const SPILL_VOLUME: &str = "policyjob-spill";
 
-const MAX_LABEL_LENGTH: usize = 63;
 /// Leaves room in a pod's name for `-worker-` and the five characters that the API server adds.
 const MAX_NAME_PREFIX: usize = 50;
 
 pub fn build(
     job: &ObjectMeta,
-    spec: &PolicyJobSpec,
+    workers: &WorkersSpec,
+    defaults: &WorkerDefaults,
     settings: &ControllerSettings,
     authority: &str,
 ) -> Result<Pod, Invalid> {
@@ -50,10 +50,17 @@ pub fn build(
         "volumes": [{"name": SPILL_VOLUME, "emptyDir": {}}],
     }});
     merge(&mut merged, &spill_volume);
-    if let Some(template) = &spec.workers().template {
+    if let Some(template) = &defaults.template {
         merge(&mut merged, template);
     }
-    merge(&mut merged, &enforced(&owner, spec.workers(), settings, authority));
+    merge(&mut merged, &json!({"metadata": {"labels": queue_labels(job)}}));
+    if let Some(template) = &workers.template {
+        merge(&mut merged, template);
+    }
+    merge(
+        &mut merged,
+        &enforced(&owner, resources(workers, defaults), settings, authority),
+    );
     let template = parse_template(&merged)?;
 
     let ObjectMeta {
@@ -77,7 +84,7 @@ pub fn build(
 }
 
 /// The part of the pod that no template can change.
-fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSettings, authority: &str) -> Value {
+fn enforced(job: &OwnerReference, resources: Value, settings: &ControllerSettings, authority: &str) -> Value {
     let driver = format!(
         "{}.{}.svc:{}",
         settings.name,
@@ -85,7 +92,6 @@ fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSe
         settings.listen.port()
     );
     let token_file = format!("{TOKEN_FOLDER}/token");
-    let resources = resources(workers);
     let mut arguments = vec!["worker", "--job", &job.uid, "--token-file", &token_file];
     arguments.extend(["--folder", SPILL_FOLDER, "--driver", &driver]);
     if resources["limits"]["memory"].is_null() {
@@ -109,6 +115,7 @@ fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSe
                     {"name": "POLICYJOB_AUTHORITY", "value": authority},
                     limit_variable("POLICYJOB_CPUS", "limits.cpu"),
                     limit_variable("POLICYJOB_MEMORY", "limits.memory"),
+                    limit_variable(ARENAS_VARIABLE, "limits.cpu"),
                 ],
                 "volumeMounts": [{"name": TOKEN_VOLUME, "mountPath": TOKEN_FOLDER, "readOnly": true}],
             }],
@@ -120,13 +127,17 @@ fn enforced(job: &OwnerReference, workers: &WorkersSpec, settings: &ControllerSe
     })
 }
 
-fn resources(workers: &WorkersSpec) -> Value {
-    let Some(resources) = &workers.resources else {
+fn resources(workers: &WorkersSpec, defaults: &WorkerDefaults) -> Value {
+    if workers.resources.is_none() && defaults.resources.is_none() {
         let default = json!({"cpu": "1", "memory": "1Gi"});
         return json!({"requests": default, "limits": default});
-    };
-    let mut resources = json!(resources);
-    drop_nulls(&mut resources);
+    }
+    let mut resources = json!({});
+    for layer in defaults.resources.iter().chain(&workers.resources) {
+        let mut layer = json!(layer);
+        drop_nulls(&mut layer);
+        merge(&mut resources, &layer);
+    }
     resources
 }
 
@@ -136,8 +147,12 @@ fn parse_template(merged: &Value) -> Result<PodTemplateSpec, Invalid> {
     if let Some(path) = first_unknown_field(merged, &json!(template)) {
         refuse!("workers.template{path}: a pod has no such field");
     }
-    if let Some(pod) = &template.spec {
-        check_references(pod)?;
+    let mut containers = template.spec.iter().flat_map(|pod| &pod.containers);
+    if let Some(container) = containers.find(|container| container.image.is_none()) {
+        refuse!(
+            "workers.template: container {:?} has no image; the worker's own container is named {CONTAINER:?}",
+            container.name
+        );
     }
     Ok(template)
 }
@@ -160,20 +175,12 @@ fn first_unknown_field(written: &Value, parsed: &Value) -> Option<String> {
     }
 }
 
-/// A name that fits `limit` characters, with a hash in place of what was cut.
-fn shortened(name: &str, limit: usize) -> String {
-    let kept = limit - FINGERPRINT_LENGTH - "-".len();
-    match name.get(..kept) {
-        Some(start) if name.len() > limit => format!("{}-{}", start.trim_end_matches(['.', '-']), fingerprint(&name)),
-        _ => name.into(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::api::check;
-    use crate::controller::fixtures::{settings, spec};
+    use crate::controller::fixtures::spec;
+    use crate::controller::resources::volumes::check_mounts;
 
     fn pod_for(name: &str, template: Value) -> Result<Pod, Invalid> {
         let job = ObjectMeta {
@@ -182,7 +189,10 @@ mod tests {
             ..ObjectMeta::default()
         };
         let spec = check::spec(spec(json!({"workers": {"template": template}})))?;
-        build(&job, &spec, &settings(), "CA")
+        let settings = ControllerSettings::placeholder();
+        let pod = build(&job, spec.workers(), &WorkerDefaults::default(), &settings, "CA")?;
+        check_mounts(pod.spec.as_ref().unwrap())?;
+        Ok(pod)
     }
 
     #[test]

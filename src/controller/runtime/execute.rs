@@ -3,24 +3,27 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ObjectReference, Pod, PodSpec};
 use k8s_openapi::api::events::v1::Event as ClusterEvent;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kube::api::{DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
-use kube::core::NamespaceResourceScope;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::core::{NamespaceResourceScope, Request};
 use kube::{Api, Resource, ResourceExt};
 use policyjob_engine::Time;
 use policyjob_engine::cause::Cause;
 use policyjob_engine::driver::runtime::DriverRuntime;
-use policyjob_engine::driver::{Event, RetryPolicy};
-use policyjob_protocol::job::Job;
-use serde_json::json;
+use policyjob_engine::driver::{Driver, Event, Supervision};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::NamespaceTask;
 use super::hooks::ControllerHooks;
 use crate::api::API_VERSION;
 use crate::api::job::job_resource;
 use crate::api::pool::PolicyPool;
+use crate::api::schedule::schedule_resource;
 use crate::controller::allocation::cost::cost;
 use crate::controller::reconcile::{Command, EventType, Refusal};
 use crate::controller::resources::labels::JobUid;
@@ -47,7 +50,9 @@ impl NamespaceTask {
             }
 
             let status_of = match &command {
-                Command::WriteJobStatus { job, .. } => Some(JobUid::new(job.uid.as_deref())),
+                Command::WriteJobStatus { job: object, .. } | Command::WriteScheduleStatus { schedule: object, .. } => {
+                    object.uid.clone()
+                }
                 _ => None,
             };
             match tokio::time::timeout(COMMAND_TIMEOUT, self.execute(command, &mut refused_jobs)).await {
@@ -55,8 +60,8 @@ impl NamespaceTask {
                 Ok(Err(kube::Error::Api(status))) if status.is_not_found() => {}
                 failed => {
                     tracing::warn!(?failed, "a call to the API server failed");
-                    if let Some(job) = status_of {
-                        self.reconciler.status_write_failed(&job);
+                    if let Some(uid) = status_of {
+                        self.reconciler.status_write_failed(&uid);
                     }
                 }
             }
@@ -71,7 +76,15 @@ impl NamespaceTask {
                 job,
                 work,
                 retry_policy,
-            } => self.start_driver(job, work, retry_policy),
+                begun,
+            } => {
+                let supervision = Supervision {
+                    namespace: self.namespace.clone(),
+                    begun,
+                };
+                let driver = Driver::new(work, self.operator.settings.tuning.into(), retry_policy);
+                self.start_driver(job, driver.supervised(&supervision));
+            }
             Command::StopDriver { job } => self.stop_driver(&job),
             Command::NotifyDriver { job, event } => {
                 if let Some(driver) = self.drivers.get(&job) {
@@ -90,16 +103,11 @@ impl NamespaceTask {
                 };
                 self.api::<Pod>().delete(&name, &params).await?;
             }
-            Command::WriteJobStatus { job, status } => {
-                let patch = json!({
-                    "apiVersion": job.api_version,
-                    "kind": job.kind,
-                    "metadata": {"uid": job.uid},
-                    "status": status,
-                });
-                let name = job.name.unwrap_or_default();
-                self.job_api().patch_status(&name, &apply, &Patch::Apply(patch)).await?;
+            Command::WriteJobStatus { job, status } => self.write_status(&job_resource(), job, status).await?,
+            Command::WriteScheduleStatus { schedule, status } => {
+                self.write_status(&schedule_resource(), schedule, status).await?;
             }
+            Command::CreateJob { schedule, time, job } => self.create_job(schedule, time, &job).await,
             Command::WritePoolStatus { name, status } => {
                 let patch = json!({"apiVersion": API_VERSION, "kind": "PolicyPool", "status": status});
                 self.api::<PolicyPool>()
@@ -115,7 +123,9 @@ impl NamespaceTask {
                 let params = DeleteParams::background().preconditions(preconditions);
                 self.job_api().delete(&job.name.unwrap_or_default(), &params).await?;
             }
-            Command::RecordEvent { job, type_, cause } => self.record_event(job, type_, cause),
+            Command::RecordEvent { about, type_, cause } => self.record_event(about, type_, cause),
+            Command::CountOutcome(outcome) => self.operator.metrics.count_outcome(&self.namespace, outcome),
+            Command::CountUsage { pool, usage } => self.operator.metrics.count_usage(&self.namespace, pool, usage),
         }
         Ok(())
     }
@@ -128,14 +138,76 @@ impl NamespaceTask {
         Api::namespaced_with(self.operator.client.clone(), &self.namespace, &job_resource())
     }
 
-    fn start_driver(&mut self, job: JobUid, work: Arc<Job>, retry_policy: RetryPolicy) {
+    async fn write_status(
+        &self,
+        resource: &ApiResource,
+        object: ObjectReference,
+        status: impl Serialize,
+    ) -> kube::Result<()> {
+        let patch = json!({
+            "apiVersion": object.api_version,
+            "kind": object.kind,
+            "metadata": {"uid": object.uid},
+            "status": status,
+        });
+        let api = Api::<DynamicObject>::namespaced_with(self.operator.client.clone(), &self.namespace, resource);
+        let apply = PatchParams::apply(FIELD_MANAGER).force();
+        api.patch_status(&object.name.unwrap_or_default(), &apply, &Patch::Apply(patch))
+            .await?;
+        Ok(())
+    }
+
+    /// Creates an object, and has the API server refuse a field that it does not know, which it would otherwise drop.
+    async fn create_strictly<K: DeserializeOwned>(
+        &self,
+        url: &str,
+        object: &impl Serialize,
+        dry_run: bool,
+    ) -> kube::Result<K> {
+        let params = PostParams {
+            dry_run,
+            field_manager: Some(FIELD_MANAGER.into()),
+        };
+        let body = serde_json::to_vec(object).map_err(kube::Error::SerdeError)?;
+        let mut request = Request::new(url)
+            .create(&params, body)
+            .map_err(kube::Error::BuildRequest)?;
+        // `PostParams` has no such option.
+        if let Ok(strict) = format!("{}&fieldValidation=Strict", request.uri()).parse() {
+            *request.uri_mut() = strict;
+        }
+        self.operator.client.request(request).await
+    }
+
+    async fn create_job(&mut self, schedule: ObjectReference, time: Timestamp, job: &Value) {
+        let api = self.job_api();
+        let answer = match self
+            .create_strictly::<DynamicObject>(api.resource_url(), job, false)
+            .await
+        {
+            Ok(created) => {
+                let cause = Cause::new("JobCreated", format!("created job {} for {time}", created.name_any()));
+                self.record_event(schedule.clone(), EventType::Normal, cause);
+                Ok(())
+            }
+            Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
+            Err(kube::Error::Api(status)) => Err(status.message),
+            Err(other) => Err(other.to_string()),
+        };
+        let uid = schedule.uid.unwrap_or_default();
+        self.reconciler
+            .create_answered(&uid, time, answer, self.started.elapsed());
+        self.waker.notify_one();
+    }
+
+    fn start_driver(&mut self, job: JobUid, driver: Driver) {
         let operator = &self.operator;
         let hooks = ControllerHooks {
             shuffle_services: operator.shuffle_services.clone(),
             metrics: operator.metrics.clone(),
             waker: self.waker.clone(),
         };
-        let runtime = DriverRuntime::start(work, operator.settings.tuning.into(), retry_policy, Arc::new(hooks));
+        let runtime = DriverRuntime::start(driver, Arc::new(hooks));
 
         // The ready services change only under this lock, so the driver misses no change.
         let mut all_drivers = operator.drivers.lock();
@@ -157,6 +229,8 @@ impl NamespaceTask {
             driver.close();
         }
         self.operator.shuffle_services.request_sweep();
+        // The next reconcile gives back its room.
+        self.waker.notify_one();
     }
 
     /// Creates a pod after a dry run, and says whether it did.
@@ -189,18 +263,13 @@ impl NamespaceTask {
 
     /// The pod as admission would leave it.
     async fn dry_run(&self, pod: &Pod) -> Result<PodSpec, Refusal> {
-        let params = PostParams {
-            dry_run: true,
-            ..PostParams::default()
-        };
-        let admitted = self.api::<Pod>().create(&params, pod).await.map_err(refusal)?;
-        Ok(admitted.spec.unwrap_or_default())
+        let admitted: kube::Result<Pod> = self.create_strictly(self.api::<Pod>().resource_url(), pod, true).await;
+        Ok(admitted.map_err(refusal)?.spec.unwrap_or_default())
     }
 
     async fn create_for_real(&self, pod: &Pod) -> Result<Pod, Refusal> {
         let result = self
-            .api::<Pod>()
-            .create(&PostParams::default(), pod)
+            .create_strictly(self.api::<Pod>().resource_url(), pod, false)
             .await
             .map_err(refusal);
         self.operator.metrics.count_create(match &result {
@@ -212,9 +281,9 @@ impl NamespaceTask {
     }
 
     /// Events are a courtesy, so nothing waits for one or tries it again.
-    fn record_event(&self, job: ObjectReference, type_: EventType, cause: Cause) {
+    fn record_event(&self, about: ObjectReference, type_: EventType, cause: Cause) {
         let Cause { reason, message } = cause;
-        tracing::info!(job = job.name, reason, message);
+        tracing::info!(job = about.name, reason, message);
 
         let event = ClusterEvent {
             metadata: ObjectMeta {
@@ -223,13 +292,13 @@ impl NamespaceTask {
             },
             regarding: Some(ObjectReference {
                 resource_version: None,
-                ..job
+                ..about
             }),
             type_: Some(type_.as_str().into()),
             reason: Some(reason.into()),
             action: Some("Reconcile".into()),
             note: Some(message[..message.floor_char_boundary(MAX_NOTE_BYTES)].into()),
-            event_time: Some(MicroTime(jiff::Timestamp::now())),
+            event_time: Some(MicroTime(Timestamp::now())),
             reporting_controller: Some("policyjob.dev/controller".into()),
             reporting_instance: Some(self.operator.settings.pod.clone()),
             ..ClusterEvent::default()

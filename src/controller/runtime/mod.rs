@@ -9,17 +9,23 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use policyjob_engine::Time;
+use policyjob_engine::driver::View;
 use policyjob_engine::driver::runtime::DriverRuntime;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 
 use super::Operator;
-use super::reconcile::{NamespaceReconciler, Snapshot};
+use super::allocation::space::{SpaceAnswer, SpaceLimits};
+use super::cache::ListingState;
+use super::reconcile::{NamespaceReconciler, Snapshot, Validator};
 use super::resources::labels::JobUid;
 
 /// The least time between two reconciles of a namespace, so that a burst of changes is taken together.
 const DEBOUNCE: Time = Time::from_millis(20);
+
+/// How often a namespace whose objects are not all listed yet is looked at.
+const LISTING_POLL: Time = Time::from_millis(100);
 
 /// Wakes each changed namespace's task, and starts one where there is none.
 pub(crate) async fn dispatch(operator: Arc<Operator>, mut changed: UnboundedReceiver<String>) -> anyhow::Result<()> {
@@ -72,6 +78,10 @@ impl NamespaceTask {
     /// Reconciles until the namespace is empty, and returns its name.
     async fn run(mut self) -> String {
         let operator = self.operator.clone();
+        while operator.caches.listing(&self.namespace) != ListingState::Done {
+            tokio::time::sleep(LISTING_POLL).await;
+        }
+
         let mut last_reconcile = Time::ZERO;
         loop {
             let snapshot = self.snapshot(&operator);
@@ -79,12 +89,15 @@ impl NamespaceTask {
 
             let elapsed = snapshot.now - last_reconcile;
             last_reconcile = snapshot.now;
+            let stats = self.reconciler.stats(snapshot.wall_clock);
+            let reserved = operator.space.lock().reserved_by(&self.namespace);
             operator
                 .metrics
-                .set_namespace(&self.namespace, &self.reconciler.stats(), elapsed);
+                .set_namespace(&self.namespace, &stats, reserved, elapsed);
 
             self.carry_out(commands).await;
-            if snapshot.jobs.is_empty() && snapshot.pools.is_empty() && !self.reconciler.has_pods() {
+            let has_objects = !(snapshot.jobs.is_empty() && snapshot.schedules.is_empty() && snapshot.pools.is_empty());
+            if !has_objects && !self.reconciler.has_pods() && snapshot.drivers.is_empty() {
                 return self.namespace;
             }
 
@@ -98,21 +111,42 @@ impl NamespaceTask {
     fn snapshot<'a>(&self, operator: &'a Operator) -> Snapshot<'a> {
         let caches = &operator.caches;
         let namespace = &self.namespace;
+        let drivers = self
+            .drivers
+            .iter()
+            .map(|(job, driver)| (job.clone(), driver.view()))
+            .collect();
         Snapshot {
-            settings: &operator.settings,
-            authority: &operator.authority,
+            validator: Validator {
+                settings: &operator.settings,
+                authority: &operator.authority,
+            },
             jobs: caches.jobs.within(namespace),
+            schedules: caches.schedules.within(namespace),
             pools: caches.readable_pools(namespace),
             pods: caches.pods.within(namespace),
             quotas: caches.quotas.within(namespace),
             limit_ranges: caches.limit_ranges.within(namespace),
-            drivers: self
-                .drivers
-                .iter()
-                .map(|(job, driver)| (job.clone(), driver.view()))
-                .collect(),
+            volume_claims: caches.volume_claims.within(namespace),
+            space: self.ask_for_space(&drivers),
+            drivers,
             now: self.started.elapsed(),
             wall_clock: jiff::Timestamp::now(),
         }
+    }
+
+    fn ask_for_space(&self, drivers: &BTreeMap<JobUid, View>) -> BTreeMap<JobUid, SpaceAnswer> {
+        let settings = &self.operator.settings;
+        let nodes = self.operator.shuffle_services.ready().len().max(1) as u64;
+        let limits = SpaceLimits {
+            total: settings.shuffle_size.saturating_mul(nodes),
+            namespace: settings.shuffle_namespace_size().saturating_mul(nodes),
+            job: settings.shuffle_job_size.saturating_mul(nodes),
+        };
+        let wanted = drivers
+            .iter()
+            .map(|(job, view)| (job.clone(), view.space.bytes))
+            .collect();
+        self.operator.space.lock().update(&self.namespace, &wanted, limits)
     }
 }

@@ -139,9 +139,9 @@ impl TestTenant {
 
     /// A job on a made-up experiment, whose length follows its trees.
     pub fn job(&self, trees: usize) -> Value {
-        let data = self.folder.join("data.csv");
-        if !data.exists() {
-            std::fs::write(&data, Table::experiment(40_000, 8).csv()).unwrap();
+        let data = self.folder.join("data");
+        if std::fs::create_dir(&data).is_ok() {
+            std::fs::write(data.join("first.csv"), Table::experiment(40_000, 8).csv()).unwrap();
         }
         with(
             spec(data),

@@ -1,27 +1,15 @@
 //! The chart's values and roles, its upgrade and its removal, and the binary as a kubectl plugin.
 
-use std::process::{Command, Output};
+use std::process::Command;
 
 use policyjob::api::yaml;
 use serde_json::json;
 
+use super::helm::{helm, with_chart};
 use crate::harness::{
     SYSTEM, TestTenant, await_operator, get, items, kubeconfig, kubectl_succeeds, leader, succeeded, try_kubectl,
 };
-use crate::support::{BINARY, Lab, assert_whole, repository, wait_until, with};
-
-fn helm(arguments: &[&str]) -> Output {
-    Command::new("helm")
-        .args(["--kubeconfig", &kubeconfig(), "--namespace", SYSTEM])
-        .args(arguments)
-        .output()
-        .unwrap()
-}
-
-fn with_chart(command: &str, more: &[&str]) -> Output {
-    let chart = repository("charts/policyjob");
-    helm(&[&[command, "policyjob", chart.to_str().unwrap()], more].concat())
-}
+use crate::support::{BINARY, Lab, assert_whole, wait_until, with};
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -33,10 +21,14 @@ fn every_value_renders_the_same_each_time_and_is_taken_by_the_server() {
         "nodeSelector": {"disk": "ssd"},
         "tolerations": [{"operator": "Exists"}],
         "priorityClassName": "high",
+        "podAnnotations": {"mesh": "injected"},
+        "podLabels": {"tier": "platform"},
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": term}},
     });
     let values = json!({
-        "image": {"pullSecrets": [{"name": "registry"}]},
+        "image": {"pullSecrets": [{"name": "registry"}], "digest": format!("sha256:{}", "0".repeat(64))},
+        "commonLabels": {"owner": "analytics"},
+        "dashboard": {"enabled": true},
         "watchNamespaces": ["default"],
         "controller": with(placement.clone(), json!({"replicas": 2})),
         "shuffle": with(placement, json!({"size": 50_000_000_000u64})),
@@ -47,7 +39,17 @@ fn every_value_renders_the_same_each_time_and_is_taken_by_the_server() {
     let render = |more: &[&str]| with_chart("template", &[&["--values", file.to_str().unwrap()], more].concat());
     let rendered = succeeded(render(&[]));
     assert_eq!(rendered, succeeded(render(&[])));
-    for part in ["registry", "ssd", "nodeAffinity", "high", "tolerations"] {
+    for part in [
+        "registry",
+        "ssd",
+        "nodeAffinity",
+        "high",
+        "tolerations",
+        "injected",
+        "platform",
+        "@sha256:",
+        "linux",
+    ] {
         assert!(
             rendered.lines().filter(|line| line.contains(part)).count() >= 2,
             "{part} must reach both kinds of pod"
@@ -67,6 +69,18 @@ fn every_value_renders_the_same_each_time_and_is_taken_by_the_server() {
     ));
     assert_eq!(applied.matches("networkpolicy").count(), 2, "{applied}");
     assert!(applied.contains("poddisruptionbudget"), "{applied}");
+    for object in yaml::documents(&rendered).unwrap() {
+        let is_labelled = object["metadata"]["labels"]["owner"] == "analytics";
+        assert!(is_labelled || object["kind"] == "CustomResourceDefinition", "{object}");
+    }
+    let rules = succeeded(render(&[
+        "--set=prometheusRule.enabled=true,dashboard.enabled=false",
+        "-s=templates/monitoring.yaml",
+    ]));
+    assert_eq!(
+        yaml::documents(&rules).unwrap()[0]["spec"]["groups"][0]["name"],
+        "policyjob"
+    );
     let monitor = succeeded(render(&[
         "--set=serviceMonitor.enabled=true,serviceMonitor.labels.team=crm",
         "-s=templates/service-monitor.yaml",

@@ -184,3 +184,17 @@ fn a_job_past_the_limits_is_refused_before_it_trains() {
     ));
     assert!(large.failure().contains("could have 1,250,000 leaves"));
 }
+
+#[test]
+fn a_store_on_plain_http_names_the_variable_that_allows_it() {
+    let lab = Lab::new();
+    let variables = [
+        ("AWS_ENDPOINT", "http://127.0.0.1:9"),
+        ("AWS_REGION", "us-east-1"),
+        ("AWS_ACCESS_KEY_ID", "key"),
+        ("AWS_SECRET_ACCESS_KEY", "secret"),
+    ];
+    let mut command = lab.command(&lab.job_file(&spec("s3://bucket/data.csv")));
+    let outcome = crate::support::Outcome::from(command.envs(variables).output().unwrap());
+    assert!(outcome.failure().contains("AWS_ALLOW_HTTP=true"), "{outcome:?}");
+}

@@ -2,7 +2,6 @@
 
 use std::process::Command;
 
-use policyjob::api::pool::PolicyPoolSpec;
 use policyjob::api::{check, yaml};
 
 use crate::support::{BINARY, Lab, repository, shipped};
@@ -13,16 +12,18 @@ const MAX_APPLIED_BYTES: usize = 256 << 10;
 #[test]
 fn the_checked_in_crds_are_the_generated_ones() {
     let generated = Command::new(BINARY).arg("crds").output().unwrap().stdout;
-    for path in ["crds/crds.yaml", "charts/policyjob/templates/crds.yaml"] {
+    for path in ["crds/crds.yaml", "charts/policyjob/files/crds.yaml"] {
         assert!(
             std::fs::read(repository(path)).unwrap() == generated,
             "{path} is stale; run: cargo run -- crds > {path}"
         );
     }
-    assert!(
-        generated.len() < MAX_APPLIED_BYTES,
-        "kubectl apply cannot take a larger one"
-    );
+    for definition in yaml::documents(&String::from_utf8(generated).unwrap()).unwrap() {
+        assert!(
+            definition.to_string().len() < MAX_APPLIED_BYTES,
+            "kubectl apply cannot take a larger one"
+        );
+    }
 }
 
 #[test]
@@ -60,15 +61,9 @@ fn the_programme_example_fills_its_call_centre_and_keeps_its_budget() {
 #[test]
 fn every_job_in_the_examples_and_the_docs_is_valid() {
     for text in shipped::manifests() {
-        let documents = yaml::documents(&text).unwrap();
-        match documents[0]["kind"].as_str() {
-            Some("PolicyPool") => {
-                let pool: PolicyPoolSpec = serde_json::from_value(documents[0]["spec"].clone()).unwrap();
-                assert_eq!(serde_json::to_value(pool).unwrap(), documents[0]["spec"]);
-            }
-            // The cluster tests give every block to the API server.
-            Some("Namespace") => {}
-            _ => assert_eq!(check::job(documents).err(), None, "{text}"),
+        // The cluster tests give every block to the API server.
+        for document in yaml::documents(&text).unwrap().into_iter().filter(check::is_ours) {
+            assert_eq!(check::resource(document).err(), None, "{text}");
         }
     }
 }

@@ -3,5 +3,7 @@
 mod compatibility;
 mod contract;
 mod export;
+mod gate;
+mod pruning;
 mod report;
 mod reuse;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use policyjob_learn::data::block::HoldoutDraw;
 use policyjob_learn::data::contract::request::ContractRequest;
 use policyjob_learn::decision::Goal;
 use policyjob_learn::decision::terms::Term;
@@ -33,6 +34,8 @@ pub struct TrainingInput {
     /// For each segment column, whether the job declares it a category.
     pub(crate) segment_is_category: Vec<bool>,
     pub audit: Option<AuditPlan>,
+    /// If there are any, only the units that all of them draw are read.
+    pub(crate) only_units: Vec<HoldoutDraw>,
 }
 
 /// A look at columns that the job does not use.
@@ -48,7 +51,7 @@ pub struct AuditPlan {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LogInput {
     pub rows: TrainingInput,
-    /// In name order.
+    /// In name order, and then any that a gate compares with.
     pub(crate) contenders: Vec<Contender>,
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod evaluation_file;
 pub(crate) mod experiment;
 pub mod manifest;
+pub mod promotion;
 pub mod record;
 pub mod report;
 pub mod results;

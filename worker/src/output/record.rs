@@ -10,9 +10,12 @@ use policyjob_learn::evaluation::surrogate::SurrogateTree;
 use policyjob_learn::finding::Finding;
 use policyjob_learn::policy::Policy;
 use policyjob_learn::tree::split::Side;
+use policyjob_protocol::id::RunId;
 use policyjob_protocol::timings::Timings;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::promotion::{HoldoutRule, Promotion};
 
 /// A committed result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +62,9 @@ pub struct Summary {
     /// The policies of `evaluate`, on its log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison>,
+    /// With output.promoteIf.noWorseThanLatest, the policy's net value per row less that of the latest run's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub over_latest: Option<LeadOverLatest>,
     /// The findings which say that the estimates may be wrong by more than their intervals allow.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<Finding>,
@@ -162,11 +168,24 @@ impl Decided {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LeadOverLatest {
+    /// The run that was latest then.
+    pub run: String,
+    /// The rows that they were compared on, which neither was trained on.
+    pub rows: u64,
+    #[serde(flatten)]
+    pub estimate: Estimate,
+}
+
 /// What the driver is told of a result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Published {
+    pub run: RunId,
     pub summary: Summary,
     pub warnings: Vec<String>,
+    /// What the gate said, if the job has one.
+    pub promotion: Option<Promotion>,
 }
 
 /// A file of a result.
@@ -207,6 +226,12 @@ pub struct Record {
     /// A hash of the arms and the outcomes of the policy's experiment.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) trained_on: Option<String>,
+    /// The rows that the policy was not trained on, if a later job can tell them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) holdout: Option<HoldoutRule>,
+    /// If the policy was compared with that of `latest`, the ID that the run would otherwise have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ungated_run: Option<String>,
     /// For each feature, how the scored rows differ from the training rows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) drift: Vec<FeatureDrift>,

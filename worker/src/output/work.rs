@@ -1,9 +1,11 @@
 //! A run's work files, in `OUTPUT/work/ID`. They are its checkpoint, and they go after the commit.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use policyjob_learn::boosting::{Loss, Round};
+use policyjob_learn::decision::supply::JobLimits;
 use policyjob_learn::finding::Finding;
 use policyjob_learn::labels::LabelStage;
 use policyjob_protocol::checksum;
@@ -17,11 +19,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::storage::{self, Durability, Storage};
 
+/// The one work file that is for people.
+const FAILURE: &str = "failure.json";
+
+/// Whether a path, from a work folder, has the form of a work file's name. Only the failure's has an extension.
+pub(crate) fn is_work_file(path: &str) -> bool {
+    let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"-#".contains(&byte);
+    path == FAILURE || (path.starts_with(char::is_lowercase) && path.bytes().all(is_name_byte))
+}
+
 /// The names of work files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum WorkFile {
     /// A [`super::manifest::Manifest`].
     Manifest,
+    /// A [`RunStart`], written after all else that Inspect pins.
+    Start,
     /// For one input split, a join's values, and each row's position among them.
     JoinValues(JoinId, u32),
     JoinPositions(JoinId, u32),
@@ -76,6 +89,8 @@ pub(crate) enum WorkFile {
     Lottery,
     /// A fold's sums, or else what was concluded.
     Evaluation,
+    /// On the log, the trained policy's lead over that of `latest`.
+    LeadOverLatest,
     /// A [`super::scores::Receipt`], written after its split's scores.
     Receipt(u32),
 }
@@ -85,6 +100,7 @@ impl WorkFile {
     pub(crate) fn owner(self, scope: Scope) -> Scope {
         match self {
             Self::Manifest
+            | Self::Start
             | Self::JoinValues(..)
             | Self::JoinPositions(..)
             | Self::JoinMatches(_)
@@ -108,6 +124,8 @@ impl std::fmt::Display for WorkFile {
             }
             Self::JoinMatches(JoinId { input, place }) => write!(formatter, "join-{input:?}-{place}-matches"),
             Self::LimitShares(input) => write!(formatter, "limit-shares-{input:?}"),
+            Self::Start => write!(formatter, "start"),
+            Self::LeadOverLatest => write!(formatter, "lead-over-latest"),
             Self::Experiment => write!(formatter, "experiment"),
             Self::LabelStats(stage) => write!(formatter, "label-stats-{}", *stage as u8),
             Self::Segment(booster, segment) => write!(formatter, "rounds-{booster}-{segment}"),
@@ -139,6 +157,26 @@ impl std::fmt::Display for WorkFile {
             Self::Receipt(split) => write!(formatter, "receipt-{split}"),
         }
     }
+}
+
+/// What Inspect found beside the manifest. With it, another driver goes on without listing the inputs again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct RunStart {
+    pub method_version: u64,
+    pub time: SystemTime,
+    /// The scopes that have work to do, each with the limits that it must keep to.
+    pub scopes: Vec<(Scope, JobLimits)>,
+    /// The ID that the run would have with no comparison.
+    pub ungated: RunId,
+    pub compared: Option<ComparedRun>,
+}
+
+/// The run behind `latest`, when a run that is compared with it began.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ComparedRun {
+    pub run: RunId,
+    /// The fingerprint of its experiment.
+    pub trained_on: Option<String>,
 }
 
 /// Some rounds of a booster, and the loss before each.
@@ -197,6 +235,11 @@ impl WorkFolder<'_> {
 
     pub(crate) fn save(&self, name: WorkFile, value: &impl Serialize) -> Result<()> {
         self.save_bytes(name, encode(value)?)
+    }
+
+    pub(crate) fn save_failure(&self, json: Bytes) -> Result<()> {
+        let address = format!("{}/{FAILURE}", self.address());
+        self.storage.replace(&address, json, Durability::Lasting)
     }
 
     /// A file's content. One that is gone or damaged casts doubt on the rest, so all are cleared.

@@ -14,6 +14,10 @@ use policyjob_protocol::task::{Assignment, Report, STEPS_AT_ONCE};
 use crate::tasks::Executor;
 use crate::threads::{panic_message, thread};
 
+/// Whoever starts a worker sets this to its cores. glibc would otherwise keep for each of its many threads about the
+/// most that it has used.
+pub const ARENAS_VARIABLE: &str = "MALLOC_ARENA_MAX";
+
 type Queue = Sender<Box<dyn FnOnce() + Send>>;
 
 /// The threads end once the pool is dropped and their tasks are done.

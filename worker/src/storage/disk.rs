@@ -13,8 +13,8 @@ use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
 use walkdir::WalkDir;
 
-use super::Pinned;
 use super::errors::failure;
+use super::{DatedFile, Pinned};
 
 fn is_missing(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
@@ -85,6 +85,18 @@ pub(super) fn list(folder: &str) -> Result<Vec<Pinned>> {
         });
     }
     Ok(files)
+}
+
+/// Those that are links, or that go while it looks, are left out.
+pub(super) fn list_dated(folder: &str) -> Result<Vec<DatedFile>> {
+    let dated = |file: Pinned| {
+        let metadata = fs::symlink_metadata(&file.address).ok().filter(Metadata::is_file)?;
+        Some(DatedFile {
+            modified: metadata.modified().ok()?,
+            address: file.address,
+        })
+    };
+    Ok(list(folder)?.into_iter().filter_map(dated).collect())
 }
 
 pub(super) fn read_range(file: &Pinned, range: Range<u64>) -> Result<Bytes> {

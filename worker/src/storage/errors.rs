@@ -79,10 +79,10 @@ pub fn failure(action: &str, address: &str, error: &(dyn Error + 'static)) -> Fa
     }
     match StoreAnswer::in_message(&message) {
         Some(answer) if answer.is_permanent() => Failure::Invalid(explain(answer.describe())),
-        Some(answer) => Failure::Fault(explain(answer.describe())),
+        Some(answer) => Failure::Outage(explain(answer.describe())),
         None => match permanent_cause(address, error) {
             Some(cause) => Failure::Invalid(explain(cause)),
-            None => Failure::Fault(explain(error.to_string())),
+            None => Failure::Outage(explain(error.to_string())),
         },
     }
 }
@@ -169,7 +169,7 @@ mod tests {
             "429 Too Many",
             "400 Bad: <Code>RequestTimeout</Code>",
         ] {
-            assert!(matches!(answered(passing), Failure::Fault(text) if !text.contains("secret")));
+            assert!(matches!(answered(passing), Failure::Outage(text) if !text.contains("secret")));
         }
     }
 

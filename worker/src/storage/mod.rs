@@ -14,9 +14,10 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use parking_lot::Mutex;
@@ -48,6 +49,12 @@ impl Pinned {
             self.address
         ))
     }
+}
+
+/// A file, and when it was last written.
+pub(crate) struct DatedFile {
+    pub address: String,
+    pub modified: SystemTime,
 }
 
 /// Whether a write must outlast a power cut.
@@ -87,6 +94,11 @@ impl StoreLocation<'_> {
             Err(error) if is_missing(&error) => Ok(None),
             Err(error) => Err(failure(action, self.address, &error)),
         }
+    }
+
+    fn list(&self) -> Result<Vec<ObjectMeta>> {
+        let list = async { self.store.list(Some(&self.path)).try_collect().await };
+        Ok(self.if_found("list", list)?.unwrap_or_default())
     }
 
     /// The version of a file that a listing of this folder has found.
@@ -184,12 +196,24 @@ impl Storage {
             watch_disk(folder, || disk::list(folder))?
         } else {
             let location = self.locate(folder, ClientUse::Read)?;
-            let list = async { location.store.list(Some(&location.path)).try_collect().await };
-            let listed: Vec<ObjectMeta> = location.if_found("list", list)?.unwrap_or_default();
+            let listed = location.list()?;
             listed.into_iter().map(|meta| location.pin_listed(meta)).collect()
         };
         files.sort_by(|a, b| a.address.cmp(&b.address));
         Ok(files)
+    }
+
+    /// Every file below a folder, with its time.
+    pub(crate) fn list_dated(&self, folder: &str) -> Result<Vec<DatedFile>> {
+        if is_local(folder) {
+            return watch_disk(folder, || disk::list_dated(folder));
+        }
+        let location = self.locate(folder, ClientUse::Read)?;
+        let dated = |meta: ObjectMeta| DatedFile {
+            modified: meta.last_modified.into(),
+            address: location.pin_listed(meta).address,
+        };
+        Ok(location.list()?.into_iter().map(dated).collect())
     }
 
     /// A whole file, if there is one.
@@ -256,7 +280,7 @@ impl Storage {
             Ok(_) => Ok(true),
             // S3 says the same of another write that is under way, and may yet fail.
             Err(object_store::Error::AlreadyExists { .. }) if !is_local(address) && self.pin(address)?.is_none() => {
-                Err(Failure::Fault(format!(
+                Err(Failure::Outage(format!(
                     "cannot write {address}: another write is under way"
                 )))
             }
@@ -267,6 +291,32 @@ impl Storage {
                 None => self.replace(address, content, Durability::Lasting).map(|()| true),
             },
             Err(error) => Err(failure("write", address, &error)),
+        }
+    }
+
+    /// Deletes files that are below `folder`, or were.
+    pub(crate) fn delete_files(&self, folder: &str, addresses: &[String]) -> Result<()> {
+        let location = self.locate(folder, ClientUse::Read)?;
+        let mut paths = Vec::new();
+        for address in addresses {
+            if !is_local(address) {
+                paths.push(Ok(self.locate(address, ClientUse::Read)?.path));
+            } else if let Err(error) = std::fs::remove_file(address)
+                && error.kind() != ErrorKind::NotFound
+            {
+                return Err(failure("delete", address, &error));
+            }
+        }
+        let deletes = location.store.delete_stream(futures::stream::iter(paths).boxed());
+        let deleted = location.wait(deletes.collect::<Vec<_>>().map(Ok));
+        match deleted
+            .into_iter()
+            .flatten()
+            .filter_map(Result::err)
+            .find(|error| !is_missing(error))
+        {
+            Some(error) => Err(failure("delete", folder, &error)),
+            None => Ok(()),
         }
     }
 

@@ -74,6 +74,9 @@ impl TaskContext<'_> {
                 Err(error @ ShuffleError::JobFull(_)) => failure = Failure::Fault(error.to_string()),
                 // A job that has met its own limit is told so, whatever the other services say.
                 Err(_) if matches!(failure, Failure::Fault(_)) => {}
+                Err(error @ (ShuffleError::NodeFull | ShuffleError::NamespaceFull(_))) => {
+                    failure = Failure::NoSpace(format!("the shuffle service at {service} took no blocks: {error}"));
+                }
                 Err(error) => {
                     failure = Failure::NoShuffle(format!("the shuffle service at {service} took no blocks: {error}"));
                 }

@@ -293,6 +293,7 @@ fn dispatch(context: &TaskContext) -> Result<TaskResult> {
         Task::MergeValues => compare::merge_values(context),
         Task::Score { input_split } => score::score(context, *input_split),
         Task::Commit { timings } => commit::commit(context, timings),
+        Task::RecordFailure { reason, message } => commit::lineage::record_failure(context, reason, message),
     }
 }
 

@@ -253,5 +253,8 @@ impl Scheduler {
 
 /// Whether a task gets or puts shards.
 fn needs_shuffle(task: &Task) -> bool {
-    !matches!(task, Task::Inspect | Task::Score { .. } | Task::Commit { .. })
+    !matches!(
+        task,
+        Task::Inspect | Task::Score { .. } | Task::Commit { .. } | Task::RecordFailure { .. }
+    )
 }

@@ -7,6 +7,7 @@ mod dispatch;
 mod garbage;
 pub(crate) mod graph;
 mod holdings;
+mod holdups;
 mod outcomes;
 pub(crate) mod workers;
 
@@ -18,6 +19,8 @@ use policyjob_protocol::task::{ServiceAddress, Stored};
 use self::garbage::Garbage;
 use self::graph::{Graph, TaskId, TaskLoad};
 use self::holdings::Holdings;
+pub use self::holdups::PATIENCE;
+use self::holdups::{Awaited, Holdups};
 use self::workers::ConnectedWorkers;
 use super::event::{Action, Arrival, Event, RetryPolicy, Shortage, ShuffleService, WorkerId};
 use crate::Time;
@@ -27,8 +30,10 @@ use crate::cause::Cause;
 const HEARTBEAT_TIMEOUT: Time = Time::from_secs(15);
 /// How long a shuffle service that did not answer is offered last.
 const SUSPECTED_FOR: Time = Time::from_secs(60);
-/// How long a refusal of shards is shown as the job's obstacle.
-const REFUSAL_SHOWN_FOR: Time = Time::from_secs(15);
+/// How long there may be no shuffle service, as when the controller has just started, before that is shown.
+const SERVICES_START: Time = Time::from_secs(5);
+/// How many setbacks wait to be shown.
+const MAX_SETBACKS: usize = 16;
 /// How long the caches may be too small, as they are while workers start, before that is shown.
 const RAMP_UP: Time = Time::from_secs(20);
 /// How many workers are remembered beside the last one that left.
@@ -38,18 +43,14 @@ const MAX_DEPARTED: usize = 1_000;
 pub(crate) enum Halt {
     Fail(Cause),
     StartOver(String),
+    /// The shuffle services have had no room for some time.
+    Crowded(String),
 }
 
 /// What a worker that left was running, in case it turns out that it crashed.
 struct DepartedWorker {
     name: String,
     tasks: Vec<TaskId>,
-}
-
-/// No shuffle service would take a task's shards.
-struct ShardRefusal {
-    at: Time,
-    cause: String,
 }
 
 pub(crate) struct Scheduler {
@@ -59,8 +60,11 @@ pub(crate) struct Scheduler {
     pub run: RunId,
     pub now: Time,
     pub(crate) tasks_done: u64,
+    /// Whether an outage of storage is waited out. If not, it counts toward `backoffLimit`.
+    pub(crate) waits_for_storage: bool,
     retry_policy: RetryPolicy,
     services: Vec<ShuffleService>,
+    services_changed: Time,
     /// The services that did not answer, and when.
     suspected: BTreeMap<ServiceAddress, Time>,
     next_attempt: u64,
@@ -68,7 +72,8 @@ pub(crate) struct Scheduler {
     departed: VecDeque<DepartedWorker>,
     /// Crashes of workers that had no task, since a task was last done.
     idle_crashes: u32,
-    last_refusal: Option<ShardRefusal>,
+    holdups: Holdups,
+    setbacks: Vec<Cause>,
     /// Since when the caches have been too small for the blocks.
     short_since: Option<Time>,
     peak_load: TaskLoad,
@@ -86,13 +91,16 @@ impl Scheduler {
             run: RunId::default(),
             now: Time::ZERO,
             tasks_done: 0,
+            waits_for_storage: false,
             retry_policy,
             services: Vec::new(),
+            services_changed: Time::ZERO,
             suspected: BTreeMap::new(),
             next_attempt: 0,
             departed: VecDeque::new(),
             idle_crashes: 0,
-            last_refusal: None,
+            holdups: Holdups::default(),
+            setbacks: Vec::new(),
             short_since: None,
             peak_load: TaskLoad::default(),
             last_speculation: Time::ZERO,
@@ -112,6 +120,7 @@ impl Scheduler {
             Event::Crashed { name, cause } => self.crashed(&name, &cause)?,
             Event::Services(services) => self.set_services(services),
             Event::RetryPolicy(retry_policy) => self.retry_policy = retry_policy,
+            Event::SpaceGranted { .. } => {}
             Event::Tick => self.tick(),
         }
         Ok(())
@@ -164,12 +173,35 @@ impl Scheduler {
     }
 
     /// Why tasks cannot run although workers are there.
-    pub fn obstacle(&self) -> Option<String> {
-        if self.services.is_empty() {
-            return Some("no shuffle service is ready".into());
+    pub fn obstacle(&self) -> Option<Cause> {
+        if self.services.is_empty() && self.now - self.services_changed >= SERVICES_START {
+            return Some(Awaited::Shuffle.obstacle("no shuffle service is ready"));
         }
-        let refusal = self.last_refusal.as_ref()?;
-        (self.now - refusal.at < REFUSAL_SHOWN_FOR).then(|| refusal.cause.clone())
+        self.holdups.obstacle()
+    }
+
+    pub(crate) fn begin_run(&mut self, run: RunId) {
+        let earlier = std::mem::replace(&mut self.run, run);
+        if earlier != run && earlier != RunId::default() {
+            let message =
+                format!("the run {earlier} has lost its input files or its checkpoint, so {run} takes its place");
+            self.note_setback(Cause::new("NewRun", message));
+        }
+    }
+
+    pub(crate) fn note_setback(&mut self, setback: Cause) {
+        if self.setbacks.len() < MAX_SETBACKS && !self.setbacks.contains(&setback) {
+            self.setbacks.push(setback);
+        }
+    }
+
+    pub(crate) fn take_setbacks(&mut self) -> Vec<Cause> {
+        std::mem::take(&mut self.setbacks)
+    }
+
+    /// Whether the run has a work folder, and a worker to write to it.
+    pub(crate) fn can_record_failure(&self) -> bool {
+        self.run != RunId::default() && !self.workers.connected.is_empty()
     }
 
     fn join(&mut self, id: WorkerId, arrival: Arrival, now: Time) {
@@ -228,6 +260,7 @@ impl Scheduler {
         }
         self.lose(|stored| services.iter().all(|service| service.address != stored.service));
         self.services = services;
+        self.services_changed = self.now;
     }
 
     /// Marks the matching shards as gone, and returns the most losses that one of their tasks has had.
@@ -235,6 +268,10 @@ impl Scheduler {
     /// Lost blocks are put again by the workers that hold them, before those can be lost too.
     fn lose(&mut self, is_lost: impl Fn(&Stored) -> bool) -> u32 {
         let losses = self.graph.lose(is_lost);
+        if losses > 0 {
+            let message = "a shuffle service has lost some of the job's blocks, which are made again";
+            self.note_setback(Cause::new("BlocksLost", message));
+        }
         for (block, &gather) in (0..).zip(&*self.holdings.gathers()) {
             if self.graph.stored(gather).is_none() && self.holdings.holder(block).is_some() {
                 self.graph.redo_if_gone(gather);
@@ -267,6 +304,7 @@ impl Scheduler {
         }
 
         self.release_all_garbage();
+        self.holdups.retain(|task| self.graph.is_unfinished(task));
         self.suspected.retain(|_, since| now - *since < SUSPECTED_FOR);
 
         if self.holdings.shortage().is_some_and(|shortage| shortage.held > 0) {

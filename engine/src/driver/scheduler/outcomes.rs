@@ -1,14 +1,15 @@
 //! What the end of an attempt leads to: a finished task, another try, or the end of the job.
 //!
-//! Only the job's own faults count toward `backoffLimit`. Lost and refused shards have limits of their own.
+//! Only the job's own faults count toward `backoffLimit`. Lost shards and outages have limits of their own.
 
 use policyjob_protocol::failure::Failure;
 use policyjob_protocol::id::AttemptId;
 use policyjob_protocol::task::{Finished, Report, Stored, Task};
 
 use super::graph::{TaskEntry, TaskId};
+use super::holdups::{Awaited, Holdups};
 use super::workers::Attempt;
-use super::{Halt, Scheduler, ShardRefusal};
+use super::{Halt, Scheduler};
 use crate::Time;
 use crate::cause::Cause;
 use crate::driver::event::{Action, TaskRecord, WorkerId};
@@ -20,10 +21,8 @@ const MAX_BACKOFF_DOUBLINGS: u32 = 7;
 /// How often one task's shards may be lost before the job gives up.
 const MAX_LOSSES: u32 = 50;
 
-/// The pause before a task whose shards were refused runs again.
-const REFUSAL_PAUSE: Time = Time::from_secs(1);
-/// How long the services may refuse a job's shards. Jobs that have filled them would otherwise wait for each other.
-const MAX_REFUSAL: Time = Time::from_secs(180);
+/// How long the services may be too full for a task before its job makes way. Jobs would otherwise wait for each other.
+const CROWDED_AFTER: Time = Time::from_secs(10);
 
 fn fail_job(reason: &'static str, message: impl AsRef<str>) -> Halt {
     Halt::Fail(Cause::new(reason, message))
@@ -125,7 +124,10 @@ impl Scheduler {
         match failure {
             Failure::Invalid(message) => return Err(fail_job("InvalidInput", message)),
             Failure::StartOver(cause) => return Err(Halt::StartOver(cause.clone())),
-            Failure::Fault(cause) => {
+            Failure::Outage(cause) if self.waits_for_storage => {
+                return self.hold_up(task, Awaited::Storage, cause).map(drop);
+            }
+            Failure::Fault(cause) | Failure::Outage(cause) => {
                 let doublings = self.count_fault(task, cause)?.min(MAX_BACKOFF_DOUBLINGS);
                 not_before = Some(self.now + BASE_BACKOFF * 2u32.pow(doublings));
             }
@@ -140,9 +142,14 @@ impl Scheduler {
                     self.suspected.insert(service.address.clone(), self.now);
                 }
             }
-            Failure::NoShuffle(cause) => {
-                self.note_refusal(task, cause)?;
-                not_before = Some(self.now + REFUSAL_PAUSE);
+            Failure::NoShuffle(cause) => return self.hold_up(task, Awaited::Shuffle, cause).map(drop),
+            Failure::NoSpace(cause) => {
+                let is_crowded = self.hold_up(task, Awaited::Shuffle, cause)? >= CROWDED_AFTER;
+                return if is_crowded {
+                    Err(Halt::Crowded(cause.clone()))
+                } else {
+                    Ok(())
+                };
             }
         }
 
@@ -169,21 +176,10 @@ impl Scheduler {
         Ok(entry.faults)
     }
 
-    /// Notes that no service took a task's shards, and fails the job if that has gone on for too long.
-    fn note_refusal(&mut self, task: TaskId, cause: &str) -> Result<(), Halt> {
-        self.last_refusal = Some(ShardRefusal {
-            at: self.now,
-            cause: cause.into(),
-        });
-
-        let Some(entry) = self.graph.get_mut(task) else {
-            return Ok(());
-        };
-        let first_refused = *entry.first_refused.get_or_insert(self.now);
-        if self.now - first_refused > MAX_REFUSAL {
-            let message = format!("{cause}; raise the chart's shuffle.size, or trigger the job when others have ended");
-            return Err(fail_job("ShuffleFailed", message));
-        }
-        Ok(())
+    /// Has a task run again after a pause, and returns how long it has been held up.
+    fn hold_up(&mut self, task: TaskId, awaited: Awaited, cause: &str) -> Result<Time, Halt> {
+        let held_for = self.holdups.note(task, awaited, cause, self.now).map_err(Halt::Fail)?;
+        self.graph.retry(task, Some(self.now + Holdups::pause_after(held_for)));
+        Ok(held_for)
     }
 }

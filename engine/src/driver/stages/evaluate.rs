@@ -5,7 +5,7 @@ use policyjob_protocol::job::Job;
 use policyjob_protocol::task::{Inspection, Scope, Task};
 
 use super::allocate::{allocate, allocate_blocks};
-use super::lock::Scattered;
+use super::lock::ScatteredRows;
 use super::study::{BlockTasks, Study};
 use crate::driver::handle::{Result, SchedulerHandle};
 use crate::driver::scheduler::graph::TaskRequest;
@@ -28,7 +28,7 @@ async fn sum_holdout(study: &Study<'_>, merge: Task) -> Result<()> {
 }
 
 /// Fits a fold's policy, prices the limits for it, and sums the rows that it has not seen.
-async fn evaluate_fold(fold: &Study<'_>, scattered: &Scattered, inspection: &Inspection) -> Result<()> {
+async fn evaluate_fold(fold: &Study<'_>, scattered: &ScatteredRows, inspection: &Inspection) -> Result<()> {
     let gathered = scattered.gather(&fold.handle).await?;
     fold.fit().await?;
     if fold.job.limits.any() && !fold.found.allocated {

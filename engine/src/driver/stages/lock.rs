@@ -15,7 +15,7 @@ const BLOCKS_AT_ONCE: u32 = 1024;
 const SHARES_OF_THE_BLOCKS: u32 = 4;
 
 /// An experiment's binned rows, on their way to blocks.
-pub(super) struct Scattered {
+pub(super) struct ScatteredRows {
     layout: BlockLayout,
     pub tasks: Arc<[TaskId]>,
 }
@@ -39,7 +39,7 @@ fn gather(block: u32, shard: u32, inputs: &Arc<[TaskId]>) -> TaskRequest {
     request.with(BlockWork::Makes(block))
 }
 
-impl Scattered {
+impl ScatteredRows {
     pub async fn new(handle: &SchedulerHandle, input_splits: u32, layout: BlockLayout) -> Result<Self> {
         let shards = match layout.exchange {
             BlockExchange::Direct => layout.blocks,

@@ -24,7 +24,9 @@ use self::study::{BlockTasks, Study};
 use super::handle::{Result, SchedulerHandle, unexpected_report};
 use super::progress::Stage;
 use super::scheduler::graph::TaskRequest;
+use crate::cause::Cause;
 use crate::plan::layout::Tuning;
+use crate::plan::space;
 
 pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Result<Published> {
     let found = match inspect(&handle).await? {
@@ -33,7 +35,8 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
         }
         other => return published(other),
     };
-    handle.lock().scheduler.run = found.run;
+    handle.lock().scheduler.begin_run(found.run);
+    handle.reserve(space::by_files(&job, &found)).await;
     join::join(&handle, &found).await?;
 
     // Both are profiled first, so that a mistake in the log does not wait for the end of training.
@@ -42,9 +45,14 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
         training = Some(Study::open(&handle, &job, train, &found, &tuning).await?);
     }
     let mut log = None;
-    if let Some(evaluate) = &job.evaluate {
+    if let Some(evaluate) = &job.evaluate
+        && found.input_splits.contains_key(&InputRole::Evaluate)
+    {
         log = Some(Study::open(&handle, &job, &evaluate.log, &found, &tuning).await?);
     }
+    let for_blocks = |study: &Study| space::by_blocks(&study.layout, &tuning);
+    let most_bytes = training.iter().chain(&log).map(for_blocks).max();
+    handle.reserve(most_bytes.unwrap_or(0)).await;
 
     let blocks = match &training {
         Some(study) => learn(study, &found).await?,
@@ -63,6 +71,7 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
     if let Some(study) = &log {
         evaluate::log(&handle, study, &found).await?;
     }
+    handle.lock().space.release();
     if job.score.is_some() {
         score(&handle, &found).await?;
     }
@@ -72,6 +81,16 @@ pub async fn run(handle: SchedulerHandle, job: Arc<Job>, tuning: Tuning) -> Resu
         timings: handle.timings(),
     };
     published(handle.run_one(TaskRequest::new(commit)).await?)
+}
+
+/// Has a worker leave the cause of a failure where it outlives the job.
+pub async fn record_failure(handle: SchedulerHandle, cause: Cause) -> Result<Published> {
+    let record = Task::RecordFailure {
+        reason: cause.reason.into(),
+        message: cause.message.clone(),
+    };
+    handle.run_one(TaskRequest::new(record)).await?;
+    Err(cause)
 }
 
 /// Inspects the inputs, with all workers' help where there is much text.

@@ -5,7 +5,7 @@ use policyjob_protocol::input::InputRole;
 use policyjob_protocol::job::{Dimensions, Job, Train};
 use policyjob_protocol::task::{Checkpoint, Inspection, Scope, Task};
 
-use super::lock::{Gathered, Scattered};
+use super::lock::{Gathered, ScatteredRows};
 use super::profile::profile;
 use super::train::Trainer;
 use crate::driver::handle::{Result, SchedulerHandle};
@@ -15,7 +15,7 @@ use crate::plan::layout::{BlockLayout, Tuning};
 
 /// The tasks that made an experiment's blocks.
 pub(super) struct BlockTasks {
-    pub scattered: Scattered,
+    pub scattered: ScatteredRows,
     pub gathered: Gathered,
 }
 
@@ -79,7 +79,7 @@ impl<'a> Study<'a> {
     pub async fn make_blocks(&self) -> Result<BlockTasks> {
         let handle = &self.handle;
         handle.begin(Stage::Lock, (self.input_splits + self.layout.blocks).into());
-        let scattered = Scattered::new(handle, self.input_splits, self.layout).await?;
+        let scattered = ScatteredRows::new(handle, self.input_splits, self.layout).await?;
         let gathered = scattered.gather(handle).await?;
         // Each fold gathers the rows again.
         if self.train.holdout.folds().is_none() {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::layout::{ARM, Field, KEY, OUTCOME, RowLayout};
 use crate::data::bin_matrix::BinMatrix;
 use crate::data::contract::Contract;
@@ -75,13 +77,26 @@ pub fn scatter(
 }
 
 /// How rows are drawn for the holdout.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HoldoutDraw {
     /// Whether the keys come from an id, so that rows which share one stay together.
     pub has_id: bool,
     pub seed: u64,
     /// A unit draws a number from 0 to 1, and is held out if that lies here. So is a row that is marked as held out.
     pub shares: Range<f64>,
+}
+
+impl HoldoutDraw {
+    fn test(&self) -> impl Fn(u64) -> bool {
+        let draw = Draw::new(self.seed, Purpose::Holdout);
+        let drawn = Draw::cutoff(self.shares.start)..Draw::cutoff(self.shares.end);
+        move |key| drawn.contains(&draw.of(key))
+    }
+
+    /// Whether the unit with this id is drawn, whatever other rows there are.
+    pub fn draws_unit(&self, id: &str) -> bool {
+        self.test()(hash::text(id))
+    }
 }
 
 /// A block's two parts, each as [`super::Block::new`] takes it.
@@ -132,12 +147,11 @@ pub fn gather<'a>(layout: &RowLayout, scattered: &[&'a [u8]], holdout: HoldoutDr
             }
         }
     }
-    let draw = Draw::new(holdout.seed, Purpose::Holdout);
-    let drawn = Draw::cutoff(holdout.shares.start)..Draw::cutoff(holdout.shares.end);
+    let is_drawn = holdout.test();
     let mark = layout.extra(ExtraColumn::HeldOut);
     let is_held_out = |row: &mut KeyedRecord| {
         let is_marked = mark.is_some_and(|mark| row.record[mark.in_record()] != 0.0_f32.to_le_bytes());
-        is_marked || drawn.contains(&draw.of(row.key))
+        is_marked || is_drawn(row.key)
     };
     let held_out: Vec<_> = rows.extract_if(.., is_held_out).collect();
     GatheredBlock {

@@ -1,29 +1,31 @@
 //! A job while it is active: how many workers it wants, and what its driver and pods say of it.
 
+mod replacement;
 mod scale;
+mod usage;
 
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::PodSpec;
 use policyjob_engine::Time;
 use policyjob_engine::cause::Cause;
-use policyjob_engine::driver::View;
+use policyjob_engine::driver::{Event, PATIENCE, View};
 
+use self::replacement::ReplacementPace;
 pub use self::scale::Inadmissible;
 use super::admission::PodAdmission;
 use super::command::{Command, EventType};
-use super::pod_health::UNSCHEDULABLE;
 use super::pod_tracker::{PodSummary, PodTracker};
 use super::refusal::Refusal;
 use super::snapshot::Snapshot;
 use super::status_writer::StatusWriter;
 use super::validation::ValidatedJob;
-use crate::api::status::{JobState, Phase, PolicyJobStatus, WorkerCounts};
+use crate::api::status::{JobState, Phase, PolicyJobStatus, WorkerCounts, WorkerUsage};
 use crate::controller::allocation::cost::apply_defaults;
 use crate::controller::allocation::ramp::{Ramp, TaskBacklog, WorkerBounds};
+use crate::controller::allocation::space::SpaceAnswer;
+use crate::controller::resources::volumes::ExclusiveClaim;
 
-/// How long a job with no worker waits for a pod that is refused or cannot start, before it fails.
-const STUCK_TIMEOUT: Time = Time::from_secs(300);
 /// How long a job may hold quota with pods that cannot start, while others wait for it.
 const YIELD_AFTER: Time = Time::from_secs(30);
 
@@ -35,6 +37,11 @@ pub(crate) struct ActiveJob {
     pods: PodSummary,
     bounds: WorkerBounds,
     ramp: Ramp,
+    replacements: ReplacementPace,
+    exclusive_claim: Option<ExclusiveClaim>,
+    /// What it waits for, if that is room in the shuffle services.
+    awaited_space: Option<String>,
+    usage: WorkerUsage,
     /// The time that counts toward the deadline, up to `observed_at`.
     active_time: Time,
     observed_at: Time,
@@ -63,6 +70,10 @@ impl ActiveJob {
             pods: PodSummary::default(),
             ramp: Ramp::new(&bounds),
             bounds,
+            replacements: ReplacementPace::default(),
+            exclusive_claim: None,
+            awaited_space: None,
+            usage: status.usage.unwrap_or_default(),
             active_time: Time::from_secs(status.active_seconds.unwrap_or(0).into()),
             observed_at: now,
             slots: None,
@@ -76,6 +87,7 @@ impl ActiveJob {
     pub(crate) fn update(&mut self, validated: ValidatedJob) {
         if validated.pod != self.validated.pod {
             self.admission.forget();
+            self.replacements = ReplacementPace::default();
             self.stuck_since = None;
             self.start_failure = None;
         }
@@ -101,6 +113,10 @@ impl ActiveJob {
 
     pub fn target(&self) -> u32 {
         self.ramp.target()
+    }
+
+    pub(crate) fn awaited_space(&self) -> Option<&str> {
+        self.awaited_space.as_deref()
     }
 
     /// A job whose pods the namespace forbids claims no more quota than it has.
@@ -129,16 +145,21 @@ impl ActiveJob {
     ) -> Option<JobState> {
         let now = snapshot.now;
         self.driver = view.cloned().unwrap_or_default();
-        if matches!(writer.status.phase, Some(Phase::Pending | Phase::Running)) {
-            self.active_time += now - self.observed_at;
-        }
-        self.observed_at = now;
+        self.count_time(pod_tracker, writer, now, commands);
+        self.follow_space(writer, snapshot, commands);
+        self.follow_claim(writer, snapshot);
 
         self.pods = pod_tracker.reconcile_job(&self.validated.pod, &self.driver.workers, snapshot, commands);
         self.track_startup(now);
-        for loss in &self.pods.losses {
+        let pods = &self.pods;
+        for loss in &pods.losses {
             writer.status.warn(&loss.message);
-            commands.push(writer.event(EventType::Warning, loss.clone()));
+        }
+        for setback in [&pods.losses, &pods.endings, &pods.removals, &self.driver.setbacks]
+            .into_iter()
+            .flatten()
+        {
+            commands.push(writer.event(EventType::Warning, setback.clone()));
         }
 
         if let Some(change) = self.update_target(now) {
@@ -148,11 +169,70 @@ impl ActiveJob {
         self.final_state(now)
     }
 
+    /// Counts the time since the last call, for the deadline and for the usage.
+    fn count_time(&mut self, pod_tracker: &PodTracker, writer: &StatusWriter, now: Time, commands: &mut Vec<Command>) {
+        let elapsed = now - std::mem::replace(&mut self.observed_at, now);
+        let has_left_queue = matches!(writer.status.phase, Some(Phase::Pending | Phase::Running));
+        if has_left_queue && self.pods.all_unplaced().is_none() {
+            self.active_time += elapsed;
+        }
+
+        let usage = usage::usage_of(pod_tracker.pods_of(&writer.uid()), elapsed);
+        self.usage.cpu_seconds += usage.cpu_seconds;
+        self.usage.memory_gib_seconds += usage.memory_gib_seconds;
+        let pool = self.validated.spec.pool().into();
+        commands.push(Command::CountUsage { pool, usage });
+    }
+
+    fn follow_space(&mut self, writer: &StatusWriter, snapshot: &Snapshot, commands: &mut Vec<Command>) {
+        let request = self.driver.space;
+        self.awaited_space = None;
+        match snapshot
+            .space
+            .get(&writer.uid())
+            .filter(|_| request.bytes > 0 && !request.is_granted)
+        {
+            Some(&SpaceAnswer::Granted(bytes)) => commands.push(Command::NotifyDriver {
+                job: writer.uid(),
+                event: Event::SpaceGranted {
+                    wanted: request.bytes,
+                    bytes,
+                },
+            }),
+            Some(SpaceAnswer::Waiting(message)) => self.awaited_space = Some(message.clone()),
+            None => {}
+        }
+    }
+
+    fn follow_claim(&mut self, writer: &mut StatusWriter, snapshot: &Snapshot) {
+        self.exclusive_claim = ExclusiveClaim::of(&self.validated.pod, &snapshot.volume_claims);
+        self.bounds = WorkerBounds::of(self.validated.spec.workers());
+        if let Some(claim) = self.exclusive_claim.as_ref().filter(|_| self.bounds.max > 1) {
+            writer.status.warn(&claim.warning());
+            if claim.is_for_one_pod {
+                self.bounds.max = 1;
+                self.bounds.min = self.bounds.min.min(1);
+            }
+        }
+    }
+
     fn track_startup(&mut self, now: Time) {
+        if self.pods.startup.is_some() {
+            self.replacements.note_connection();
+        }
+        if let Some(cause) = self.pods.endings.last() {
+            self.replacements.note_loss(cause, now);
+        }
         if let Some(worker) = self.driver.workers.first() {
             self.slots = Some(worker.slots);
             self.start_failure = None;
-        } else if let Some(cause) = &self.pods.trouble {
+        } else if let Some(cause) = self
+            .pods
+            .trouble
+            .as_ref()
+            .or(self.pods.unplaced.as_ref())
+            .or(self.replacements.trouble())
+        {
             let since = self.start_failure.as_ref().map_or(now, |failure| failure.since);
             self.start_failure = Some(StartFailure {
                 since,
@@ -197,8 +277,12 @@ impl ActiveJob {
             peak,
         });
         status.active_seconds = Some(self.active_time.as_secs() as u32);
+        status.usage = Some(usage::rounded(self.usage));
         // A driver that has not seen the checkpoint yet knows less than the status does.
-        if self.driver.progress > 0.0 || status.stage.is_none() {
+        if self.driver.run != status.run() && self.driver.run.is_some()
+            || self.driver.progress > 0.0
+            || status.stage.is_none()
+        {
             status.set_progress(&self.driver);
         }
     }
@@ -221,10 +305,9 @@ impl ActiveJob {
         }
 
         match self.pod_trouble().cloned() {
-            // An unschedulable pod may be waiting for a node to be added, so it never fails the job.
-            Some(cause) if cause.reason != UNSCHEDULABLE && self.driver.workers.is_empty() => {
+            Some(cause) if self.driver.workers.is_empty() && self.pods.all_unplaced().is_none() => {
                 let since = *self.stuck_since.get_or_insert(now);
-                (now - since >= STUCK_TIMEOUT).then_some(JobState::Failed(cause))
+                (now - since >= PATIENCE).then_some(JobState::Failed(cause))
             }
             _ => {
                 self.stuck_since = None;
@@ -233,8 +316,12 @@ impl ActiveJob {
         }
     }
 
-    /// Why a pod is not created, or does not start.
+    /// Why a pod is not created, or does not start on its node. One that has no node may be waiting for one to be added.
     fn pod_trouble(&self) -> Option<&Cause> {
-        self.admission.forbidden().or(self.pods.trouble.as_ref())
+        let repeated_loss = self.replacements.trouble().filter(|_| self.driver.workers.is_empty());
+        self.admission
+            .forbidden()
+            .or(self.pods.trouble.as_ref())
+            .or(repeated_loss)
     }
 }

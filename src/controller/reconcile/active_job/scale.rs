@@ -1,11 +1,14 @@
 //! Creating and draining an active job's pods, and the state that this leaves it in.
 
+use std::sync::Arc;
+
 use policyjob_engine::cause::Cause;
 
 use super::ActiveJob;
 use crate::api::status::{JobState, Phase};
 use crate::controller::allocation::share::WorkerAllocation;
 use crate::controller::reconcile::command::{Command, EventType};
+use crate::controller::reconcile::pod_health::GATED;
 use crate::controller::reconcile::pod_tracker::PodTracker;
 use crate::controller::reconcile::refusal::Refusal;
 use crate::controller::reconcile::snapshot::Snapshot;
@@ -44,7 +47,7 @@ impl ActiveJob {
         snapshot: &Snapshot,
         commands: &mut Vec<Command>,
     ) -> JobState {
-        let why = "drained, since the job has no share";
+        let why = "drained, since the job must wait";
         self.scale_down(self.held(), why, pod_tracker, writer, snapshot, commands);
         JobState::Active {
             phase: Phase::Queued,
@@ -74,10 +77,15 @@ impl ActiveJob {
             // One try shows whether the pod is still forbidden.
             u32::from(self.held() < self.target())
         } else {
-            allocation.create.min(MAX_CREATES)
+            let starting = self.pods.workers.iter().filter(|worker| !worker.running).count() as u32;
+            let paced = self.replacements.most_creates(snapshot.now).saturating_sub(starting);
+            allocation.create.min(paced).min(MAX_CREATES)
         };
         if creates > 0 {
-            let pod = self.validated.pod.clone();
+            let pod = match &self.exclusive_claim {
+                Some(claim) => Arc::new(claim.confine(&self.validated.pod)),
+                None => self.validated.pod.clone(),
+            };
             let create = Command::CreatePod {
                 job: writer.uid(),
                 pod,
@@ -118,6 +126,14 @@ impl ActiveJob {
     }
 
     fn state(&self, shortfall: Option<Cause>) -> JobState {
+        if let Some(gated) = self.pods.all_unplaced().filter(|cause| cause.reason == GATED) {
+            return JobState::Active {
+                phase: Phase::Queued,
+                cause: gated.clone(),
+                stalled: false,
+                quota: shortfall,
+            };
+        }
         let (phase, cause) = match &shortfall {
             _ if self.is_running() => (Phase::Running, Cause::new("Running", "workers are running the job")),
             Some(shortfall) if self.held() == 0 => (Phase::Queued, shortfall.clone()),
@@ -133,7 +149,12 @@ impl ActiveJob {
 
     /// The most pressing of the things that hold the job back.
     fn trouble(&self) -> Option<Cause> {
-        if let Some(cause) = self.pod_trouble() {
+        if let Some(obstacle) = self.driver.obstacle.as_ref().filter(|_| self.is_running()) {
+            return Some(obstacle.clone());
+        }
+        // Further workers that wait in a queue are no trouble.
+        let unscheduled = self.pods.unplaced.as_ref().filter(|cause| cause.reason != GATED);
+        if let Some(cause) = self.pod_trouble().or(unscheduled) {
             return Some(cause.clone());
         }
         // A job that gave up its quota still has its own trouble to be mended.
@@ -141,11 +162,6 @@ impl ActiveJob {
             && self.held() == 0
         {
             return Some(failure.cause.clone());
-        }
-        if let Some(obstacle) = &self.driver.obstacle
-            && self.is_running()
-        {
-            return Some(Cause::new("WaitingForShuffle", obstacle));
         }
         let shortage = self.driver.shortage?;
         let message = format!("{shortage}; raise workers.max or the memory in workers.resources");

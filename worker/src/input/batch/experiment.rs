@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use arrow_array::{Array, StringArray};
+use policyjob_learn::data::block::HoldoutDraw;
 use policyjob_learn::data::table::{ExtraColumn, ExtraValues, Rows};
 use policyjob_learn::decision::terms::Term;
 use policyjob_learn::{limits, merge_by_field};
@@ -47,6 +48,8 @@ pub(crate) struct ExperimentReader<'a> {
     pub reading: RowReading,
     pub features: &'a [Expected<'a>],
     pub terms: &'a [Term],
+    /// A unit that one of these does not draw is passed over, as if it were not there.
+    pub only_units: &'a [HoldoutDraw],
 }
 
 /// The columns that say whether a row is used.
@@ -142,9 +145,16 @@ impl Batch<'_> {
         let features: Vec<Decoded> = reader.features.iter().map(decode).collect::<Result<_>>()?;
         let rows_at_once = (CELLS_AT_ONCE / (features.len() + 1)).max(self.rows());
 
+        let drawn_by = train.id.as_ref().filter(|_| !reader.only_units.is_empty());
+        let ids = drawn_by.map(|name| self.id_texts(name)).transpose()?;
+        let is_drawn = |id: &str| reader.only_units.iter().all(|draw| draw.draws_unit(id.trim()));
+
         let mut census = RowCensus::default();
         let mut used = Vec::new();
         for (row, (arm, outcome)) in roles.arms.iter().zip(&roles.outcomes).enumerate() {
+            if ids.as_ref().is_some_and(|ids| !is_drawn(ids.value(row))) {
+                continue;
+            }
             let count = roles.counts.as_ref().map_or(1, |counts| counts[row]);
             let has_weight = count > 0 && roles.weights.as_ref().is_none_or(|weights| weights[row] != 0.0);
             let Some(arm) = arm.filter(|_| has_weight) else {

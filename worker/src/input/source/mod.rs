@@ -34,7 +34,7 @@ use super::cells::spelling::Spelling;
 use super::formats::{FileCache, FileFormat, Piece};
 use super::plan::{Plan, PlanStep};
 use super::schema::header::Header;
-use crate::storage::Storage;
+use crate::storage::{Pinned, Storage};
 use crate::threads::overlapped;
 
 /// A file that has been inspected.
@@ -157,6 +157,16 @@ impl Source {
 
     pub fn files(&self) -> usize {
         self.files.len()
+    }
+
+    pub(crate) fn pinned(&self) -> impl Iterator<Item = &Pinned> {
+        self.files.iter().map(|file| &file.table_file.pinned)
+    }
+
+    /// Of its files, and of those that it joins.
+    pub(crate) fn stored_bytes(&self) -> u64 {
+        let sizes = self.tables().flat_map(Self::pinned).map(|file| file.size);
+        sizes.fold(0, u64::saturating_add)
     }
 
     pub fn splits(&self) -> u32 {

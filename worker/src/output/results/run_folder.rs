@@ -14,12 +14,12 @@ use policyjob_protocol::id::RunId;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::latest::Latest;
-use crate::output::record::{FileEntry, Published, Record, Summary};
+use super::latest::{Latest, PROMOTIONS, latest_run};
+use crate::output::record::{FileEntry, Record};
 use crate::storage::{self, Durability, Storage};
 use crate::threads::overlapped;
 
-const COMMIT_MARK: &str = "result.json";
+pub(super) const COMMIT_MARK: &str = "result.json";
 
 /// The content of a JSON file that people may read.
 pub fn pretty_json(value: &impl Serialize) -> Result<Bytes> {
@@ -161,14 +161,26 @@ impl RunFolder<'_> {
         }
     }
 
-    /// Points `latest` at this run, which must be committed.
-    pub(crate) fn publish(&self, record: Record) -> Result<Published> {
+    /// Notes the time, if a run that was committed earlier is about to become `latest` again.
+    pub(crate) fn note_promotion(&self) -> Result<()> {
+        match latest_run(self.storage, self.output) {
+            Ok(Some(latest)) if latest == self.run => Ok(()),
+            Ok(_) | Err(Failure::Invalid(_)) => {
+                let mark = format!("{}/{PROMOTIONS}/{}", self.output, self.run);
+                self.storage.replace(&mark, Bytes::new(), Durability::Lasting)
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Points `latest` at this run, which must be committed, and returns any warning.
+    pub(crate) fn promote(&self) -> Result<Option<String>> {
         let output = self.output;
-        let mut warnings = record.warnings;
+        let mut warning = None;
         if storage::is_local(output)
             && let Err(error) = self.move_latest_link()
         {
-            warnings.push(format!(
+            warning = Some(format!(
                 "The link {output}/latest could not be moved ({error}); read latest.json instead."
             ));
         }
@@ -180,12 +192,7 @@ impl RunFolder<'_> {
         })?;
         self.storage
             .replace(&format!("{output}/latest.json"), latest, Durability::Lasting)?;
-
-        let summary = Summary {
-            path: self.address(),
-            ..record.summary
-        };
-        Ok(Published { summary, warnings })
+        Ok(warning)
     }
 
     /// The new link is made aside and renamed, so that a reader never finds none.

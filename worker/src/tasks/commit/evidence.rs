@@ -3,17 +3,21 @@
 use policyjob_learn::data::contract::request::Section;
 use policyjob_learn::decision::Prices;
 use policyjob_learn::evaluation::effects::Effects;
+use policyjob_learn::evaluation::estimate::Estimate;
 use policyjob_learn::evaluation::summary::{Comparison, Evaluation, Rivals};
 use policyjob_learn::evaluation::values::NetValues;
 use policyjob_learn::finding::{Finding, FindingCode};
 use policyjob_learn::phrase::quote;
+use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::job::PolicySource;
+use policyjob_protocol::publication::Gate;
 use policyjob_protocol::task::Scope;
 
 use crate::output::evaluation_file::{EvaluationFile, HoldoutDetails, Reported, TreatmentEffect, named};
-use crate::output::record::Record;
-use crate::output::work::{Training, WorkFile};
+use crate::output::promotion::HoldoutRule;
+use crate::output::record::{LeadOverLatest, Record};
+use crate::output::work::{ComparedRun, Training, WorkFile};
 use crate::tasks::evaluate::contenders::Benchmark;
 use crate::tasks::evaluate::holdout::Concluded;
 use crate::tasks::findings::evaluation::{self, Judged};
@@ -122,6 +126,7 @@ pub(super) fn add_training(context: &TaskContext, record: &mut Record, file: &mu
     rows.held_out = experiment.census.used.saturating_sub(rows.trained);
     record.ids_repeat = context.design()?.rows_per_unit > 1.0;
     record.trained_on = Some(experiment.fingerprint.clone());
+    record.holdout = HoldoutRule::of(train)?;
 
     let mut concluded: Option<Concluded> = None;
     if train.is_evaluated() {
@@ -224,5 +229,26 @@ pub(super) fn add_comparison(log: &TaskContext, record: &mut Record, file: &mut 
         );
     }
     file.comparison = Some(comparison);
+    Ok(())
+}
+
+/// `log` is a view of the log's scope.
+pub(super) fn add_lead_over_latest(log: &TaskContext, latest: &ComparedRun, record: &mut Record) -> Result<()> {
+    let experiment = log.experiment()?;
+    let logged = Some(experiment.fingerprint.clone());
+    for (policy, trained_on) in [("new", &record.trained_on), ("latest", &latest.trained_on)] {
+        if *trained_on == logged {
+            refuse!(
+                "{}: evaluate.input has the rows that the {policy} policy was trained on; name a log that neither has seen",
+                Gate::MARGIN_FIELD
+            );
+        }
+    }
+    let estimate: Option<Estimate> = log.work().load(WorkFile::LeadOverLatest)?;
+    record.summary.over_latest = Some(LeadOverLatest {
+        run: latest.run.to_string(),
+        rows: experiment.census.used,
+        estimate: *expected(&estimate)?,
+    });
     Ok(())
 }

@@ -8,19 +8,20 @@ use policyjob_learn::finding::{Finding, FindingCode};
 use policyjob_learn::phrase::shorten;
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
 use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::input::InputRole;
 use policyjob_protocol::task::Scope;
 use policyjob_protocol::timings::Timings;
 use serde::Serialize;
 
 use super::summary::root_split;
-use super::{evidence, scores};
+use super::{evidence, lineage, scores};
 use crate::input::Source;
 use crate::output::evaluation_file::EvaluationFile;
 use crate::output::manifest::Manifest;
 use crate::output::record::{JoinMatches, Record, RoleColumns, TableVersion};
 use crate::output::report::{self, Subject};
 use crate::output::results::{EarlierFile, pretty_json};
-use crate::output::work::WorkFile;
+use crate::output::work::{RunStart, WorkFile};
 use crate::tasks::{TaskContext, findings};
 
 const MAX_WARNINGS: usize = 20;
@@ -51,8 +52,13 @@ pub fn write(context: &TaskContext, timings: &Timings, earlier: EarlierFile) -> 
         evidence::add_training(context, &mut record, &mut evaluation)?;
     }
     let log = context.within(Scope::Log);
-    if manifest.log.is_some() {
+    if context.executor.job.asked_evaluation().is_some() {
         evidence::add_comparison(&log, &mut record, &mut evaluation)?;
+    }
+    let start: RunStart = context.work().load(WorkFile::Start)?;
+    if let Some(latest) = &start.compared {
+        evidence::add_lead_over_latest(&log, latest, &mut record)?;
+        record.ungated_run = Some(start.ungated.to_string());
     }
     let has_policy = manifest.train.is_some() || manifest.score.is_some();
     let ready = has_policy.then(|| context.policy()).transpose()?;
@@ -81,6 +87,8 @@ pub fn write(context: &TaskContext, timings: &Timings, earlier: EarlierFile) -> 
     record
         .files
         .push(results.add_varying("report.html", page.into(), earlier)?);
+    let job_json = lineage::job_json(context, &manifest, &start)?;
+    record.files.push(results.add_varying("job.json", job_json, earlier)?);
 
     let is_present = results.presence_test()?;
     if let Some(file) = record.files.iter().find(|file| !is_present(file)) {
@@ -165,7 +173,9 @@ fn add_inputs(context: &TaskContext, manifest: &Manifest, record: &mut Record) -
             record.summary.delta_tables.push(table);
         }
     }
-    for source in manifest.sources() {
+    let is_asked_for =
+        |source: &&Source| source.role != InputRole::Evaluate || context.executor.job.asked_evaluation().is_some();
+    for source in manifest.sources().filter(is_asked_for) {
         for (join, _) in source.numbered_joins() {
             let matches: JoinMatches = context.work().load(WorkFile::JoinMatches(join))?;
             if matches.unmatched == matches.rows {

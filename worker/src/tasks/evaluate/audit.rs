@@ -52,6 +52,7 @@ pub(crate) fn audit(context: &TaskContext, input_split: u32) -> Result<TaskResul
             ..experiment.reading
         },
         features: &[],
+        only_units: &[],
         terms: &[],
     };
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use policyjob_learn::boosting::Loss;
 use policyjob_learn::causal::plan::TrainingPlan;
@@ -12,27 +13,32 @@ use policyjob_learn::policy::Policy;
 use policyjob_learn::tree::for_limits::MAX_CANDIDATES;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::id::RunId;
-use policyjob_protocol::job::{Job, PolicySource, Train};
+use policyjob_protocol::job::{Job, Train};
 use policyjob_protocol::task::{Checkpoint, Inspection, PendingJoin, Scope, TaskOutput};
 
 use super::manifest::References;
 use super::scan;
 use crate::output::experiment::Experiment;
-use crate::output::manifest::Manifest;
+use crate::output::manifest::{Chooser, Manifest};
 use crate::output::results::CommitState;
 use crate::output::scores::Receipt;
-use crate::output::work::{Segment, WorkFile, WorkFolder};
+use crate::output::work::{ComparedRun, RunStart, Segment, WorkFile, WorkFolder};
 use crate::tasks::{Executor, TaskContext, TaskResult, commit};
 use crate::threads::overlapped;
 
 /// Raise this with any change that gives other bits for the same job and rows.
 pub const METHOD_VERSION: u64 = 4;
 
-/// A hash of all that decides the result.
-fn run_id(job: &Job, references: &References) -> Result<RunId> {
+fn id_of(signer: &mut Signer) -> Result<RunId> {
+    let hex_digits = 2 * size_of::<RunId>();
+    RunId::parse(&signer.finish()[..hex_digits]).ok_or_else(|| Failure::bug("a signature is not hexadecimal"))
+}
+
+/// A hash of all that decides the result, but for a comparison with `latest`.
+fn ungated_id(job: &Job, references: &References) -> Result<RunId> {
     let decision = (&job.prices, &job.limits, &job.explore);
     let origins = Vec::from_iter(references.origins.values());
-    let parts = (&job.train, &job.evaluate, &job.score, origins);
+    let parts = (&job.train, job.asked_evaluation(), &job.score, origins);
     let settings = (parts, decision, job.output_format, job.split_bytes);
     let settings = serde_json::to_string(&settings).map_err(Failure::bug)?;
     let policy = references.policy.as_ref().map_or("", Policy::signature);
@@ -54,11 +60,21 @@ fn run_id(job: &Job, references: &References) -> Result<RunId> {
     for listing in references.listings.values() {
         listing.sign(&mut signer);
     }
+    id_of(&mut signer)
+}
 
-    let mut run = RunId::default();
-    let hex_digits = 2 * run.0.len();
-    hex::decode_to_slice(&signer.finish()[..hex_digits], &mut run.0).map_err(Failure::bug)?;
-    Ok(run)
+/// A result holds its comparison with `latest`, so that enters its ID, unless `latest` is this very training.
+fn run_id(ungated: RunId, references: &References) -> Result<RunId> {
+    let Some(incumbent) = &references.incumbent else {
+        return Ok(ungated);
+    };
+    let latest = incumbent.run;
+    if latest == ungated || incumbent.record.ungated_run == Some(ungated.to_string()) {
+        return Ok(latest);
+    }
+    let mut signer = Signer::new("gated run");
+    signer.text(&ungated.to_string()).text(&latest.to_string());
+    id_of(&mut signer)
 }
 
 /// The loss of each round that an unfinished booster has saved.
@@ -101,20 +117,23 @@ fn checkpoint(work: &WorkFolder, is_saved: impl Fn(WorkFile) -> bool, train: Opt
 }
 
 /// The scopes that have work to do, each with the limits that it must keep to.
-fn scopes(job: &Job, references: &References) -> BTreeMap<Scope, JobLimits> {
+fn scopes(job: &Job, manifest: &Manifest, saved: &BTreeMap<String, Policy>) -> Vec<(Scope, JobLimits)> {
     let folds = job.train.as_ref().and_then(|train| train.holdout.folds());
     let of_training = (0..folds.unwrap_or(0) as u8).map(Scope::Fold).chain([Scope::Main]);
-    let mut scopes: BTreeMap<_, _> = of_training.map(|scope| (scope, job.limits.clone())).collect();
-    let Some(evaluate) = &job.evaluate else { return scopes };
+    let mut scopes: Vec<_> = of_training.map(|scope| (scope, job.limits.clone())).collect();
+    let Some((evaluate, log)) = job.evaluate.as_ref().zip(manifest.log.as_ref()) else {
+        return scopes;
+    };
 
-    scopes.insert(Scope::Log, JobLimits::default());
+    scopes.push((Scope::Log, JobLimits::default()));
     let limits = &evaluate.limits;
-    for (place, (name, source)) in (0..).zip(&evaluate.policies) {
-        let own_limits = match references.evaluated.get(name) {
+    for (place, contender) in (0..).zip(&log.contenders) {
+        let is_trained = matches!(contender.chooser, Chooser::Policy { is_trained: true, .. });
+        let own_limits = match saved.get(&contender.name) {
             Some(policy) => policy
                 .is_rationed_by(limits)
                 .then(|| limits.on_arms_of(policy.contract())),
-            None => (*source == PolicySource::Trained && limits.any()).then(|| limits.clone()),
+            None => (is_trained && limits.any()).then(|| limits.clone()),
         };
         scopes.extend(own_limits.map(|limits| (Scope::Contender(place), limits)));
     }
@@ -122,7 +141,7 @@ fn scopes(job: &Job, references: &References) -> BTreeMap<Scope, JobLimits> {
 }
 
 /// How much of a run its work files hold.
-fn progress(executor: &Executor, run: RunId, references: &References, manifest: &Manifest) -> Result<Inspection> {
+fn progress(executor: &Executor, run: RunId, start: &RunStart, manifest: &Manifest) -> Result<TaskResult> {
     let job = &executor.job;
     let work = executor.work(run);
     let results = executor.results(run);
@@ -141,7 +160,7 @@ fn progress(executor: &Executor, run: RunId, references: &References, manifest: 
     })?;
 
     let mut checkpoints = BTreeMap::new();
-    for (scope, limits) in scopes(job, references) {
+    for &(scope, ref limits) in &start.scopes {
         let train = match scope {
             Scope::Main | Scope::Fold(_) => job.train.as_ref(),
             Scope::Log => job.evaluate.as_ref().map(|evaluate| &evaluate.log),
@@ -170,26 +189,67 @@ fn progress(executor: &Executor, run: RunId, references: &References, manifest: 
         }
     }
 
-    Ok(Inspection {
+    let inspection = Inspection {
         run,
         input_splits: manifest
             .sources()
             .map(|source| (source.role, source.splits()))
             .collect(),
+        input_bytes: manifest
+            .sources()
+            .map(|source| (source.role, source.stored_bytes()))
+            .collect(),
         joins,
         late_limits,
         checkpoints,
         scored_splits: scored_splits.into_iter().flatten().collect(),
-    })
+    };
+    Ok(TaskOutput::Inspected(Box::new(inspection)).into())
+}
+
+fn in_output(failure: Failure) -> Failure {
+    failure.in_field("output.path")
+}
+
+/// Goes on with the run that an earlier driver began, unless its work files are gone or its input files have changed.
+fn resume(executor: &Executor, run: RunId) -> Result<Option<TaskResult>> {
+    if let CommitState::Committed(record) = executor.results(run).state().map_err(in_output)? {
+        return commit::publish(executor, run, *record).map(Some);
+    }
+    let work = executor.work(run);
+    if !work.saved()?(Scope::Main, WorkFile::Start) {
+        return Ok(None);
+    }
+    let pinned = || -> Result<(RunStart, Manifest)> {
+        let manifest: Manifest = work.load(WorkFile::Manifest)?;
+        for source in manifest.tables() {
+            source.check_unchanged(&executor.storage)?;
+        }
+        Ok((work.load(WorkFile::Start)?, manifest))
+    };
+    match pinned() {
+        Ok((start, manifest)) if start.method_version == METHOD_VERSION => {
+            progress(executor, run, &start, &manifest).map(Some)
+        }
+        Ok(_) | Err(Failure::Invalid(_) | Failure::StartOver(_)) => Ok(None),
+        Err(failure) => Err(failure),
+    }
 }
 
 pub(crate) fn inspect(context: &TaskContext) -> Result<TaskResult> {
     let executor = context.executor;
     let Executor { job, storage, .. } = executor;
-    let mut references = References::find(job, storage)?;
-    let run = run_id(job, &references)?;
+    let begun = context.assignment.run;
+    if begun != RunId::default()
+        && let Some(resumed) = resume(executor, begun)?
+    {
+        return Ok(resumed);
+    }
 
-    let in_output = |failure: Failure| failure.in_field("output.path");
+    let time = SystemTime::now();
+    let mut references = References::find(job, storage)?;
+    let ungated = ungated_id(job, &references)?;
+    let run = run_id(ungated, &references)?;
     if let CommitState::Committed(mut record) = executor.results(run).state().map_err(in_output)? {
         record.summary.reused = true;
         return commit::publish(executor, run, *record);
@@ -219,10 +279,23 @@ pub(crate) fn inspect(context: &TaskContext) -> Result<TaskResult> {
         let json = serde_json::to_vec(origin).map_err(Failure::bug)?;
         work.within(scope).save_bytes(WorkFile::Origin, json)?;
     }
+    let saved = references.contenders();
     for (place, contender) in (0..).zip(manifest.contenders(Scope::Log)) {
-        if let Some(policy) = references.evaluated.get(&contender.name) {
+        if let Some(policy) = saved.get(&contender.name) {
             save_policy(Scope::Contender(place), policy)?;
         }
     }
-    Ok(TaskOutput::Inspected(Box::new(progress(executor, run, &references, &manifest)?)).into())
+
+    let start = RunStart {
+        method_version: METHOD_VERSION,
+        time,
+        scopes: scopes(job, &manifest, &saved),
+        ungated,
+        compared: references.incumbent.map(|incumbent| ComparedRun {
+            run: incumbent.run,
+            trained_on: incumbent.record.trained_on,
+        }),
+    };
+    work.save(WorkFile::Start, &start)?;
+    progress(executor, run, &start, &manifest)
 }

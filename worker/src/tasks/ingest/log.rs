@@ -11,6 +11,7 @@ use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::input::InputRole;
 use policyjob_protocol::job::{Evaluate, Job, PolicySource, Train};
 
+use super::incumbent::INCUMBENT;
 use super::open::{ExperimentSource, experiment_plan};
 use super::policy_columns::{PolicyColumns, derived_column, inherited};
 use crate::input::plan::{Plan, PlanStep};
@@ -119,6 +120,10 @@ impl Contenders {
             if fold(outcome) == fold(&log.outcome) {
                 contenders.goal.get_or_insert(goal);
             }
+        }
+        if let Some(policy) = saved.get(INCUMBENT) {
+            let is_category = |place: usize| policy.contract().features[place].is_category();
+            contenders.add_policy(INCUMBENT, log, PolicyColumns::of_saved(policy), false, is_category)?;
         }
         Ok(contenders)
     }

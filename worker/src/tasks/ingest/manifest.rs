@@ -8,15 +8,17 @@ use policyjob_learn::policy::Policy;
 use policyjob_learn::refuse;
 use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::input::{Input, InputRole};
-use policyjob_protocol::job::{Job, PolicySource, Score, Train};
+use policyjob_protocol::job::{Evaluate, Job, PolicySource, Score, Train};
+use policyjob_protocol::publication::Gate;
 use policyjob_protocol::task::Scope;
 
+use super::incumbent::{INCUMBENT, Incumbent};
 use super::log::open_log;
 use super::open::{ExperimentSource, experiment_plan};
 use super::policy_columns::{PolicyColumns, derived_column, inherited, own_derived};
 use crate::input::plan::Plan;
 use crate::input::{self, Listing, Source, select, terms};
-use crate::output::manifest::{Manifest, Scoring, TrainingInput};
+use crate::output::manifest::{LogInput, Manifest, Scoring, TrainingInput};
 use crate::output::record::PolicyOrigin;
 use crate::output::results::{SavedPolicy, find_contract, find_policy};
 use crate::output::score_columns::ScoreColumns;
@@ -34,6 +36,7 @@ pub struct References {
     /// For each scope that has a saved policy, what its result says of it.
     pub(crate) origins: BTreeMap<Scope, Option<PolicyOrigin>>,
     pub contract: Option<Contract>,
+    pub(crate) incumbent: Option<Incumbent>,
 }
 
 /// A saved policy with a scoring job's prices laid over its own.
@@ -112,6 +115,9 @@ impl References {
         let trained_input = train.map(|train| training_input(train, contract.as_ref()));
         let mut listings = BTreeMap::new();
         for (role, input) in job.inputs() {
+            if role == InputRole::Evaluate && job.asked_evaluation().is_none() {
+                continue;
+            }
             let input = trained_input
                 .as_ref()
                 .filter(|_| role == InputRole::Train)
@@ -128,12 +134,19 @@ impl References {
             origins,
             evaluated,
             contract,
+            incumbent: Incumbent::find(job, storage)?,
         })
     }
 
-    /// The job with another output path. It names each file, so that what lies under its own output is still left out.
+    /// The job with another output path, and no gate. It names each file, so that what lies under its own output is
+    /// still left out.
     pub fn redirect(&self, job: &Job, output: String) -> Job {
-        let mut job = Job { output, ..job.clone() };
+        let mut job = Job {
+            output,
+            evaluate: job.asked_evaluation().cloned(),
+            gate: Gate::default(),
+            ..job.clone()
+        };
         for (&role, listing) in &self.listings {
             if let Some(input) = job.input_mut(role) {
                 listing.pin(input);
@@ -157,6 +170,45 @@ impl References {
         let source = ExperimentSource::open(job, storage, train, self.listing(InputRole::Train)?, &plan)?;
         let input = source.select(train, self.contract.as_ref(), BTreeSet::new())?;
         Ok((plan, input))
+    }
+
+    /// The saved policies that the log's rows carry, by name.
+    pub(crate) fn contenders(&self) -> BTreeMap<String, Policy> {
+        let mut policies = self.evaluated.clone();
+        if let Some(incumbent) = &self.incumbent {
+            policies.insert(INCUMBENT.into(), incumbent.policy.clone());
+        }
+        policies
+    }
+
+    /// The log and its plan, unless it is the holdout and there is no `latest` to compare with on it.
+    fn open_log(
+        &self,
+        job: &Job,
+        storage: &Storage,
+        evaluate: &Evaluate,
+        trained: Option<&TrainingInput>,
+    ) -> Result<Option<(Plan, LogInput)>> {
+        let open = |evaluate: &Evaluate, role| {
+            open_log(job, storage, evaluate, self.listing(role)?, &self.contenders(), trained)
+        };
+        if !evaluate.is_holdout {
+            return open(evaluate, InputRole::Evaluate).map(Some);
+        }
+        let (Some(incumbent), Some(train)) = (&self.incumbent, &job.train) else {
+            return Ok(None);
+        };
+
+        let only_units = incumbent.unseen_units(train)?;
+        let mut evaluate = evaluate.clone();
+        evaluate.log.input = training_input(&evaluate.log, self.contract.as_ref());
+        let (plan, mut log) = open(&evaluate, InputRole::Train).map_err(|failure| match failure {
+            Failure::Invalid(message) => Failure::Invalid(message.replace("evaluate.input", "train.input")),
+            other => other,
+        })?;
+        log.rows.only_units = only_units;
+        log.rows.audit = None;
+        Ok(Some((plan, log)))
     }
 
     /// The scored input, and its plan as it was before it was optimised.
@@ -240,16 +292,9 @@ impl References {
             logical.insert(InputRole::Train, plan);
             manifest.train = Some(input);
         }
-        if let Some(evaluate) = &job.evaluate {
-            let listing = self.listing(InputRole::Evaluate)?;
-            let (plan, log) = open_log(
-                job,
-                storage,
-                evaluate,
-                listing,
-                &self.evaluated,
-                manifest.train.as_ref(),
-            )?;
+        if let Some(evaluate) = &job.evaluate
+            && let Some((plan, log)) = self.open_log(job, storage, evaluate, manifest.train.as_ref())?
+        {
             logical.insert(InputRole::Evaluate, plan);
             manifest.log = Some(log);
         }

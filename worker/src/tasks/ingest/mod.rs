@@ -2,6 +2,7 @@
 
 pub(crate) mod blocks;
 mod groups;
+pub(crate) mod incumbent;
 pub(crate) mod inspect;
 pub(crate) mod join;
 mod log;

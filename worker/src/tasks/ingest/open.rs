@@ -94,6 +94,7 @@ impl<'a> ExperimentSource<'a> {
             request,
             terms,
             segment_is_category,
+            only_units: Vec::new(),
         })
     }
 

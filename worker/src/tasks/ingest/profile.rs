@@ -76,6 +76,7 @@ pub(crate) fn read_experiment(
         reading,
         features,
         terms: &input.terms,
+        only_units: &input.only_units,
     };
     let mut census = RowCensus::default();
     let rows = context.read(&input.source, split, |batch| {

@@ -255,7 +255,7 @@ impl NodeBatchWork<'_> {
 }
 
 /// Adds the counts of the same nodes over other rows.
-pub(super) fn merge_nodes(nodes: &mut Vec<NodeCounts>, others: Vec<NodeCounts>) {
+pub(super) fn merge_nodes(nodes: &mut [NodeCounts], others: Vec<NodeCounts>) {
     for (counts, other) in nodes.iter_mut().zip(others) {
         counts.merge(other);
     }

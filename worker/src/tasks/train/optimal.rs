@@ -23,7 +23,7 @@ pub(crate) fn build_pair_histograms(context: &TaskContext, tree: u32, root: usiz
     let by_bin = context.fold_blocks(
         || (0..contract.features[root].bins()).map(node).collect::<Vec<_>>(),
         |by_bin, block| block.with_tree_rows(tree, |block, labels| count_pairs(root, block, labels, by_bin)),
-        merge_nodes,
+        |nodes, others| merge_nodes(nodes, others),
     )?;
 
     let ranges: Vec<_> = features.iter().map(|&feature| feature..feature + 1).collect();

@@ -34,8 +34,6 @@ pub(crate) struct TaskEntry {
     pub faults: u32,
     /// Times that its shards were lost, or its worker lacked its blocks.
     losses: u32,
-    /// When no shuffle service would take its shards, unless one has since.
-    pub(crate) first_refused: Option<Time>,
     state: TaskState,
     cohort: Arc<Cohort>,
     /// Takes the output of its first success to the stage that submitted it.
@@ -141,7 +139,6 @@ impl Graph {
                 request,
                 faults: 0,
                 losses: 0,
-                first_refused: None,
                 state: TaskState::Parked,
                 cohort: cohort.clone(),
                 reply: Some(reply),
@@ -303,8 +300,7 @@ impl Graph {
                 ready.insert(place);
             }
             TaskState::Running { .. } => self.running += slots,
-            TaskState::Done(_) => entry.first_refused = None,
-            TaskState::Parked => {}
+            TaskState::Done(_) | TaskState::Parked => {}
         }
     }
 

@@ -1,23 +1,37 @@
 //! Objects go in and commands come out, with no cluster.
 
+mod pods;
+mod schedules;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Pod;
 use policyjob_engine::Time;
+use policyjob_engine::cause::Cause;
+use policyjob_engine::driver::View;
+use policyjob_worker::output::record::Published;
 use serde_json::{Value, from_value, json};
 
-use super::{Command, NamespaceReconciler, Refusal, Snapshot};
-use crate::api::status::{Phase, PolicyJobStatus};
-use crate::controller::fixtures::{settings, spec};
+use super::{Command, NamespaceReconciler, Refusal, Snapshot, Validator};
+use crate::api::status::{Phase, PolicyJobStatus, WorkerUsage};
+use crate::controller::ControllerSettings;
+use crate::controller::fixtures::spec;
 use crate::controller::resources::labels::JobUid;
+use crate::controller::resources::merge::merge;
 
 /// A namespace whose cache does not show the pods that are created, unless a test has it do so.
 #[derive(Default)]
 struct TestNamespace {
     reconciler: NamespaceReconciler,
     jobs: Vec<Value>,
+    schedules: Vec<Value>,
+    pools: Vec<Value>,
+    claims: Vec<Value>,
     quota: Option<Value>,
+    drivers: BTreeMap<JobUid, View>,
+    /// That of the last reconcile.
+    second: u64,
     created: usize,
     cached_pods: Vec<Arc<Pod>>,
 }
@@ -30,13 +44,19 @@ impl TestNamespace {
     }
 
     fn reconcile(&mut self, second: u64) -> Vec<Command> {
-        let settings = settings();
+        let settings = ControllerSettings::placeholder();
         let now = Time::from_secs(second);
+        self.second = second;
         let snapshot = Snapshot {
-            settings: &settings,
-            authority: "CA",
+            validator: Validator {
+                settings: &settings,
+                authority: "CA",
+            },
+            schedules: from_value(json!(self.schedules)).unwrap(),
+            volume_claims: from_value(json!(self.claims)).unwrap(),
+            space: BTreeMap::new(),
             jobs: from_value(json!(self.jobs)).unwrap(),
-            pools: Vec::new(),
+            pools: from_value(json!(self.pools)).unwrap(),
             pods: self.cached_pods.clone(),
             quotas: self
                 .quota
@@ -44,7 +64,7 @@ impl TestNamespace {
                 .map(|hard| from_value(json!({"metadata": {"name": "team"}, "spec": {"hard": hard}})).unwrap())
                 .collect(),
             limit_ranges: Vec::new(),
-            drivers: BTreeMap::new(),
+            drivers: self.drivers.clone(),
             now,
             wall_clock: jiff::Timestamp::UNIX_EPOCH + now,
         };
@@ -186,7 +206,9 @@ fn a_pod_that_the_namespace_keeps_refusing_stalls_the_job_and_then_fails_it() {
             .message
             .ends_with("violates PodSecurity; set workers.template")
     );
-    namespace.reconcile(301);
+    namespace.reconcile(3600);
+    assert_eq!(namespace.state("a"), (Phase::Pending, "WorkerRefused"));
+    namespace.reconcile(3601);
     assert_eq!(namespace.state("a"), (Phase::Failed, "WorkerRefused"));
 }
 

@@ -1,20 +1,19 @@
 //! `policyjob wait`: what `kubectl wait` cannot do, which is to wait for either Complete or Failed.
 
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use futures::StreamExt;
-use kube::api::{ApiResource, DynamicObject};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::api::DynamicObject;
 use kube::runtime::watcher::watch_object;
-use kube::{Api, Client, Config};
+use kube::{Api, Client};
 
-use super::summary::{self, ResultStyle};
-use super::{CommandError, note};
-use crate::api::job::PolicyJob;
+use super::cluster::ClusterArguments;
+use crate::api::job::job_resource;
 use crate::api::status::PolicyJobStatus;
 use crate::api::workers::Span;
+use crate::cli::summary::{self, ResultStyle};
+use crate::cli::{CommandError, note};
 
 /// How long the API server may fail to answer, once it has answered.
 const MAX_OUTAGE: Duration = Duration::from_secs(120);
@@ -31,21 +30,14 @@ pub(crate) struct WaitArguments {
     /// The PolicyJob's name, alone or as pj/NAME
     #[arg(value_parser = parse_job_name)]
     name: String,
-    /// [default: the kubeconfig's]
-    #[arg(short, long)]
-    namespace: Option<String>,
     /// Give up after this long, such as 90s or 1h [default: never]
     #[arg(long, value_name = "T", value_parser = parse_timeout)]
     timeout: Option<Duration>,
     /// Print the job's status as JSON, in place of the summary
     #[arg(long)]
     json: bool,
-    /// [default: as kubectl finds it]
-    #[arg(long)]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context to use
-    #[arg(long)]
-    context: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterArguments,
 }
 
 fn parse_job_name(text: &str) -> Result<String, &'static str> {
@@ -70,10 +62,7 @@ fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub async fn wait(arguments: WaitArguments) -> Result<(), CommandError> {
-    let mut follower = JobFollower::connect(&arguments)
-        .await
-        .context("cannot find the cluster")
-        .map_err(CommandError::Usage)?;
+    let mut follower = JobFollower::new(arguments.cluster.connect().await?, &arguments.name);
     let name = &arguments.name;
     let style = if arguments.json {
         ResultStyle::Json
@@ -91,18 +80,6 @@ pub async fn wait(arguments: WaitArguments) -> Result<(), CommandError> {
     };
     followed?;
     summary::conclude(name, &follower.status, style)
-}
-
-async fn client_config(arguments: &WaitArguments) -> anyhow::Result<Config> {
-    let options = KubeConfigOptions {
-        context: arguments.context.clone(),
-        ..KubeConfigOptions::default()
-    };
-    Ok(match (&arguments.kubeconfig, &arguments.context) {
-        (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-        (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-        (None, None) => Config::infer().await?,
-    })
 }
 
 fn describe_progress(status: &PolicyJobStatus) -> String {
@@ -130,22 +107,14 @@ struct JobFollower {
 }
 
 impl JobFollower {
-    async fn connect(arguments: &WaitArguments) -> anyhow::Result<Self> {
-        let config = client_config(arguments).await?;
-        let namespace = arguments
-            .namespace
-            .as_ref()
-            .unwrap_or(&config.default_namespace)
-            .clone();
-        let client = Client::try_from(config)?;
-
-        Ok(Self {
-            api: Api::namespaced_with(client, &namespace, &ApiResource::erase::<PolicyJob>(&())),
-            name: arguments.name.clone(),
-            namespace,
+    fn new(client: Client, name: &str) -> Self {
+        Self {
+            name: name.into(),
+            namespace: client.default_namespace().into(),
+            api: Api::default_namespaced_with(client, &job_resource()),
             status: PolicyJobStatus::default(),
             shown: String::new(),
-        })
+        }
     }
 
     /// Returns when the job's current generation has ended.

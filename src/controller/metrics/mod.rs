@@ -1,8 +1,11 @@
 //! Prometheus metrics and the health probes.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+mod schedules;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use axum::http::StatusCode;
 use axum::routing::get;
 use policyjob_engine::Time;
 use policyjob_engine::driver::TaskRecord;
@@ -15,8 +18,9 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use tokio::net::TcpListener;
 
+use self::schedules::ScheduleMetrics;
 use super::reconcile::NamespaceStats;
-use crate::api::status::Phase;
+use crate::api::status::{JobOutcome, Phase, WorkerUsage};
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -40,6 +44,16 @@ pub(crate) struct Metrics {
     shuffled: Family<MetricLabels, Counter>,
     rows: Family<MetricLabels, Counter>,
     stored: Family<MetricLabels, Gauge>,
+    stored_by_namespace: Family<MetricLabels, Gauge>,
+    reserved: Family<MetricLabels, Gauge>,
+    waiting_for_space: Family<MetricLabels, Gauge>,
+    outcomes: Family<MetricLabels, Counter>,
+    cpu: Family<MetricLabels, Counter<f64, AtomicU64>>,
+    memory: Family<MetricLabels, Counter<f64, AtomicU64>>,
+    schedules: ScheduleMetrics,
+    unlisted: Family<MetricLabels, Gauge>,
+    /// Whether this replica leads, and can list no namespace at all.
+    is_blind: AtomicBool,
 }
 
 impl Metrics {
@@ -82,12 +96,45 @@ impl Metrics {
                 "shuffle_stored_bytes",
                 "Bytes that each node's shuffle service holds",
             ),
+            stored_by_namespace: register(
+                &mut registry,
+                "shuffle_namespace_bytes",
+                "Bytes that the shuffle services hold for a namespace",
+            ),
+            reserved: register(
+                &mut registry,
+                "shuffle_reserved_bytes",
+                "Bytes of the shuffle services that a namespace's jobs have reserved",
+            ),
+            waiting_for_space: register(
+                &mut registry,
+                "shuffle_waiting_jobs",
+                "Jobs that wait for room in the shuffle services",
+            ),
+            outcomes: register(&mut registry, "job_outcomes", "Jobs that have ended"),
+            cpu: register(
+                &mut registry,
+                "worker_cpu_seconds",
+                "CPUs that workers requested, over their time on a node",
+            ),
+            memory: register(
+                &mut registry,
+                "worker_memory_gib_seconds",
+                "GiB that workers requested, over their time on a node",
+            ),
+            schedules: ScheduleMetrics::new(&mut registry),
+            unlisted: register(
+                &mut registry,
+                "unlisted_namespaces",
+                "Watched namespaces whose objects cannot be listed",
+            ),
+            is_blind: AtomicBool::new(false),
             registry,
         }
     }
 
     /// Sets a namespace's gauges, and removes those that are zero so that old namespaces leave no series.
-    pub(crate) fn set_namespace(&self, namespace: &str, stats: &NamespaceStats, since_last: Time) {
+    pub(crate) fn set_namespace(&self, namespace: &str, stats: &NamespaceStats, reserved_bytes: u64, since_last: Time) {
         let labels = vec![("namespace", namespace.to_owned())];
         let labels_with = |name, value: &str| vec![("namespace", namespace.to_owned()), (name, value.to_owned())];
 
@@ -98,6 +145,15 @@ impl Metrics {
         set_or_remove(&self.workers, &labels_with("state", "running"), stats.running_workers);
         set_or_remove(&self.workers, &labels_with("state", "target"), stats.target_workers);
         set_or_remove(&self.backlog, &labels, stats.backlog);
+        set_or_remove(&self.reserved, &labels, reserved_bytes as i64);
+        set_or_remove(&self.waiting_for_space, &labels, stats.waiting_for_space);
+        self.schedules.set_namespace(namespace, &stats.schedules);
+        // A counter that began at one would show no increase for its first job.
+        for outcome in JobOutcome::ALL {
+            self.outcomes
+                .get_or_create(&outcome_labels(namespace, outcome))
+                .inc_by(0);
+        }
 
         // The jobs that were limited at the last reconcile have waited since.
         let waiting_jobs = self.quota_limited.get(&labels).map_or(0, |gauge| gauge.get());
@@ -106,6 +162,26 @@ impl Metrics {
             self.quota_wait.get_or_create(&labels).inc_by(seconds);
         }
         set_or_remove(&self.quota_limited, &labels, stats.quota_limited);
+    }
+
+    pub(crate) fn count_outcome(&self, namespace: &str, outcome: JobOutcome) {
+        self.outcomes.get_or_create(&outcome_labels(namespace, outcome)).inc();
+    }
+
+    pub(crate) fn count_usage(&self, namespace: &str, pool: String, usage: WorkerUsage) {
+        let labels = vec![("namespace", namespace.to_owned()), ("pool", pool)];
+        self.cpu.get_or_create(&labels).inc_by(usage.cpu_seconds);
+        self.memory.get_or_create(&labels).inc_by(usage.memory_gib_seconds);
+    }
+
+    pub(crate) fn set_unlisted(&self, namespaces: &[&String], is_all: bool) {
+        self.unlisted.clear();
+        for &namespace in namespaces {
+            self.unlisted
+                .get_or_create(&vec![("namespace", namespace.clone())])
+                .set(1);
+        }
+        self.is_blind.store(is_all, Ordering::Relaxed);
     }
 
     pub(crate) fn count_create(&self, result: &str) {
@@ -123,10 +199,20 @@ impl Metrics {
 
     pub(crate) fn set_stored(&self, nodes: impl Iterator<Item = (String, StoreUsage)>) {
         self.stored.clear();
+        self.stored_by_namespace.clear();
         for (node, usage) in nodes {
             self.stored.get_or_create(&vec![("node", node)]).set(usage.bytes as i64);
+            for (namespace, bytes) in usage.bytes_by_namespace {
+                self.stored_by_namespace
+                    .get_or_create(&vec![("namespace", namespace)])
+                    .inc_by(bytes as i64);
+            }
         }
     }
+}
+
+fn outcome_labels(namespace: &str, outcome: JobOutcome) -> MetricLabels {
+    vec![("namespace", namespace.to_owned()), ("outcome", format!("{outcome:?}"))]
 }
 
 fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
@@ -152,6 +238,11 @@ fn set_or_remove(family: &Family<MetricLabels, Gauge>, labels: &MetricLabels, va
 
 /// A standby is ready too, or a rollout could never replace the leader. Workers that dial it try again.
 pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Result<()> {
+    let probed = metrics.clone();
+    let readiness = async move || match probed.is_blind.load(Ordering::Relaxed) {
+        true => (StatusCode::SERVICE_UNAVAILABLE, "no watched namespace can be listed"),
+        false => (StatusCode::OK, "ok"),
+    };
     let scrape = async move || {
         let mut text = String::new();
         // Writing to a string cannot fail.
@@ -161,6 +252,6 @@ pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Res
     let routes = axum::Router::new()
         .route("/metrics", get(scrape))
         .route("/healthz", get("ok"))
-        .route("/readyz", get("ok"));
+        .route("/readyz", get(readiness));
     axum::serve(listener, routes).await
 }

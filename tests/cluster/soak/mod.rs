@@ -1,5 +1,8 @@
 //! The slow faults, which need the cluster that `tests/cluster/run --soak` starts.
 
+mod first_release;
+mod hour;
+
 use serde_json::Value;
 
 use crate::harness::{
