@@ -33,7 +33,9 @@ impl TestNamespace {
                 Command::WriteScheduleStatus { status, .. } if arrives() => self.schedules[0]["status"] = json!(status),
                 Command::WriteScheduleStatus { .. } => self.reconciler.status_write_failed("s"),
                 Command::WriteJobStatus { job, status } => {
-                    self.stored_job(job.name.as_deref())["status"] = json!(status)
+                    if let Some(stored) = self.stored_job(job.name.as_deref()) {
+                        stored["status"] = json!(status);
+                    }
                 }
                 Command::DeleteJob { job } if arrives() => {
                     self.jobs.retain(|other| other["metadata"]["name"] != json!(job.name))
@@ -45,11 +47,10 @@ impl TestNamespace {
         created
     }
 
-    fn stored_job(&mut self, name: Option<&str>) -> &mut Value {
+    fn stored_job(&mut self, name: Option<&str>) -> Option<&mut Value> {
         self.jobs
             .iter_mut()
             .find(|job| job["metadata"]["name"].as_str() == name)
-            .unwrap()
     }
 
     fn end(&mut self, job: &str, outcome: Result<Published, Cause>) {
