@@ -596,6 +596,7 @@ spec:
                   - FewEvents
                   - UnevenWeights
                   - PolicyLoses
+                  - LostVerdict
                   - Unpriced
                   - OverLimits
                   - Overspend
@@ -3398,6 +3399,7 @@ spec:
                           - FewEvents
                           - UnevenWeights
                           - PolicyLoses
+                          - LostVerdict
                           - Unpriced
                           - OverLimits
                           - Overspend

@@ -35,6 +35,7 @@ pub enum FindingCode {
     FewEvents,
     UnevenWeights,
     PolicyLoses,
+    LostVerdict,
     Unpriced,
     OverLimits,
     Overspend,

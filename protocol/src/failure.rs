@@ -29,6 +29,9 @@ pub enum Failure {
     /// The shuffle services that were tried are full, through this job and others.
     #[error("{0}")]
     NoSpace(String),
+    /// The task's shards would pass the job's own limit there. Some of what counts toward that may be about to go.
+    #[error("{0}")]
+    OverLimit(String),
     /// A disk or a store failed in a way that may pass, which is not the job's fault.
     #[error("{0}")]
     Outage(String),

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use kube::api::ObjectMeta;
 use kube::core::cel::Validator;
-use policyjob_learn::phrase::quote;
+use policyjob_learn::phrase::{list, quote};
 use policyjob_learn::{Invalid, refuse};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -20,7 +20,6 @@ static SCHEDULE_SCHEMA: LazyLock<Value> = LazyLock::new(crd::spec_schema::<Polic
 static POOL_SCHEMA: LazyLock<Value> = LazyLock::new(crd::spec_schema::<PolicyPool>);
 
 const KINDS: [&str; 3] = ["PolicyJob", "PolicySchedule", "PolicyPool"];
-const MAX_NAME_LENGTH: usize = 253;
 
 fn checked<T: DeserializeOwned>(spec_schema: &Value, mut spec: Value) -> Result<T, Invalid> {
     drop_nulls(&mut spec);
@@ -87,35 +86,29 @@ pub fn resource(mut document: Value) -> Result<CheckedResource, Invalid> {
     Ok(CheckedResource { metadata, spec })
 }
 
-/// Refuses a name that a cluster would, though a laptop takes any.
-pub fn name(metadata: &ObjectMeta) -> Result<(), Invalid> {
-    let name = metadata.name.as_deref().unwrap_or_default();
-    let whole = match metadata.generate_name {
-        Some(_) => name.trim_end_matches('-'),
-        None => name,
-    };
-    let is_label = |label: &str| {
-        let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-        !label.is_empty() && label.bytes().all(is_allowed) && label.trim_matches('-') == label
-    };
-    if name.len() > MAX_NAME_LENGTH || !whole.split('.').all(is_label) {
-        refuse!(
-            "metadata.name: {} must be up to {MAX_NAME_LENGTH} lower-case letters, digits, hyphens and dots, \
-             with a letter or a digit at each end",
-            quote(name)
-        );
-    }
-    Ok(())
-}
+/// The PolicyJob or PolicySchedule with this name among a file's documents.
+///
+/// With no name it is the file's one PolicyJob, or with none its one PolicySchedule.
+pub fn runnable(documents: Vec<Value>, name: Option<&str>) -> Result<CheckedResource, Invalid> {
+    let name_of = |document: &Value| document["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    let mut found: Vec<Value> = documents
+        .into_iter()
+        .filter(|document| document["kind"] == "PolicyJob" || document["kind"] == "PolicySchedule")
+        .collect();
+    let names: Vec<String> = found.iter().map(|document| quote(&name_of(document))).collect();
 
-/// The one PolicyJob among a file's documents, or with none its one PolicySchedule.
-pub fn runnable(documents: Vec<Value>) -> Result<CheckedResource, Invalid> {
-    let has_job = documents.iter().any(|document| document["kind"] == "PolicyJob");
-    let kind = if has_job { "PolicyJob" } else { "PolicySchedule" };
-    let mut wanted = documents.into_iter().filter(|document| document["kind"] == kind);
-    match (wanted.next(), wanted.next()) {
-        (Some(document), None) => resource(document),
-        _ => refuse!("the file must hold exactly one document of kind: PolicyJob, or else of kind: PolicySchedule"),
+    found.retain(|document| name.is_none_or(|name| name_of(document) == name));
+    if found.iter().any(|document| document["kind"] == "PolicyJob") {
+        found.retain(|document| document["kind"] == "PolicyJob");
+    }
+    if found.len() == 1 {
+        return resource(found.remove(0));
+    }
+    let rule = "the file must hold exactly one document of kind: PolicyJob, or else of kind: PolicySchedule";
+    match name {
+        _ if names.is_empty() => refuse!("{rule}"),
+        Some(name) => refuse!("{rule}, with the name {}; it has {}", quote(name), list(names)),
+        None => refuse!("{rule}; choose one of {} with --name", list(names)),
     }
 }
 

@@ -6,6 +6,7 @@ pub mod check;
 pub(crate) mod conditions;
 pub mod crd;
 pub mod job;
+pub(crate) mod metadata;
 pub(crate) mod names;
 pub mod pool;
 pub mod quantity;

@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
+use policyjob_learn::phrase::quote;
 use policyjob_learn::{Invalid, refuse};
 use serde_json::Value;
 
-use super::job_file::{check_sql, read_text};
+use super::job_file::{check_sql, read_text, warn_of_dates};
 use super::text::printable;
 use super::{CommandError, note, print};
 use crate::api::check::{self, CheckedResource, ResourceSpec};
+use crate::api::metadata::check_metadata;
 use crate::api::pool::{self, PolicyPoolSpec};
 use crate::api::yaml;
 use crate::controller::{ControllerSettings, Validator};
@@ -58,8 +60,12 @@ fn read_documents(file: &PathBuf) -> Vec<CheckedDocument> {
     let checked = |document: Value| {
         let kind = document["kind"].as_str().unwrap_or("a document");
         let own_name = document["metadata"]["name"].as_str().unwrap_or("with no name");
+        let namespace = document["metadata"]["namespace"].as_str();
+        let within = namespace
+            .map(|namespace| format!(" in {namespace}"))
+            .unwrap_or_default();
         CheckedDocument {
-            place: printable(&format!("{name}: {kind} {own_name}")),
+            place: printable(&format!("{name}: {kind} {own_name}{within}")),
             resource: check::resource(document),
         }
     };
@@ -84,37 +90,45 @@ fn find_pool(name: &str, job: &ObjectMeta, documents: &[CheckedDocument]) -> Opt
     }
 }
 
-fn check_resource(resource: &CheckedResource, documents: &[CheckedDocument]) -> Result<(), Invalid> {
+/// Returns the name of the resource's pool, if the files do not have it.
+fn check_resource<'a>(
+    place: &str,
+    resource: &'a CheckedResource,
+    documents: &[CheckedDocument],
+) -> Result<Option<&'a str>, Invalid> {
     let CheckedResource { metadata, spec } = resource;
-    check::name(metadata)?;
+    check_metadata(metadata)?;
     let validator = Validator {
         settings: &ControllerSettings::placeholder(),
         authority: "",
     };
-    let validated = match spec {
-        ResourceSpec::Pool(pool) => return validator.pool(pool),
-        ResourceSpec::Job(job) => validator.job(
-            metadata,
-            (**job).clone(),
-            find_pool(job.pool(), metadata, documents).as_ref(),
-        ),
-        ResourceSpec::Schedule(timetable) => {
-            let pool = find_pool(timetable.spec.job_template.spec.pool(), metadata, documents);
-            validator.schedule(metadata, timetable, pool.as_ref(), Timestamp::now())
-        }
-    }?;
-    check_sql(&validated.work)
+    let job = match spec {
+        ResourceSpec::Pool(pool) => return validator.pool(pool).map(|()| None),
+        ResourceSpec::Job(job) => job.as_ref(),
+        ResourceSpec::Schedule(timetable) => &timetable.spec.job_template.spec,
+    };
+    let pool = find_pool(job.pool(), metadata, documents);
+    let validated = if let ResourceSpec::Schedule(timetable) = spec {
+        validator.schedule(metadata, timetable, pool.as_ref(), Timestamp::now())?
+    } else {
+        warn_of_dates(place, job);
+        validator.job(metadata, job.clone(), pool.as_ref())?
+    };
+    check_sql(&validated.work)?;
+    Ok(pool.is_none().then(|| job.pool()))
 }
 
 pub(crate) fn check(arguments: &CheckArguments) -> Result<(), CommandError> {
     let documents: Vec<CheckedDocument> = arguments.files.iter().flat_map(read_documents).collect();
     let mut faults = 0;
     for CheckedDocument { place, resource } in &documents {
-        match resource
-            .clone()
-            .and_then(|resource| check_resource(&resource, &documents))
-        {
-            Ok(()) => print(format!("{place}: ok\n"))?,
+        let resource = resource.as_ref().map_err(Clone::clone);
+        match resource.and_then(|resource| check_resource(place, resource, &documents)) {
+            Ok(None) => print(format!("{place}: ok\n"))?,
+            Ok(Some(pool)) => print(format!(
+                "{place}: ok, but its volumes are not checked, since the files have no PolicyPool {}\n",
+                quote(pool)
+            ))?,
             Err(Invalid(cause)) => {
                 faults += 1;
                 note(format_args!("error: {place}: {cause}"));

@@ -14,10 +14,12 @@ use policyjob_learn::Invalid;
 use policyjob_protocol::job::Job;
 use policyjob_worker::input::plan::Plan;
 use policyjob_worker::tasks::Resources;
+use serde_json::json;
 
-use super::{CommandError, MAX_THREADS, blocking, kernel, machine};
+use super::{CommandError, MAX_THREADS, blocking, kernel, machine, warn};
 use crate::api::check::{self, CheckedResource, ResourceSpec};
 use crate::api::job::PolicyJobSpec;
+use crate::api::schedule::dates;
 use crate::api::yaml;
 use crate::tuning::TuningArguments;
 
@@ -30,7 +32,10 @@ pub(crate) struct JobFile {
     /// The PolicyJob or PolicySchedule. Its relative paths start at this file's folder
     #[arg(value_name = "JOB.yaml")]
     file: PathBuf,
-    /// For a PolicySchedule, the day that $(date) stands for. A run for a past day never moves latest [default: today]
+    /// Which of them, if the file has several
+    #[arg(long)]
+    name: Option<String>,
+    /// For a PolicySchedule, the day that $(date) stands for, up to today. A run for a past day never moves latest [default: today]
     #[arg(long, value_name = "YYYY-MM-DD", value_parser = parse_day)]
     date: Option<NaiveDate>,
     /// Threads, for each worker [default: all cores, divided among the workers]
@@ -88,9 +93,12 @@ impl JobFile {
 
     fn read(&self) -> anyhow::Result<CheckedJobFile> {
         let documents = yaml::documents(&read_text(&self.file, MAX_FILE_BYTES)?)?;
-        let CheckedResource { metadata, spec } = check::runnable(documents)?;
+        let CheckedResource { metadata, spec } = check::runnable(documents, self.name.as_deref())?;
         let spec = match spec {
-            ResourceSpec::Job(spec) if self.date.is_none() => *spec,
+            ResourceSpec::Job(spec) if self.date.is_none() => {
+                warn_of_dates(&self.file.display().to_string(), &spec);
+                *spec
+            }
             ResourceSpec::Schedule(timetable) => {
                 let occasion = timetable.by_hand(self.date, Timestamp::now())?;
                 check::spec(timetable.job(&metadata, occasion)?["spec"].take())?
@@ -104,6 +112,15 @@ impl JobFile {
         check_sql(&job)?;
         let name = metadata.name.unwrap_or_default();
         Ok(CheckedJobFile { name, spec, job })
+    }
+}
+
+/// It is no error, since a path or a text may really be spelt so.
+pub(super) fn warn_of_dates(place: &str, spec: &PolicyJobSpec) {
+    if dates::is_left_in(&json!(spec)) {
+        warn(format_args!(
+            "{place}: $(date) is left as it is; only a PolicySchedule fills it in"
+        ));
     }
 }
 

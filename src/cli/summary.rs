@@ -108,7 +108,7 @@ fn describe_facts(result: &Summary) -> Vec<String> {
     if let Some(LeadOverLatest { run, rows, estimate }) = &result.over_latest {
         let Estimate { value, low, high, .. } = estimate;
         let rows = count(*rows);
-        let lead = format!("{value:+.4} for each row ({low:+.4} to {high:+.4}) against {run}, on {rows} unseen rows");
+        let lead = format!("{value:+.4} for each row ({low:+.4} to {high:+.4}) against {run}, on {rows} rows");
         facts.push("Over latest", printable(&lead));
     }
     if !result.policy_signature.is_empty() {

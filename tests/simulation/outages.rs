@@ -87,6 +87,24 @@ fn a_job_puts_nothing_until_it_has_room_and_asks_for_more_when_that_is_too_littl
 }
 
 #[test]
+fn shards_over_the_jobs_limit_use_up_a_retry_only_if_no_room_comes_free() {
+    let lab = Lab::new();
+    let run = |full_for: Time| {
+        let mut world = supervised(&lab);
+        let healthy = world.fate;
+        world.fate = |_, _, assignment| failing_scatters(assignment, Failure::OverLimit("its limit".into()));
+        world.run(|world| {
+            grant(world);
+            if world.now >= full_for {
+                world.fate = healthy;
+            }
+        })
+    };
+    assert_eq!(run(PATIENCE).unwrap_err().reason, "BackoffLimitExceeded");
+    assert!(run(Time::from_secs(6)).is_ok());
+}
+
+#[test]
 fn a_new_driver_keeps_to_the_pinned_files_unless_one_has_changed() {
     for (file, scored) in [("data/second.csv", 1500), ("data/first.csv", 700)] {
         let lab = Lab::new();

@@ -22,7 +22,7 @@ spec:
       decision: {outcomeValue: 5, costs: {offer: 0.25}}
       output:
         path: s3://marketing/policies/weekly
-        promoteIf: {noWorseThanLatest: 0.05}
+        promoteIf: {verdict: Personalize, noWorseThanLatest: 0.15}
         keepRuns: 8
       pool: research
 ---

@@ -22,7 +22,7 @@ spec:
         outcome: {column: missed_refill}
       output:
         path: s3://pharmacy/policies/weekly
-        promoteIf: {noWorseThanLatest: 0.02}
+        promoteIf: {verdict: Personalize, noWorseThanLatest: 0.05}
         keepRuns: 8
       pool: research
 ---

@@ -50,6 +50,13 @@ pub struct OutcomeCounts {
 
 merge_by_field!(OutcomeCounts { zero, other });
 
+impl OutcomeCounts {
+    /// Whether the counts of all arms show one outcome in every row.
+    pub fn never_vary(by_arm: &[Self], is_binary: bool) -> bool {
+        by_arm.iter().all(|arm| arm.other == 0) || is_binary && by_arm.iter().all(|arm| arm.zero == 0)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NetValues {
     pub rows: u64,

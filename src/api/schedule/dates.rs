@@ -36,6 +36,12 @@ pub(super) fn has_date(text: &str) -> bool {
     text.contains("$(date")
 }
 
+/// Whether a job's own spec has a date where only a schedule would fill one in.
+pub(crate) fn is_left_in(spec: &Value) -> bool {
+    let mut filled = spec.clone();
+    fill_in(&mut filled, NaiveDate::default()).is_ok() && filled != *spec
+}
+
 pub(super) fn fill_in(spec: &mut Value, day: NaiveDate) -> Result<(), Invalid> {
     fill_in_below(&mut Vec::new(), spec, day)
 }
@@ -90,6 +96,9 @@ fn filled(text: &str, content: FieldContent, day: NaiveDate) -> Result<String, I
         sql = sql.after(before);
         if content == FieldContent::Sql && sql == SqlPlace::Bare {
             refuse!("outside quotes, SQL would read $({name}) as a subtraction; write DATE '$({name})'");
+        }
+        if content == FieldContent::Sql && before.ends_with('"') && sql == SqlPlace::Until("\"") {
+            refuse!("in double quotes, SQL would read $({name}) as a column's name; write DATE '$({name})'");
         }
         filled += before;
         filled += &date.to_string();
@@ -203,6 +212,7 @@ mod tests {
                 "{misspelt}"
             );
         }
+        assert!(filtered("d = \"$(date)\"").unwrap_err().contains("in double quotes"));
         assert_eq!(filtered("price = '$(5)'").unwrap(), "price = '$(5)'");
         let refusal = on_first_of_march(json!({"train": {"features": ["x_$(date)"]}})).unwrap_err();
         assert!(

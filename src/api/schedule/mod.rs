@@ -1,7 +1,7 @@
 //! The PolicySchedule resource, and the jobs that it stands for.
 
 pub mod calendar;
-mod dates;
+pub(crate) mod dates;
 
 use std::collections::BTreeMap;
 
@@ -19,6 +19,7 @@ use self::calendar::Calendar;
 use super::API_VERSION;
 use super::canonical::drop_nulls;
 use super::job::PolicyJobSpec;
+use super::metadata::check_labels;
 use super::names::{MAX_LABEL_LENGTH, SCHEDULE_LABEL, SCHEDULED_TIME_LABEL, queue_labels, shortened};
 use super::status::JobOutcome;
 
@@ -153,6 +154,13 @@ pub struct Timetable {
 impl Timetable {
     pub fn new(spec: PolicyScheduleSpec) -> Result<Self, Invalid> {
         let calendar = Calendar::new(&spec.schedule, spec.time_zone.as_deref())?;
+        let labels = spec
+            .job_template
+            .metadata
+            .as_ref()
+            .and_then(|metadata| metadata.labels.as_ref());
+        check_labels("spec.jobTemplate.metadata.labels", labels)?;
+
         let job = &spec.job_template.spec;
         let is_gated = job
             .output
@@ -164,6 +172,13 @@ impl Timetable {
             refuse!(
                 "spec.jobTemplate.spec.output.promoteIf.noWorseThanLatest: holdoutWhere differs from day to day, so it \
                  cannot be known which rows the last policy was trained on; move those days' rows to evaluate"
+            );
+        }
+        let is_pruned = job.output.keep_runs.is_some() || job.output.keep_for.is_some();
+        if (is_gated || is_pruned) && dates::has_date(&job.output.path.0) {
+            refuse!(
+                "spec.jobTemplate.spec.output.path: it differs from day to day, so noWorseThanLatest, keepRuns and \
+                 keepFor would see no earlier day's run; take $(date) out of it, or remove those"
             );
         }
         Ok(Self { spec, calendar })

@@ -1,4 +1,4 @@
-//! The GitOps example as it is shipped, but for its schedules, which are sped up to one job a minute.
+//! The GitOps example as it is shipped, but with a job each minute, and with `noWorseThanLatest` as the only gate.
 
 use jiff::ToSpan;
 use policyjob::api::yaml;
@@ -94,7 +94,12 @@ fn sped_up_example() -> String {
     let mut documents = yaml::documents(&tree).unwrap();
     for document in &mut documents {
         match document["kind"].as_str() {
-            Some("PolicySchedule") => document["spec"]["schedule"] = json!("* * * * *"),
+            Some("PolicySchedule") => {
+                document["spec"]["schedule"] = json!("* * * * *");
+                if let Some(Value::Object(gate)) = document.pointer_mut("/spec/jobTemplate/spec/output/promoteIf") {
+                    gate.retain(|condition, _| condition == "noWorseThanLatest");
+                }
+            }
             // The test's nodes have no room for four workers of a whole CPU.
             Some("PolicyPool") => {
                 document["spec"]["workerDefaults"]["resources"] = json!({

@@ -80,6 +80,13 @@ fn every_fault_of_a_file_is_named_with_its_object() {
             schedule(json!({"timeZone": "Europe/Pariss"}), json!({})),
             "did you mean \"Europe/Paris\"",
         ),
+        (
+            schedule(
+                json!({}),
+                json!({"output": {"path": "s3://crm/$(date)", "keepRuns": 3}}),
+            ),
+            "take $(date) out of it",
+        ),
         (schedule(json!({}), filtered("day = $(date)")), "outside quotes"),
         (
             schedule(json!({}), json!({"workers": misspelt})),
@@ -96,10 +103,10 @@ fn every_fault_of_a_file_is_named_with_its_object() {
         assert!(text.contains(cause), "{cause}: {text}");
     }
     assert!(
-        text.contains("PolicySchedule nightly: ok") && text.contains("14 of 15 did not pass"),
+        text.contains("PolicySchedule nightly: ok") && text.contains("15 of 16 did not pass"),
         "{text}"
     );
-    assert_eq!(check(&documents[15..]).code, Some(2));
+    assert_eq!(check(&documents[16..]).code, Some(2));
 }
 
 #[test]
@@ -113,7 +120,33 @@ fn a_job_is_checked_with_the_defaults_of_its_pool() {
     };
     assert_eq!(check(&[local(Value::Null), pool("default", "/data")]).code, Some(0));
     assert_eq!(check(&[local(json!("crm")), pool("crm", "/other")]).code, Some(2));
-    assert_eq!(check(&[local(json!("unseen"))]).code, Some(0));
+    let unseen = check(&[local(json!("unseen"))]);
+    assert_eq!(unseen.code, Some(0));
+    assert!(unseen.text.contains("no PolicyPool \"unseen\""), "{}", unseen.text);
+}
+
+#[test]
+fn a_date_in_a_plain_job_is_warned_of() {
+    let warns = |path: &str| {
+        let Printed { code, text } = check(&[manifest("job", &job(json!({"output": {"path": path}})))]);
+        assert_eq!(code, Some(0));
+        text.contains("only a PolicySchedule fills it in")
+    };
+    assert!(warns("s3://crm/$(date-1d)") && !warns("s3://crm/out"));
+}
+
+#[test]
+fn one_of_a_files_jobs_is_chosen_by_its_name() {
+    let lab = Lab::new();
+    lab.write("data.csv", Table::experiment(600, 1).csv());
+    let document = |name| manifest(name, &with(spec("data.csv"), json!({"output": {"path": name}})));
+    let file = lab.write("jobs.yaml", ["first", "second"].map(document).join("\n---\n"));
+    let run = |flags: &[&str]| Outcome::from(lab.command(&file).args(flags).output().unwrap());
+
+    assert!(run(&[]).errors.contains("with --name"));
+    assert_eq!(run(&["--name=third"]).code, Some(2));
+    run(&["--name=second"]).result();
+    assert!(lab.path("second/latest.json").exists() && !lab.path("first").exists());
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn the_tutorial_walks_the_whole_loop() {
     for block in on_this_machine.split("```").skip(1).step_by(2) {
         let (language, code) = block.split_once('\n').unwrap();
         if language == "yaml" {
-            let job = check::runnable(yaml::documents(code).unwrap()).unwrap();
+            let job = check::runnable(yaml::documents(code).unwrap(), None).unwrap();
             let name = job.metadata.name.unwrap();
             lab.write(&format!("{name}.yaml"), code);
             continue;

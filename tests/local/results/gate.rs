@@ -66,6 +66,7 @@ fn a_retrain_on_shuffled_outcomes_is_held_back_and_a_sound_one_is_promoted() {
     let broken = lab.run(&job("broken.csv", 0.1));
     assert_eq!(promoted(&broken), "False WorseThanLatest");
     assert!(broken.errors.contains("latest was not moved"), "{}", broken.errors);
+    assert!(broken.finding("LostVerdict").contains("output.promoteIf.verdict"));
     assert_whole(&broken.folder());
     assert_eq!(latest(&lab), first.status["runId"]);
     let again = lab.run(&job("broken.csv", 0.1));
@@ -89,6 +90,17 @@ fn a_retrain_on_shuffled_outcomes_is_held_back_and_a_sound_one_is_promoted() {
     assert_eq!(latest(&lab), sound.status["runId"]);
     let again = lab.run(&job("second.csv", 0.1));
     assert_eq!(again.result(), &with(sound.result().clone(), json!({"reused": true})));
+}
+
+#[test]
+fn a_log_whose_outcomes_have_not_arrived_promotes_nothing() {
+    let lab = lab();
+    let waiting = Table::read_csv(&lab.path("log.csv")).changed("y", |_| "0".into());
+    lab.write("waiting.csv", waiting.csv());
+    let job = |data| with_log(retrain(data, json!({"noWorseThanLatest": 0.1})), "waiting.csv");
+    let first = lab.run(&job("first.csv"));
+    assert_eq!(promoted(&lab.run(&job("broken.csv"))), "False NoOutcomes");
+    assert_eq!(latest(&lab), first.status["runId"]);
 }
 
 #[test]

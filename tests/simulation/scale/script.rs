@@ -14,7 +14,7 @@ use policyjob_learn::tree::split::Candidate;
 use policyjob_protocol::input::InputRole;
 use policyjob_protocol::job::{Dimensions, Train};
 use policyjob_protocol::task::{Assignment, Inspection, NodeBatch, Task, TaskOutput};
-use policyjob_worker::output::record::Summary;
+use policyjob_worker::output::record::Published;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -184,9 +184,7 @@ impl Script {
                 TaskOutput::Counted { loss, splits }
             }
             Task::FindSplits { node_batch, .. } => TaskOutput::Splits(splits(node_batch, self.booster(node_batch))),
-            Task::Commit { .. } => {
-                TaskOutput::Published(json!({"summary": Summary::default(), "warnings": []}).to_string())
-            }
+            Task::Commit { .. } => TaskOutput::Published(json!(Published::default()).to_string()),
             _ => TaskOutput::Done,
         }
     }

@@ -31,6 +31,7 @@ pub enum PromotionReason {
     TooFewRows,
     OtherVerdict,
     WorseThanLatest,
+    NoOutcomes,
     LatestMoved,
 }
 

@@ -232,6 +232,9 @@ pub struct Record {
     /// If the policy was compared with that of `latest`, the ID that the run would otherwise have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ungated_run: Option<String>,
+    /// Whether the rows of that comparison all had one outcome, so that it says nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) compared_on_one_outcome: bool,
     /// For each feature, how the scored rows differ from the training rows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) drift: Vec<FeatureDrift>,

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use policyjob_learn::boosting::{Loss, Round};
 use policyjob_learn::decision::supply::JobLimits;
+use policyjob_learn::evaluation::summary::Verdict;
 use policyjob_learn::finding::Finding;
 use policyjob_learn::labels::LabelStage;
 use policyjob_protocol::checksum;
@@ -177,6 +178,7 @@ pub(crate) struct ComparedRun {
     pub run: RunId,
     /// The fingerprint of its experiment.
     pub trained_on: Option<String>,
+    pub verdict: Option<Verdict>,
 }
 
 /// Some rounds of a booster, and the loss before each.

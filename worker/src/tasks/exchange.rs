@@ -71,9 +71,9 @@ impl TaskContext<'_> {
         for service in &self.assignment.put_to {
             match self.executor.shuffle.put(service, self.assignment.attempt, &shards) {
                 Ok(()) => return Ok(Some(service.clone())),
-                Err(error @ ShuffleError::JobFull(_)) => failure = Failure::Fault(error.to_string()),
+                Err(error @ ShuffleError::JobFull(_)) => failure = Failure::OverLimit(error.to_string()),
                 // A job that has met its own limit is told so, whatever the other services say.
-                Err(_) if matches!(failure, Failure::Fault(_)) => {}
+                Err(_) if matches!(failure, Failure::OverLimit(_)) => {}
                 Err(error @ (ShuffleError::NodeFull | ShuffleError::NamespaceFull(_))) => {
                     failure = Failure::NoSpace(format!("the shuffle service at {service} took no blocks: {error}"));
                 }

@@ -19,6 +19,8 @@ struct ServiceGarbage {
 #[derive(Default)]
 pub(crate) struct Garbage {
     by_service: BTreeMap<ServiceAddress, ServiceGarbage>,
+    /// Set once a service has had no room for a task. From then on nothing is kept for later.
+    pub is_space_tight: bool,
 }
 
 impl Garbage {
@@ -27,7 +29,7 @@ impl Garbage {
         let garbage = self.by_service.entry(stored.service.clone()).or_default();
         garbage.attempts.push(stored.attempt);
         garbage.bytes = garbage.bytes.saturating_add(stored.bytes);
-        if garbage.bytes < MAX_WASTED_BYTES {
+        if garbage.bytes < MAX_WASTED_BYTES && !self.is_space_tight {
             return None;
         }
         let (service, garbage) = self.by_service.remove_entry(&stored.service)?;

@@ -127,6 +127,12 @@ impl Scheduler {
             Failure::Outage(cause) if self.waits_for_storage => {
                 return self.hold_up(task, Awaited::Storage, cause).map(drop);
             }
+            Failure::OverLimit(cause) => {
+                if self.wait_for_room(task, cause)? >= CROWDED_AFTER {
+                    self.count_fault(task, cause)?;
+                }
+                return Ok(());
+            }
             Failure::Fault(cause) | Failure::Outage(cause) => {
                 let doublings = self.count_fault(task, cause)?.min(MAX_BACKOFF_DOUBLINGS);
                 not_before = Some(self.now + BASE_BACKOFF * 2u32.pow(doublings));
@@ -144,7 +150,7 @@ impl Scheduler {
             }
             Failure::NoShuffle(cause) => return self.hold_up(task, Awaited::Shuffle, cause).map(drop),
             Failure::NoSpace(cause) => {
-                let is_crowded = self.hold_up(task, Awaited::Shuffle, cause)? >= CROWDED_AFTER;
+                let is_crowded = self.wait_for_room(task, cause)? >= CROWDED_AFTER;
                 return if is_crowded {
                     Err(Halt::Crowded(cause.clone()))
                 } else {
@@ -174,6 +180,13 @@ impl Scheduler {
             return Err(fail_job("BackoffLimitExceeded", message));
         }
         Ok(entry.faults)
+    }
+
+    /// Drops the shards that are no longer needed, and holds up a task whose own were refused.
+    fn wait_for_room(&mut self, task: TaskId, cause: &str) -> Result<Time, Halt> {
+        self.garbage.is_space_tight = true;
+        self.release_all_garbage();
+        self.hold_up(task, Awaited::Shuffle, cause)
     }
 
     /// Has a task run again after a pause, and returns how long it has been held up.

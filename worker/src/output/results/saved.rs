@@ -52,7 +52,7 @@ pub fn find_policy(storage: &Storage, address: &str) -> Result<SavedPolicy> {
         return Ok(SavedPolicy { policy, folder });
     }
     refuse!(
-        "there is no policy at {}; name an output folder, a run folder or a policy.json",
+        "there is no policy at {}; name a run folder, a policy.json, or an output folder in which a run has become latest",
         candidates[candidates.len() - 1]
     )
 }

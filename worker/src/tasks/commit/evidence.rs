@@ -5,7 +5,7 @@ use policyjob_learn::decision::Prices;
 use policyjob_learn::evaluation::effects::Effects;
 use policyjob_learn::evaluation::estimate::Estimate;
 use policyjob_learn::evaluation::summary::{Comparison, Evaluation, Rivals};
-use policyjob_learn::evaluation::values::NetValues;
+use policyjob_learn::evaluation::values::{NetValues, OutcomeCounts};
 use policyjob_learn::finding::{Finding, FindingCode};
 use policyjob_learn::phrase::quote;
 use policyjob_learn::refuse;
@@ -244,6 +244,12 @@ pub(super) fn add_lead_over_latest(log: &TaskContext, latest: &ComparedRun, reco
             );
         }
     }
+    let values: NetValues = log.work().load(WorkFile::Evaluation)?;
+    record.compared_on_one_outcome = OutcomeCounts::never_vary(&values.outcome_counts, experiment.binary);
+    if let (Some(earlier), Some(own)) = (latest.verdict, &record.summary.evaluation) {
+        record.findings.extend(evaluation::lost_verdict(earlier, own.verdict));
+    }
+
     let estimate: Option<Estimate> = log.work().load(WorkFile::LeadOverLatest)?;
     record.summary.over_latest = Some(LeadOverLatest {
         run: latest.run.to_string(),

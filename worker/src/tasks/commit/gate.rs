@@ -5,25 +5,26 @@ use policyjob_protocol::id::RunId;
 use policyjob_protocol::publication::Gate;
 
 use crate::output::promotion::{Promotion, PromotionReason};
-use crate::output::record::Summary;
+use crate::output::record::{Record, Summary};
 
 /// `latest` is the run behind it now. Returns none if the job has no gate.
-pub(super) fn judge(gate: &Gate, run: RunId, summary: &Summary, latest: Option<RunId>) -> Option<Promotion> {
+pub(super) fn judge(gate: &Gate, run: RunId, record: &Record, latest: Option<RunId>) -> Option<Promotion> {
     if *gate == Gate::default() {
         return None;
     }
     let missed = closed(gate)
-        .or_else(|| too_few_rows(gate, summary))
-        .or_else(|| other_verdict(gate, summary))
-        .or_else(|| worse_than_latest(gate.margin?, summary, latest.filter(|&latest| latest != run)?));
+        .or_else(|| too_few_rows(gate, &record.summary))
+        .or_else(|| other_verdict(gate, &record.summary))
+        .or_else(|| worse_than_latest(gate.margin?, record, latest.filter(|&latest| latest != run)?));
     Some(
         missed.unwrap_or_else(|| PromotionReason::Promoted.saying("the run meets output.promoteIf, and is now latest")),
     )
 }
 
 fn closed(gate: &Gate) -> Option<Promotion> {
-    gate.is_closed
-        .then(|| PromotionReason::NotWanted.saying("output.promote is false, as it is in a run for a past day"))
+    gate.is_closed.then(|| {
+        PromotionReason::NotWanted.saying("output.promote is false; a schedule sets that in a run for a past day")
+    })
 }
 
 fn too_few_rows(gate: &Gate, summary: &Summary) -> Option<Promotion> {
@@ -47,13 +48,20 @@ fn other_verdict(gate: &Gate, summary: &Summary) -> Option<Promotion> {
     Some(PromotionReason::OtherVerdict.saying(format!("{found}, and output.promoteIf.verdict is {wanted:?}")))
 }
 
-fn worse_than_latest(margin: f64, summary: &Summary, latest: RunId) -> Option<Promotion> {
-    let compared = summary.over_latest.as_ref();
+fn worse_than_latest(margin: f64, record: &Record, latest: RunId) -> Option<Promotion> {
+    let compared = record.summary.over_latest.as_ref();
     let Some(compared) = compared.filter(|compared| compared.run == latest.to_string()) else {
         return Some(PromotionReason::LatestMoved.saying(format!(
             "another job has moved latest to {latest}, which this run was not compared with; run the job again"
         )));
     };
+    if record.compared_on_one_outcome {
+        return Some(PromotionReason::NoOutcomes.saying(format!(
+            "all {} rows that compare the policy with the latest run's have the same outcome, so they cannot tell \
+             which is better; see whether their outcomes have arrived",
+            count(compared.rows)
+        )));
+    }
     let lead = compared.estimate;
     if lead.low >= -margin {
         return None;
@@ -82,16 +90,14 @@ mod tests {
     fn the_low_end_decides_and_only_against_the_run_that_is_still_latest() {
         let lead =
             json!({"run": EARLIER.to_string(), "rows": 9, "value": 1, "standardError": 1, "low": -0.5, "high": 2});
-        let summary = Summary {
-            over_latest: Some(from_value(lead).unwrap()),
-            ..Summary::default()
-        };
+        let mut record = Record::default();
+        record.summary.over_latest = Some(from_value(lead).unwrap());
         let reason = |margin, latest| {
             let gate = Gate {
                 margin: Some(margin),
                 ..Gate::default()
             };
-            judge(&gate, OWN, &summary, latest).unwrap().reason
+            judge(&gate, OWN, &record, latest).unwrap().reason
         };
         assert_eq!(reason(0.5, Some(EARLIER)), PromotionReason::Promoted);
         assert_eq!(reason(0.49, Some(EARLIER)), PromotionReason::WorseThanLatest);

@@ -43,7 +43,7 @@ pub(crate) fn publish(executor: &Executor, run: RunId, record: Record) -> Result
         Some(_) => latest_run(storage, &job.output)?,
         None => None,
     };
-    let promotion = gate::judge(&job.gate, run, &record.summary, latest);
+    let promotion = gate::judge(&job.gate, run, &record, latest);
     let mut warnings = record.warnings;
     if promotion.as_ref().is_none_or(Promotion::is_granted) {
         if record.summary.reused {

@@ -2,7 +2,7 @@
 
 use policyjob_learn::data::contract::request::Section;
 use policyjob_learn::evaluation::effects::Effects;
-use policyjob_learn::evaluation::summary::{Evaluation, Standing};
+use policyjob_learn::evaluation::summary::{Evaluation, Standing, Verdict};
 use policyjob_learn::evaluation::usage::Excess;
 use policyjob_learn::evaluation::values::{NetValues, OutcomeCounts, PolicyValues};
 use policyjob_learn::finding::{Finding, FindingCode};
@@ -208,6 +208,17 @@ pub(crate) fn of_loss(job: &Job, evaluation: &Evaluation) -> Option<Finding> {
         "The policy does worse than giving {arm} to every eligible row. Set decision.fallback: BestArm{limits} to save \
          that arm in its place."
     )))
+}
+
+/// Of a run that is compared with the one behind `latest`, whose verdict was `earlier`.
+pub(crate) fn lost_verdict(earlier: Verdict, own: Verdict) -> Option<Finding> {
+    (earlier == Verdict::Personalize && own != earlier).then(|| {
+        FindingCode::LostVerdict.saying(format!(
+            "The latest run's verdict is Personalize, and this run's is {own:?}. If the outcomes have been scrambled, \
+             rows from the same source cannot show that this policy is worse. Set output.promoteIf.verdict: Personalize \
+             to hold such a run back."
+        ))
+    })
 }
 
 pub(crate) fn of_fallback(policy: &Policy) -> Option<Finding> {

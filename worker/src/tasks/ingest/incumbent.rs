@@ -35,7 +35,11 @@ impl Incumbent {
         let Some(run) = latest_run(storage, output)? else {
             return Ok(None);
         };
-        let saved = find_policy(storage, &format!("{output}/runs/{run}"))?;
+        let folder = format!("{output}/runs/{run}");
+        if storage.pin(&format!("{folder}/policy.json"))?.is_none() {
+            refuse!("the latest run, {folder}, has no policy to compare with; run once without this condition");
+        }
+        let saved = find_policy(storage, &folder)?;
         let Some(record) = saved.record(storage)? else {
             refuse!("{} has no result.json that belongs to its policy", saved.folder);
         };

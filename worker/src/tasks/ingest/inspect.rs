@@ -294,6 +294,7 @@ pub(crate) fn inspect(context: &TaskContext) -> Result<TaskResult> {
         compared: references.incumbent.map(|incumbent| ComparedRun {
             run: incumbent.run,
             trained_on: incumbent.record.trained_on,
+            verdict: incumbent.record.summary.evaluation.map(|evaluation| evaluation.verdict),
         }),
     };
     work.save(WorkFile::Start, &start)?;
