@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use policyjob_worker::output::record::Summary;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -53,6 +54,15 @@ fn watch_jobs(is_over: &AtomicBool) -> SeenJobs {
             return seen;
         }
         std::thread::sleep(Duration::from_secs(3));
+    }
+}
+
+/// A result without what differs between jobs. It is typed, since the API server writes 0.0 as 0.
+fn bits(result: &Value) -> Summary {
+    Summary {
+        path: String::new(),
+        reused: false,
+        ..serde_json::from_value(result.clone()).unwrap()
     }
 }
 
@@ -205,8 +215,9 @@ fn two_tenants_schedules_lose_no_time_and_leave_nothing_behind() {
         watcher.join().unwrap()
     });
 
+    println!("faults: {struck:?}; KiB of the controller and a shuffle service: {memory:?}");
     for (tenant, job) in tenants.iter().zip(jobs("in")) {
-        let expected = with(lab.run(&job).bits(), json!({"reused": null}));
+        let expected = bits(lab.run(&job).result());
         let own: Vec<_> = seen
             .iter()
             .filter(|((namespace, _), _)| *namespace == tenant.name)
@@ -217,11 +228,7 @@ fn two_tenants_schedules_lose_no_time_and_leave_nothing_behind() {
             let [status] = statuses.values().collect::<Vec<_>>()[..] else {
                 panic!("{time} had several jobs");
             };
-            assert_eq!(
-                with(status["result"].clone(), json!({"path": null, "reused": null})),
-                expected,
-                "{status}"
-            );
+            assert_eq!(bits(&status["result"]), expected, "{status}");
             runs.insert(text(&status["runId"]));
         }
         assert!(own.len() as u64 >= minutes);
@@ -245,7 +252,6 @@ fn two_tenants_schedules_lose_no_time_and_leave_nothing_behind() {
     });
     assert_eq!(metric_sum("policyjob_shuffle_reserved_bytes"), 0.0);
 
-    println!("faults: {struck:?}; KiB of the controller and a shuffle service: {memory:?}");
     let (earlier, later) = memory.split_at(memory.len() / 2);
     for process in 0..2 {
         let most = |samples: &[[u64; 2]]| samples.iter().map(|sample| sample[process]).max().unwrap();

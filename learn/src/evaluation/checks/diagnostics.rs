@@ -84,9 +84,9 @@ impl Diagnostics {
         let labels = Labels::given(block);
         let fixed_point = FixedPoint::reaching(bound);
         let outcomes: Vec<f64> = block.outcomes().collect();
-        let features = contract.features.len();
         let mut diagnostics = Self::new(contract);
 
+        let mut sampled = Vec::new();
         for SampledRow { row, starts_unit } in sample(block, SAMPLE_ROWS, all) {
             let row = row as usize;
             let outcome = fixed_point.quantize(outcomes[row]);
@@ -94,13 +94,20 @@ impl Diagnostics {
             diagnostics.outcome_squares += (outcome * outcome) as u128;
             diagnostics.nonzero_rows += u64::from(nonzero);
 
-            let unit = weigher.weigh(ArmId(block.arms()[row]), labels.weight(row), starts_unit.into());
-            for (bins, &bin) in diagnostics.features.iter_mut().zip(&block.bins()[row * features..]) {
-                let bin = &mut bins[usize::from(bin)];
-                bin.rows += 1;
-                bin.outcome_sum += outcome;
-                bin.nonzero_rows += i64::from(nonzero);
-                bin.units = bin.units + unit;
+            let own = SampledBin {
+                rows: 1,
+                outcome_sum: outcome,
+                nonzero_rows: nonzero.into(),
+                units: weigher.weigh(ArmId(block.arms()[row]), labels.weight(row), starts_unit.into()),
+            };
+            sampled.push((row, own));
+        }
+
+        // A feature at a time, since the bins of a wide table do not fit a cache.
+        for (feature, bins) in diagnostics.features.iter_mut().enumerate() {
+            let column = block.columns().column(feature);
+            for (row, own) in &sampled {
+                bins[usize::from(column[*row])].merge(own);
             }
         }
         diagnostics
