@@ -9,6 +9,8 @@ use super::canonical::{FINGERPRINT_LENGTH, fingerprint};
 /// On a job, the name of its schedule, and in Unix seconds the time that it was made for.
 pub(crate) const SCHEDULE_LABEL: &str = "policyjob.dev/schedule";
 pub(crate) const SCHEDULED_TIME_LABEL: &str = "policyjob.dev/scheduled-time";
+/// On a job that is run by hand for a past day, that day.
+pub(crate) const BACKFILL_LABEL: &str = "policyjob.dev/backfill";
 
 pub(crate) const MAX_LABEL_LENGTH: usize = 63;
 

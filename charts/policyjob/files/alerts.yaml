@@ -37,7 +37,8 @@ groups:
       - alert: PolicyScheduleOverdue
         # It has had no success in the time of two of its jobs, and an hour.
         expr: |
-          max by (namespace, schedule) (time() - policyjob_schedule_last_success_timestamp_seconds
+          max by (namespace, schedule) (
+            time() - (policyjob_schedule_last_success_timestamp_seconds or policyjob_schedule_creation_timestamp_seconds)
             > 2 * policyjob_schedule_interval_seconds + 3600)
         labels: {severity: warning}
         annotations:

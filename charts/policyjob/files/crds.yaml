@@ -4608,8 +4608,17 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              lastSuccessfulCreationTime:
+                description: >-
+                  When the newest of the jobs that have succeeded was made. An older job that
+                  starts again does not move `latest`.
+                format: date-time
+                nullable: true
+                type: string
               lastSuccessfulTime:
-                description: When one of its jobs last succeeded.
+                description: >-
+                  When one of its jobs last succeeded. Runs for a past day count neither here nor
+                  below.
                 format: date-time
                 nullable: true
                 type: string

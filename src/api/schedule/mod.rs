@@ -20,7 +20,7 @@ use super::API_VERSION;
 use super::canonical::drop_nulls;
 use super::job::PolicyJobSpec;
 use super::metadata::check_labels;
-use super::names::{MAX_LABEL_LENGTH, SCHEDULE_LABEL, SCHEDULED_TIME_LABEL, queue_labels, shortened};
+use super::names::{BACKFILL_LABEL, MAX_LABEL_LENGTH, SCHEDULE_LABEL, SCHEDULED_TIME_LABEL, queue_labels, shortened};
 use super::status::JobOutcome;
 
 /// Leaves room in a job's name for its time, or for what marks a run by hand.
@@ -114,9 +114,12 @@ pub struct PolicyScheduleStatus {
     pub last_schedule_time: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_schedule_time: Option<Time>,
-    /// When one of its jobs last succeeded.
+    /// When one of its jobs last succeeded. Runs for a past day count neither here nor below.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_successful_time: Option<Time>,
+    /// When the newest of the jobs that have succeeded was made. An older job that starts again does not move `latest`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_successful_creation_time: Option<Time>,
     /// The job that ended last, which stays here when its object has gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_job: Option<EndedJob>,
@@ -206,7 +209,8 @@ impl Timetable {
         };
         let mut spec = json!(template.spec);
         dates::fill_in(&mut spec, day)?;
-        if let Occasion::ByHand { is_past: true, .. } = occasion {
+        let is_backfill = matches!(occasion, Occasion::ByHand { is_past: true, .. });
+        if is_backfill {
             spec["output"]["promote"] = false.into();
         }
 
@@ -217,6 +221,10 @@ impl Timetable {
         all_labels.extend(labels.unwrap_or_default());
         all_labels.insert(SCHEDULE_LABEL.into(), shortened(name, MAX_LABEL_LENGTH));
         all_labels.remove(SCHEDULED_TIME_LABEL);
+        all_labels.remove(BACKFILL_LABEL);
+        if is_backfill {
+            all_labels.insert(BACKFILL_LABEL.into(), day.to_string());
+        }
         let owner = json!({"apiVersion": API_VERSION, "kind": "PolicySchedule", "name": name, "uid": schedule.uid, "controller": true});
         let mut metadata = json!({
             "namespace": schedule.namespace,

@@ -147,7 +147,10 @@ impl JobFollower {
                     )));
                 }
                 Ok(None) => {
-                    let error = anyhow!("there is no PolicyJob {name:?} in namespace {:?}", self.namespace);
+                    let error = anyhow!(
+                        "there is no PolicyJob {name:?} in namespace {:?}; kubectl get pj lists them, a schedule's too",
+                        self.namespace
+                    );
                     return Err(CommandError::Usage(error));
                 }
                 Err(error) => {

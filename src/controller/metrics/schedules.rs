@@ -13,6 +13,7 @@ use crate::controller::reconcile::ScheduleStats;
 
 pub(super) struct ScheduleMetrics {
     ready: Family<MetricLabels, Gauge>,
+    created: Family<MetricLabels, Gauge>,
     last_success: Family<MetricLabels, Gauge>,
     next_time: Family<MetricLabels, Gauge>,
     interval: Family<MetricLabels, Gauge>,
@@ -25,6 +26,11 @@ impl ScheduleMetrics {
     pub fn new(registry: &mut Registry) -> Self {
         Self {
             ready: register(registry, "schedule_ready", "Whether a schedule can make its jobs"),
+            created: register(
+                registry,
+                "schedule_creation_timestamp_seconds",
+                "When a schedule was made",
+            ),
             last_success: register(
                 registry,
                 "schedule_last_success_timestamp_seconds",
@@ -73,6 +79,8 @@ impl ScheduleMetrics {
             None => drop(self.ready.remove(&labels)),
         }
 
+        let created = stats.and_then(|stats| stats.created);
+        set_or_remove(&self.created, &labels, created.map_or(0, |time| time.as_second()));
         let last_success = status.and_then(|status| status.last_successful_time.as_ref());
         let next_time = status.and_then(|status| status.next_schedule_time.as_ref());
         for (family, time) in [(&self.last_success, last_success), (&self.next_time, next_time)] {

@@ -1,6 +1,7 @@
 //! One job's life: when a run starts and ends, and when the object expires.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -8,6 +9,7 @@ use kube::api::DynamicObject;
 use policyjob_engine::Time;
 use policyjob_engine::cause::Cause;
 use policyjob_engine::driver::{Event, View};
+use policyjob_learn::Invalid;
 use policyjob_learn::phrase::{list, quote};
 
 use super::active_job::ActiveJob;
@@ -18,7 +20,7 @@ use super::status_writer::StatusWriter;
 use super::validation::{ValidatedJob, stored_spec};
 use crate::api::canonical::fingerprint;
 use crate::api::job::same_run;
-use crate::api::names::{SCHEDULED_TIME_LABEL, queue_labels};
+use crate::api::names::{BACKFILL_LABEL, SCHEDULED_TIME_LABEL, queue_labels};
 use crate::api::status::{JobState, Phase, PolicyJobStatus};
 use crate::api::{check, pool};
 
@@ -44,6 +46,9 @@ pub(crate) struct JobReconciler {
     pub schedule: Option<String>,
     /// Unset for a run by hand.
     pub scheduled_time: Option<Timestamp>,
+    /// Whether it is a run for a past day.
+    pub is_backfill: bool,
+    pub created: Option<Timestamp>,
     /// Those that were last acted on.
     sources: Option<JobSources>,
     ttl_seconds: Option<u32>,
@@ -63,6 +68,8 @@ impl JobReconciler {
             arrival,
             schedule: None,
             scheduled_time: seconds.and_then(|seconds| Timestamp::from_second(seconds).ok()),
+            is_backfill: object.labels().contains_key(BACKFILL_LABEL),
+            created: object.creation_timestamp().map(|time| time.0),
             sources: None,
             ttl_seconds: None,
         }
@@ -148,10 +155,13 @@ impl JobReconciler {
         }
 
         let pool = spec.as_ref().ok().and_then(|spec| snapshot.pool(spec.pool()));
-        let state = match spec.and_then(|spec| snapshot.validator.job(&object.metadata, spec, pool.as_ref())) {
+        let pool_fault = pool.as_ref().and_then(|pool| snapshot.validator.pool(pool).err());
+        let sound_pool = pool.as_ref().filter(|_| pool_fault.is_none());
+        let state = match spec.and_then(|spec| snapshot.validator.job(&object.metadata, spec, sound_pool)) {
             Err(invalid) => JobState::Failed(Cause::new(INVALID_SPEC, invalid.0)),
             Ok(validated) if validated.spec.suspend == Some(true) => JobState::Suspended,
             Ok(validated) if pool.is_none() => pool_not_found(validated.spec.pool(), snapshot),
+            Ok(validated) if let Some(fault) = pool_fault => invalid_pool(validated.spec.pool(), &fault),
             Ok(validated) => return self.update(validated, commands),
         };
         self.deactivate(state, snapshot, commands);
@@ -168,6 +178,13 @@ impl JobReconciler {
             event: Event::RetryPolicy(validated.spec.retry_policy()),
         });
         active.update(validated);
+    }
+
+    /// Has a job that waits leave `latest` alone.
+    pub(crate) fn close_gate(&mut self) {
+        if let Some(validated) = &mut self.waiting {
+            Arc::make_mut(&mut validated.work).gate.is_closed = true;
+        }
     }
 
     /// Starts the driver of a job that waits.
@@ -227,6 +244,12 @@ fn pool_not_found(name: &str, snapshot: &Snapshot) -> JobState {
     let known = list(others.chain([pool::DEFAULT.into()]).map(|pool| quote(&pool)));
     let message = format!("the job waits for a PolicyPool {name:?}; this namespace has {known}");
     JobState::queued(Cause::new("PoolNotFound", message), false)
+}
+
+/// The pool is someone else's to mend, so its jobs wait.
+fn invalid_pool(name: &str, Invalid(fault): &Invalid) -> JobState {
+    let message = format!("the job waits for PolicyPool {} to be mended: {fault}", quote(name));
+    JobState::queued(Cause::new("InvalidPool", message), true)
 }
 
 /// A change to the computation or the trigger starts a new run, and so does a change to a failed job's pods or limits.

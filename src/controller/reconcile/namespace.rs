@@ -138,6 +138,10 @@ impl NamespaceReconciler {
         let waiting = self.jobs.values().filter(|job| job.waiting.is_some());
         let waits: Vec<_> = waiting.map(|job| neighbours.wait_of(job)).collect();
         for (job, wait) in self.jobs.values_mut().filter(|job| job.waiting.is_some()).zip(waits) {
+            let schedule = job.schedule.as_ref().and_then(|uid| self.schedules.get(uid));
+            if schedule.is_some_and(|schedule| schedule.has_newer_success(job)) {
+                job.close_gate();
+            }
             match wait {
                 Some(state) => job.writer.enter(state, snapshot, commands),
                 None => job.start(&mut self.pod_tracker, snapshot, commands),

@@ -47,7 +47,9 @@ impl Refusal {
             FORBIDDEN if says_any(&RESOURCE_PHRASES) => Self::forbidden(message, "workers.resources"),
             FORBIDDEN => Self::forbidden(message, "workers.template"),
             BAD_REQUEST | UNPROCESSABLE => {
-                let message = format!("workers.resources or workers.template: the pod is not valid: {message}");
+                let message = format!(
+                    "workers.resources or workers.template, over any workerDefaults: the pod is not valid: {message}"
+                );
                 Self::Invalid(Cause::new("InvalidSpec", message))
             }
             _ => Self::transient(message),

@@ -56,12 +56,22 @@ impl Neighbours<'_> {
                     stalled = true;
                     format!("the job waits for PolicyJob {quoted}, which in turn waits for it; mend spec.after")
                 }
+                _ if job.writer.status.holds("Stalled").is_some() => {
+                    stalled = true;
+                    format!("the job waits for PolicyJob {quoted}, which is Stalled")
+                }
                 _ => format!("the job waits for PolicyJob {quoted} to be Complete"),
             },
             (None, Some(schedule)) if schedule.status.last_successful_time.is_some() => return None,
+            (None, Some(schedule)) if let Some(trouble) = schedule.trouble() => {
+                stalled = true;
+                format!("the job waits for PolicySchedule {quoted}, {trouble}")
+            }
             (None, Some(_)) => format!("the job waits for a job of PolicySchedule {quoted} to be Complete"),
             (None, None) => {
-                format!("the job waits for a PolicyJob or a PolicySchedule {quoted}, which is not there yet")
+                format!(
+                    "the job waits for a PolicyJob or a PolicySchedule {quoted}, which is not there yet, or has been deleted"
+                )
             }
         };
         Some(JobState::queued(Cause::new(REASON, message), stalled))

@@ -6,8 +6,8 @@ use serde_json::Value;
 
 /// How the items of a list are merged.
 struct ListStrategy {
-    /// The field by which items are matched.
-    key: &'static str,
+    /// The field by which items are matched. With none, only equal items are.
+    key: Option<&'static str>,
     on_match: OnMatch,
 }
 
@@ -19,9 +19,10 @@ enum OnMatch {
 /// The strategy for the field of this name, unless it is replaced as a whole.
 fn list_strategy(field: &str) -> Option<ListStrategy> {
     let (key, on_match) = match field {
-        "containers" | "initContainers" => ("name", OnMatch::Merge),
-        "env" | "volumes" | "imagePullSecrets" => ("name", OnMatch::Replace),
-        "volumeMounts" => ("mountPath", OnMatch::Replace),
+        "containers" | "initContainers" => (Some("name"), OnMatch::Merge),
+        "env" | "volumes" | "imagePullSecrets" => (Some("name"), OnMatch::Replace),
+        "volumeMounts" => (Some("mountPath"), OnMatch::Replace),
+        "envFrom" | "tolerations" => (None, OnMatch::Replace),
         _ => return None,
     };
     Some(ListStrategy { key, on_match })
@@ -48,7 +49,11 @@ pub(crate) fn merge(base: &mut Value, patch: &Value) {
 
 fn merge_list(items: &mut Vec<Value>, patches: &[Value], strategy: &ListStrategy) {
     for patch in patches {
-        let Some(item) = items.iter_mut().find(|item| item[strategy.key] == patch[strategy.key]) else {
+        let matches = |item: &&mut Value| match strategy.key {
+            Some(key) => item[key] == patch[key],
+            None => **item == *patch,
+        };
+        let Some(item) = items.iter_mut().find(matches) else {
             items.push(patch.clone());
             continue;
         };

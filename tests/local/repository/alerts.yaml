@@ -17,6 +17,11 @@ tests:
       - {series: 'policyjob_schedule_last_success_timestamp_seconds{namespace="crm", schedule="a"}', values: 60x200}
       - {series: 'policyjob_schedule_interval_seconds{namespace="crm", schedule="a"}', values: 3600x200}
       - {series: 'policyjob_schedule_last_success_timestamp_seconds{namespace="crm", schedule="suspended"}', values: 60x200}
+      - {series: 'policyjob_schedule_creation_timestamp_seconds{namespace="crm", schedule="never"}', values: 60x200}
+      - {series: 'policyjob_schedule_interval_seconds{namespace="crm", schedule="never"}', values: 3600x200}
+      - {series: 'policyjob_schedule_creation_timestamp_seconds{namespace="crm", schedule="c"}', values: 60x200}
+      - {series: 'policyjob_schedule_last_success_timestamp_seconds{namespace="crm", schedule="c"}', values: 60+60x200}
+      - {series: 'policyjob_schedule_interval_seconds{namespace="crm", schedule="c"}', values: 3600x200}
       - {series: 'policyjob_shuffle_waiting_jobs{namespace="crm"}', values: 2x200}
     promql_expr_test:
       - expr: count by (alertname, namespace, schedule) (ALERTS{alertstate="firing"})
@@ -32,6 +37,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="PolicyJobOperatorDown"}', value: 1}
           - {labels: '{alertname="PolicyScheduleOverdue", namespace="crm", schedule="a"}', value: 1}
+          - {labels: '{alertname="PolicyScheduleOverdue", namespace="crm", schedule="never"}', value: 1}
       - expr: count by (alertname) (ALERTS{alertstate="firing", alertname=~"PolicyJobs.*|PolicyJobFailed|.*Overdue"})
         eval_time: 175m
         exp_samples:

@@ -15,6 +15,7 @@ use kube::api::DynamicObject;
 use policyjob_engine::Time;
 use policyjob_engine::cause::Cause;
 use policyjob_learn::Invalid;
+use policyjob_learn::phrase::{list, quote};
 
 use self::decision::{ScheduleAction, decide};
 use super::command::{Command, EventType};
@@ -25,7 +26,7 @@ use crate::api::check;
 use crate::api::conditions::{ConditionWriter, stored_time};
 use crate::api::schedule::calendar::Calendar;
 use crate::api::schedule::{ConcurrencyPolicy, EndedJob, Occasion, PolicyScheduleStatus, Timetable, schedule_resource};
-use crate::api::status::Phase;
+use crate::api::status::{JobOutcome, Phase};
 
 const DEFAULT_SUCCESSFUL_JOBS: u32 = 3;
 const DEFAULT_FAILED_JOBS: u32 = 1;
@@ -46,11 +47,13 @@ pub(crate) struct ScheduleStats {
     pub status: PolicyScheduleStatus,
     /// Unset while it makes no jobs.
     pub interval_seconds: Option<i64>,
+    pub created: Option<Timestamp>,
 }
 
 pub(crate) struct ScheduleReconciler {
     pub reference: ObjectReference,
     pub status: PolicyScheduleStatus,
+    created: Option<Timestamp>,
     /// What the API server has; `None` after a write that failed.
     written: Option<PolicyScheduleStatus>,
     /// Whether the cache shows the status as it is now.
@@ -94,6 +97,7 @@ impl ScheduleReconciler {
             reference: object.object_ref(&schedule_resource()),
             written: Some(status.clone()),
             status,
+            created: object.metadata.creation_timestamp.as_ref().map(|time| time.0),
             is_stored: false,
             timetable: Err(Invalid(String::new())),
             sources: None,
@@ -110,6 +114,24 @@ impl ScheduleReconciler {
     pub fn forbids_overlap(&self) -> bool {
         let forbids = |timetable: &Timetable| timetable.spec.concurrency_policy == Some(ConcurrencyPolicy::Forbid);
         self.timetable.as_ref().map_or(true, forbids)
+    }
+
+    /// Why it has had no success, if someone must see to that.
+    pub fn trouble(&self) -> Option<&'static str> {
+        let last_outcome = self.status.last_job.as_ref().map(|job| job.outcome);
+        if self.timetable.is_err() || self.refused.is_some() {
+            Some("which cannot make its jobs")
+        } else {
+            (last_outcome == Some(JobOutcome::Failed)).then_some("whose last job has failed")
+        }
+    }
+
+    /// Whether one of its jobs that was made after `job` has succeeded.
+    pub fn has_newer_success(&self, job: &JobReconciler) -> bool {
+        let newest = self.status.last_successful_creation_time.as_ref();
+        job.created
+            .zip(newest)
+            .is_some_and(|(created, newest)| created < newest.0)
     }
 
     /// Whether what its jobs have shown would outlast them and the controller.
@@ -174,6 +196,7 @@ impl ScheduleReconciler {
             .filter(|_| self.status.next_schedule_time.is_some());
         ScheduleStats {
             status: self.status.clone(),
+            created: self.created,
             interval_seconds: timetable.and_then(|timetable| mean_interval(&timetable.calendar, now)),
         }
     }
@@ -197,7 +220,7 @@ impl ScheduleReconciler {
         let unfinished = jobs.iter().filter(|job| !job.writer.status.is_finished());
         self.status.active = unfinished.take(MAX_LISTED_JOBS).map(|job| job.name().into()).collect();
 
-        for job in jobs {
+        for job in jobs.iter().filter(|job| !job.is_backfill) {
             if let Some(time) = job.scheduled_time {
                 self.note_time(time);
             }
@@ -206,6 +229,8 @@ impl ScheduleReconciler {
             if job.writer.status.phase == Some(Phase::Succeeded) {
                 let time = Some(ended.completion_time.clone());
                 status.last_successful_time = status.last_successful_time.take().max(time);
+                let newest = &mut status.last_successful_creation_time;
+                *newest = newest.take().max(job.created.map(stored_time));
             }
             if status
                 .last_job
@@ -239,7 +264,11 @@ impl ScheduleReconciler {
             .as_ref()
             .or(object.metadata.creation_timestamp.as_ref());
         let handled = handled.map_or(now, |time| time.0);
-        let action = decide(timetable, handled, !self.status.active.is_empty(), now);
+        // A run for a past day is never replaced.
+        let is_in_the_way =
+            |job: &&&JobReconciler| !job.writer.status.is_finished() && (self.forbids_overlap() || !job.is_backfill);
+        let in_the_way: Vec<_> = jobs.iter().filter(is_in_the_way).collect();
+        let action = decide(timetable, handled, !in_the_way.is_empty(), now);
         match action {
             ScheduleAction::Create(_)
                 if self
@@ -260,7 +289,7 @@ impl ScheduleReconciler {
                 }
             },
             ScheduleAction::Replace(_) => {
-                for job in jobs.iter().filter(|job| !job.writer.status.is_finished()) {
+                for job in &in_the_way {
                     // Its status changes each second, so only its UID is a condition.
                     let job = ObjectReference {
                         resource_version: None,
@@ -274,7 +303,8 @@ impl ScheduleReconciler {
 
         if action != self.announced {
             let first_due = timetable.calendar.next_after(handled);
-            commands.extend(announcement(action, first_due).map(|(type_, cause)| self.event(type_, cause)));
+            let names = list(in_the_way.iter().map(|job| quote(job.name())));
+            commands.extend(announcement(action, first_due, &names).map(|(type_, cause)| self.event(type_, cause)));
             self.announced = action;
         }
         action
@@ -357,8 +387,8 @@ fn waiting(time: Timestamp) -> Cause {
     Cause::new("WaitingForJob", message)
 }
 
-/// The event for an action. `first_due` is the first time that has had no job.
-fn announcement(action: ScheduleAction, first_due: Option<Timestamp>) -> Option<(EventType, Cause)> {
+/// The event for an action. `first_due` is the first time that has had no job, and `in_the_way` names the unfinished jobs.
+fn announcement(action: ScheduleAction, first_due: Option<Timestamp>, in_the_way: &str) -> Option<(EventType, Cause)> {
     let missed = |message: String| Some((EventType::Warning, Cause::new("MissedSchedule", message)));
     match action {
         ScheduleAction::Nothing => None,
@@ -369,7 +399,7 @@ fn announcement(action: ScheduleAction, first_due: Option<Timestamp>) -> Option<
         ScheduleAction::Miss(time) => missed(format!("{time} gets no job, since it is past startingDeadlineSeconds")),
         ScheduleAction::Wait(time) => Some((EventType::Normal, waiting(time))),
         ScheduleAction::Replace(time) => {
-            let message = format!("the jobs that have not ended are deleted, to make way for that of {time}");
+            let message = format!("deleting {in_the_way}, to make way for the job of {time}");
             Some((EventType::Normal, Cause::new("Replacing", message)))
         }
     }

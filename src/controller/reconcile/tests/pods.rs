@@ -132,3 +132,28 @@ fn a_pools_defaults_lie_under_the_jobs_own_and_may_come_after_the_job() {
     assert!(namespace.next_pod(2)["spec"]["affinity"]["podAffinity"].is_object());
     assert!(namespace.status("a").warnings[0].contains("is ReadWriteOnce"));
 }
+
+#[test]
+fn a_job_keeps_its_pools_credentials_beside_its_own_and_waits_out_a_slip_in_the_pool() {
+    let with_source = |field: &str, name: &str| {
+        let container = json!({"name": "worker", field: [{"secretRef": {"name": name}}]});
+        json!({"template": {"spec": {"containers": [container]}}})
+    };
+    let pool = |generation: i64, field: &str| {
+        let metadata = json!({"name": "default", "generation": generation});
+        vec![json!({"metadata": metadata, "spec": {"workerDefaults": with_source(field, "storage")}})]
+    };
+    let mut namespace = TestNamespace {
+        pools: pool(1, "envForm"),
+        ..TestNamespace::default()
+    };
+    namespace.apply("job", 1, json!({"workers": with_source("envFrom", "own")}));
+    namespace.reconcile(0);
+    assert_eq!(namespace.state("job"), (Phase::Queued, "InvalidPool"));
+
+    namespace.pools = pool(2, "envFrom");
+    assert_eq!(
+        namespace.next_pod(1)["spec"]["containers"][0]["envFrom"],
+        json!([{"secretRef": {"name": "storage"}}, {"secretRef": {"name": "own"}}])
+    );
+}

@@ -25,7 +25,9 @@ impl TestNamespace {
                     let mut job = Value::clone(&job);
                     let name = job["metadata"]["name"].clone();
                     if self.jobs.iter().all(|other| other["metadata"]["name"] != name) {
-                        merge(&mut job, &json!({"metadata": {"uid": name, "generation": 1}}));
+                        let now = jiff::Timestamp::from_second(second as i64).unwrap().to_string();
+                        let metadata = json!({"uid": name, "generation": 1, "creationTimestamp": now});
+                        merge(&mut job, &json!({"metadata": metadata}));
                         self.jobs.push(job);
                         created.push(from_value(name).unwrap());
                     }
@@ -59,6 +61,14 @@ impl TestNamespace {
             ..View::default()
         };
         self.drivers.insert(JobUid::new(Some(job)), view);
+    }
+
+    /// Adds a run for a past day, from the schedule's first job.
+    fn backfill(&mut self) {
+        let mut job = self.jobs[0].clone();
+        let metadata = json!({"name": "past", "uid": "past", "labels": {"policyjob.dev/backfill": "1969-01-01"}});
+        merge(&mut job, &json!({"metadata": metadata, "status": null}));
+        self.jobs.push(job);
     }
 
     fn ready(&self) -> String {
@@ -149,6 +159,48 @@ fn under_replace_the_new_job_is_made_once_the_old_one_has_gone() {
     namespace.serve(61, || true);
     assert!(namespace.serve(120, || true).is_empty() && namespace.jobs.is_empty());
     assert_eq!(namespace.serve(121, || true), ["nightly-2"]);
+}
+
+#[test]
+fn a_run_for_a_past_day_is_not_replaced_and_mends_no_failure() {
+    let mut namespace = TestNamespace::default();
+    namespace.schedule(1, json!({"concurrencyPolicy": "Replace"}));
+    namespace.serve(60, || true);
+    namespace.backfill();
+    namespace.apply("score", 1, json!({"after": ["nightly"]}));
+    namespace.serve(61, || true);
+    namespace.end("nightly-1", Err(Cause::new("InvalidInput", "no such file")));
+    assert_eq!(namespace.serve(120, || true), ["nightly-2"]);
+
+    namespace.end("past", Ok(Published::default()));
+    namespace.serve(121, || true);
+    assert_eq!(namespace.status("past").phase, Some(Phase::Succeeded));
+    assert_eq!(namespace.schedules[0]["status"]["lastJob"]["outcome"], "Failed");
+    assert!(namespace.status("score").holds("Stalled").is_some());
+}
+
+#[test]
+fn an_old_job_that_runs_again_moves_latest_only_if_no_later_one_has_succeeded() {
+    for later_succeeds in [false, true] {
+        let mut namespace = TestNamespace::default();
+        namespace.schedule(1, json!({}));
+        for second in [60, 61, 120, 121] {
+            namespace.serve(second, || true);
+        }
+        namespace.end("nightly-1", Err(Cause::new("InvalidInput", "no such file")));
+        if later_succeeds {
+            namespace.end("nightly-2", Ok(Published::default()));
+        }
+        namespace.serve(122, || true);
+
+        let again = json!({"metadata": {"generation": 2}, "spec": {"trigger": "again"}});
+        merge(namespace.stored_job(Some("nightly-1")).unwrap(), &again);
+        let is_closed = namespace.reconcile(123).into_iter().find_map(|command| match command {
+            Command::StartDriver { work, .. } => Some(work.gate.is_closed),
+            _ => None,
+        });
+        assert_eq!(is_closed, Some(later_succeeds));
+    }
 }
 
 #[test]

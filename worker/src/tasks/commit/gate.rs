@@ -23,7 +23,7 @@ pub(super) fn judge(gate: &Gate, run: RunId, record: &Record, latest: Option<Run
 
 fn closed(gate: &Gate) -> Option<Promotion> {
     gate.is_closed.then(|| {
-        PromotionReason::NotWanted.saying("output.promote is false; a schedule sets that in a run for a past day")
+        PromotionReason::NotWanted.saying("output.promote is false, or the run is for an earlier time of its schedule")
     })
 }
 
