@@ -146,7 +146,8 @@ def projection() -> None:
         threads = workers * 16
         both = [totals["baseline"], totals["effects"]]
         busy = sum(growth["busySeconds"] for growth in both) / sum(growth["seconds"] for growth in both) / threads
-        print(f"{millions}M rows, {workers} workers: {totals['seconds']:.0f} s, {busy:.0%} busy in trees, {mebibytes} MiB")
+        shape = f"{millions}M rows, {workers} workers"
+        print(f"{shape}: {totals['seconds']:.0f} s, {busy:.0%} busy in trees, {mebibytes} MiB")
         for name in ["baseline", "effects"]:
             growth = totals[name]
             rounds, seconds = growth["rounds"], growth["seconds"]
