@@ -23,7 +23,8 @@ fn pool_numbers(tenant: &TestTenant, pool: &str) -> [Value; 3] {
 #[ignore = "needs a cluster"]
 fn a_job_grows_to_its_quota_and_further_when_that_is_raised() {
     let tenant = TestTenant::alone("grow");
-    let job = tenant.job(900);
+    // It has the rows for eight blocks, and so has work for eight workers.
+    let job = with(tenant.endless_job(), json!({"train": {"learner": {"trees": 400}}}));
     let refused = || metric("policyjob_pod_creates_total{result=\"refused_for_quota\"}");
     let expected = Lab::new().run(&job).bits();
     let refused_before = refused();
