@@ -1,6 +1,5 @@
 //! The controller: it turns PolicySchedules into PolicyJobs and those into worker pods and a status,
-//! runs each job's driver, and keeps the shuffle
-//! service deployed. It never opens a tenant's data.
+//! runs each job's driver, and keeps the shuffle service deployed. It never opens a tenant's data.
 //!
 //! Quota is shared within a namespace, so the namespace is the unit of work. Deciding is apart from writing:
 //!

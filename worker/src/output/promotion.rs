@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use policyjob_learn::data::block::HoldoutDraw;
+use policyjob_learn::data::contract::identifier;
 use policyjob_learn::decision::terms::{Term, TermKind};
 use policyjob_learn::phrase::quote;
 use policyjob_protocol::failure::Result;
@@ -71,7 +72,7 @@ impl HoldoutRule {
         Ok(match (&train.holdout, &train.id) {
             (&Holdout::Share(share), Some(id)) => Some(Self::Units {
                 id: id.clone(),
-                derive: derive_for(&format!("\"{}\"", id.replace('"', "\"\"")))?,
+                derive: derive_for(&identifier(id))?,
                 seed: train.learner.seed,
                 share,
             }),
