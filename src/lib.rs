@@ -11,4 +11,5 @@ pub mod api;
 pub mod cli;
 pub mod controller;
 mod listen;
+pub mod local;
 mod tuning;

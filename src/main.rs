@@ -1,5 +1,5 @@
 //! The `policyjob` command.
 
 fn main() -> std::process::ExitCode {
-    policyjob::cli::main()
+    policyjob::cli::main(std::env::args_os()).into()
 }

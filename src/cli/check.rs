@@ -9,7 +9,7 @@ use policyjob_learn::phrase::quote;
 use policyjob_learn::{Invalid, refuse};
 use serde_json::Value;
 
-use super::job_file::{check_sql, read_text, warn_of_dates};
+use super::job_file::warn_of_dates;
 use super::text::printable;
 use super::{CommandError, note, print};
 use crate::api::check::{self, CheckedResource, ResourceSpec};
@@ -17,6 +17,7 @@ use crate::api::metadata::check_metadata;
 use crate::api::pool::{self, PolicyPoolSpec};
 use crate::api::yaml;
 use crate::controller::{ControllerSettings, Validator};
+use crate::local::{check_sql, read_text};
 
 /// A rendered tree may hold many objects, and other programs' definitions.
 const MAX_FILE_BYTES: u64 = 64 << 20;

@@ -1,30 +1,16 @@
-//! Loading a job file, with the options for running it on this machine.
+//! A job file, and the options for running it on this machine.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::Context;
 use chrono::NaiveDate;
-use encoding_rs::UTF_8;
-use jiff::Timestamp;
-use policyjob_engine::local::Options;
-use policyjob_learn::Invalid;
-use policyjob_protocol::job::Job;
-use policyjob_worker::input::plan::Plan;
-use policyjob_worker::tasks::Resources;
 use serde_json::json;
 
-use super::{CommandError, MAX_THREADS, blocking, kernel, machine, warn};
-use crate::api::check::{self, CheckedResource, ResourceSpec};
+use super::{CommandError, blocking, warn};
 use crate::api::job::PolicyJobSpec;
 use crate::api::schedule::dates;
-use crate::api::yaml;
+use crate::local::{self, JobChoice, LoadedJob, MAX_THREADS, WrittenJob, parse_day};
 use crate::tuning::TuningArguments;
-
-/// More than the API server takes.
-const MAX_FILE_BYTES: u64 = 3 << 20;
 
 /// A job file, and how to run it on this machine.
 #[derive(clap::Args)]
@@ -45,73 +31,24 @@ pub(crate) struct JobFile {
     tuning: TuningArguments,
 }
 
-/// A job that is ready to run.
-#[derive(Clone)]
-pub(crate) struct LoadedJob {
-    pub name: String,
-    pub spec: PolicyJobSpec,
-    pub job: Job,
-    pub(crate) options: Options,
-}
-
-/// What a job file holds, once it is checked.
-struct CheckedJobFile {
-    name: String,
-    spec: PolicyJobSpec,
-    job: Job,
-}
-
 impl JobFile {
     /// The job, to be run by so many worker processes, or else by threads of this one.
     pub(crate) fn load(&self, workers: Option<usize>) -> Result<LoadedJob, CommandError> {
-        let CheckedJobFile { name, spec, job } = blocking(|| {
-            let checked = self.read().with_context(|| self.file.display().to_string());
-            checked.map_err(CommandError::Usage)
-        })?;
-
-        let threads = match self.threads {
-            Some(threads) => threads.into(),
-            None => (machine::cores() / workers.unwrap_or(1)).clamp(1, MAX_THREADS.into()),
+        let choice = JobChoice {
+            name: self.name.clone(),
+            date: self.date,
         };
-        let resources = Resources {
-            kernel: kernel()?,
-            threads,
-            cache_bytes: machine::local_cache_bytes(),
-        };
-        let options = Options {
-            workers,
-            tuning: self.tuning.into(),
-            resources,
-        };
-        Ok(LoadedJob {
-            name,
-            spec,
-            job,
-            options,
+        let options = local::options(workers, self.threads.map(usize::from), self.tuning.into());
+        let options = options.map_err(CommandError::Usage)?;
+        let place = self.file.display().to_string();
+        blocking(|| {
+            let load = || {
+                let written = WrittenJob::read(&self.file, &choice)?;
+                warn_of_dates(&place, &written.spec);
+                written.load(options)
+            };
+            load().context(place.clone()).map_err(CommandError::Usage)
         })
-    }
-
-    fn read(&self) -> anyhow::Result<CheckedJobFile> {
-        let documents = yaml::documents(&read_text(&self.file, MAX_FILE_BYTES)?)?;
-        let CheckedResource { metadata, spec } = check::runnable(documents, self.name.as_deref())?;
-        let spec = match spec {
-            ResourceSpec::Job(spec) if self.date.is_none() => {
-                warn_of_dates(&self.file.display().to_string(), &spec);
-                *spec
-            }
-            ResourceSpec::Schedule(timetable) => {
-                let occasion = timetable.by_hand(self.date, Timestamp::now())?;
-                check::spec(timetable.job(&metadata, occasion)?["spec"].take())?
-            }
-            _ => bail!("--date is for a PolicySchedule, and this is a PolicyJob"),
-        };
-
-        let file = std::path::absolute(&self.file)?;
-        let folder = file.parent().context("it has no folder")?.canonicalize()?;
-        let job = spec.work(&metadata, Some(&folder), &self.tuning.into())?;
-        check_sql(&job)?;
-        let name = metadata.name.unwrap_or_default();
-        Ok(CheckedJobFile { name, spec, job })
     }
 }
 
@@ -122,32 +59,4 @@ pub(super) fn warn_of_dates(place: &str, spec: &PolicyJobSpec) {
             "{place}: $(date) is left as it is; only a PolicySchedule fills it in"
         ));
     }
-}
-
-pub(crate) fn parse_day(text: &str) -> Result<NaiveDate, &'static str> {
-    let day: Option<NaiveDate> = text.parse().ok();
-    day.filter(|day| day.to_string() == text)
-        .ok_or("write a day such as 2026-03-31")
-}
-
-/// A file's text, in UTF-8 or, as kubectl also takes it, in UTF-16 with a byte order mark.
-pub(super) fn read_text(file: &Path, max_bytes: u64) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(file)?.take(max_bytes + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= max_bytes, "it is too large to be a job file");
-
-    // A byte order mark overrides the encoding that is named here.
-    let (text, _, malformed) = UTF_8.decode(&bytes);
-    ensure!(!malformed, "it is not UTF-8 text");
-    Ok(text.into_owned())
-}
-
-/// Refuses SQL that is wrong whatever the data. On a cluster a worker does this, so that no tenant's SQL is parsed in
-/// the controller.
-pub(super) fn check_sql(job: &Job) -> Result<(), Invalid> {
-    let nothing_inherited = BTreeMap::new();
-    for (role, input) in job.inputs() {
-        Plan::logical(role.field(), input, &nothing_inherited)?;
-    }
-    Ok(())
 }

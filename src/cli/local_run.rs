@@ -10,9 +10,9 @@ use policyjob_engine::driver::{Stage, View};
 use policyjob_engine::local;
 use policyjob_worker::meter::Meter;
 
-use super::job_file::LoadedJob;
 use super::{CommandError, note, stop_on_signal, warn};
 use crate::api::status::{JobState, Phase, PolicyJobStatus, WorkerCounts};
+use crate::local::LoadedJob;
 
 const BAR_LENGTH: u64 = 1000;
 const BAR_TEMPLATE: &str = "{msg:8} {wide_bar} {percent:>3}% {elapsed}";
@@ -21,7 +21,7 @@ impl LoadedJob {
     /// Runs the job with a progress bar. What runs in this process is added to `meter`.
     ///
     /// Where standard error is no terminal, each stage gets a line in place of the bar, unless the run is `quiet`.
-    pub async fn run(self, meter: Arc<Meter>, quiet: bool) -> Result<PolicyJobStatus, CommandError> {
+    pub(super) async fn run(self, meter: Arc<Meter>, quiet: bool) -> Result<PolicyJobStatus, CommandError> {
         let mut display = ProgressDisplay {
             bar: ProgressBar::new(BAR_LENGTH).with_style(ProgressStyle::with_template(BAR_TEMPLATE)?),
             prints_stages: !quiet && !std::io::stderr().is_terminal(),

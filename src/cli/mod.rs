@@ -4,10 +4,10 @@ mod allocator;
 mod check;
 mod estimates;
 mod explain;
+mod export;
 mod init;
 mod job_file;
 mod local_run;
-mod machine;
 mod pods;
 mod remote;
 mod run;
@@ -16,34 +16,34 @@ mod summary;
 mod text;
 mod verify;
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
-use std::process::ExitCode;
 
-use anyhow::anyhow;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use policyjob_engine::plan;
 use policyjob_engine::spec::input::PathSpec;
-use policyjob_learn::numeric::kernel::Kernel;
-use policyjob_protocol::failure::Failure;
 use policyjob_worker::threads;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 use self::remote::{trigger, wait};
+pub use self::saved::headline;
+pub use self::summary::describe;
 use crate::api::crd;
 use crate::controller::{self, ControllerSettings};
+use crate::local::machine;
 
-/// The most threads that one worker runs tasks on, and the most workers of a local run.
-const MAX_THREADS: u16 = 256;
+/// The most workers of a local run.
 const MAX_LOCAL_WORKERS: u16 = 256;
 
 /// Tasks have threads of their own, so the runtime only moves messages, and needs few.
 const MIN_RUNTIME_THREADS: usize = 2;
 const MAX_RUNTIME_THREADS: usize = 8;
 
+const EXIT_DONE: u8 = 0;
 const EXIT_JOB_FAILED: u8 = 1;
 const EXIT_USAGE: u8 = 2;
 const EXIT_TIMEOUT: u8 = 3;
@@ -74,8 +74,8 @@ enum CliCommand {
     Verify(job_file::JobFile),
     /// Print a result's summary, and its policy as rules
     Show(saved::ResultArguments),
-    /// Print a policy in another language
-    Export(saved::ExportArguments),
+    /// Write a policy as SQL or as an ONNX model
+    Export(export::ExportArguments),
     /// Make one of a PolicySchedule's jobs on a cluster, now or for a past day
     Trigger(trigger::TriggerArguments),
     /// Follow a PolicyJob on a cluster until it ends
@@ -116,17 +116,6 @@ impl<E: Into<anyhow::Error>> From<E> for CommandError {
     }
 }
 
-/// The kernel that `POLICYJOB_KERNEL` asks for.
-fn kernel() -> Result<Kernel, CommandError> {
-    match std::env::var("POLICYJOB_KERNEL").unwrap_or_default().as_str() {
-        "" => Ok(Kernel::Vector),
-        "scalar" => Ok(Kernel::Scalar),
-        other => Err(CommandError::Usage(anyhow!(
-            "POLICYJOB_KERNEL is {other:?}; set it to scalar, or leave it unset"
-        ))),
-    }
-}
-
 /// The address of a path that was given as the argument `name`. A relative one starts at the current folder.
 fn argument_address(name: &str, path: &str) -> anyhow::Result<String> {
     let current_folder = std::env::current_dir()?;
@@ -154,13 +143,7 @@ fn warn(warning: impl Display) {
 
 /// Does work that reads storage on a thread like a task's, which may block and has a deep stack.
 fn blocking<T: Send>(work: impl FnOnce() -> Result<T, CommandError> + Send) -> Result<T, CommandError> {
-    std::thread::scope(|scope| {
-        let thread = threads::thread().spawn_scoped(scope, work)?;
-        match thread.join() {
-            Ok(result) => result,
-            Err(_) => Err(Failure::bug("a thread failed").into()),
-        }
-    })
+    threads::on_deep_stack(work)?
 }
 
 /// A token that SIGTERM or Ctrl-C cancels.
@@ -217,7 +200,7 @@ async fn execute(command: CliCommand) -> Result<(), CommandError> {
         CliCommand::Explain(arguments) => explain::explain(arguments).await,
         CliCommand::Verify(file) => verify::verify(file).await,
         CliCommand::Show(arguments) => blocking(|| saved::show(&arguments)),
-        CliCommand::Export(arguments) => blocking(|| saved::export(&arguments)),
+        CliCommand::Export(arguments) => blocking(|| export::export(&arguments)),
         CliCommand::Trigger(arguments) => trigger::trigger(arguments).await,
         CliCommand::Wait(arguments) => wait::wait(arguments).await,
         CliCommand::Crds => Ok(print(crd::yaml()?)?),
@@ -238,13 +221,15 @@ fn execute_on_runtime(command: CliCommand) -> Result<(), CommandError> {
     ended
 }
 
-pub fn main() -> ExitCode {
-    let (status, error) = match execute_on_runtime(CommandLine::parse().command) {
-        Ok(()) => return ExitCode::SUCCESS,
+/// Runs a command line, whose first word is the program, and gives its exit status.
+pub fn main(words: impl IntoIterator<Item = OsString>) -> u8 {
+    threads::quieten_task_panics();
+    let (status, error) = match execute_on_runtime(CommandLine::parse_from(words).command) {
+        Ok(()) => return EXIT_DONE,
         Err(CommandError::Job(error)) => (EXIT_JOB_FAILED, error),
         Err(CommandError::Usage(error)) => (EXIT_USAGE, error),
         Err(CommandError::Timeout(error)) => (EXIT_TIMEOUT, error),
     };
     note(format_args!("error: {error:#}"));
-    ExitCode::from(status)
+    status
 }

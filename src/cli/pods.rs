@@ -16,10 +16,11 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::machine::cores;
-use super::{CommandError, MAX_THREADS, allocator, kernel, print, stop_on_signal};
+use super::{CommandError, allocator, print, stop_on_signal};
 use crate::api::quantity::bytes;
 use crate::listen::listen;
+use crate::local::machine::cores;
+use crate::local::{MAX_THREADS, kernel};
 
 /// The shuffle service keeps shards in one of this many equal shares of its memory, up to a limit.
 const SHARES_OF_SHUFFLE_MEMORY: u64 = 4;
@@ -86,7 +87,7 @@ pub(crate) struct WorkerArguments {
 pub async fn worker(arguments: WorkerArguments) -> Result<(), CommandError> {
     let process = arguments.process;
     let wanted_threads = arguments.threads.unwrap_or_else(cores).min(MAX_THREADS.into());
-    let mut resources = Resources::within(process.memory, wanted_threads, kernel()?);
+    let mut resources = Resources::within(process.memory, wanted_threads, kernel().map_err(CommandError::Usage)?);
     if arguments.shares_memory {
         resources.cache_bytes = Resources::least_cache(process.memory) as usize;
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::job_file::JobFile;
 use super::summary::{self, ResultStyle};
-use super::{CommandError, MAX_LOCAL_WORKERS, allocator, machine};
+use super::{CommandError, MAX_LOCAL_WORKERS, allocator};
+use crate::local::machine;
 
 #[derive(clap::Args)]
 pub(crate) struct RunArguments {

@@ -1,18 +1,17 @@
-//! `policyjob show` and `policyjob export`, which read a saved result.
+//! Opening a saved result, and `policyjob show`.
 
 use policyjob_learn::decision::supply::ShadowPrices;
 use policyjob_learn::evaluation::surrogate::SurrogateTree;
-use policyjob_learn::export::sql;
 use policyjob_learn::phrase::{count, list};
 use policyjob_learn::policy::Policy;
-use policyjob_worker::input::terms::written_out;
+use policyjob_worker::output::export::Exporter;
 use policyjob_worker::output::record::Record;
 use policyjob_worker::output::results::{find_evaluation, find_policy};
 use policyjob_worker::storage::Storage;
 
 use super::summary::{describe, warn_of};
 use super::text::printable;
-use super::{CommandError, argument_address, print, warn};
+use super::{CommandError, argument_address, print};
 
 #[derive(clap::Args)]
 pub(crate) struct ResultArguments {
@@ -21,28 +20,14 @@ pub(crate) struct ResultArguments {
     result: String,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum ExportFormat {
-    /// One expression, whose value is the row's arm
-    Sql,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct ExportArguments {
-    #[command(flatten)]
-    saved: ResultArguments,
-    #[arg(long, value_enum, default_value = "sql")]
-    format: ExportFormat,
-}
-
-struct OpenedResult {
+pub(super) struct OpenedResult {
     policy: Policy,
     /// The record of the result, if the policy lies in one.
     record: Option<Record>,
 }
 
 impl OpenedResult {
-    fn open(arguments: &ResultArguments) -> anyhow::Result<Self> {
+    pub fn open(arguments: &ResultArguments) -> anyhow::Result<Self> {
         let address = argument_address("RESULT", &arguments.result)?;
         let storage = Storage::default();
         let saved = find_policy(&storage, &address)?;
@@ -58,10 +43,11 @@ impl OpenedResult {
         })
     }
 
-    /// Of its job's limits, if that had any.
-    fn prices(&self) -> Option<ShadowPrices> {
-        let decided = self.record.as_ref()?.summary.decision.as_ref()?;
-        decided.prices(&self.policy.contract().arms)
+    pub fn exporter(&self) -> Exporter<'_> {
+        Exporter {
+            policy: &self.policy,
+            record: self.record.as_ref(),
+        }
     }
 }
 
@@ -112,7 +98,7 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
     match record.and_then(|record| record.outline.as_ref()) {
         Some(surrogate) => {
             lines.extend(rules(surrogate));
-            if let Some(limits) = result.prices().as_ref().and_then(binding_limits) {
+            if let Some(limits) = result.exporter().prices().as_ref().and_then(binding_limits) {
                 lines.push(if record.is_some_and(|record| record.outline_within_limits) {
                     format!("These rules keep within {limits}.")
                 } else {
@@ -130,7 +116,7 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
     Ok(())
 }
 
-fn headline(policy: &Policy) -> String {
+pub fn headline(policy: &Policy) -> String {
     let contract = policy.contract();
     let trees = count(policy.model().tree_count() as u64);
     let tables = match policy.model().table_count() {
@@ -166,50 +152,4 @@ fn rules(surrogate: &SurrogateTree) -> Vec<String> {
         lines.push(format!("  {percent:>5.1}%  {indent}{condition}:{action}{part}"));
     }
     lines
-}
-
-pub(crate) fn export(arguments: &ExportArguments) -> Result<(), CommandError> {
-    let result = OpenedResult::open(&arguments.saved).map_err(CommandError::Usage)?;
-    match arguments.format {
-        ExportFormat::Sql => export_sql(&result),
-    }
-}
-
-/// What the SQL cannot do that the job did.
-fn caveats(record: &Record) -> Vec<String> {
-    let mut caveats = Vec::new();
-    let Some(decided) = &record.summary.decision else {
-        return caveats;
-    };
-    if let Some(price) = decided.shadow_price {
-        caveats.push(format!(
-            "This applies the budget's shadow price of {price}. SQL cannot cap the spend, and leaves out all rows tied \
-             at that price, which in a single tree is a whole leaf."
-        ));
-    }
-    if !decided.capacity_prices.is_empty() {
-        let caveat = "This applies the capacities' prices. SQL cannot cap an arm's rows, and leaves out those tied at its price.";
-        caveats.push(caveat.into());
-    }
-    if let Some(tied @ 1..) = record.tied_rows {
-        caveats.push(format!(
-            "Such ties give another arm than the scores do to about {} of the {} scored rows.",
-            count(tied),
-            count(record.summary.rows.scored)
-        ));
-    }
-    if record.explored {
-        caveats.push("This gives the recommended arm, with no control group and no lottery.".into());
-    }
-    caveats
-}
-
-fn export_sql(result: &OpenedResult) -> Result<(), CommandError> {
-    let mut comments = String::new();
-    for caveat in result.record.iter().flat_map(caveats) {
-        warn(&caveat);
-        comments += &format!("/* {caveat} */\n");
-    }
-    let expression = sql::expression(&written_out(&result.policy)?, result.prices().as_ref())?;
-    Ok(print(format!("{comments}{expression}\n"))?)
 }

@@ -63,7 +63,7 @@ pub(crate) fn warn_of(warnings: &[String], shown: Option<&Summary>) {
 }
 
 /// A result's summary, line by line. What puts it in doubt comes first.
-pub(crate) fn describe(result: &Summary) -> Vec<String> {
+pub fn describe(result: &Summary) -> Vec<String> {
     let mut lines = Vec::new();
     for doubt in &result.doubts {
         lines.push(format!("In doubt ({:?}): {}", doubt.code, printable(&doubt.message)));

@@ -18,8 +18,9 @@ use policyjob_worker::output::record::Summary;
 use policyjob_worker::storage::Storage;
 use policyjob_worker::tasks::References;
 
-use super::job_file::{JobFile, LoadedJob};
+use super::job_file::JobFile;
 use super::{CommandError, blocking, print};
+use crate::local::LoadedJob;
 
 /// The repartitioned trial makes input splits and blocks so small that even a small input has several of each.
 const SPLIT_BYTES_PER_ROW: u64 = 4;

@@ -1,7 +1,6 @@
 //! Threads that may block, recurse deeply and panic.
 
 use std::any::Any;
-use std::sync::Once;
 
 use policyjob_protocol::failure::{Failure, Result};
 
@@ -27,37 +26,51 @@ pub(crate) fn panic_message(panic: &Box<dyn Any + Send>) -> String {
 }
 
 /// A panic in a task becomes that task's failure, so it should not also be printed as a crash.
-fn quieten_task_panics() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        let default_hook = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| match std::thread::current().name() {
-            Some(THREAD_NAME) => tracing::debug!(%panic),
-            _ => default_hook(panic),
-        }));
-    });
+///
+/// The hook is the whole process's, so only the command sets it.
+pub fn quieten_task_panics() {
+    let default_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| match std::thread::current().name() {
+        Some(THREAD_NAME) => tracing::debug!(%panic),
+        _ => default_hook(panic),
+    }));
 }
 
 /// A thread on which tasks can run.
 pub fn thread() -> std::thread::Builder {
-    quieten_task_panics();
     std::thread::Builder::new()
         .name(THREAD_NAME.into())
         .stack_size(STACK_BYTES)
+}
+
+/// Does work on a thread like a task's, and waits for it.
+pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = thread().spawn_scoped(scope, work).map_err(Failure::bug)?;
+        thread.join().map_err(|panic| Failure::bug(panic_message(&panic)))
+    })
 }
 
 /// Applies a call that mostly waits on storage to each item, several at a time, and keeps the order.
 ///
 /// Not through rayon: a task's thread that waited for it would run other tasks meanwhile, perhaps holding a mutex.
 pub(crate) fn overlapped<T: Sync, U: Send>(items: &[T], call: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
-    let call_each = |chunk: &[T]| chunk.iter().map(&call).collect::<Result<Vec<U>>>();
     if items.len() <= MAX_SERIAL_ITEMS {
-        return call_each(items);
+        return items.iter().map(call).collect();
     }
+    in_parallel(items, OVERLAPPED_CALLS, call)
+}
 
+/// Applies a call to each of some items, on at most so many new threads, and keeps the order.
+pub(crate) fn in_parallel<T: Sync, U: Send>(
+    items: &[T],
+    most_threads: usize,
+    call: impl Fn(&T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let call_each = |chunk: &[T]| chunk.iter().map(&call).collect::<Result<Vec<U>>>();
     std::thread::scope(|scope| {
         let mut threads = Vec::new();
-        for chunk in items.chunks(items.len().div_ceil(OVERLAPPED_CALLS)) {
+        for chunk in items.chunks(items.len().div_ceil(most_threads)) {
             let spawned = thread().spawn_scoped(scope, move || call_each(chunk));
             threads.push(spawned.map_err(Failure::bug)?);
         }

@@ -15,6 +15,7 @@ use policyjob_worker::output::record::Published;
 pub use policyjob_worker::tasks::Resources;
 
 use self::processes::ProcessWorkers;
+pub use self::processes::set_own_command;
 pub use self::scratch::ScratchFolder;
 use self::threads::ThreadWorker;
 use crate::cause::Cause;

@@ -1,13 +1,14 @@
 //! Worker and shuffle processes on loopback, which speak gRPC and Flight under TLS as pods do.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::Permissions;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
@@ -37,13 +38,27 @@ const MEMORY_VARIABLE: &str = "POLICYJOB_MEMORY";
 /// The mode of the run's folder, which holds keys and tokens.
 const OWNER_ONLY: u32 = 0o700;
 
+static OWN_COMMAND: OnceLock<Vec<OsString>> = OnceLock::new();
+
+/// Says how this program is started, where that is not by its executable alone, as under Python.
+pub fn set_own_command(words: Vec<OsString>) {
+    OWN_COMMAND.get_or_init(|| words);
+}
+
 /// A child that is killed when dropped. It also watches its standard input, so it ends if this process is killed.
 struct ChildProcess(Child);
 
 impl ChildProcess {
     /// Runs a subcommand of this program, with whatever `configure` adds.
     fn spawn(subcommand: &str, configure: impl FnOnce(&mut Command)) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
+        let mut command = match OWN_COMMAND.get().map(Vec::as_slice) {
+            Some([program, arguments @ ..]) => {
+                let mut command = Command::new(program);
+                command.args(arguments);
+                command
+            }
+            _ => Command::new(std::env::current_exe()?),
+        };
         // In a group of its own, Ctrl-C reaches this process alone, which then ends the others.
         command
             .args([subcommand, "--child"])

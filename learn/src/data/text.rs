@@ -7,6 +7,11 @@ use unicode_normalization::UnicodeNormalization;
 /// Below this a double holds every whole number. A longer run of digits is an id, which it could round.
 pub const MAX_EXACT_NUMBER: f64 = 1e15;
 
+/// The spellings of a missing value, beside the empty one, unless a job lists its own.
+pub const NULLS: [&str; 12] = [
+    "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "Null", "null", "NaN", "nan", "NaT", "\\N",
+];
+
 const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 
 /// A name with no padding, and with one spelling for each accent and for the space.

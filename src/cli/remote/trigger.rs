@@ -10,8 +10,8 @@ use super::cluster::ClusterArguments;
 use crate::api::check;
 use crate::api::job::job_resource;
 use crate::api::schedule::schedule_resource;
-use crate::cli::job_file::parse_day;
 use crate::cli::{CommandError, print};
+use crate::local::parse_day;
 
 #[derive(clap::Args)]
 pub(crate) struct TriggerArguments {

@@ -27,8 +27,8 @@ pub(crate) use self::cells::parse;
 pub use self::formats::{SharedScans, Stretch, StretchScan};
 pub use self::schema::header::{Header, INHERITED, Widened};
 pub use self::schema::select;
-pub(crate) use self::source::join;
-pub use self::source::{Joined, JoinedTable, Listing, Source, TableCopy, find};
+pub use self::source::{FRAME_NAME, Joined, JoinedTable, Listing, Source, TableCopy, find};
+pub(crate) use self::source::{FramePlan, frame_header, join};
 use crate::threads::panic_message;
 
 /// The most input splits that one input may have. The driver keeps a few tasks for each.

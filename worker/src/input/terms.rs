@@ -57,8 +57,24 @@ pub(crate) fn check_known_beforehand(plan: &Plan, train: &Train) -> Result<(), I
     Ok(())
 }
 
+/// The files' own columns that scoring with a policy reads.
+pub fn columns_read(policy: &Policy) -> Result<BTreeSet<String>, Invalid> {
+    let contract = policy.contract();
+    let mut columns = BTreeSet::new();
+    for feature in &contract.features {
+        match contract.derive.get(&feature.name) {
+            Some(sql) => columns.extend(syntax::columns(&syntax::parse(sql)?)),
+            None => columns.extend([feature.name.clone()]),
+        }
+    }
+    for term in written_out(policy)?.decision().prices(&contract.arms).terms() {
+        columns.extend(syntax::columns(&syntax::parse(&term.sql)?));
+    }
+    Ok(columns)
+}
+
 /// The policy with its terms in the files' own columns alone, as another engine needs them.
-pub fn written_out(policy: &Policy) -> Result<Policy, Invalid> {
+pub(crate) fn written_out(policy: &Policy) -> Result<Policy, Invalid> {
     let mut decision = policy.decision().clone();
     let derive = std::mem::take(&mut decision.derive);
     let costs = decision.costs.iter_mut().chain(decision.costs_per_outcome.values_mut());

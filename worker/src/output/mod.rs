@@ -2,6 +2,7 @@
 
 pub(crate) mod evaluation_file;
 pub(crate) mod experiment;
+pub mod export;
 pub mod manifest;
 pub mod promotion;
 pub mod record;

@@ -1,14 +1,24 @@
 //! The columns that scoring writes: `action`, each arm's score, `gain`, and those that a job's further fields add.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Float32Array, Float64Array, StringArray};
+use arrow_array::{Array, ArrayRef, Float32Array, Float64Array, RecordBatch, StringArray};
+use arrow_schema::{Field, Schema};
 use policyjob_learn::data::arms::{self, ArmId};
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::decision::Decision;
 use policyjob_learn::decision::actions::Actions;
 use policyjob_learn::policy::reasons::Reasons;
+use policyjob_protocol::failure::{Failure, Result};
 use policyjob_protocol::job::Job;
+
+use crate::input::Batch;
+use crate::input::select::PassThrough;
+
+pub(super) fn unwritable(error: impl Display) -> Failure {
+    Failure::Invalid(format!("score.keep: the kept columns cannot be written: {error}"))
+}
 
 /// What was found for a batch.
 pub(crate) struct ScoredRows<'a> {
@@ -18,9 +28,9 @@ pub(crate) struct ScoredRows<'a> {
     pub reasons: Option<Reasons>,
 }
 
-pub(crate) struct WrittenColumn {
-    pub values: ArrayRef,
-    pub is_nullable: bool,
+struct WrittenColumn {
+    values: ArrayRef,
+    is_nullable: bool,
 }
 
 impl WrittenColumn {
@@ -38,13 +48,19 @@ pub(crate) struct ScoreColumns<'a> {
 }
 
 impl<'a> ScoreColumns<'a> {
-    pub fn new(job: &Job, contract: &'a Contract, decision: &Decision) -> Self {
+    /// For a job with no exploration and no reasons.
+    pub fn plain(contract: &'a Contract, decision: &Decision) -> Self {
         let mut names = vec!["action".into()];
         names.extend(arms::score_columns(&contract.arms));
         names.push("gain".into());
         if decision.spend_varies() {
             names.push("expected_spend".into());
         }
+        Self { contract, names }
+    }
+
+    pub fn new(job: &Job, contract: &'a Contract, decision: &Decision) -> Self {
+        let mut names = Self::plain(contract, decision).names;
         if job.explore.is_some() {
             names.extend(["recommended_action".into(), "action_probability".into()]);
         }
@@ -62,8 +78,24 @@ impl<'a> ScoreColumns<'a> {
         self.names.clone()
     }
 
+    /// The kept columns of a batch, and then these.
+    pub fn with_kept(&self, batch: &Batch, kept: &[PassThrough], scored: ScoredRows) -> Result<RecordBatch> {
+        let mut fields = Vec::new();
+        let mut columns = Vec::new();
+        for kept in kept {
+            let column = batch.widened(&kept.column, kept.widened)?;
+            fields.push(kept.widened.field(&kept.name, column.data_type().clone()));
+            columns.push(column);
+        }
+        for (name, column) in self.names.iter().zip(self.values(scored)) {
+            fields.push(Field::new(name, column.values.data_type().clone(), column.is_nullable));
+            columns.push(column.values);
+        }
+        RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).map_err(unwritable)
+    }
+
     /// In the order of the names.
-    pub fn values(&self, rows: ScoredRows) -> Vec<WrittenColumn> {
+    fn values(&self, rows: ScoredRows) -> Vec<WrittenColumn> {
         let floats = |values: Vec<f32>| WrittenColumn::full(Float32Array::from(values));
         // Users add these up and divide by them, so they keep all their digits.
         let doubles = |values: Vec<f64>| WrittenColumn::full(Float64Array::from(values));

@@ -1,21 +1,18 @@
 //! One file of scores, in Parquet or CSV: the kept columns, and then the [`ScoreColumns`].
 
-use std::fmt::Display;
-use std::sync::Arc;
-
 use arrow_array::RecordBatch;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::{Field, Schema, SchemaRef};
+use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use policyjob_learn::policy::{FORMAT_VERSION, Policy};
-use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::{Job, OutputFormat};
 
-use super::score_columns::{ScoreColumns, ScoredRows};
+use super::score_columns::{ScoreColumns, ScoredRows, unwritable};
 use crate::input::Batch;
 use crate::input::select::PassThrough;
 
@@ -52,7 +49,7 @@ impl<'a> ScoreFile<'a> {
     }
 
     pub fn add(&mut self, batch: &Batch, scored: ScoredRows) -> Result<()> {
-        let rows = self.output_rows(batch, scored)?;
+        let rows = self.score_columns.with_kept(batch, self.kept, scored)?;
         let writer = match self.writer.take() {
             Some(writer) => writer,
             None => self.start(rows.schema())?,
@@ -81,36 +78,12 @@ impl<'a> ScoreFile<'a> {
         Ok(Some(bytes.into()))
     }
 
-    fn output_rows(&self, batch: &Batch, scored: ScoredRows) -> Result<RecordBatch> {
-        let mut fields = Vec::new();
-        let mut columns = Vec::new();
-        for kept in self.kept {
-            let column = batch.widened(&kept.column, kept.widened)?;
-            fields.push(kept.widened.field(&kept.name, column.data_type().clone()));
-            columns.push(column);
-        }
-        for (name, column) in self
-            .score_columns
-            .names()
-            .into_iter()
-            .zip(self.score_columns.values(scored))
-        {
-            fields.push(Field::new(name, column.values.data_type().clone(), column.is_nullable));
-            columns.push(column.values);
-        }
-        RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).map_err(unwritable)
-    }
-
     fn start(&self, schema: SchemaRef) -> Result<FormatWriter> {
         Ok(match self.format {
             OutputFormat::Parquet => FormatWriter::Parquet(Box::new(start_parquet(schema, self.policy)?)),
             OutputFormat::Csv => FormatWriter::Csv(Box::new(start_csv(schema)?)),
         })
     }
-}
-
-fn unwritable(error: impl Display) -> Failure {
-    Failure::Invalid(format!("score.keep: the kept columns cannot be written: {error}"))
 }
 
 fn start_parquet(schema: SchemaRef, policy: &Policy) -> Result<ArrowWriter<Vec<u8>>> {

@@ -17,9 +17,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::record::FileEntry;
 
-/// A count for every value of a byte can be indexed by a bin with no bounds check.
-const BYTE_VALUES: usize = 256;
-
 /// What the policy's trees make of a batch.
 pub(crate) struct ScoredBatch {
     pub input_split: u32,
@@ -93,20 +90,21 @@ impl ScoreTotals {
 
     pub fn add(&mut self, ids: Option<StringArray>, scored: &ScoredBatch, actions: &Actions, spend: Money) {
         self.sign_rows(ids, scored, actions);
+        self.add_unsigned(&scored.bins, &scored.unseen, actions, spend);
+    }
+
+    /// Counts some rows, and leaves the signature as it is.
+    pub fn add_unsigned(&mut self, bins: &BinMatrix, unseen: &[Unseen], actions: &Actions, spend: Money) {
         self.spend = self.spend.saturating_add(spend);
         for arm in &actions.given.arms {
             self.arm_rows[arm.index()] += 1;
         }
         for (feature, totals) in self.bin_rows.iter_mut().enumerate() {
-            let mut batch_rows = [0u32; BYTE_VALUES];
-            for &bin in scored.bins.column(feature) {
-                batch_rows[usize::from(bin)] += 1;
-            }
-            for (total, rows) in totals.iter_mut().zip(batch_rows) {
-                *total += u64::from(rows);
+            for &bin in bins.column(feature) {
+                totals[usize::from(bin)] += 1;
             }
         }
-        self.add_unseen(&scored.unseen);
+        self.add_unseen(unseen);
     }
 
     /// The signature takes what tells rows apart whatever their file's format: any kept id, the bins and the scores.

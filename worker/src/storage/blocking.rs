@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
 use super::address::is_local;
+use super::memory::is_in_memory;
 
 const RUNTIME_THREADS: usize = 2;
 
@@ -41,6 +42,10 @@ pub fn local_call_older_than(age: Duration) -> Option<String> {
 pub(super) fn wait<T>(address: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
     if is_local(address) {
         return watch_disk(address, || futures::executor::block_on(call));
+    }
+
+    if is_in_memory(address) {
+        return futures::executor::block_on(call);
     }
 
     match &*RUNTIME {

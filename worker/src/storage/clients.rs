@@ -9,7 +9,7 @@ use object_store::http::HttpBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::{ClientConfigKey, ClientOptions, ObjectStore, Result};
 
-use super::Durability;
+use super::{Durability, memory};
 
 /// How long one file's upload may take. The clients' own 30 s suit a read, and not a large file on a slow line.
 const WRITE_TIMEOUT: &str = "10m";
@@ -28,6 +28,7 @@ pub(super) fn connect(root: &str, purpose: ClientUse) -> Result<Arc<dyn ObjectSt
 
     Ok(match root.split_once("://").map(|(scheme, _)| scheme) {
         None => Arc::new(LocalFileSystem::new().with_fsync(purpose == ClientUse::Write(Durability::Lasting))),
+        Some(memory::SCHEME) => memory::store(root),
         Some("s3" | "s3a") => {
             let mut builder = AmazonS3Builder::from_env().with_url(root);
             if waits_longer("AWS_TIMEOUT") {

@@ -1,4 +1,4 @@
-//! Files on a disk or in an object store, behind blocking calls with errors that name the path.
+//! Files on a disk, in an object store or in memory, behind blocking calls with errors that name the path.
 //!
 //! An address is an absolute local path or a URL. Credentials come from the environment, never from an address.
 
@@ -7,6 +7,7 @@ mod blocking;
 mod clients;
 mod disk;
 mod errors;
+mod memory;
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -33,6 +34,8 @@ use self::blocking::watch_disk;
 use self::clients::{ClientUse, connect};
 pub(crate) use self::errors::failure;
 use self::errors::{is_missing, may_lack_links};
+pub use self::memory::{DataFrame, MemoryFolder};
+pub(crate) use self::memory::{FrameSlice, frame_at};
 
 /// One version of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

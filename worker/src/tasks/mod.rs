@@ -7,6 +7,7 @@ mod cores;
 mod evaluate;
 mod exchange;
 mod findings;
+pub mod frames;
 mod ingest;
 mod portion;
 mod train;

@@ -13,7 +13,7 @@ const DRIFTED_INDEX: f64 = 0.25;
 /// How many times the index that sampling alone gives is allowed on top of that.
 const NOISE_ALLOWANCE: f64 = 3.0;
 /// With fewer rows than this on either side, nothing is concluded.
-const MIN_ROWS: f64 = 50.0;
+pub const MIN_ROWS: f64 = 50.0;
 /// A smaller share counts as this one, so that an empty group does not make the index infinite.
 const MIN_SHARE: f64 = 0.002;
 /// Bins are joined by their shares in millionths. A group's shares of the two sets add up to at least a tenth.

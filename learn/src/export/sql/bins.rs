@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::syntax::string_literal;
+use super::dialect::Dialect;
 use crate::data::contract::{Binning, Feature, KnownCategories, Values};
-use crate::data::date;
+use crate::data::{date, text};
 
 /// A feature's bin, as far as the `cuts` can tell: a number takes the next bin at which some split cuts.
-pub fn expression(feature: &Feature, column: &str, cuts: &BTreeSet<u8>) -> String {
+pub fn expression(dialect: Dialect, feature: &Feature, column: &str, cuts: &BTreeSet<u8>) -> String {
     match &feature.binning {
-        Binning::Category { categories, rare } => category_bin(column, categories, rare),
+        Binning::Category { categories, rare } => category_bin(dialect, column, categories, rare),
         Binning::Number { boundaries, values } => {
             let feature = NumericColumn {
+                dialect,
                 column,
                 boundaries,
                 cuts,
@@ -25,32 +26,41 @@ pub fn expression(feature: &Feature, column: &str, cuts: &BTreeSet<u8>) -> Strin
     }
 }
 
-fn as_text(column: &str) -> String {
-    format!("TRIM(CAST({column} AS VARCHAR))")
+/// The texts that stand for a missing value, as a list.
+pub(super) fn null_words(dialect: Dialect) -> String {
+    let words = [""].into_iter().chain(text::NULLS);
+    words.map(|word| dialect.text(word)).collect::<Vec<_>>().join(", ")
 }
 
-fn category_bin(column: &str, categories: &[String], rare: &[String]) -> String {
+fn category_bin(dialect: Dialect, column: &str, categories: &[String], rare: &[String]) -> String {
     let rare_bin = categories.len() + 1;
     let in_own_bins = (1..).zip(categories);
     let in_rare_bin = rare.iter().map(|name| (rare_bin, name));
 
-    by_name(column, in_own_bins.chain(in_rare_bin))
+    by_name(dialect, column, in_own_bins.chain(in_rare_bin))
 }
 
 /// A category's level, which tells the rare ones apart too.
-pub(super) fn category_level(column: &str, known: KnownCategories) -> String {
-    by_name(column, (1..).zip(known.iter()))
+pub(super) fn category_level(dialect: Dialect, column: &str, known: KnownCategories) -> String {
+    by_name(dialect, column, (1..).zip(known.iter()))
 }
 
-fn by_name<'a>(column: &str, numbered: impl Iterator<Item = (usize, &'a String)>) -> String {
+fn by_name<'a>(dialect: Dialect, column: &str, numbered: impl Iterator<Item = (usize, &'a String)>) -> String {
+    let numbered: Vec<(usize, &str)> = numbered.map(|(bin, name)| (bin, name.as_str())).collect();
+    // Of two branches for one text, the first is taken.
+    let bare_numbers = numbered.iter().filter_map(|&(bin, name)| {
+        let whole = name.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok())?;
+        dialect.prints_whole_doubles_bare().then_some((bin, whole))
+    });
+
     let mut tests = String::new();
-    for (bin, name) in numbered {
-        tests += &format!(" WHEN {} THEN {bin}", string_literal(name));
+    for (bin, name) in numbered.iter().copied().chain(bare_numbers) {
+        tests += &format!(" WHEN {} THEN {bin}", dialect.text(name));
     }
     if tests.is_empty() {
         return "0".into();
     }
-    format!("CASE {}{tests} ELSE 0 END", as_text(column))
+    format!("CASE {}{tests} ELSE 0 END", dialect.as_trimmed_text(column))
 }
 
 /// Where numbers stop rounding down to `boundary`.
@@ -65,8 +75,19 @@ fn at_most(value: &str, boundary: f32) -> String {
     format!("{value} {operator} {limit:e}")
 }
 
+/// The least number that is above `boundary` once it is rounded to `f32`.
+fn least_above(boundary: f32) -> f64 {
+    let limit = rounding_limit(boundary);
+    if limit as f32 == boundary {
+        limit.next_up()
+    } else {
+        limit
+    }
+}
+
 /// A column that is binned by boundaries.
 struct NumericColumn<'a> {
+    dialect: Dialect,
     column: &'a str,
     boundaries: &'a [f32],
     cuts: &'a BTreeSet<u8>,
@@ -94,17 +115,26 @@ impl NumericColumn<'_> {
 
     fn number_bin(&self) -> String {
         let column = self.column;
+        if self.dialect == Dialect::Postgres {
+            let starts = self
+                .boundaries
+                .iter()
+                .map(|&boundary| format!("{:e}", least_above(boundary)));
+            let starts = starts.collect::<Vec<_>>().join(",");
+            let number = format!("NULLIF({}, 'NaN')", self.dialect.as_double(column));
+            return format!("COALESCE(1 + width_bucket({number}, '{{{starts}}}'::float8[]), 0)");
+        }
         let last = self.last_bin();
         let tests = self.cut_tests(|boundary| at_most(column, boundary));
         // NULL and NaN fail every test, also where an engine puts NaN above all numbers.
-        format!("CASE{tests} WHEN {column} <= 1e308 THEN {last} ELSE 0 END")
+        format!("CASE{tests} WHEN {column} <= 0 OR -1e0 * {column} < 0 THEN {last} ELSE 0 END")
     }
 
     /// Engines share no function of dates, but they print them alike, and in an order that sorts.
     fn date_bin(&self) -> String {
         let column = self.column;
         let last = self.last_bin();
-        let text = as_text(column);
+        let text = self.dialect.as_trimmed_text(column);
         let moment = format!("REPLACE({text}, 'T', ' ')");
         let tests = self.cut_tests(|boundary| format!("{moment} < '{}'", date::format(rounding_limit(boundary))));
         format!(
@@ -119,13 +149,14 @@ impl NumericColumn<'_> {
         let no = self.bin_of(0.0);
         let yes = self.bin_of(1.0);
 
-        let text = as_text(column);
+        let text = self.dialect.as_trimmed_text(column);
         let word = format!("LOWER({text})");
-        let number = format!("CAST({text} AS DOUBLE PRECISION)");
+        let number = self.dialect.spelt_number(column);
+        let nulls = null_words(self.dialect);
         let tests = self.cut_tests(|boundary| at_most(&number, boundary));
         format!(
             "CASE WHEN {word} IN ('false', 'no') THEN {no} WHEN {word} IN ('true', 'yes') THEN {yes} \
-             WHEN {word} IN ('', 'na', 'n/a', 'null', 'nan') THEN 0{tests} \
+             WHEN {text} IN ({nulls}) THEN 0{tests} \
              WHEN {column} IS NOT NULL THEN {last} ELSE 0 END"
         )
     }

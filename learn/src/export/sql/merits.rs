@@ -1,6 +1,7 @@
 //! An arm's merit in SQL: its net value over control, less what it takes of any limits at their prices.
 
-use super::syntax::Names;
+use super::dialect::Dialect;
+use super::layers::Names;
 use crate::data::arms::ArmId;
 use crate::decision::supply::ShadowPrices;
 use crate::decision::terms::{Term, TermKind};
@@ -10,15 +11,16 @@ use crate::decision::{Amount, Decision};
 const CLOSED: &str = "-1e0";
 
 /// A term as a number: a double, or 1 where a condition holds.
-pub(super) fn term_value(term: &Term) -> String {
-    match term.kind {
-        TermKind::Amount => format!("CAST(({}) AS DOUBLE PRECISION)", term.sql),
-        TermKind::Arm => format!("({})", term.sql),
-        TermKind::Condition => format!("CASE WHEN ({}) THEN 1 ELSE 0 END", term.sql),
+pub(super) fn term_value(dialect: Dialect, kind: TermKind, sql: &str) -> String {
+    match kind {
+        TermKind::Amount => dialect.as_double(sql),
+        TermKind::Arm => sql.into(),
+        TermKind::Condition => format!("CASE WHEN {sql} THEN 1 ELSE 0 END"),
     }
 }
 
 pub(super) struct MeritWriter<'a> {
+    pub dialect: Dialect,
     pub decision: &'a Decision,
     pub control: ArmId,
     pub prices: &'a ShadowPrices,
@@ -29,7 +31,7 @@ pub(super) struct MeritWriter<'a> {
 impl MeritWriter<'_> {
     fn term(&self, sql: &str, kind: TermKind) -> String {
         let place = self.terms.iter().position(|term| term.sql == sql && term.kind == kind);
-        self.names.term(place.unwrap_or_default())
+        self.dialect.field(&self.names.term(place.unwrap_or_default()))
     }
 
     fn amount(&self, amount: &Amount) -> String {

@@ -1,41 +1,65 @@
 //! A policy as one SQL expression, whose value is the row's arm.
 //!
-//! It is in layers, each a query on the one before. The innermost finds each feature's bin, and the next adds up the
+//! It is in layers, each a step from the one before. The first finds each feature's bin, and the next adds up the
 //! trees and tables. Where the arms' differences depend on the baseline, more layers work out the scores. The last picks
 //! the arm, by the order and the prices of its [`ClosedForm`].
 
 mod bins;
+mod dialect;
+mod formula;
+mod layers;
+mod leaf_bits;
 mod merits;
 mod sums;
-mod syntax;
 
+pub use self::dialect::Dialect;
+use self::layers::{Layer, Names, nested};
 use self::merits::MeritWriter;
 use self::sums::{NeededColumns, SumWriter, Summand};
-use self::syntax::{Layer, Names, string_literal};
+use super::formula::FormulaReader;
 use crate::data::arms::ArmId;
+use crate::data::contract::Feature;
 use crate::decision::choice::ClosedForm;
 use crate::decision::supply::ShadowPrices;
-use crate::decision::terms::Term;
+use crate::decision::terms::{Term, TermKind};
 use crate::numeric::link::{Link, MAX_LOG, MAX_LOG_ODDS};
+use crate::phrase::{count, quote};
 use crate::policy::Policy;
 use crate::policy::model::{Baseline, Ensemble};
 use crate::{Invalid, refuse};
 
+/// The longest query that BigQuery takes.
+const MAX_BIGQUERY_BYTES: usize = 1 << 20;
+
 /// The expression. With shadow prices, an arm must earn more than they charge for it.
 ///
 /// The policy's terms must have their derived columns written out.
-pub fn expression(policy: &Policy, prices: Option<&ShadowPrices>) -> Result<String, Invalid> {
+pub fn expression(
+    policy: &Policy,
+    prices: Option<&ShadowPrices>,
+    dialect: Dialect,
+    read: FormulaReader,
+) -> Result<String, Invalid> {
     let contract = policy.contract();
     let terms = policy.decision().prices(&contract.arms).terms();
     let writer = SqlWriter {
+        dialect,
+        read,
         policy,
         choice: ClosedForm::new(policy.decision(), contract.control, prices),
         names: Names::new(contract, &terms),
         terms,
     };
-    let sql = writer.expression();
+    let sql = writer.expression()?;
     if sql.contains('\0') {
         refuse!("a name or category of the policy holds a NUL character, which SQL text cannot");
+    }
+    if dialect == Dialect::BigQuery && sql.len() > MAX_BIGQUERY_BYTES {
+        refuse!(
+            "the SQL has {} bytes, and BigQuery takes {} in a query; train fewer or shallower trees",
+            count(sql.len() as u64),
+            count(MAX_BIGQUERY_BYTES as u64)
+        );
     }
     Ok(sql)
 }
@@ -63,6 +87,8 @@ fn within_range(link: Link, score: &str) -> String {
 }
 
 struct SqlWriter<'a> {
+    dialect: Dialect,
+    read: FormulaReader<'a>,
     policy: &'a Policy,
     choice: ClosedForm,
     terms: Vec<Term>,
@@ -75,20 +101,62 @@ impl SqlWriter<'_> {
     }
 
     fn arm_name(&self, arm: ArmId) -> String {
-        string_literal(&self.policy.contract().arms[arm.index()])
+        self.dialect.text(&self.policy.contract().arms[arm.index()])
     }
 
-    /// What the last layer calls an arm's merit.
-    fn merit_name(&self, arm: ArmId) -> String {
+    /// A job's own SQL, in brackets. `what` names it in a message.
+    fn own_sql(&self, what: &str, sql: &str, kind: Option<TermKind>) -> Result<String, Invalid> {
+        let dialect = self.dialect;
+        if dialect == Dialect::Standard {
+            return Ok(format!("({sql})"));
+        }
+        match (self.read)(sql, kind).and_then(|formula| dialect.formula(&formula)) {
+            Ok(sql) => Ok(format!("({sql})")),
+            Err(cause) => refuse!(
+                "{what} cannot be written for {dialect}: {cause}\n  make it a column of the data, or export with no dialect"
+            ),
+        }
+    }
+
+    fn feature_value(&self, index: usize) -> Result<String, Invalid> {
+        let contract = self.policy.contract();
+        let name = &contract.features[index].name;
+        match (contract.derive.get(name), self.dialect) {
+            (None, dialect) => dialect.column(name),
+            (Some(_), Dialect::Standard) => Ok(contract.sql(name)),
+            (Some(_), dialect) => Ok(dialect.untyped_field(&self.names.derived(index))),
+        }
+    }
+
+    /// In a dialect, where they are long, the derived features have a layer before the bins.
+    fn derived_features(&self, needed: &NeededColumns) -> Result<Layer, Invalid> {
+        let contract = self.policy.contract();
+        let mut layer = Layer::new("policyjob_derived");
+        for (index, Feature { name, .. }) in contract.features.iter().enumerate() {
+            let is_needed = needed.bins.contains_key(&index) || needed.levels.contains(&index);
+            if let Some(sql) = contract.derive.get(name)
+                && is_needed
+                && self.dialect != Dialect::Standard
+            {
+                let value = self.own_sql(&format!("the derived feature {}", quote(name)), sql, None)?;
+                layer.add(&value, &self.names.derived(index));
+            }
+        }
+        Ok(layer)
+    }
+
+    /// An arm's merit, from the last layer.
+    fn merit(&self, arm: ArmId) -> String {
         if arm == self.control() {
             "0".into()
         } else {
-            self.names.of_arm("", arm)
+            self.dialect.field(&self.names.of_arm("", arm))
         }
     }
 
     fn merits(&self) -> MeritWriter<'_> {
         MeritWriter {
+            dialect: self.dialect,
             decision: self.policy.decision(),
             control: self.control(),
             prices: &self.choice.prices,
@@ -98,33 +166,28 @@ impl SqlWriter<'_> {
     }
 
     /// After a fallback: one arm for every row that is eligible for it.
-    fn only(&self, arm: ArmId) -> String {
+    fn only(&self, arm: ArmId) -> Result<String, Invalid> {
         let name = self.arm_name(arm);
-        match self.policy.decision().eligible.get(&arm) {
-            Some(condition) => format!(
-                "CASE WHEN ({condition}) THEN {name} ELSE {} END",
-                self.arm_name(self.control())
-            ),
-            None => name,
-        }
+        let Some(condition) = self.policy.decision().eligible.get(&arm) else {
+            return Ok(name);
+        };
+        let condition = self.own_sql("decision.eligible", condition, Some(TermKind::Condition))?;
+        let control = self.arm_name(self.control());
+        Ok(format!("CASE WHEN {condition} THEN {name} ELSE {control} END"))
     }
 
-    fn expression(&self) -> String {
+    fn expression(&self) -> Result<String, Invalid> {
         let decision = self.policy.decision();
         if let Some(arm) = decision.only_arm {
             return self.only(arm);
         }
         let treatments: Vec<ArmId> = decision.treatments(self.control()).collect();
         if treatments.is_empty() {
-            return self.arm_name(self.control());
+            return Ok(self.arm_name(self.control()));
         }
 
         let model = self.policy.model();
-        let mut sums = SumWriter {
-            contract: self.policy.contract(),
-            names: &self.names,
-            needed: NeededColumns::default(),
-        };
+        let mut sums = SumWriter::new(self.dialect, self.policy, &self.names);
         // With no link and no relative effects, the baseline is the same in every score, and drops out of a difference.
         let needs_scores = !decision.costs_per_outcome.is_empty();
         let matters = |baseline: &&Baseline| baseline.link != Link::Identity || !baseline.relative_effects.is_empty();
@@ -138,7 +201,7 @@ impl SqlWriter<'_> {
             None => Vec::new(),
         };
         let link = baseline.map_or(Link::Identity, |baseline| baseline.link);
-        let score = |arm: ArmId| within_range(link, &self.names.of_arm("y", arm));
+        let score = |arm: ArmId| within_range(link, &self.dialect.field(&self.names.of_arm("y", arm)));
 
         let mut merits = Layer::new("policyjob_gains");
         for &arm in &treatments {
@@ -151,23 +214,28 @@ impl SqlWriter<'_> {
             } else {
                 format!("({} - {})", score(arm), score(self.control()))
             };
-            merits.add(&self.merits().write(arm, &effect, score), &self.merit_name(arm));
+            merits.add(&self.merits().write(arm, &effect, score), &self.names.of_arm("", arm));
         }
 
-        let mut innermost = self.bins(sums.needed);
+        let mut bins = self.bins(&sums.needed)?;
         for (place, term) in self.terms.iter().enumerate() {
-            innermost.add(&merits::term_value(term), &self.names.term(place));
+            let sql = self.own_sql(&term.field, &term.sql, Some(term.kind))?;
+            bins.add(
+                &merits::term_value(self.dialect, term.kind, &sql),
+                &self.names.term(place),
+            );
             for layer in &mut layers {
                 layer.keep(&self.names.term(place));
             }
         }
-        layers.insert(0, innermost);
+        let leaves = sums.reached_leaves(&bins);
+        layers.splice(
+            0..0,
+            [self.derived_features(&sums.needed)?, bins].into_iter().chain(leaves),
+        );
         layers.push(merits);
-        format!(
-            "(SELECT CASE\n{}\nEND FROM {})",
-            self.choices().join("\n"),
-            Layer::nested(&layers)
-        )
+        let choice = format!("CASE\n{}\nEND", self.choices().join("\n"));
+        Ok(nested(self.dialect, &layers, &choice))
     }
 
     /// Each arm's score, for a model with no baseline.
@@ -186,39 +254,52 @@ impl SqlWriter<'_> {
 
     /// The layers from the bins to each arm's score, before it is held to its range.
     fn score_layers(&self, sums: &mut SumWriter, baseline: &Baseline, treatments: &[ArmId]) -> Vec<Layer> {
-        let mut write = |ensemble: &Ensemble, output: usize| {
-            sums.write(Summand {
-                ensemble,
-                output,
-                less: None,
-            })
-        };
+        let control = self.control();
+        let field = |name: &str| self.dialect.field(name);
         let raw_name = self.names.of_row("raw");
         let mean_name = self.names.of_row("mean");
+        let raw = field(&raw_name);
+        let baseline_mean = field(&mean_name);
         let scale = match baseline.link {
-            Link::Identity => raw_name.clone(),
-            Link::Logit => format!("{mean_name} * (1e0 - {mean_name})"),
-            Link::Log => mean_name.clone(),
+            Link::Identity => raw.clone(),
+            Link::Logit => format!("{baseline_mean} * (1e0 - {baseline_mean})"),
+            Link::Log => baseline_mean.clone(),
         };
 
         let mut totals = Layer::worked_out_once("policyjob_sums");
         let mut means = Layer::new("policyjob_means");
         let mut scores = Layer::new("policyjob_scores");
-        totals.add(&write(&baseline.raw_score, 0), &raw_name);
+        let raw_score = Summand {
+            ensemble: &baseline.raw_score,
+            output: 0,
+            less: None,
+        };
+        totals.add(&sums.write(raw_score), &raw_name);
         means.keep(&raw_name);
         means.add(
-            &mean(baseline.link, &format!("({:e} + {raw_name})", baseline.intercept)),
+            &mean(baseline.link, &format!("({:e} + {raw})", baseline.intercept)),
             &mean_name,
         );
-        for &arm in treatments.iter().chain([&self.control()]) {
-            let absolute = self.names.of_arm("a", arm);
-            let relative = self.names.of_arm("r", arm);
-            totals.add(&write(&self.policy.model().by_arm, arm.index()), &absolute);
-            totals.add(&write(&baseline.relative_effects, arm.index()), &relative);
-            means.keep(&absolute);
-            means.keep(&relative);
+        for &arm in treatments.iter().chain([&control]) {
+            // A treatment's sum is kept as its difference from control's, to which most trees add nothing.
+            let mut add_sum = |what: &str, ensemble: &Ensemble| {
+                let name = self.names.of_arm(what, arm);
+                let summand = Summand {
+                    ensemble,
+                    output: arm.index(),
+                    less: (arm != control).then_some(control.index()),
+                };
+                totals.add(&sums.write(summand), &name);
+                means.keep(&name);
+                match summand.less {
+                    Some(_) => format!("({} + {})", field(&self.names.of_arm(what, control)), field(&name)),
+                    None => field(&name),
+                }
+            };
+            let absolute = add_sum("a", &self.policy.model().by_arm);
+            let relative = add_sum("r", &baseline.relative_effects);
             scores.add(
-                &format!("{mean_name} + {absolute} + {scale} * {relative}"),
+                &format!("{baseline_mean} + {absolute} + {scale} * {relative}"),
                 &self.names.of_arm("y", arm),
             );
         }
@@ -232,7 +313,7 @@ impl SqlWriter<'_> {
         for (place, &arm) in arms.iter().enumerate() {
             let comparisons: Vec<String> = arms[place + 1..]
                 .iter()
-                .map(|&later| format!("{} >= {}", self.merit_name(arm), self.merit_name(later)))
+                .map(|&later| format!("{} >= {}", self.merit(arm), self.merit(later)))
                 .collect();
             choices.push(if comparisons.is_empty() {
                 format!("ELSE {}", self.arm_name(arm))
@@ -243,25 +324,20 @@ impl SqlWriter<'_> {
         choices
     }
 
-    /// The innermost layer.
-    fn bins(&self, needed: NeededColumns) -> Layer {
-        let contract = self.policy.contract();
+    fn bins(&self, needed: &NeededColumns) -> Result<Layer, Invalid> {
+        let features = &self.policy.contract().features;
         let mut layer = Layer::new("policyjob_bins");
-        for (index, cuts) in needed.bins {
-            let feature = &contract.features[index];
-            layer.add(
-                &bins::expression(feature, &contract.sql(&feature.name), &cuts),
-                &self.names.bin(index),
-            );
+        for (&index, cuts) in &needed.bins {
+            let feature = &features[index];
+            let bin = bins::expression(self.dialect, feature, &self.feature_value(index)?, cuts);
+            layer.add(&bin, &self.names.bin(index));
         }
-        for index in needed.levels {
-            let feature = &contract.features[index];
+        for &index in &needed.levels {
+            let feature = &features[index];
             let known = feature.categories().unwrap_or_default();
-            layer.add(
-                &bins::category_level(&contract.sql(&feature.name), known),
-                &self.names.level(index),
-            );
+            let level = bins::category_level(self.dialect, &self.feature_value(index)?, known);
+            layer.add(&level, &self.names.level(index));
         }
-        layer
+        Ok(layer)
     }
 }

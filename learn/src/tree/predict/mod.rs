@@ -16,6 +16,9 @@ use super::Tree;
 use crate::data::bin_matrix::{BinMatrix, TILE, Tile};
 use crate::numeric::kernel::Kernel;
 
+/// Up to so many rows are walked sooner one by one than as a tile.
+const FEW_ROWS: usize = 16;
+
 /// What is done with the leaves that a tile's rows reach. A slot is a byte or wider, by the kernel and the tree.
 trait LeafSink {
     fn take<Slot: Copy + Into<u32>>(self, leaves: &[Vec<Quad>], slots: &[Slot; TILE]);
@@ -104,8 +107,27 @@ impl Scorer {
         }
     }
 
+    /// Walks the rows alone, and none of their tile's padding.
+    fn score_few(&self, bins: &BinMatrix) -> Vec<Vec<f32>> {
+        let mut columns = vec![vec![0.0; bins.rows()]; self.arms];
+        for tile in bins.tiles() {
+            for tree in &self.trees {
+                for row in 0..bins.rows() {
+                    let slot = scalar::slot(&tree.branches, tile, row, 0) as usize;
+                    for (arm, column) in columns.iter_mut().enumerate() {
+                        column[row] += tree.leaves[arm / ARMS_PER_QUAD][slot][arm % ARMS_PER_QUAD];
+                    }
+                }
+            }
+        }
+        columns
+    }
+
     /// One column of scores for each arm.
     pub fn score(&self, kernel: Kernel, bins: &BinMatrix) -> Vec<Vec<f32>> {
+        if bins.rows() <= FEW_ROWS {
+            return self.score_few(bins);
+        }
         let mut columns: Vec<Vec<f32>> = (0..self.arms).map(|_| Vec::with_capacity(bins.rows())).collect();
         let mut sums = vec![[Quad::default(); TILE]; self.arms.div_ceil(ARMS_PER_QUAD)];
 

@@ -8,11 +8,6 @@ use policyjob_learn::data::table::{CellValue, ParsedCell};
 
 use super::zones;
 
-/// The spellings of a missing value, beside the empty one, unless a job lists its own.
-pub(crate) const NULLS: [&str; 12] = [
-    "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "Null", "null", "NaN", "nan", "NaT", "\\N",
-];
-
 /// The spellings of a date that can be read in only one way.
 const DATE_FORMATS: [&str; 9] = [
     "%Y-%m-%d",

@@ -4,6 +4,7 @@
 //! reads each column as the expression uses it, and every number is a double.
 
 mod catalogue;
+mod formula;
 mod functions;
 mod inference;
 mod prune;
@@ -26,6 +27,7 @@ use policyjob_learn::decision::terms::TermKind;
 use policyjob_learn::phrase::{quote, shorten};
 
 use self::catalogue::Catalogue;
+pub(crate) use self::formula::read_formula;
 pub(crate) use self::prune::ColumnBound;
 pub use self::prune::ColumnRange;
 pub use self::types::Type;

@@ -8,8 +8,8 @@ use policyjob_protocol::input::InputFormat;
 
 use super::cursor::FileCursor;
 use super::{
-    BatchSink, FileFormat, FormatReader, InspectRequest, InspectedFile, Piece, ROW_OVERHEAD_BYTES, ReadRequest,
-    owned_fields,
+    BatchSink, CELL_BYTES, FileFormat, FormatReader, InspectRequest, InspectedFile, Piece, ROW_OVERHEAD_BYTES,
+    ReadRequest, owned_fields,
 };
 use crate::input::catch_panic;
 use crate::input::cells::Cells;
@@ -19,8 +19,6 @@ use crate::storage::{Pinned, Storage};
 const FILE_MAGIC: &[u8] = b"ARROW1";
 /// The marker before each message of a stream.
 const STREAM_MAGIC: &[u8] = &[0xff; 4];
-/// About what a cell takes in memory.
-const CELL_BYTES: u64 = 4;
 
 /// Runs the decoder. An error of storage keeps its kind.
 fn decode<T>(file: &Pinned, step: impl FnOnce() -> Result<T, ArrowError>) -> Result<T> {

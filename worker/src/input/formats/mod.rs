@@ -6,6 +6,7 @@ mod cache;
 mod csv;
 mod cursor;
 mod foreign;
+mod frame;
 mod ipc;
 mod json;
 mod parquet;
@@ -23,6 +24,8 @@ use serde::{Deserialize, Serialize};
 use self::cache::FileAccess;
 pub(crate) use self::cache::FileCache;
 use self::csv::{CsvDialect, CsvReader};
+use self::frame::FrameReader;
+pub(crate) use self::frame::read_slice;
 use self::ipc::IpcReader;
 use self::json::JsonLinesReader;
 use self::parquet::ParquetReader;
@@ -39,7 +42,8 @@ use super::schema::header::AbsentColumn;
 use crate::storage::{Pinned, Storage};
 
 /// In the order in which they are asked. CSV takes whatever is left.
-const READERS: [(InputFormat, &dyn FormatReader); 5] = [
+const READERS: [(InputFormat, &dyn FormatReader); 6] = [
+    (InputFormat::Frame, &FrameReader),
     (InputFormat::Parquet, &ParquetReader),
     (InputFormat::Arrow, &IpcReader),
     (InputFormat::Workbook, &WorkbookReader),
@@ -52,6 +56,8 @@ const MAGIC_BYTES: u64 = 16;
 
 /// About what a row takes in memory, beside its cells.
 const ROW_OVERHEAD_BYTES: u64 = 32;
+/// About what a cell of an Arrow array takes.
+const CELL_BYTES: u64 = 4;
 
 pub(crate) trait FormatReader {
     /// Whether a file that starts with `magic` is in this format. One that cannot tell says no.
@@ -153,7 +159,7 @@ impl FileFormat {
                 is_for_dates_alone: true,
                 ..settled
             }),
-            InputFormat::Auto | InputFormat::Parquet | InputFormat::Arrow => None,
+            InputFormat::Auto | InputFormat::Parquet | InputFormat::Arrow | InputFormat::Frame => None,
         }
     }
 
@@ -196,13 +202,17 @@ impl<'a> ReadRequest<'a> {
         }
     }
 
-    /// Rows in one batch: enough to spread the cost of a batch, and few enough to stay in the processor's cache.
     fn batch_rows(&self) -> usize {
-        const CELLS: usize = 1 << 20;
-        const MIN_ROWS: usize = 256;
-        const MAX_ROWS: usize = 8192;
-        (CELLS / self.names.len().max(1)).clamp(MIN_ROWS, MAX_ROWS)
+        batch_rows(self.names.len())
     }
+}
+
+/// Rows in one batch: enough to spread the cost of a batch, and few enough to stay in the processor's cache.
+pub(crate) fn batch_rows(columns: usize) -> usize {
+    const CELLS: usize = 1 << 20;
+    const MIN_ROWS: usize = 256;
+    const MAX_ROWS: usize = 8192;
+    (CELLS / columns.max(1)).clamp(MIN_ROWS, MAX_ROWS)
 }
 
 /// Inspects a file in the given format, or for `Auto` in its own.

@@ -1,6 +1,7 @@
 //! Opening one table: reading its files' schemas, settling their spelling, and cutting them into input splits.
 
 use arrow_schema::{DataType, Field};
+use policyjob_learn::data::text::NULLS;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::input::{Input, InputFormat};
 
@@ -9,7 +10,6 @@ use super::table::{Listing, TableFile};
 use super::{FilePiece, InputFile, Source};
 use crate::input::batch::Batch;
 use crate::input::cells::evidence::SpellingEvidence;
-use crate::input::cells::parse::NULLS;
 use crate::input::expr::{Expression, Type};
 use crate::input::formats::{self, InspectRequest, InspectedFile, SharedScans};
 use crate::input::plan::Plan;

@@ -5,6 +5,7 @@
 mod builder;
 mod copies;
 mod delta;
+mod frame;
 pub(crate) mod join;
 mod listing;
 mod managed;
@@ -25,6 +26,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::copies::TableCopy;
 use self::delta::DeltaTable;
+pub use self::frame::FRAME_NAME;
+pub(crate) use self::frame::{FramePlan, frame_header};
 pub use self::join::{Joined, JoinedTable};
 pub use self::listing::find;
 pub use self::table::Listing;

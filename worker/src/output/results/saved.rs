@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use arrow_array::RecordBatch;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::numeric::signature::checksum;
 use policyjob_learn::policy::{Policy, check_format};
@@ -12,11 +14,14 @@ use serde_json::{Map, Value};
 
 use super::latest::Latest;
 use crate::output::record::Record;
-use crate::storage::Storage;
+use crate::storage::{DataFrame, Storage};
 
 /// No policy within the limits has a larger file.
 const MAX_POLICY_MIB: u64 = 256;
 const MAX_POLICY_BYTES: u64 = MAX_POLICY_MIB << 20;
+
+/// The rows in a batch of scores that are read back.
+const READ_ROWS: usize = 1 << 16;
 
 /// A policy that was read from a result, or from a file of its own.
 pub struct SavedPolicy {
@@ -28,14 +33,33 @@ pub struct SavedPolicy {
 impl SavedPolicy {
     /// The record of the result that the policy belongs to, if it lies in one.
     pub fn record(&self, storage: &Storage) -> Result<Option<Record>> {
-        let address = format!("{}/result.json", self.folder);
-        let Some(bytes) = storage.read(&address)? else {
-            return Ok(None);
-        };
-        let record: Record = parse(&address, &bytes)?;
-        let is_its_own = record.summary.policy_signature == self.policy.signature();
-        Ok(is_its_own.then_some(record))
+        let is_its_own = |record: &Record| record.summary.policy_signature == self.policy.signature();
+        Ok(read_record(storage, &self.folder)?.filter(is_its_own))
     }
+}
+
+/// The record in a run's folder, if it has one.
+pub fn read_record(storage: &Storage, folder: &str) -> Result<Option<Record>> {
+    let address = format!("{folder}/result.json");
+    let bytes = storage.read(&address)?;
+    bytes.map(|bytes| parse(&address, &bytes)).transpose()
+}
+
+/// The scores in a run's folder, if it has any in Parquet.
+pub fn read_scores(storage: &Storage, folder: &str, record: &Record) -> Result<Option<DataFrame>> {
+    let mut batches = Vec::new();
+    for file in record.files.iter().filter(|file| file.path.ends_with(".parquet")) {
+        let address = format!("{folder}/{}", file.path);
+        let bytes = storage
+            .read(&address)?
+            .ok_or_else(|| unusable(&address, "it is gone"))?;
+        let reader = ParquetRecordBatchReader::try_new(bytes, READ_ROWS).map_err(|cause| unusable(&address, cause))?;
+        for batch in reader {
+            batches.push(batch.map_err(|cause| unusable(&address, cause))?);
+        }
+    }
+    let schema = batches.first().map(RecordBatch::schema);
+    Ok(schema.map(|schema| DataFrame::new(schema, batches)))
 }
 
 /// The policy at `address`: an output folder, a run folder or a `policy.json`.
@@ -61,11 +85,9 @@ pub fn find_policy(storage: &Storage, address: &str) -> Result<SavedPolicy> {
 pub fn find_evaluation(storage: &Storage, address: &str) -> Result<Option<Record>> {
     let candidates = policy_addresses(storage, address)?;
     let folder = candidates[0].trim_end_matches("/policy.json");
-    let address = format!("{folder}/result.json");
-    let Some(bytes) = storage.read(&address)? else {
+    let Some(mut record) = read_record(storage, folder)? else {
         return Ok(None);
     };
-    let mut record: Record = parse(&address, &bytes)?;
     record.summary.path = folder.into();
     Ok(record.summary.policy_signature.is_empty().then_some(record))
 }
@@ -103,11 +125,9 @@ pub fn find_contract(storage: &Storage, address: &str) -> Result<Contract> {
 
 /// Refuses the contract of a result whose record has another checksum for it.
 fn check_unedited(storage: &Storage, folder: &str, contract: &[u8]) -> Result<()> {
-    let address = format!("{folder}/result.json");
-    let Some(bytes) = storage.read(&address)? else {
+    let Some(record) = read_record(storage, folder)? else {
         return Ok(());
     };
-    let record: Record = parse(&address, &bytes)?;
     let entry = record.files.iter().find(|file| file.path == "contract.json");
     if entry.is_some_and(|entry| entry.sha256 != checksum(contract)) {
         refuse!(

@@ -17,7 +17,7 @@ use crate::tasks::{TaskContext, expected};
 pub(crate) struct Binned {
     pub bins: BinMatrix,
     /// For each feature, the rows with a category that training never saw.
-    unseen: Vec<Unseen>,
+    pub unseen: Vec<Unseen>,
 }
 
 /// Bins a batch by a policy's contract, and extends any `hashes` of its rows. `columns` hold the policy's features.

@@ -1,19 +1,15 @@
 //! What a result says of the scored rows, from each input split's receipt.
 
-use policyjob_learn::data::contract::Contract;
-use policyjob_learn::evaluation::checks::drift;
-use policyjob_learn::phrase::quote;
 use policyjob_learn::policy::Policy;
-use policyjob_learn::refuse;
 use policyjob_protocol::failure::Result;
 
 use super::summary::decided;
 use crate::input::Source;
-use crate::output::record::{FeatureDrift, PolicyOrigin, Record};
+use crate::output::record::{PolicyOrigin, Record};
 use crate::output::scores::{Receipt, ScoreTotals};
 use crate::output::work::WorkFile;
 use crate::tasks::TaskContext;
-use crate::tasks::findings::scores::Scored;
+use crate::tasks::findings::scores::{Scored, feature_drift, refuse_numbers_for_words};
 use crate::threads::overlapped;
 
 /// How many receipts are in memory at a time.
@@ -63,34 +59,5 @@ pub(super) fn add_scores(
         ids_repeat: record.ids_repeat,
     };
     record.findings.extend(scored.findings());
-    Ok(())
-}
-
-fn feature_drift(policy: &Policy, totals: &ScoreTotals) -> Vec<FeatureDrift> {
-    let bin_rows = policy.bin_rows().iter().zip(&totals.bin_rows);
-    let by_feature = policy.contract().features.iter().zip(bin_rows);
-    by_feature
-        .map(|(feature, (trained, scored))| FeatureDrift {
-            feature: feature.name.clone(),
-            stability: drift::stability(trained, scored),
-        })
-        .collect()
-}
-
-/// Refuses a feature whose categories were all words in training, and whose scored values are all numbers.
-fn refuse_numbers_for_words(contract: &Contract, totals: &ScoreTotals) -> Result<()> {
-    for ((feature, unseen), bin_rows) in contract.features.iter().zip(&totals.unseen).zip(&totals.bin_rows) {
-        let Some(known) = feature.categories() else { continue };
-        let trained_on_words = known.iter().all(|name| name.parse::<f64>().is_err());
-        let unseen_are_numbers = unseen.numbers > 1 && unseen.numbers == unseen.rows;
-        // Bin 0 has the missing values and the unseen ones.
-        let none_is_known = bin_rows[1..].iter().all(|&rows| rows == 0);
-        if trained_on_words && unseen_are_numbers && none_is_known {
-            refuse!(
-                "score.input: column {} holds only numbers, and the contract has words there",
-                quote(&feature.name)
-            );
-        }
-    }
     Ok(())
 }

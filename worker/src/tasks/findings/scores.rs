@@ -1,9 +1,13 @@
 //! Findings about the scored rows, and about what the policy did with them.
 
+use policyjob_learn::data::contract::Contract;
 use policyjob_learn::decision::explore::Exploration;
+use policyjob_learn::evaluation::checks::drift;
 use policyjob_learn::finding::{Finding, FindingCode};
 use policyjob_learn::phrase::{count, list, percent, quote};
 use policyjob_learn::policy::Policy;
+use policyjob_learn::refuse;
+use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::Job;
 
 use crate::output::record::{FeatureDrift, PolicyOrigin};
@@ -35,33 +39,16 @@ impl Scored<'_> {
             .explore
             .as_ref()
             .and_then(|explore| lopsided_lottery(explore, totals));
-        add(FindingCode::Overspend, self.overspend().as_slice());
+        add(
+            FindingCode::Overspend,
+            overspend(totals, self.origin, self.job.limits.any()).as_slice(),
+        );
         add(FindingCode::RepeatedIds, self.repeated_ids().as_slice());
         add(FindingCode::ClosedArm, &closed_arms(policy, totals));
         add(FindingCode::LopsidedLottery, lopsided.as_slice());
         add(FindingCode::Drift, drifted_features(self.drift).as_slice());
         add(FindingCode::UnseenCategories, &unseen_categories(policy, totals));
         findings
-    }
-
-    fn overspend(&self) -> Option<String> {
-        let evaluated_spend = self.origin?.limited_spend?;
-        let rows: u64 = self.totals.arm_rows.iter().sum();
-        let ratio = self.totals.spend.amount() / rows as f64 / evaluated_spend;
-        let has_limits = self.job.limits.any();
-        if has_limits && !(ratio.is_finite() && ratio > MAX_SPEND_RATIO) {
-            return None;
-        }
-        let limits = if has_limits { "looser ones" } else { "none" };
-        let spend = if ratio.is_finite() {
-            format!(", and spends {ratio:.1} times as much on a row")
-        } else {
-            String::new()
-        };
-        Some(format!(
-            "The policy was evaluated under limits that held it back. This job has {limits}{spend}, so that evaluation \
-             does not hold for these scores. Limits are never inherited: set decision.budget or decision.capacity."
-        ))
     }
 
     fn repeated_ids(&self) -> Option<String> {
@@ -76,6 +63,41 @@ impl Scored<'_> {
             )
         })
     }
+}
+
+/// The findings on a frame that was scored with no job. It may be one row of many, so it says nothing of rare events.
+pub(crate) fn of_frame(policy: &Policy, totals: &ScoreTotals, origin: Option<&PolicyOrigin>) -> Result<Vec<Finding>> {
+    refuse_numbers_for_words(policy.contract(), totals)?;
+    let rows: u64 = totals.arm_rows.iter().sum();
+    let mut findings = Vec::new();
+    if rows as f64 >= drift::MIN_ROWS {
+        let has_limits = false;
+        findings.extend(overspend(totals, origin, has_limits).map(|message| FindingCode::Overspend.saying(message)));
+        let drifted = drifted_features(&feature_drift(policy, totals));
+        findings.extend(drifted.map(|message| FindingCode::Drift.saying(message)));
+    }
+    let unseen = unseen_categories(policy, totals).into_iter();
+    findings.extend(unseen.map(|message| FindingCode::UnseenCategories.saying(message)));
+    Ok(findings)
+}
+
+fn overspend(totals: &ScoreTotals, origin: Option<&PolicyOrigin>, has_limits: bool) -> Option<String> {
+    let evaluated_spend = origin?.limited_spend?;
+    let rows: u64 = totals.arm_rows.iter().sum();
+    let ratio = totals.spend.amount() / rows as f64 / evaluated_spend;
+    if has_limits && !(ratio.is_finite() && ratio > MAX_SPEND_RATIO) {
+        return None;
+    }
+    let limits = if has_limits { "looser ones" } else { "none" };
+    let spend = if ratio.is_finite() {
+        format!(", and spends {ratio:.1} times as much on a row")
+    } else {
+        String::new()
+    };
+    Some(format!(
+        "The policy was evaluated under limits that held it back. This job has {limits}{spend}, so that evaluation \
+             does not hold for these scores. Limits are never inherited: set decision.budget or decision.capacity."
+    ))
 }
 
 fn closed_arms(policy: &Policy, totals: &ScoreTotals) -> Vec<String> {
@@ -125,4 +147,33 @@ fn unseen_categories(policy: &Policy, totals: &ScoreTotals) -> Vec<String> {
         }
     }
     warnings
+}
+
+pub(crate) fn feature_drift(policy: &Policy, totals: &ScoreTotals) -> Vec<FeatureDrift> {
+    let bin_rows = policy.bin_rows().iter().zip(&totals.bin_rows);
+    let by_feature = policy.contract().features.iter().zip(bin_rows);
+    by_feature
+        .map(|(feature, (trained, scored))| FeatureDrift {
+            feature: feature.name.clone(),
+            stability: drift::stability(trained, scored),
+        })
+        .collect()
+}
+
+/// Refuses a feature whose categories were all words in training, and whose scored values are all numbers.
+pub(crate) fn refuse_numbers_for_words(contract: &Contract, totals: &ScoreTotals) -> Result<()> {
+    for ((feature, unseen), bin_rows) in contract.features.iter().zip(&totals.unseen).zip(&totals.bin_rows) {
+        let Some(known) = feature.categories() else { continue };
+        let trained_on_words = known.iter().all(|name| name.parse::<f64>().is_err());
+        let unseen_are_numbers = unseen.numbers > 1 && unseen.numbers == unseen.rows;
+        // Bin 0 has the missing values and the unseen ones.
+        let none_is_known = bin_rows[1..].iter().all(|&rows| rows == 0);
+        if trained_on_words && unseen_are_numbers && none_is_known {
+            refuse!(
+                "score.input: column {} holds only numbers, and the contract has words there",
+                quote(&feature.name)
+            );
+        }
+    }
+    Ok(())
 }

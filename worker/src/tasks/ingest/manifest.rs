@@ -15,7 +15,7 @@ use policyjob_protocol::task::Scope;
 use super::incumbent::{INCUMBENT, Incumbent};
 use super::log::open_log;
 use super::open::{ExperimentSource, experiment_plan};
-use super::policy_columns::{PolicyColumns, derived_column, inherited, own_derived};
+use super::policy_columns::{PolicyColumns, SCORED, own_derived};
 use crate::input::plan::Plan;
 use crate::input::{self, Listing, Source, select, terms};
 use crate::output::manifest::{LogInput, Manifest, Scoring, TrainingInput};
@@ -23,8 +23,6 @@ use crate::output::record::PolicyOrigin;
 use crate::output::results::{SavedPolicy, find_contract, find_policy};
 use crate::output::score_columns::ScoreColumns;
 use crate::storage::Storage;
-
-const SCORED: &str = "score.input";
 
 /// What a job refers to, each as it is now.
 pub struct References {
@@ -224,23 +222,13 @@ impl References {
             (None, Some(training)) => PolicyColumns::of_trained(training),
             (None, None) => return Err(Failure::bug("the job has no policy to score with")),
         };
-        let inherited_by_terms = inherited(SCORED, &score.input, needed.derived_for_terms)?;
-        let inherited = inherited(SCORED, &score.input, needed.derive)?.into_iter();
-        let inherited: BTreeMap<String, String> = inherited.map(|(name, sql)| (derived_column(&name), sql)).collect();
-        let inherited_column = |name: &str| {
-            let column = derived_column(name);
-            inherited.contains_key(&column).then_some(column)
-        };
-        let column_of = |name: &String| inherited_column(name).unwrap_or_else(|| name.clone());
-        let features: Vec<String> = needed.features.iter().copied().map(column_of).collect();
-        let unit = needed.unit(job)?.map(column_of);
-        let logical_plan = Plan::logical(SCORED, &score.input, &inherited)?;
-        let logical_plan = logical_plan.with_terms(&needed.terms, &score.input, &inherited_by_terms)?;
+        let columns = needed.plan(&score.input)?;
+        let unit = needed.unit(job)?.map(|name| columns.column_of(name));
 
-        let mut hints = features.clone();
+        let mut hints = columns.features.clone();
         hints.extend(needed.id.cloned());
         hints.extend(score.keep.iter().flatten().cloned());
-        let plan = logical_plan.clone().pushed_down();
+        let plan = columns.logical.clone().pushed_down();
         let (mut source, header) = Source::open(
             storage,
             self.listing(InputRole::Score)?,
@@ -252,13 +240,11 @@ impl References {
 
         source.role = InputRole::Score;
 
-        for name in &features {
-            header.require("score.input (a feature of the policy)", name)?;
-        }
+        columns.require_features(&header)?;
         if let Some(unit) = &unit {
             header.require("decision.explore.unit", unit)?;
         }
-        let kept = select::kept(score, &header, needed.id, inherited_column)?;
+        let kept = select::kept(score, &header, needed.id, |name| columns.inherited_column(name))?;
         if let Some(policy) = &self.policy {
             select::check_kept(
                 &kept,
@@ -266,17 +252,17 @@ impl References {
             )?;
         }
 
-        let mut wanted: BTreeSet<String> = features.iter().chain(&unit).cloned().collect();
+        let mut wanted: BTreeSet<String> = columns.features.iter().chain(&unit).cloned().collect();
         wanted.extend(kept.iter().map(|kept| kept.column.clone()));
         source.project(&header, &wanted)?;
         let scoring = Scoring {
             source,
-            features,
+            features: columns.features,
             kept,
-            terms: needed.terms,
+            terms: columns.terms,
             unit,
         };
-        Ok((logical_plan, scoring))
+        Ok((columns.logical, scoring))
     }
 
     /// The manifest, and the plans that it was optimised from.

@@ -8,6 +8,6 @@ pub(crate) mod join;
 mod log;
 pub(crate) mod manifest;
 mod open;
-mod policy_columns;
+pub(crate) mod policy_columns;
 pub(crate) mod profile;
 pub(crate) mod scan;

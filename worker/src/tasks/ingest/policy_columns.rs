@@ -10,12 +10,14 @@ use policyjob_protocol::failure::Result;
 use policyjob_protocol::input::Input;
 use policyjob_protocol::job::Job;
 
-use crate::input;
 use crate::input::plan::Plan;
+use crate::input::{self, Header};
 use crate::output::manifest::TrainingInput;
 
+pub(super) const SCORED: &str = "score.input";
+
 /// What a policy needs of the rows that it scores.
-pub(super) struct PolicyColumns<'a> {
+pub(crate) struct PolicyColumns<'a> {
     pub features: Vec<&'a String>,
     pub derive: &'a BTreeMap<String, String>,
     pub id: Option<&'a String>,
@@ -46,6 +48,22 @@ impl<'a> PolicyColumns<'a> {
         }
     }
 
+    /// The steps that give an input's rows these columns.
+    pub fn plan(&self, input: &Input) -> Result<ScoringPlan> {
+        let inherited_by_terms = inherited(SCORED, input, self.derived_for_terms)?;
+        let inherited = inherited(SCORED, input, self.derive)?.into_iter();
+        let inherited: BTreeMap<String, String> = inherited.map(|(name, sql)| (derived_column(&name), sql)).collect();
+        let logical = Plan::logical(SCORED, input, &inherited)?;
+        let mut plan = ScoringPlan {
+            logical: logical.with_terms(&self.terms, input, &inherited_by_terms)?,
+            features: Vec::new(),
+            terms: self.terms.clone(),
+            inherited,
+        };
+        plan.features = self.features.iter().map(|name| plan.column_of(name)).collect();
+        Ok(plan)
+    }
+
     /// The column that names a scored row's unit, if the job explores.
     pub fn unit<'j>(&self, job: &'j Job) -> Result<Option<&'j String>>
     where
@@ -56,6 +74,33 @@ impl<'a> PolicyColumns<'a> {
             refuse!("decision.explore.unit: the policy has no id; name the column that tells the units apart");
         };
         Ok(Some(unit))
+    }
+}
+
+/// How scored rows get the columns that a policy needs.
+pub(crate) struct ScoringPlan {
+    pub logical: Plan,
+    /// The column of each of the policy's features.
+    pub features: Vec<String>,
+    pub terms: Vec<Term>,
+    /// The SQL that the policy brings along, by the column that it fills.
+    inherited: BTreeMap<String, String>,
+}
+
+impl ScoringPlan {
+    /// The column that holds one which the policy derives.
+    pub fn inherited_column(&self, name: &str) -> Option<String> {
+        let column = derived_column(name);
+        self.inherited.contains_key(&column).then_some(column)
+    }
+
+    pub fn column_of(&self, name: &str) -> String {
+        self.inherited_column(name).unwrap_or_else(|| name.into())
+    }
+
+    pub fn require_features(&self, header: &Header) -> Result<()> {
+        let require = |name: &String| header.require("score.input (a feature of the policy)", name);
+        self.features.iter().try_for_each(require)
     }
 }
 

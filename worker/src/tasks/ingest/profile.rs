@@ -5,6 +5,7 @@ use policyjob_learn::data::contract::Contract;
 use policyjob_learn::data::contract::request::{ColumnType, ContractRequest};
 use policyjob_learn::data::profile::{Conclusion, Profile};
 use policyjob_learn::data::table::{ExtraColumn, Rows};
+use policyjob_learn::data::text::NULLS;
 use policyjob_learn::decision::Decision;
 use policyjob_learn::decision::menu::Menu;
 use policyjob_learn::decision::terms::TermColumns;
@@ -187,7 +188,7 @@ pub fn contract(context: &TaskContext, reading: &ProfileReading) -> Result<TaskR
     let manifest = context.manifest()?;
     let input = manifest.experiment(context.scope)?;
     let mut profile = Profile::new(request.features.len());
-    profile.control_reads_as_missing = parse::NULLS.contains(&request.control.as_str());
+    profile.control_reads_as_missing = NULLS.contains(&request.control.as_str());
     context.merge_shards(PROFILE, |part| profile.merge(part))?;
     if profile.skipped == 0 && profile.arm_rows().is_empty() {
         return Err(input.source.empty());

@@ -8,7 +8,7 @@ const ASSUMED_FREE_BYTES: u64 = 3 << 30;
 /// What the tasks and shards of a local training take.
 const WORKING_BYTES: u64 = 3 << 29;
 
-pub(crate) fn cores() -> usize {
+pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
