@@ -18,7 +18,7 @@ Assignment = Literal["Randomized", "Observational"]
 
 
 def _names(names: str | Iterable[str] | None) -> list[str] | None:
-    return [names] if isinstance(names, str) else None if names is None else list(names)
+    return [names] if isinstance(names, str) else None if names is None else [str(name) for name in names]
 
 
 def _section(given: Any, shorthand: str, **fields: Any) -> Json:

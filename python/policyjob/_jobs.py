@@ -1,6 +1,7 @@
 """Running a PolicyJob that has frames and policies in the place of some paths."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -70,6 +71,8 @@ class Attached:
         # NumPy's and pandas' scalars, arrays and indexes.
         if hasattr(value, "tolist"):
             value = value.tolist()
+        if isinstance(value, float) and not math.isfinite(value):
+            raise UsageError(f"{'.'.join(keys)}: {value} is not a finite number")
         if isinstance(value, Mapping):
             return {self.plain(key): self.plain(part, (*keys, str(key))) for key, part in value.items()}
         if isinstance(value, list | tuple):
@@ -132,7 +135,7 @@ def run_document(
         ):
             raise UsageError("output.path: these scores are files, and need a folder; set it, or score a frame")
     try:
-        text = json.dumps(plain, allow_nan=False)
-    except (TypeError, ValueError) as error:
+        text = json.dumps(plain)
+    except TypeError as error:
         raise UsageError(f"the job holds a value that a job file cannot: {error}") from error
     return finish(NativeJob.from_json(text, name, date), attached, is_in_memory, threads, progress)

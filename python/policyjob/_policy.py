@@ -100,7 +100,7 @@ class Policy(HoldsPolicy):
         if needs_job:
             scores = self._score_as_job(to_native(frame), overrides, reasons, kept, threads)
         else:
-            native = to_native(frame, (*self.columns, *(kept or ())), self._native.id)
+            native = to_native(frame, {*self.columns, *(kept or ())}, self._native.id)
             scores, findings = self._native.predict(native, kept, threads)
             warn(findings)
         return cast(Rows, from_native(scores, frame))

@@ -18,12 +18,12 @@ use crate::errors::{failure_error, job_error, other_error, usage_error};
 use crate::frame::NativeFrame;
 use crate::policy::{NativePolicy, in_background};
 
-pub(crate) fn checked_threads(threads: Option<usize>) -> PyResult<Option<usize>> {
+pub(crate) fn checked_threads(threads: Option<i64>) -> PyResult<Option<usize>> {
     match threads {
         Some(threads) if !(1..=MAX_THREADS.into()).contains(&threads) => {
             Err(usage_error(format_args!("threads: must be from 1 to {MAX_THREADS}")))
         }
-        threads => Ok(threads),
+        threads => Ok(threads.map(|threads| threads as usize)),
     }
 }
 
@@ -204,13 +204,7 @@ impl NativeJob {
     }
 
     /// `progress` is called a few times a second, with the stage and the share that is done.
-    fn run(
-        &self,
-        py: Python,
-        threads: Option<usize>,
-        with_scores: bool,
-        progress: Py<PyAny>,
-    ) -> PyResult<NativeResult> {
+    fn run(&self, py: Python, threads: Option<i64>, with_scores: bool, progress: Py<PyAny>) -> PyResult<NativeResult> {
         let options = local::options(None, checked_threads(threads)?, Tuning::default()).map_err(usage_error)?;
         let loaded = in_background(py, || self.written.clone().load(options).map_err(usage_error))?;
         let mut notes = Vec::new();

@@ -142,7 +142,7 @@ impl NativePolicy {
         py: Python,
         frame: &NativeFrame,
         keep: Option<Vec<String>>,
-        threads: Option<usize>,
+        threads: Option<i64>,
     ) -> PyResult<(NativeFrame, Vec<FindingPair>)> {
         let threads = crate::job::checked_threads(threads)?.unwrap_or(self.default_threads);
         let scored = self.score(py, &frame.0, keep.as_deref(), threads)?;

@@ -13,7 +13,9 @@ use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString};
 
 use crate::errors::{data_error, other_error};
 
-/// Any other value, such as a date or one of NumPy's, is read as its text would be in a file.
+const SECONDS_PER_DAY: f64 = 86_400.0;
+
+/// A length of time is its days. A value of another type, such as a date, is read as its text would be in a file.
 fn cell(name: &str, value: &Bound<PyAny>) -> PyResult<ArrayRef> {
     Ok(if let Ok(number) = value.cast::<PyFloat>() {
         Arc::new(Float64Array::from(vec![number.value()]))
@@ -25,7 +27,16 @@ fn cell(name: &str, value: &Bound<PyAny>) -> PyResult<ArrayRef> {
         && let Ok(whole) = value.extract::<i64>()
     {
         Arc::new(Int64Array::from(vec![whole]))
-    } else if !value.is_instance_of::<PyString>() && value.hasattr("__len__")? {
+    } else if let Ok(text) = value.cast::<PyString>() {
+        Arc::new(StringArray::from(vec![text.to_str()?]))
+    } else if let Ok(truth) = value.extract::<bool>() {
+        // It is one of NumPy's.
+        Arc::new(BooleanArray::from(vec![truth]))
+    } else if let Some(total_seconds) = value.getattr_opt("total_seconds")? {
+        let seconds: f64 = total_seconds.call0()?.extract()?;
+        let days = (!seconds.is_nan()).then_some(seconds / SECONDS_PER_DAY);
+        Arc::new(Float64Array::from(vec![days]))
+    } else if value.hasattr("__len__")? {
         let kind = value.get_type().name()?;
         return Err(data_error(format_args!(
             "a dict is one row, and its {name:?} is a {kind}; give many rows as a frame"

@@ -63,6 +63,8 @@ def test_every_kind_of_frame_gives_the_same_policy(result: policyjob.Result, cou
     frames = [
         shuffled.astype({"region": "category", "orders": "Int32"}),
         shuffled.set_index("customer"),
+        pd.concat([shuffled, *[pd.Series([1, "a"], name="unused")] * 2], axis=1),
+        pl.DataFrame(coupons).with_columns(empty=None, wide=pl.lit(1, pl.Int128)),
         pl.DataFrame(coupons).cast({"region": pl.Categorical}).lazy(),
         duckdb.from_df(shuffled),
         pa.RecordBatchReader.from_batches(coupons.schema, coupons.to_batches(max_chunksize=7)),
@@ -116,9 +118,9 @@ def test_findings_are_warnings_at_the_callers_line(coupons: pa.Table) -> None:
         ({"folds": 1}, policyjob.UsageError, "train.folds"),
         ({"learner": {"max_depth": 2}}, policyjob.UsageError, "maxDepth"),
         ({"where": "age >"}, policyjob.UsageError, "train.input.where"),
-        ({"holdout": float("nan")}, policyjob.UsageError, "a job file cannot"),
+        ({"holdout": float("nan")}, policyjob.UsageError, "train.holdout: nan is not"),
         ({"score": "customers.csv"}, policyjob.UsageError, "output.path"),
-        ({"threads": 0}, policyjob.UsageError, "threads"),
+        ({"threads": -1}, policyjob.UsageError, "threads"),
     ],
 )
 def test_a_mistake_is_named(coupons: pa.Table, changes: dict[str, Any], error: type[Exception], message: str) -> None:
@@ -132,8 +134,6 @@ def test_what_is_no_frame_is_refused(coupons: pa.Table) -> None:
     for wrong in (coupons.to_pydict(), coupons.to_pylist(), coupons.to_pandas().to_numpy(), None):
         with pytest.raises(policyjob.UsageError, match="is no frame"):
             policyjob.train(wrong, **COUPONS)
-    with pytest.raises(policyjob.DataError, match="column mixed"):
-        policyjob.train(pd.DataFrame({"mixed": [1, "a"]}), **COUPONS)
     with pytest.raises(policyjob.DataError, match="no rows"):
         policyjob.train(coupons.slice(0, 0), **COUPONS)
 

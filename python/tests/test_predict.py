@@ -137,3 +137,33 @@ def test_a_policy_scores_in_sparks_map_in_arrow(result: policyjob.Result, coupon
     found = spark.createDataFrame(coupons).repartition(3).mapInArrow(score, "customer string, action string").collect()
     expected = policy.predict(coupons).to_pydict()
     assert dict(found) == dict(zip(expected["customer"], expected["action"], strict=True))
+
+
+def test_a_missing_code_does_not_change_the_other_rows() -> None:
+    policy = awkward.train(features="order", types={"order": "Category"}, learner={"kind": "Tree"}).policy
+    codes = list(range(9))
+    whole = policy.predict(pd.DataFrame({"order": codes}))
+    assert whole["gain"].nunique() > 1
+    pd.testing.assert_frame_equal(policy.predict(pd.DataFrame({"order": [*codes, None]}))[:9], whole)
+
+
+def test_intervals_lengths_of_time_and_numpys_booleans_are_read_alike_in_frames_and_rows() -> None:
+    frame = awkward.experiment().to_pandas()
+    frame = frame.assign(band=pd.cut(frame["b0"], 4), wait=pd.to_timedelta(frame["order"], "D"))
+    roles: dict[str, Any] = {"treatment": "arm", "control": awkward.CONTROL, "outcome": "amount"}
+    features = ["band", "wait", "flag"]
+    policy = policyjob.train(
+        frame, features=features, types={"flag": "Category"}, learner={"kind": "Tree"}, **roles
+    ).policy
+    rows = [{name: frame[name].iloc[row] for name in features} for row in range(40)]
+    assert [policy.predict(row) for row in rows] == policy.predict(frame[:40]).to_dict("records")
+
+
+def test_an_empty_frame_of_any_kind_gives_no_scores(result: policyjob.Result, coupons: pa.Table) -> None:
+    frames = [
+        coupons[:0],
+        coupons.to_pandas()[:0],
+        pd.DataFrame(columns=coupons.column_names),
+        pl.DataFrame(coupons)[:0],
+    ]
+    assert [len(result.policy.predict(frame)) for frame in frames] == [0] * 4

@@ -1,8 +1,11 @@
 """Each dialect picks scoring's arm in its own engine. Those with no engine here are read by an outside parser."""
 
+from datetime import timedelta
 from functools import cache
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 import sqlglot
 
@@ -119,3 +122,33 @@ def test_an_outside_parser_finds_names_and_categories_as_they_are(warehouse: Any
         assert columns >= set(policy.columns)
         if policy != policy_with_sql():
             assert texts >= set(awkward.REGIONS)
+
+
+def test_categories_that_are_no_text_match_in_any_type(dialect: Any, engine: Engine) -> None:
+    types = {"order": "Category", "flag": "Category", "noon": "Category"}
+    table = awkward.experiment()
+    table = table.append_column("noon", pc.add(pc.floor_temporal(table["seen"], unit="month"), timedelta(hours=12)))
+    roles: dict[str, Any] = {"treatment": "arm", "control": awkward.CONTROL, "outcome": "amount"}
+    decision = {"eligible": {MAIL: "\"order\" <> '1'"}}
+    learner = {"kind": "Forest", "trees": 10}
+    policy = policyjob.train(
+        table, features=list(types), types=types, learner=learner, decision=decision, **roles
+    ).policy
+    as_floats = table.select(["flag", "noon"]).append_column("order", table["order"].cast(pa.float64()))
+    assert differing(engine(policy.to_sql(dialect), as_floats), actions(policy, table)) == []
+
+
+def test_a_moment_with_an_offset_is_taken_in_utc(postgres: Any) -> None:
+    policy = awkward.train(features="seen", learner={"kind": "Forest", "trees": 10}).policy
+    table = awkward.experiment().select(["seen"])
+    expected = actions(policy, table)
+    texts = pa.table({"seen": table["seen"].cast(pa.timestamp("us", "+09:00")).cast(pa.string())})
+    texts = pa.table({"seen": pc.replace_substring(texts["seen"], "+0900", "+09:00")})
+    assert differing(engines.in_sqlite(policy.to_sql("sqlite"), texts), expected) == []
+    assert differing(engines.in_duckdb(policy.to_sql("duckdb"), texts), expected) == []
+
+    engines.load_into_postgres(postgres, texts)
+    with postgres.transaction(force_rollback=True):
+        postgres.execute("ALTER TABLE data ALTER seen TYPE timestamptz USING seen::timestamptz")
+        postgres.execute("SET LOCAL timezone = 'America/New_York'")
+        assert differing([arm for (arm,) in postgres.execute(engines.query(policy.to_sql("postgres")))], expected) == []

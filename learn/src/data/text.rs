@@ -29,6 +29,16 @@ pub fn fold(name: &str) -> String {
     tidy(name).to_lowercase()
 }
 
+/// A whole number as the other type spells it: `2.0` for `2`, and `2` for `2.0`.
+pub fn in_other_number_type(name: &str) -> Option<String> {
+    let (whole, other) = match name.strip_suffix(".0") {
+        Some(whole) => (whole, whole.to_owned()),
+        None => (name, format!("{name}.0")),
+    };
+    let is_plain = whole.parse::<i64>().is_ok_and(|number| number.to_string() == whole);
+    is_plain.then_some(other)
+}
+
 /// What two values have in common if they are probably the same one, typed in two ways.
 pub(crate) fn gist(value: &str) -> String {
     if let Ok(number) = value.parse::<f64>()

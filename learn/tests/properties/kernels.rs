@@ -24,11 +24,14 @@ fn leaf(tree: &Tree, bin: impl Fn(usize) -> u8) -> &[f32] {
 fn assert_scores_as_a_plain_walk(kernel: Kernel) {
     let depths = 0u32..=11;
     let bins = prop::sample::select(vec![1usize, 2, 64, 129, 255]);
-    let fullness = prop::sample::select(vec![0.8, 1.0]);
-    let cases = (any::<u64>(), depths, 2usize..10, bins, fullness, 0usize..600);
-    proptest!(crate::seeded(150), |((seed, depth, arms, bins, fullness, rows) in cases)| {
+    let fullness = prop::sample::select(vec![0.8, 0.95, 1.0]);
+    // Trees with no category have a kernel of their own, and so do a few rows.
+    let categories = prop::sample::select(vec![0.0, 0.4]);
+    let rows = prop_oneof![1 => 0usize..20, 4 => 0usize..600];
+    let cases = (any::<u64>(), depths, 2usize..10, bins, fullness, categories, rows);
+    proptest!(crate::seeded(300), |((seed, depth, arms, bins, fullness, categories, rows) in cases)| {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        let forest = Forest { trees: 3, depth, features: 5, arms, bins, categories: 0.4, fullness };
+        let forest = Forest { trees: 3, depth, features: 5, arms, bins, categories, fullness };
         let policy = forest.policy(&mut rng);
         let bins = forest.rows(rows, &mut rng);
         let plain = |arm: usize, row: usize| {

@@ -112,6 +112,16 @@ impl Feature {
         matches!(self.binning, Binning::Category { .. })
     }
 
+    pub(crate) fn is_date(&self) -> bool {
+        matches!(
+            self.binning,
+            Binning::Number {
+                values: Values::Dates,
+                ..
+            }
+        )
+    }
+
     pub fn categories(&self) -> Option<KnownCategories<'_>> {
         if let Binning::Category { categories, rare } = &self.binning {
             Some(KnownCategories {

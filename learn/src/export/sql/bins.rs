@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use chrono::NaiveDateTime;
+
 use super::dialect::Dialect;
 use crate::data::contract::{Binning, Feature, KnownCategories, Values};
 use crate::data::{date, text};
@@ -18,9 +20,10 @@ pub fn expression(dialect: Dialect, feature: &Feature, column: &str, cuts: &BTre
                 cuts,
             };
             match values {
-                Values::Dates => feature.date_bin(),
+                Values::Dates if dialect == Dialect::Standard => feature.date_bin(),
                 Values::Binary => feature.binary_bin(),
-                Values::Numbers => feature.number_bin(),
+                // A dialect has made days of a date already.
+                Values::Numbers | Values::Dates => feature.number_bin(),
             }
         }
     }
@@ -45,16 +48,28 @@ pub(super) fn category_level(dialect: Dialect, column: &str, known: KnownCategor
     by_name(dialect, column, (1..).zip(known.iter()))
 }
 
+/// How an engine may print a category that is a number, a boolean or a moment, where training spelt it otherwise.
+fn other_spelling(name: &str) -> Option<String> {
+    match name {
+        "false" => Some("0".into()),
+        "true" => Some("1".into()),
+        _ if name.parse::<NaiveDateTime>().is_ok() => Some(name.replace('T', " ")),
+        _ => text::in_other_number_type(name),
+    }
+}
+
 fn by_name<'a>(dialect: Dialect, column: &str, numbered: impl Iterator<Item = (usize, &'a String)>) -> String {
-    let numbered: Vec<(usize, &str)> = numbered.map(|(bin, name)| (bin, name.as_str())).collect();
-    // Of two branches for one text, the first is taken.
-    let bare_numbers = numbered.iter().filter_map(|&(bin, name)| {
-        let whole = name.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok())?;
-        dialect.prints_whole_doubles_bare().then_some((bin, whole))
-    });
+    let mut numbered: Vec<(usize, String)> = numbered.map(|(bin, name)| (bin, name.clone())).collect();
+    if dialect != Dialect::Standard {
+        // Of two branches for one text, the first is taken.
+        let others = numbered
+            .iter()
+            .filter_map(|(bin, name)| Some((*bin, other_spelling(name)?)));
+        numbered.extend(others.collect::<Vec<_>>());
+    }
 
     let mut tests = String::new();
-    for (bin, name) in numbered.iter().copied().chain(bare_numbers) {
+    for (bin, name) in &numbered {
         tests += &format!(" WHEN {} THEN {bin}", dialect.text(name));
     }
     if tests.is_empty() {

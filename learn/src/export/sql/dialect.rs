@@ -15,8 +15,8 @@ const SNOWFLAKE_RESERVED: &str = "ACCOUNT ALL ALTER AND ANY AS ASOF BETWEEN BY C
 /// An `IN` list of more values is written as a lookup, which is shorter. DuckDB would make a join of the list.
 const MAX_LISTED_BINS: usize = 4;
 
-/// The parameter of each lambda, where layers are lambdas.
-pub(super) const ROW: &str = "r";
+/// The parameter of each lambda, where layers are lambdas. It would hide a column of the same name.
+pub(super) const ROW: &str = "_pj";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
@@ -106,11 +106,6 @@ impl Dialect {
             _ => "VARCHAR",
         };
         format!("TRIM(CAST({value} AS {kind}))")
-    }
-
-    /// Whether a double that is a whole number prints with no fraction, where training saw `.0`.
-    pub(super) fn prints_whole_doubles_bare(self) -> bool {
-        matches!(self, Self::Postgres | Self::BigQuery | Self::Snowflake)
     }
 
     /// A column of the layer before, of any type.

@@ -8,6 +8,8 @@ use crate::{Invalid, refuse};
 /// A guard repeats its operand, so nested ones multiply.
 const MAX_BYTES: usize = 1 << 20;
 
+const DATE_PATTERN: &str = "____-__-__%";
+const ENDS_IN_OFFSET: &str = ":[0-9.]+ ?([+-][0-9:]+|Z)$";
 const MILLIS_PER_DAY: &str = "864e5";
 /// The largest argument of `EXP` that gives a finite double. PostgreSQL fails below its negative too.
 const MAX_EXPONENT: f64 = 709.0;
@@ -68,19 +70,28 @@ impl Dialect {
             ValueKind::Stored => column.into(),
             ValueKind::Number => self.read_number(column),
             ValueKind::Boolean => format!("({} <> 0)", self.read_number(column)),
-            ValueKind::Text => {
-                let text = self.as_trimmed_text(column);
-                format!("CASE WHEN {text} NOT IN ({}) THEN {text} END", null_words(self))
-            }
+            ValueKind::Text => self.read_text(column),
         }
     }
 
-    /// A number, a boolean or a date as a double. It goes by way of text, since the column's type is not known.
-    fn read_number(self, value: &str) -> String {
+    /// The days since 1970 in UTC of a date or a moment of any type, and NULL for anything else.
+    pub(super) fn days(self, value: &str) -> String {
         let text = self.as_trimmed_text(value);
+        // A moment with no offset is in UTC, whatever the session's time zone.
+        let by_offset = |has_offset: String, millis: &dyn Fn(&str) -> String| {
+            let [with_offset, without] =
+                ["TIMESTAMPTZ", "TIMESTAMP"].map(|kind| millis(&format!("CAST({text} AS {kind})")));
+            format!("CASE WHEN {has_offset} THEN {with_offset} ELSE {without} END")
+        };
         let millis = match self {
-            Self::Standard | Self::DuckDb => format!("EPOCH_MS(CAST({text} AS TIMESTAMP))"),
-            Self::Postgres => format!("1000 * EXTRACT(EPOCH FROM CAST({text} AS TIMESTAMP))"),
+            Self::Standard | Self::DuckDb => {
+                by_offset(format!("regexp_matches({text}, '{ENDS_IN_OFFSET}')"), &|moment| {
+                    format!("EPOCH_MS({moment})")
+                })
+            }
+            Self::Postgres => by_offset(format!("{text} ~ '{ENDS_IN_OFFSET}'"), &|moment| {
+                format!("1000 * EXTRACT(EPOCH FROM {moment})")
+            }),
             Self::Spark => {
                 format!(
                     "timestampdiff(MILLISECOND, TIMESTAMP_NTZ '1970-01-01 00:00:00', CAST({text} AS TIMESTAMP_NTZ))"
@@ -90,13 +101,35 @@ impl Dialect {
             Self::Snowflake => format!("DATE_PART(EPOCH_MILLISECOND, CAST({text} AS TIMESTAMP_NTZ))"),
             Self::Sqlite => format!("ROUND((julianday({text}) - julianday('1970-01-01')) * {MILLIS_PER_DAY})"),
         };
+        let days = format!("{} / {MILLIS_PER_DAY}", self.as_double(&millis));
+        format!("CASE WHEN {text} LIKE '{DATE_PATTERN}' THEN {days} END")
+    }
+
+    /// A number, a boolean or a date as a double. It goes by way of text, since the column's type is not known.
+    fn read_number(self, value: &str) -> String {
+        let text = self.as_trimmed_text(value);
         format!(
             "CASE WHEN {text} IN ({}) THEN NULL WHEN LOWER({text}) IN ('true', 'yes') THEN 1 \
-             WHEN LOWER({text}) IN ('false', 'no') THEN 0 WHEN {text} LIKE '____-__-__%' THEN {} / {MILLIS_PER_DAY} \
-             ELSE {} END",
+             WHEN LOWER({text}) IN ('false', 'no') THEN 0 WHEN {text} LIKE '{DATE_PATTERN}' THEN {} ELSE {} END",
             null_words(self),
-            self.as_double(&millis),
+            self.days(value),
             self.spelt_number(value)
+        )
+    }
+
+    /// A column as text, in which a whole number has no decimals.
+    fn read_text(self, column: &str) -> String {
+        let text = self.as_trimmed_text(column);
+        let whole_double = match self {
+            Self::DuckDb | Self::Spark | Self::Sqlite => format!(
+                " WHEN LOWER(typeof({column})) IN ('double', 'float', 'real') AND {text} LIKE '%.0' \
+                 THEN SUBSTR({text}, 1, LENGTH({text}) - 2)"
+            ),
+            _ => String::new(),
+        };
+        format!(
+            "CASE{whole_double} WHEN {text} NOT IN ({}) THEN {text} END",
+            null_words(self)
         )
     }
 

@@ -62,7 +62,7 @@ impl Names {
         format!("{}{feature}", self.prefix)
     }
 
-    pub fn derived(&self, feature: usize) -> String {
+    pub fn prepared(&self, feature: usize) -> String {
         format!("{}_d{feature}", self.prefix)
     }
 

@@ -118,28 +118,38 @@ impl SqlWriter<'_> {
         }
     }
 
+    /// In a dialect, a date or a derived feature takes long SQL, and so has a layer before the bins.
+    fn is_prepared(&self, feature: &Feature) -> bool {
+        let is_derived = self.policy.contract().derive.contains_key(&feature.name);
+        self.dialect != Dialect::Standard && (is_derived || feature.is_date())
+    }
+
     fn feature_value(&self, index: usize) -> Result<String, Invalid> {
-        let contract = self.policy.contract();
-        let name = &contract.features[index].name;
-        match (contract.derive.get(name), self.dialect) {
-            (None, dialect) => dialect.column(name),
-            (Some(_), Dialect::Standard) => Ok(contract.sql(name)),
-            (Some(_), dialect) => Ok(dialect.untyped_field(&self.names.derived(index))),
+        let feature = &self.policy.contract().features[index];
+        if self.is_prepared(feature) {
+            return Ok(self.dialect.untyped_field(&self.names.prepared(index)));
+        }
+        self.stated_value(&feature.name)
+    }
+
+    /// A feature's column, or its SQL.
+    fn stated_value(&self, name: &str) -> Result<String, Invalid> {
+        match self.policy.contract().derive.get(name) {
+            Some(sql) => self.own_sql(&format!("the derived feature {}", quote(name)), sql, None),
+            None => self.dialect.column(name),
         }
     }
 
-    /// In a dialect, where they are long, the derived features have a layer before the bins.
-    fn derived_features(&self, needed: &NeededColumns) -> Result<Layer, Invalid> {
-        let contract = self.policy.contract();
-        let mut layer = Layer::new("policyjob_derived");
-        for (index, Feature { name, .. }) in contract.features.iter().enumerate() {
+    fn prepared_features(&self, needed: &NeededColumns) -> Result<Layer, Invalid> {
+        let mut layer = Layer::new("policyjob_features");
+        for (index, feature) in self.policy.contract().features.iter().enumerate() {
             let is_needed = needed.bins.contains_key(&index) || needed.levels.contains(&index);
-            if let Some(sql) = contract.derive.get(name)
-                && is_needed
-                && self.dialect != Dialect::Standard
-            {
-                let value = self.own_sql(&format!("the derived feature {}", quote(name)), sql, None)?;
-                layer.add(&value, &self.names.derived(index));
+            if is_needed && self.is_prepared(feature) {
+                let mut value = self.stated_value(&feature.name)?;
+                if feature.is_date() {
+                    value = self.dialect.days(&value);
+                }
+                layer.add(&value, &self.names.prepared(index));
             }
         }
         Ok(layer)
@@ -231,7 +241,7 @@ impl SqlWriter<'_> {
         let leaves = sums.reached_leaves(&bins);
         layers.splice(
             0..0,
-            [self.derived_features(&sums.needed)?, bins].into_iter().chain(leaves),
+            [self.prepared_features(&sums.needed)?, bins].into_iter().chain(leaves),
         );
         layers.push(merits);
         let choice = format!("CASE\n{}\nEND", self.choices().join("\n"));

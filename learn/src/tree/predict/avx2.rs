@@ -8,11 +8,11 @@ use std::arch::x86_64::*;
 use super::compile::{BinTest, CompiledBranch};
 use crate::data::bin_matrix::{TILE, Tile};
 
-const VECTOR_BYTES: usize = 32;
-const VECTORS_PER_TILE: usize = TILE / VECTOR_BYTES;
+pub(super) const VECTOR_BYTES: usize = 32;
+pub(super) const VECTORS_PER_TILE: usize = TILE / VECTOR_BYTES;
 
 /// AVX2 compares signed bytes. Flipping this bit moves both sides down by 128, which keeps their unsigned order.
-const SIGN_BIT: u8 = 0x80;
+pub(super) const SIGN_BIT: u8 = 0x80;
 
 /// Selectors for `_mm256_permute2x128_si256` that copy one half of a vector into both.
 const LOW_HALF_TWICE: i32 = 0x00;
@@ -36,7 +36,7 @@ pub(super) fn slots(branches: &[CompiledBranch], tile: Tile) -> Option<[u8; TILE
 }
 
 #[target_feature(enable = "avx2")]
-fn load(bytes: &[u8; VECTOR_BYTES]) -> __m256i {
+pub(super) fn load(bytes: &[u8; VECTOR_BYTES]) -> __m256i {
     // SAFETY: the reference covers the 32 bytes that are read, and this load needs no alignment.
     unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) }
 }

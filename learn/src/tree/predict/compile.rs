@@ -29,7 +29,7 @@ pub(super) enum BinTest {
 }
 
 impl BinTest {
-    fn new(split: Split) -> Self {
+    pub fn new(split: Split) -> Self {
         match split.cut {
             Cut::UpTo(last) => {
                 let shift = u8::from(split.missing == Side::Right);

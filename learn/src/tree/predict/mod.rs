@@ -6,12 +6,19 @@
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+mod avx2_levels;
 mod compile;
+#[cfg(target_arch = "x86_64")]
+mod complete;
 mod scalar;
 
 use self::compile::{ARMS_PER_QUAD, CompiledTree, Quad};
 #[cfg(target_arch = "x86_64")]
 use self::compile::{AT_LEAF, VECTOR_BRANCHES};
+#[cfg(target_arch = "x86_64")]
+use self::complete::CompleteTree;
 use super::Tree;
 use crate::data::bin_matrix::{BinMatrix, TILE, Tile};
 use crate::numeric::kernel::Kernel;
@@ -58,11 +65,27 @@ impl LeafSink for SubtractOwnScore<'_> {
     }
 }
 
+/// A tree in the form of each kernel.
+#[derive(Clone, Debug)]
+struct TreeForms {
+    compiled: CompiledTree,
+    #[cfg(target_arch = "x86_64")]
+    complete: Option<CompleteTree>,
+}
+
 /// Finds each row's slot in a tree, and lets `sink` use them.
 #[inline]
-fn walk(tree: &CompiledTree, kernel: Kernel, tile: Tile, sink: impl LeafSink) {
+fn walk(forms: &TreeForms, kernel: Kernel, tile: Tile, sink: impl LeafSink) {
+    let tree = &forms.compiled;
     let branches = &tree.branches[..];
     match kernel {
+        #[cfg(target_arch = "x86_64")]
+        Kernel::Vector
+            if let Some(complete) = &forms.complete
+                && let Some(paths) = avx2_levels::paths(&complete.levels, tile) =>
+        {
+            sink.take(&complete.leaves, &paths);
+        }
         #[cfg(target_arch = "x86_64")]
         Kernel::Vector if let Some(slots) = avx2::slots(&branches[..branches.len().min(VECTOR_BRANCHES)], tile) => {
             if tree.resume_at.is_empty() {
@@ -85,15 +108,20 @@ fn walk(tree: &CompiledTree, kernel: Kernel, tile: Tile, sink: impl LeafSink) {
 #[derive(Clone, Debug)]
 pub struct Scorer {
     arms: usize,
-    trees: Vec<CompiledTree>,
+    trees: Vec<TreeForms>,
 }
 
 impl Scorer {
     /// For trees that have passed [`Tree::check`], with `arms` scores in each leaf.
     pub fn new(trees: &[Tree], arms: usize) -> Self {
+        let forms = |tree: &Tree| TreeForms {
+            compiled: CompiledTree::new(tree, arms),
+            #[cfg(target_arch = "x86_64")]
+            complete: CompleteTree::new(tree, arms),
+        };
         Self {
             arms,
-            trees: trees.iter().map(|tree| CompiledTree::new(tree, arms)).collect(),
+            trees: trees.iter().map(forms).collect(),
         }
     }
 
@@ -111,7 +139,7 @@ impl Scorer {
     fn score_few(&self, bins: &BinMatrix) -> Vec<Vec<f32>> {
         let mut columns = vec![vec![0.0; bins.rows()]; self.arms];
         for tile in bins.tiles() {
-            for tree in &self.trees {
+            for TreeForms { compiled: tree, .. } in &self.trees {
                 for row in 0..bins.rows() {
                     let slot = scalar::slot(&tree.branches, tile, row, 0) as usize;
                     for (arm, column) in columns.iter_mut().enumerate() {

@@ -7,7 +7,7 @@ use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
 use arrow_schema::{DataType, TimeUnit};
 use policyjob_learn::data::date;
-use policyjob_learn::data::text::MAX_EXACT_NUMBER;
+use policyjob_learn::data::text::{MAX_EXACT_NUMBER, in_other_number_type};
 use policyjob_learn::numeric::hash;
 use policyjob_learn::phrase::quote;
 use policyjob_protocol::failure::Result;
@@ -165,7 +165,7 @@ impl Batch<'_> {
     /// A contract of 0.1.0 has it as `ab`, so that spelling is kept where it alone is `known`.
     pub(super) fn labels(&self, name: &str, known: &[&[String]], respell: Respell) -> Result<StringArray> {
         let is_known = |label: &String| known.iter().any(|names| names.binary_search(label).is_ok());
-        let texts = self.text_with(name, |bytes| {
+        let mut texts = self.text_with(name, |bytes| {
             let bare = hex::encode(bytes);
             let marked = format!("\\x{bare}");
             if is_known(&bare) && !is_known(&marked) {
@@ -174,6 +174,15 @@ impl Batch<'_> {
                 marked
             }
         })?;
+        let cells = self.cells(name)?;
+        if cells.has_loose_type && value_type(&cells.array).is_numeric() && !known.is_empty() {
+            let as_known = |label: &str| {
+                let label = label.to_owned();
+                let other = in_other_number_type(&label).filter(|other| is_known(other) && !is_known(&label));
+                other.unwrap_or(label)
+            };
+            texts = texts.iter().map(|cell| cell.map(as_known)).collect();
+        }
         self.tidy(name, texts, known, respell)
     }
 

@@ -28,6 +28,8 @@ pub(crate) struct Cells {
     pub(crate) spelling: Option<Spelling>,
     /// For a joined column, its own table's spellings of a missing value.
     pub(crate) nulls: Option<Arc<[String]>>,
+    /// Whether integers may have become floats, as they do in a frame once one of them is missing.
+    pub(crate) has_loose_type: bool,
 }
 
 impl From<ArrayRef> for Cells {
@@ -36,6 +38,7 @@ impl From<ArrayRef> for Cells {
             array,
             spelling: None,
             nulls: None,
+            has_loose_type: false,
         }
     }
 }

@@ -22,7 +22,10 @@ pub(crate) fn read_slice(slice: FrameSlice, projection: &Projection, sink: &mut 
     let cells = |place: usize| {
         let index = projection.in_file[place];
         let array = slice.batch.column(index).slice(slice.offset, slice.rows);
-        Cells::from_arrow(slice.batch.schema_ref().field(index), array)
+        Cells {
+            has_loose_type: true,
+            ..Cells::from_arrow(slice.batch.schema_ref().field(index), array)
+        }
     };
     let columns = projection.by_name.iter().map(|place| place.map(cells)).collect();
     sink(columns, slice.rows, &|row| format!("row {}", slice.first_row + row + 1))

@@ -88,6 +88,7 @@ impl JoinedColumn<'_> {
             return Err(Failure::bug("an input split has more rows than were joined"));
         }
         Ok(Cells {
+            has_loose_type: false,
             array: take(self.values, &self.positions.slice(first_row, rows), None).map_err(Failure::bug)?,
             spelling: self.spelling,
             nulls: Some(self.nulls.clone()),
