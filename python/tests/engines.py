@@ -55,7 +55,8 @@ def in_sqlite(expression: str, table: pa.Table) -> list[str]:
     table = numbered(table)
     for place, field in enumerate(table.schema):
         if pa.types.is_temporal(field.type):
-            table = table.set_column(place, field.name, table[field.name].cast(pa.string()))
+            texts = [value and str(value) for value in table[field.name].to_pylist()]
+            table = table.set_column(place, field.name, pa.array(texts, pa.string()))
     connection = sqlite3.connect(":memory:")
     connection.execute(f"CREATE TABLE data ({', '.join(map(quoted, table.column_names))})")
     connection.executemany(f"INSERT INTO data VALUES ({', '.join('?' * table.num_columns)})", rows(table))
