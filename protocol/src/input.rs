@@ -157,7 +157,7 @@ pub enum InputFormat {
     JsonLines,
     Arrow,
     Workbook,
-    /// Only the Python package has these, and no job names the format.
+    // Only the Python package has these, and no job names the format.
     #[schemars(skip)]
     Frame,
 }
