@@ -10,7 +10,7 @@ from pathlib import Path
 
 Module = tuple[str, ...]
 
-SOURCES = [Path(folder) for folder in ("learn/src", "protocol/src", "shuffle/src", "worker/src", "engine/src", "src")]
+SOURCES = [Path(crate, "src") for crate in ("learn", "protocol", "shuffle", "worker", "engine", ".", "python")]
 MAX_FILES_IN_FOLDER = 15
 TYPE_DEFINITION = re.compile(r"^(?:pub(?:\([\w: ]+\))? )?(?:struct|enum|trait|type) (\w+)", re.MULTILINE)
 # By convention a module may have a Result of its own.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use policyjob::local::{self, JobChoice, LoadedJob, MAX_THREADS, WrittenJob};
+use policyjob::local::{self, JobChoice, LoadedJob, WrittenJob};
 use policyjob_engine::driver::View;
 use policyjob_engine::plan::layout::Tuning;
 use policyjob_worker::input::FRAME_NAME;
@@ -16,16 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::errors::{failure_error, job_error, other_error, usage_error};
 use crate::frame::NativeFrame;
-use crate::policy::{NativePolicy, in_background};
-
-pub(crate) fn checked_threads(threads: Option<i64>) -> PyResult<Option<usize>> {
-    match threads {
-        Some(threads) if !(1..=MAX_THREADS.into()).contains(&threads) => {
-            Err(usage_error(format_args!("threads: must be from 1 to {MAX_THREADS}")))
-        }
-        threads => Ok(threads.map(|threads| threads as usize)),
-    }
-}
+use crate::policy::NativePolicy;
+use crate::threads::{checked_threads, in_background};
 
 fn choice(name: Option<String>, date: Option<&str>) -> PyResult<JobChoice> {
     let date = date.map(local::parse_day).transpose();

@@ -7,6 +7,7 @@ mod frame;
 mod job;
 mod policy;
 mod row;
+mod threads;
 
 #[pyo3::pymodule]
 mod _native {

@@ -16,13 +16,13 @@ use policyjob_worker::output::record::Record;
 use policyjob_worker::output::results::find_policy;
 use policyjob_worker::storage::{DataFrame, Durability, Storage};
 use policyjob_worker::tasks::frames::{FrameScorer, ScoredFrame};
-use policyjob_worker::threads::on_deep_stack;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::errors::{failure_error, other_error, usage_error};
 use crate::frame::NativeFrame;
 use crate::row::{frame_of_row, row_of_frame};
+use crate::threads::{checked_threads, in_background};
 
 /// A finding's code and its message.
 type FindingPair = (String, String);
@@ -30,11 +30,6 @@ type FindingPair = (String, String);
 fn pairs(findings: Vec<Finding>) -> Vec<FindingPair> {
     let pair = |finding: Finding| (format!("{:?}", finding.code), finding.message);
     findings.into_iter().map(pair).collect()
-}
-
-/// Does work that may block or parse SQL, without the GIL.
-pub(crate) fn in_background<T: Send>(py: Python, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
-    py.detach(|| on_deep_stack(work)).map_err(failure_error)?
 }
 
 fn address(path: String) -> PyResult<String> {
@@ -144,7 +139,7 @@ impl NativePolicy {
         keep: Option<Vec<String>>,
         threads: Option<i64>,
     ) -> PyResult<(NativeFrame, Vec<FindingPair>)> {
-        let threads = crate::job::checked_threads(threads)?.unwrap_or(self.default_threads);
+        let threads = checked_threads(threads)?.unwrap_or(self.default_threads);
         let scored = self.score(py, &frame.0, keep.as_deref(), threads)?;
         Ok((scored.scores.into(), pairs(scored.findings)))
     }
