@@ -27,6 +27,17 @@ def _section(given: Any, shorthand: str, **fields: Any) -> Json:
     return section | {name: value for name, value in fields.items() if value is not None}
 
 
+def _treatment(
+    given: str | Fields,
+    control: Any,
+    assignment: Assignment | None,
+    probability_column: str | None,
+    strata: str | Iterable[str] | None,
+) -> Json:
+    design = {"assignment": assignment, "probabilityColumn": probability_column, "strata": _names(strata)}
+    return _section(given, "column", control=control, **design)
+
+
 def _with_input(given: Any) -> Json | None:
     """A `score` or an `evaluate`. The first may be given as its input alone."""
     if given is None:
@@ -95,13 +106,12 @@ def train(
     True
     """
     steps = {"where": where, "derive": derive, "types": types, "join": join, "limit": limit, "csv": csv}
-    design = {"assignment": assignment, "probabilityColumn": probability_column, "strata": _names(strata)}
     experiment = {
         "input": _section(input_of(frame), "paths", **steps),
         "id": id,
         "features": _names(features),
         "exclude": _names(exclude),
-        "treatment": _section(treatment, "column", control=control, **design),
+        "treatment": _treatment(treatment, control, assignment, probability_column, strata),
         "outcome": _section(outcome, "column", goal=goal),
         "weight": weight,
         "count": count,
@@ -166,12 +176,11 @@ def evaluate(
     'lapsed'
     """
     steps = {"where": where, "derive": derive, "types": types, "join": join, "limit": limit, "csv": csv}
-    design = {"assignment": assignment, "probabilityColumn": probability_column, "strata": _names(strata)}
     log = {
         "input": _section(input_of(frame), "paths", **steps),
         "id": id,
         "features": _names(features),
-        "treatment": _section(treatment, "column", control=control, **design),
+        "treatment": _treatment(treatment, control, assignment, probability_column, strata),
         "outcome": _section(outcome, "column", goal=goal),
         "weight": weight,
         "count": count,

@@ -1,4 +1,4 @@
-"""Other libraries' frames, in and out. None of them is imported unless the caller has done so."""
+"""Other libraries' frames, in and out. None is imported here but PyArrow, for a frame of pandas."""
 
 import contextlib
 import importlib
