@@ -1,4 +1,4 @@
-//! The vector kernel beside the row-by-row one, and scoring from floats: 50 full trees of depth 7, 32 features, 4 arms, 10% missing.
+//! Each kernel on binned rows, and scoring from floats: 50 full trees of depth 7, 32 features, 4 arms, 10% missing.
 
 #[path = "../tests/properties/forests.rs"]
 mod forests;
@@ -23,19 +23,17 @@ const FOREST: forests::Forest = forests::Forest {
     bins: 64,
     categories: 0.0,
     fullness: 1.0,
+    step: 1e-9,
 };
 
 fn kernels(criterion: &mut Criterion) {
-    assert!(
-        Kernel::has_vectors(),
-        "this processor has no AVX2, so there is nothing to compare"
-    );
     let mut rng = ChaCha8Rng::seed_from_u64(0);
     let scorer = FOREST.policy(&mut rng).scorer();
     let bins = FOREST.rows(ROWS, &mut rng);
     let mut group = criterion.benchmark_group("score");
     group.throughput(Throughput::Elements(ROWS as u64));
-    for (name, kernel) in [("row-by-row", Kernel::Scalar), ("vector", Kernel::Vector)] {
+    for kernel in Kernel::all() {
+        let name = format!("{kernel:?}");
         group.bench_function(name, |bencher| bencher.iter(|| scorer.score(kernel, black_box(&bins))));
     }
     group.finish();
@@ -66,10 +64,10 @@ fn floats(criterion: &mut Criterion) {
         let mut bins = BinMatrix::new(batch.len(), 8000);
         for (index, (feature, column)) in contract.features.iter().zip(batch).enumerate() {
             feature
-                .bin(Kernel::Vector, column, bins.column_mut(index), &mut [])
+                .bin(Kernel::fastest(), column, bins.column_mut(index), &mut [])
                 .unwrap();
         }
-        let scores = scorer.score(Kernel::Vector, &bins);
+        let scores = scorer.score(Kernel::fastest(), &bins);
         black_box(ArmChooser::Unlimited.choose_all(&menu, &scores, |_| Default::default()));
     };
     let on_two_threads = || {

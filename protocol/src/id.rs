@@ -1,6 +1,5 @@
 //! The ids of attempts and runs, and names that nobody can guess.
 
-use aws_lc_rs::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
 
 /// One try at a task. It also names the shards which that try made.
@@ -28,6 +27,7 @@ impl std::fmt::Display for RunId {
 
 /// 128 random bits, as text.
 pub fn random_name() -> String {
-    let random = aws_lc_rs::rand::generate::<[u8; 16]>(&SystemRandom::new()).expect("the system gives random bytes");
-    hex::encode(random.expose())
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).expect("the system gives random bytes");
+    hex::encode(random)
 }

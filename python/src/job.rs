@@ -88,7 +88,7 @@ impl NativeJob {
         let mut interruption = None;
         let watch = |view: &View| {
             if let Some(shortage) = view.shortage.filter(|_| notes.is_empty()) {
-                notes.push(format!("{shortage}; use more memory, or fewer rows or features"));
+                notes.push(shortage.local_warning());
             }
             let shown = Python::attach(|py| {
                 py.check_signals()?;

@@ -6,14 +6,13 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray};
 use arrow_schema::DataType;
+use policyjob_worker::input::SECONDS_PER_DAY;
 use policyjob_worker::storage::DataFrame;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyString};
 
 use crate::errors::{data_error, other_error};
-
-const SECONDS_PER_DAY: f64 = 86_400.0;
 
 /// A length of time is its days. A value of another type, such as a date, is read as its text would be in a file.
 fn cell(name: &str, value: &Bound<PyAny>) -> PyResult<ArrayRef> {
@@ -34,7 +33,7 @@ fn cell(name: &str, value: &Bound<PyAny>) -> PyResult<ArrayRef> {
         Arc::new(BooleanArray::from(vec![truth]))
     } else if let Some(total_seconds) = value.getattr_opt("total_seconds")? {
         let seconds: f64 = total_seconds.call0()?.extract()?;
-        let days = (!seconds.is_nan()).then_some(seconds / SECONDS_PER_DAY);
+        let days = (!seconds.is_nan()).then_some(seconds / SECONDS_PER_DAY as f64);
         Arc::new(Float64Array::from(vec![days]))
     } else if value.hasattr("__len__")? {
         let kind = value.get_type().name()?;

@@ -79,8 +79,7 @@ impl ProgressDisplay {
             && !self.warned_of_shortage
         {
             self.warned_of_shortage = true;
-            let warning = format!("{shortage}; use more memory, or fewer rows or features");
-            self.bar.suspend(|| warn(warning));
+            self.bar.suspend(|| warn(shortage.local_warning()));
         }
 
         self.bar.set_position((view.progress * BAR_LENGTH as f64) as u64);

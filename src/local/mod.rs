@@ -16,7 +16,7 @@ pub const MAX_THREADS: u16 = 256;
 /// The kernel that `POLICYJOB_KERNEL` asks for.
 pub fn kernel() -> anyhow::Result<Kernel> {
     match std::env::var("POLICYJOB_KERNEL").unwrap_or_default().as_str() {
-        "" => Ok(Kernel::Vector),
+        "" => Ok(Kernel::fastest()),
         "scalar" => Ok(Kernel::Scalar),
         other => bail!("POLICYJOB_KERNEL is {other:?}; set it to scalar, or leave it unset"),
     }

@@ -153,7 +153,7 @@ impl World {
         self.counter += 1;
         let worker = WorkerId(self.counter);
         let resources = Resources {
-            kernel: Kernel::Vector,
+            kernel: Kernel::fastest(),
             threads: THREADS,
             cache_bytes,
         };

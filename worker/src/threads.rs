@@ -51,6 +51,16 @@ pub fn on_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
     })
 }
 
+/// Does some `work` on another thread while this one makes a call that mostly waits on storage.
+pub(crate) fn while_waiting<T: Send>(wait: impl FnOnce() -> Result<()>, work: impl FnOnce() -> T + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = thread().spawn_scoped(scope, work).map_err(Failure::bug)?;
+        let waited = wait();
+        let done = thread.join().map_err(|panic| Failure::bug(panic_message(&panic)));
+        waited.and(done)
+    })
+}
+
 /// Applies a call that mostly waits on storage to each item, several at a time, and keeps the order.
 ///
 /// Not through rayon: a task's thread that waited for it would run other tasks meanwhile, perhaps holding a mutex.

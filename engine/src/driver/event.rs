@@ -132,6 +132,13 @@ pub struct Shortage {
     pub held: u64,
 }
 
+impl Shortage {
+    /// The warning of a run on one machine.
+    pub fn local_warning(self) -> String {
+        format!("{self}; use more memory, or fewer rows or features")
+    }
+}
+
 impl std::fmt::Display for Shortage {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let needed = self.needed.div_ceil(MIB);

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::bin_matrix::BinMatrix;
 use crate::data::contract::Contract;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,9 +52,21 @@ impl TableLayout {
         if self.columns == 1 { 0 } else { arm.into() }
     }
 
-    /// A row's place within a feature's table.
-    #[inline]
-    pub(super) fn cell(&self, level: usize, arm: u8) -> usize {
-        level * self.columns + self.column(arm)
+    /// Makes `places` those of some rows within a feature's table.
+    pub(super) fn find_places(
+        &self,
+        bins: &BinMatrix,
+        arms: &[u8],
+        feature: usize,
+        rows: Range<usize>,
+        places: &mut Vec<u32>,
+    ) {
+        bins.levels_into(feature, rows.clone(), places);
+        let columns = self.columns as u32;
+        if columns > 1 {
+            for (place, &arm) in places.iter_mut().zip(&arms[rows]) {
+                *place = *place * columns + u32::from(arm);
+            }
+        }
     }
 }

@@ -31,6 +31,9 @@ pub const ON_ALL_ROWS: usize = FOLDS;
 
 type PerModel<T> = [T; MODELS];
 
+/// Rows whose sums stay in the processor's cache while they meet each feature's table.
+const CHUNK_ROWS: usize = 2048;
+
 /// The most levels × columns of an additive model. It keeps one task's sums near 40 MiB.
 pub const MAX_CELLS: u64 = 1 << 19;
 
@@ -119,14 +122,18 @@ impl AdditiveModel {
     pub(crate) fn scores(&self, bins: &BinMatrix, arms: &[u8]) -> Vec<PerModel<f32>> {
         let intercepts = &self.values[self.layout.intercepts()];
         let mut scores: Vec<PerModel<f32>> = arms.iter().map(|&arm| intercepts[self.layout.column(arm)]).collect();
-        for feature in self.used_features() {
-            let table = &self.values[self.layout.table(feature)];
-            bins.for_each_level(feature, 0..arms.len(), |row, level| {
-                let values = table[self.layout.cell(level, arms[row])];
-                for (score, value) in scores[row].iter_mut().zip(values) {
-                    *score += value;
+        let features: Vec<usize> = self.used_features().collect();
+        let mut places = Vec::new();
+        for (start, scores) in (0..).step_by(CHUNK_ROWS).zip(scores.chunks_mut(CHUNK_ROWS)) {
+            for &feature in &features {
+                let table = &self.values[self.layout.table(feature)];
+                self.layout
+                    .find_places(bins, arms, feature, start..start + scores.len(), &mut places);
+                for (scores, &place) in scores.iter_mut().zip(&places) {
+                    let values = table[place as usize];
+                    *scores = std::array::from_fn(|model| scores[model] + values[model]);
                 }
-            });
+            }
         }
         scores
     }

@@ -1,16 +1,16 @@
 //! One pass over the rows: the gradients and hessians of five models by feature, level and column, in exact integers.
 
+use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
-use super::{AdditiveModel, AdditiveProblem, FOLDS, MODELS, ON_ALL_ROWS, PerModel};
+use super::{AdditiveModel, AdditiveProblem, CHUNK_ROWS, FOLDS, MODELS, ON_ALL_ROWS, PerModel};
 use crate::data::block::Block;
 use crate::labels::Labels;
 use crate::labels::units::UnitTotals;
 use crate::numeric::exact_sum::ExactSum;
 use crate::objective::Objective;
 
-/// Rows whose derivatives stay in the processor's cache while each feature takes them in.
-const CHUNK_ROWS: usize = 2048;
+const ROWS_AT_ONCE: usize = 4;
 
 /// A row's derivatives have 24 bits, so these hold the sums of 2³⁹ rows.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub(super) struct LevelSum {
 }
 
 impl std::ops::AddAssign<&Self> for LevelSum {
-    #[inline]
+    #[inline(always)]
     fn add_assign(&mut self, other: &Self) {
         for model in 0..MODELS {
             self.negative_gradients[model] += other.negative_gradients[model];
@@ -60,6 +60,21 @@ fn derivatives(objective: &Objective, label: f64, weight: f64, scores: PerModel<
     }
 }
 
+/// Adds each row to the cell at its place. A few places are loaded together, so that they need not wait for the adds.
+#[inline(always)]
+fn add_rows(table: &mut [LevelSum], places: &[u32], rows: &[LevelSum]) {
+    let (place_groups, last_places) = places.as_chunks::<ROWS_AT_ONCE>();
+    let (row_groups, last_rows) = rows.as_chunks::<ROWS_AT_ONCE>();
+    for (&places, rows) in place_groups.iter().zip(row_groups) {
+        for (place, row) in places.into_iter().zip(rows) {
+            table[place as usize] += row;
+        }
+    }
+    for (&place, row) in last_places.iter().zip(last_rows) {
+        table[place as usize] += row;
+    }
+}
+
 impl LevelSums {
     pub fn new(problem: &AdditiveProblem) -> Self {
         let layout = problem.layout();
@@ -81,6 +96,7 @@ impl LevelSums {
         let mut units = UnitTotals::default();
         let mut rows = block.keys().zip(block.outcomes()).enumerate();
         let mut chunk = Vec::with_capacity(CHUNK_ROWS);
+        let mut places = Vec::new();
         for start in (0..block.len()).step_by(CHUNK_ROWS) {
             chunk.clear();
             for (row, (key, outcome)) in rows.by_ref().take(CHUNK_ROWS) {
@@ -103,12 +119,9 @@ impl LevelSums {
             }
 
             for feature in 0..layout.features() {
+                layout.find_places(block.columns(), arms, feature, start..start + chunk.len(), &mut places);
                 let table = &mut self.cells[layout.table(feature)];
-                block
-                    .columns()
-                    .for_each_level(feature, start..start + chunk.len(), |row, level| {
-                        table[layout.cell(level, arms[row])] += &chunk[row - start];
-                    });
+                dispatch!(Level::new(), _ => add_rows(table, &places, &chunk));
             }
         }
         units.close(|column, total| self.noise[column].add(total));

@@ -1,9 +1,10 @@
 //! A booster's settings, and the form of its histograms.
 
 use crate::data::arms::ArmId;
-use crate::data::block::{Block, pick};
+use crate::data::block::Block;
 use crate::histogram::quantizer::Quantizer;
 use crate::labels::stats::LabelStats;
+use crate::numeric::bits::pick;
 use crate::numeric::hash::{Draw, Purpose};
 use crate::objective::{Aim, Objective, Target};
 use crate::tree::growth::GrownTree;

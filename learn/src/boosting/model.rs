@@ -6,7 +6,7 @@ use super::booster::Round;
 use super::r_loss;
 use crate::tree::Tree;
 use crate::tree::growth::GrownTree;
-use crate::tree::predict::Scorer;
+use crate::tree::predict::OwnArmScorer;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BoostedModel {
@@ -25,20 +25,19 @@ impl BoostedModel {
     }
 
     /// One fold's model, with a score for each of `shares`.
-    pub(crate) fn scorer(&self, fold: usize, shares: &[f64]) -> Scorer {
-        let of_fold = |round: &Round| r_loss::by_arm(&round[fold], shares, 1.0);
-        let trees: Vec<Tree> = self.rounds.iter().map(of_fold).collect();
-        Scorer::new(&trees, shares.len())
+    pub(crate) fn of_fold(&self, fold: usize, shares: &[f64]) -> Vec<Tree> {
+        let tree = |round: &Round| r_loss::by_arm(&round[fold], shares, 1.0);
+        self.rounds.iter().map(tree).collect()
     }
 }
 
-pub(super) fn tree_scorer(tree: &GrownTree, shares: &[f64]) -> Scorer {
-    Scorer::new(&[r_loss::by_arm(tree, shares, 1.0)], shares.len())
+pub(super) fn tree_scorer(tree: &GrownTree, shares: &[f64]) -> OwnArmScorer {
+    OwnArmScorer::new(&[r_loss::by_arm(tree, shares, 1.0)], shares.len())
 }
 
 /// A round's trees, laid out for the kernels.
 pub struct RoundScorers {
-    pub(super) by_fold: Vec<Scorer>,
+    pub(super) by_fold: Vec<OwnArmScorer>,
 }
 
 impl RoundScorers {

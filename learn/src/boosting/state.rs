@@ -9,17 +9,18 @@ use super::booster::{self, Booster};
 use super::loss::{Loss, steps_per_loss};
 use super::model::RoundScorers;
 use crate::additive::AdditiveModel;
-use crate::data::block::{Block, pick};
-use crate::histogram::counts::RowForm;
+use crate::data::block::Block;
 use crate::histogram::quantizer::Quantizer;
+use crate::histogram::rows::{RowForm, SampleLabel};
 use crate::labels::Labels;
 use crate::labels::stats::LabelStats;
+use crate::numeric::bits::pick;
 use crate::numeric::hash::{Draw, Purpose};
 use crate::numeric::kernel::Kernel;
 use crate::numeric::link::Link;
 use crate::objective::Objective;
-use crate::tree::predict::Scorer;
-use crate::tree::row_sample::{RowSample, SampleLabel};
+use crate::tree::predict::OwnArmScorer;
+use crate::tree::row_sample::RowSample;
 
 /// What a booster knows of each row, whatever the round.
 #[derive(Serialize, Deserialize)]
@@ -201,7 +202,7 @@ impl<'a> Boosting<'a> {
     }
 
     /// Adds a tree to a model.
-    pub(super) fn apply(&self, block: &Block, model: &mut FoldState, tree: &Scorer) {
+    pub(super) fn apply(&self, block: &Block, model: &mut FoldState, tree: &OwnArmScorer) {
         tree.subtract(self.kernel, block.columns(), block.arms(), &mut model.margins);
     }
 

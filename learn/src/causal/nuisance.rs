@@ -37,7 +37,7 @@ impl NuisanceModel {
             booster: booster.clone(),
             intercept: Objective::new(booster.aim, stats).intercept(stats),
             scorers: (0..booster.folds as usize)
-                .map(|fold| trees.scorer(fold, &[1.0]))
+                .map(|fold| Scorer::in_order(&trees.of_fold(fold, &[1.0]), 1))
                 .collect(),
             tables,
             trees,

@@ -1,5 +1,8 @@
 //! Rows as learning takes them: a batch of typed columns, free of any file format or spelling.
 
+use std::borrow::Cow;
+
+use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
 use crate::numeric::hash::{self, MISSING};
@@ -8,9 +11,9 @@ use crate::numeric::hash::{self, MISSING};
 #[derive(Clone, Debug)]
 pub enum Column<'a> {
     /// NaN stands for a missing value.
-    Numbers(Vec<f32>),
+    Numbers(Cow<'a, [f32]>),
     /// In days since 1970.
-    Dates(Vec<f32>),
+    Dates(Cow<'a, [f32]>),
     /// Names, taken as they are spelt.
     Categories(Vec<Option<&'a str>>),
     /// Cells that came as text, and may each be of another kind.
@@ -143,8 +146,8 @@ impl Column<'_> {
             rows.iter().map(|&row| cells[row]).collect()
         }
         match self {
-            Self::Numbers(values) => Self::Numbers(pick(values, rows)),
-            Self::Dates(days) => Self::Dates(pick(days, rows)),
+            Self::Numbers(values) => Self::Numbers(pick(values, rows).into()),
+            Self::Dates(days) => Self::Dates(pick(days, rows).into()),
             Self::Categories(names) => Self::Categories(pick(names, rows)),
             Self::Parsed(cells) => Self::Parsed(pick(cells, rows)),
         }
@@ -175,8 +178,8 @@ impl Rows<'_> {
 }
 
 /// Chains one column's hash inputs onto the rows' hashes.
-pub(crate) fn extend_hashes(hashes: &mut [u64], values: impl Iterator<Item = u64>) {
-    for (hash, value) in hashes.iter_mut().zip(values) {
+pub fn extend_hashes(hashes: &mut [u64], values: impl Iterator<Item = u64>) {
+    dispatch!(Level::new(), _ => for (hash, value) in hashes.iter_mut().zip(values) {
         *hash = hash::chain(*hash, value);
-    }
+    });
 }

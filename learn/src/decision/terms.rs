@@ -32,6 +32,10 @@ pub struct Term {
 }
 
 impl Term {
+    pub(crate) fn is(&self, sql: &str, kind: TermKind) -> bool {
+        self.sql == sql && self.kind == kind
+    }
+
     pub fn new(field: String, sql: &str, kind: TermKind) -> Self {
         Self {
             field,
@@ -173,7 +177,7 @@ impl<'a> TermColumns<'a> {
 
     pub(crate) fn of(&self, sql: &str, kind: TermKind) -> Result<&[f64], Invalid> {
         let mut columns = self.terms.iter().zip(&self.values);
-        match columns.find(|(term, _)| term.sql == sql && term.kind == kind) {
+        match columns.find(|(term, _)| term.is(sql, kind)) {
             Some((_, values)) => Ok(values),
             None => Err(Invalid(format!("decision: the rows have no value of {}", quote(sql)))),
         }

@@ -4,62 +4,17 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use super::BinStats;
+use super::cells::CellLayout;
 use super::encoding::{NodeHeader, write_wide};
 use super::packed::{Packed, PackedCells};
+use super::rows::{RowForm, WordRows};
 use crate::data::contract::Contract;
 use crate::numeric::fixed_point::PACKED_BITS;
 
-/// Rows that are prepared together, and stay in the processor's cache while each feature takes them in.
-const CHUNK_ROWS: usize = 128;
-/// Features that are counted in one pass over a chunk. Their places stay in registers.
-const FEATURES_AT_ONCE: usize = 4;
 /// A 64-bit cell is used if that leaves this many bits for its count. With fewer it would be emptied too often.
 const MIN_COUNT_BITS: u32 = 16;
 const MAX_COUNT_BITS: u32 = 32;
-
-/// What one row adds to a histogram.
-pub(crate) struct Row<'a> {
-    /// It may go on past the last feature.
-    pub bins: &'a [u8],
-    pub arm: u8,
-    /// The weighted label.
-    pub value: i64,
-    pub weight: u32,
-}
-
-/// What is known of all the rows of one tree.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct RowForm {
-    /// Every value's size is below 2^`bits`.
-    pub bits: u32,
-    /// If not, every row weighs 1.
-    pub weighted: bool,
-}
-
-/// Where a feature's cells start among those of one column.
-#[derive(Clone, Copy)]
-struct FeatureStart {
-    feature: usize,
-    start: usize,
-}
-
-/// The cells go by column, feature and bin.
-struct CellLayout {
-    features: Vec<FeatureStart>,
-    cells_per_column: usize,
-    columns: usize,
-    /// By arm, where its column starts.
-    column_starts: Vec<usize>,
-}
-
-struct PreparedRow<'a, Cell> {
-    bins: &'a [u8],
-    column_start: usize,
-    cell: Cell,
-}
 
 /// Packed cells, and how many rows are in them.
 struct PackedCounts {
@@ -78,83 +33,14 @@ pub struct NodeCounts {
     unpacked: Vec<BinStats>,
 }
 
-impl CellLayout {
-    fn cells(&self) -> usize {
-        self.columns * self.cells_per_column
-    }
-
-    /// The cells of the feature at a place, in each column.
-    fn of_feature(&self, place: usize) -> impl Iterator<Item = Range<usize>> + Clone + use<> {
-        let start = self.features[place].start;
-        let end = self
-            .features
-            .get(place + 1)
-            .map_or(self.cells_per_column, |next| next.start);
-        let column_starts = (0..self.cells()).step_by(self.cells_per_column);
-        column_starts.map(move |column| column + start..column + end)
-    }
-
-    fn add<'a, P: Packed, const PLANES: usize>(
-        &self,
-        cells: &mut [P],
-        rows: Range<usize>,
-        row: impl Fn(usize) -> Row<'a> + Copy,
-        cell: impl Fn(&Row) -> [P; PLANES],
-    ) {
-        let (cells, _) = cells.as_chunks_mut::<PLANES>();
-        let (together, alone) = self.features.as_chunks::<FEATURES_AT_ONCE>();
-        let mut chunk = Vec::with_capacity(CHUNK_ROWS);
-        for start in rows.clone().step_by(CHUNK_ROWS) {
-            chunk.clear();
-            chunk.extend((start..rows.end.min(start + CHUNK_ROWS)).map(|number| {
-                let row = row(number);
-                PreparedRow {
-                    bins: row.bins,
-                    column_start: self.column_starts[usize::from(row.arm)],
-                    cell: cell(&row),
-                }
-            }));
-            for &features in together {
-                add_chunk(cells, &chunk, features);
-            }
-            for &feature in alone {
-                add_chunk(cells, &chunk, [feature]);
-            }
-        }
-    }
-
-    fn add_packed<'a, P: Packed>(
-        &self,
-        cells: &mut [P],
-        header: NodeHeader,
-        rows: Range<usize>,
-        row: impl Fn(usize) -> Row<'a> + Copy,
-    ) {
-        let one_row = |value: i64| P::one_row(value, header.count_bits);
-        if header.weighted {
-            self.add(cells, rows, row, |row| [one_row(row.value), one_row(row.weight.into())]);
-        } else {
-            self.add(cells, rows, row, |row| [one_row(row.value)]);
-        }
-    }
-}
-
-#[inline]
-fn add_chunk<P: Packed, const PLANES: usize, const N: usize>(
-    cells: &mut [[P; PLANES]],
-    rows: &[PreparedRow<[P; PLANES]>],
-    features: [FeatureStart; N],
-) {
-    for &PreparedRow {
-        bins,
-        column_start,
-        cell,
-    } in rows
-    {
-        for FeatureStart { feature, start } in features {
-            let total = &mut cells[column_start + start + usize::from(bins[feature])];
-            *total = std::array::from_fn(|plane| total[plane] + cell[plane]);
-        }
+fn add_packed<P: Packed>(layout: &CellLayout, cells: &mut [P], header: NodeHeader, rows: WordRows) {
+    let one_row = move |value: i64| P::one_row(value, header.count_bits);
+    if header.weighted {
+        layout.add(cells, rows, move |label| {
+            [one_row(label.value), one_row(label.weight.into())]
+        });
+    } else {
+        layout.add(cells, rows, move |label| [one_row(label.value)]);
     }
 }
 
@@ -228,44 +114,27 @@ fn write_planes<P: Packed>(
 impl NodeCounts {
     /// With no rows. `features` are in order, and `column_of` gives each arm's place among `columns`.
     pub fn new(contract: &Contract, features: &[usize], columns: usize, column_of: impl Fn(usize) -> usize) -> Self {
-        let mut cells_per_column = 0;
-        let mut starts = Vec::new();
-        for &feature in features {
-            starts.push(FeatureStart {
-                feature,
-                start: cells_per_column,
-            });
-            cells_per_column += contract.features[feature].bins();
-        }
-        let arms = 0..contract.arms.len();
         Self {
-            layout: CellLayout {
-                features: starts,
-                cells_per_column,
-                columns,
-                column_starts: arms.map(|arm| column_of(arm) * cells_per_column).collect(),
-            },
+            layout: CellLayout::new(contract, features, columns, column_of),
             packed: None,
             unpacked: Vec::new(),
         }
     }
 
-    /// Adds the rows with some numbers, each as `row` gives it.
-    pub(crate) fn add<'a>(&mut self, form: RowForm, mut rows: Range<usize>, row: impl Fn(usize) -> Row<'a> + Copy) {
+    pub(crate) fn add(&mut self, form: RowForm, mut rows: WordRows) {
         let layout = &self.layout;
-        while !rows.is_empty() {
+        while !rows.words.is_empty() {
             let packed = self
                 .packed
                 .get_or_insert_with(|| PackedCounts::new(form, layout.cells()));
-            if packed.room() == 0 {
+            let Some(fitting) = rows.take(packed.room()) else {
                 packed.empty_into(&mut self.unpacked, layout);
-            }
-            let fitting = rows.start..rows.end.min(rows.start + packed.room());
-            rows.start = fitting.end;
+                continue;
+            };
             packed.rows += fitting.len();
             match &mut packed.cells {
-                PackedCells::Narrow(cells) => layout.add_packed(cells, packed.header, fitting, row),
-                PackedCells::Wide(cells) => layout.add_packed(cells, packed.header, fitting, row),
+                PackedCells::Narrow(cells) => add_packed(layout, cells, packed.header, fitting),
+                PackedCells::Wide(cells) => add_packed(layout, cells, packed.header, fitting),
             }
         }
     }
@@ -298,9 +167,8 @@ impl NodeCounts {
         {
             packed.empty_into(&mut self.unpacked, &self.layout);
         }
-        let place = |feature: usize| self.layout.features.partition_point(|start| start.feature < feature);
         for (range, shard) in ranges.iter().zip(shards) {
-            let features = (place(range.start)..place(range.end)).map(|place| self.layout.of_feature(place));
+            let features = self.layout.of_features(range);
             if let Some(PackedCounts { cells, header, .. }) = &self.packed {
                 header.write(shard);
                 for columns in features {
@@ -328,21 +196,24 @@ mod tests {
     use crate::data::contract::{Binning, Feature, Values};
     use crate::histogram::Histogram;
     use crate::histogram::encoding::HistogramReader;
+    use crate::histogram::rows::{SampleLabel, Word, words_per_row};
+    use crate::numeric::hash::mix;
 
-    fn contract() -> Contract {
-        let binning = Binning::Number {
-            boundaries: vec![0.5],
-            values: Values::Numbers,
+    /// With a feature for each number of bins.
+    fn contract(bins: impl IntoIterator<Item = usize>) -> Contract {
+        let feature = |bins: usize| Feature {
+            name: "x".into(),
+            binning: Binning::Number {
+                boundaries: vec![0.5; bins - 2],
+                values: Values::Numbers,
+            },
         };
         Contract {
-            features: vec![Feature {
-                name: "x".into(),
-                binning,
-            }],
+            features: bins.into_iter().map(feature).collect(),
             derive: Default::default(),
             id: None,
             treatment: "arm".into(),
-            arms: vec!["none".into()],
+            arms: vec!["none".into(), "mail".into()],
             control: ArmId(0),
             outcome: "y".into(),
         }
@@ -350,16 +221,21 @@ mod tests {
 
     /// The one cell that holds rows, once each of some threads has added as many of the largest negative value.
     fn total(bits: u32, rows_by_thread: &[usize]) -> BinStats {
-        let contract = contract();
+        let contract = contract([3]);
         let form = RowForm { bits, weighted: true };
         let count = |&rows: &usize| {
             let mut counts = NodeCounts::new(&contract, &[0], 1, |_| 0);
-            counts.add(form, 0..rows, |_| Row {
-                bins: &[1],
-                arm: 0,
+            let mut row = [1; _];
+            let label = SampleLabel {
                 value: 1 - (1 << bits),
                 weight: (1 << PACKED_BITS) - 1,
-            });
+            };
+            label.write(0, &mut row);
+            let rows = WordRows {
+                words: &vec![row; rows],
+                words_per_row: 1,
+            };
+            counts.add(form, rows);
             counts
         };
         let mut counts = count(&0);
@@ -375,6 +251,60 @@ mod tests {
         reader.next_node().unwrap();
         reader.add_to(&mut histogram).unwrap();
         histogram.bin(1)[0]
+    }
+
+    #[test]
+    fn any_choice_among_many_features_is_counted_in_its_own_cells() {
+        const FEATURES: usize = 70;
+        const ROWS: usize = 600;
+        let contract = contract((0..FEATURES).map(|feature| [256, 2, 65, 256, 256][feature % 5]));
+        let bin = |row: usize, feature: usize| {
+            let draw = mix((row * FEATURES + feature) as u64);
+            (draw % contract.features[feature].bins() as u64) as u8
+        };
+        let words_per_row = words_per_row(FEATURES);
+        let mut words = vec![Word::default(); ROWS * words_per_row];
+        for (row, words) in words.chunks_mut(words_per_row).enumerate() {
+            for feature in 0..FEATURES {
+                words.as_flattened_mut()[feature] = bin(row, feature);
+            }
+            let label = SampleLabel {
+                value: row as i64 - 300,
+                weight: 7,
+            };
+            label.write(row as u8 % 2, &mut words[words_per_row - 1]);
+        }
+
+        for gap in [1, 2, 3, 9, 40] {
+            let features: Vec<usize> = (gap - 1..FEATURES).step_by(gap).collect();
+            let mut counts = NodeCounts::new(&contract, &features, 2, |arm| arm);
+            let words = &words[..];
+            counts.add(
+                RowForm {
+                    bits: 9,
+                    weighted: true,
+                },
+                WordRows { words, words_per_row },
+            );
+            let mut shards = [Vec::new()];
+            counts.write(std::slice::from_ref(&(0..FEATURES)), &mut shards);
+
+            let mut reader = HistogramReader::new(&shards[0]);
+            reader.next_node().unwrap();
+            for feature in features {
+                let mut expected = vec![BinStats::default(); 2 * contract.features[feature].bins()];
+                for row in 0..ROWS {
+                    expected[2 * usize::from(bin(row, feature)) + row % 2] += BinStats {
+                        rows: 1,
+                        weight: 7,
+                        sum: row as i128 - 300,
+                    };
+                }
+                let mut found = Histogram::empty(&contract, feature);
+                reader.add_to(&mut found).unwrap();
+                assert_eq!(found, Histogram::new(2, expected), "feature {feature}, of every {gap}");
+            }
+        }
     }
 
     #[test]

@@ -3,10 +3,12 @@
 //! A worker's rows are counted in the packed cells of [`counts`], and travel in that [`encoding`]. Workers' histograms
 //! are merged, and siblings subtracted, in [`BinStats`].
 
+mod cells;
 pub mod counts;
 pub mod encoding;
 mod packed;
 pub(crate) mod quantizer;
+pub(crate) mod rows;
 
 use std::ops::{Add, AddAssign, Sub};
 
@@ -24,6 +26,12 @@ pub struct BinStats {
 }
 
 impl BinStats {
+    pub(crate) const ONE_STEP: Self = Self {
+        rows: 1,
+        weight: 1,
+        sum: 1,
+    };
+
     /// The sum as a float. Converting from 64 bits is one instruction, and rounds the same way.
     #[inline]
     pub fn total(self) -> f64 {

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::float_bits::{self, EXPONENT_BIAS, EXPONENTS, IMPLICIT_BIT, MANTISSA_BIAS};
+use super::float_bits::{self, EXPONENT_BIAS, EXPONENTS};
 use super::link::Link;
 
 /// The bits that let a block's count and sum share one 64-bit cell.
@@ -84,12 +84,8 @@ impl Magnitudes {
         self.beyond_binary |= (value != 0.0) & (value != 1.0);
         self.any_negative |= value < 0.0;
 
-        let exponent = float_bits::biased_exponent(value);
-        self.counts[exponent] += 1;
-
-        let unused_digits = (value.to_bits() | IMPLICIT_BIT).trailing_zeros() as i32;
-        let digit = exponent as i32 - MANTISSA_BIAS + unused_digits;
-        self.finest_digit = self.finest_digit.min(if exponent == 0 { i32::MAX } else { digit });
+        self.counts[float_bits::biased_exponent(value)] += 1;
+        self.finest_digit = self.finest_digit.min(float_bits::finest_digit(value));
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -23,6 +23,16 @@ pub(super) fn fraction(value: f64) -> u64 {
     value.to_bits() & (IMPLICIT_BIT - 1)
 }
 
+/// The exponent of the lowest binary digit that a value uses. Zero and the subnormal values count as using none.
+#[inline]
+pub(crate) fn finest_digit(value: f64) -> i32 {
+    let unused_digits = (value.to_bits() | IMPLICIT_BIT).trailing_zeros() as i32;
+    match biased_exponent(value) {
+        0 => i32::MAX,
+        exponent => exponent as i32 - MANTISSA_BIAS + unused_digits,
+    }
+}
+
 /// All ones if the sign bit is set, and else zero.
 #[inline]
 pub(super) fn sign_mask(value: f64) -> i64 {

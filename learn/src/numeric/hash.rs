@@ -22,6 +22,7 @@ pub fn chain(hash: u64, value: u64) -> u64 {
 }
 
 /// XXH3 of a text.
+#[inline]
 pub fn text(text: &str) -> u64 {
     xxh3_64(text.as_bytes())
 }

@@ -68,6 +68,7 @@ pub struct RowSum {
 }
 
 impl RowSum {
+    #[inline]
     pub fn add_row(&mut self, row_hash: u64) {
         self.merge(Self {
             rows: 1,
@@ -76,6 +77,7 @@ impl RowSum {
         });
     }
 
+    #[inline]
     pub fn merge(&mut self, other: Self) {
         self.rows = self.rows.wrapping_add(other.rows);
         self.hashes = self.hashes.wrapping_add(other.hashes);

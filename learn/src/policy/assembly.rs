@@ -67,7 +67,7 @@ impl Ensemble {
         self.trees.iter_mut().flat_map(Tree::scores_mut).chain(of_tables)
     }
 
-    /// Rounds all values to a power of two at which no sum of them is rounded again, so that SQL can add them in any order.
+    /// Rounds all values to a power of two at which no sum of them is rounded again, so that scoring and SQL can add them in any order.
     ///
     /// It is left undone if that step is not far finer than `resolution`, the size of differences that matter.
     fn round_to_grid(&mut self, resolution: f64) {

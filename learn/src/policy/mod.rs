@@ -184,7 +184,7 @@ impl Policy {
     }
 
     pub fn scorer(&self) -> PolicyScorer {
-        PolicyScorer::new(&self.model, self.contract.arms.len())
+        PolicyScorer::new(&self.model, &self.contract)
     }
 
     /// Its decision rule for some rows, whose terms have these values.

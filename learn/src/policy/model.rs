@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::contract::Contract;
+use crate::numeric::float_bits::finest_digit;
 use crate::numeric::link::Link;
 use crate::numeric::signature::Signer;
 use crate::tree::Tree;
@@ -68,6 +69,15 @@ impl Ensemble {
             .map(Tree::reach)
             .chain(self.tables.iter().map(FeatureTable::reach))
             .sum()
+    }
+
+    /// Whether every sum of its scores fits an `f32` with no rounding, so that their order does not matter.
+    pub(crate) fn adds_exactly(&self) -> bool {
+        let of_trees = self.trees.iter().flat_map(Tree::leaves).flatten();
+        let of_tables = self.tables.iter().flat_map(|table| &table.values).flatten();
+        let digits = of_trees.chain(of_tables).map(|&score| finest_digit(score.into()));
+        let finest = digits.min().unwrap_or(i32::MAX);
+        self.reach() <= libm::scalbn(1.0, finest.saturating_add(f32::MANTISSA_DIGITS as i32))
     }
 
     fn check(&self, contract: &Contract, outputs: usize) -> Result<(), Invalid> {

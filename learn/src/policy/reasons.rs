@@ -160,13 +160,12 @@ impl<'a> EnsembleMeans<'a> {
         }
         for (table, means) in &self.tables {
             let feature = usize::from(table.feature);
-            bins.for_each_level(feature, row..row + 1, |_, level| {
-                let average = contrast.of(|output| means[output]);
-                let own = contrast.of(|output| table.values[output][level].into());
-                by_feature[feature] += own - average;
-                total.average += average;
-                total.own += own;
-            });
+            let level = bins.level(feature, row);
+            let average = contrast.of(|output| means[output]);
+            let own = contrast.of(|output| table.values[output][level].into());
+            by_feature[feature] += own - average;
+            total.average += average;
+            total.own += own;
         }
         total
     }

@@ -2,30 +2,52 @@
 
 use super::model::{Ensemble, FeatureTable, OutcomeModel};
 use crate::data::bin_matrix::BinMatrix;
+use crate::data::contract::Contract;
 use crate::numeric::kernel::Kernel;
 use crate::numeric::link::Link;
-use crate::tree::predict::Scorer;
+use crate::tree::predict::{BinTable, Scorer};
 
 struct EnsembleScorer {
     trees: Scorer,
+    /// Those that are not added with the trees.
     tables: Vec<FeatureTable>,
 }
 
 impl EnsembleScorer {
-    fn new(ensemble: &Ensemble, outputs: usize) -> Self {
+    fn new(ensemble: &Ensemble, contract: &Contract, outputs: usize) -> Self {
+        if !ensemble.adds_exactly() {
+            return Self {
+                trees: Scorer::in_order(&ensemble.trees, outputs),
+                tables: ensemble.tables.clone(),
+            };
+        }
+        let mut by_bin = Vec::new();
+        let mut by_level = Vec::new();
+        for table in &ensemble.tables {
+            if contract.features[usize::from(table.feature)].has_rare_levels() {
+                by_level.push(table.clone());
+            } else {
+                by_bin.push(BinTable {
+                    feature: table.feature,
+                    values: &table.values,
+                });
+            }
+        }
         Self {
-            trees: Scorer::new(&ensemble.trees, outputs),
-            tables: ensemble.tables.clone(),
+            trees: Scorer::in_any_order(&ensemble.trees, &by_bin, contract, outputs),
+            tables: by_level,
         }
     }
 
     fn score(&self, kernel: Kernel, bins: &BinMatrix) -> Vec<Vec<f32>> {
         let mut outputs = self.trees.score(kernel, bins);
+        let mut levels = Vec::new();
         for table in &self.tables {
+            bins.levels_into(table.feature.into(), 0..bins.rows(), &mut levels);
             for (scores, values) in outputs.iter_mut().zip(&table.values) {
-                bins.for_each_level(table.feature.into(), 0..bins.rows(), |row, level| {
-                    scores[row] += values[level]
-                });
+                for (score, &level) in scores.iter_mut().zip(&levels) {
+                    *score += values[level as usize];
+                }
             }
         }
         outputs
@@ -44,19 +66,19 @@ impl BaselineScorer {
     fn add_to(&self, kernel: Kernel, bins: &BinMatrix, by_arm: &mut [Vec<f32>]) {
         let raw_scores = self.raw_score.score(kernel, bins).swap_remove(0);
         let relative_effects = self.relative_effects.score(kernel, bins);
-        for (row, raw_score) in raw_scores.into_iter().map(f64::from).enumerate() {
-            let mean = self.link.mean(self.intercept + raw_score);
-            let scale = if self.link == Link::Identity {
-                raw_score
-            } else {
-                self.link.slope(mean)
-            };
-            for (scores, relative) in by_arm.iter_mut().zip(&relative_effects) {
-                let score = self
-                    .link
-                    .clamp(mean + f64::from(scores[row]) + scale * f64::from(relative[row]));
+        let link = self.link;
+        let mean = |&raw_score: &f32| link.mean(self.intercept + f64::from(raw_score));
+        let means: Vec<f64> = raw_scores.iter().map(mean).collect();
+        let scales: Vec<f64> = match link {
+            Link::Identity => raw_scores.into_iter().map(f64::from).collect(),
+            _ => means.iter().map(|&mean| link.slope(mean)).collect(),
+        };
+        for (scores, relative_effects) in by_arm.iter_mut().zip(relative_effects) {
+            let baselines = means.iter().zip(&scales);
+            for ((score, relative), (mean, scale)) in scores.iter_mut().zip(relative_effects).zip(baselines) {
+                let held = link.clamp(mean + f64::from(*score) + scale * f64::from(relative));
                 // Adding zero turns -0 into 0.
-                scores[row] = (score as f32).clamp(f32::MIN, f32::MAX) + 0.0;
+                *score = (held as f32).clamp(f32::MIN, f32::MAX) + 0.0;
             }
         }
     }
@@ -70,14 +92,15 @@ pub struct PolicyScorer {
 
 impl PolicyScorer {
     /// For a model that has passed its checks.
-    pub(super) fn new(model: &OutcomeModel, arms: usize) -> Self {
+    pub(super) fn new(model: &OutcomeModel, contract: &Contract) -> Self {
+        let arms = contract.arms.len();
         Self {
-            by_arm: EnsembleScorer::new(&model.by_arm, arms),
+            by_arm: EnsembleScorer::new(&model.by_arm, contract, arms),
             baseline: model.baseline.as_ref().map(|baseline| BaselineScorer {
                 link: baseline.link,
                 intercept: baseline.intercept,
-                raw_score: EnsembleScorer::new(&baseline.raw_score, 1),
-                relative_effects: EnsembleScorer::new(&baseline.relative_effects, arms),
+                raw_score: EnsembleScorer::new(&baseline.raw_score, contract, 1),
+                relative_effects: EnsembleScorer::new(&baseline.relative_effects, contract, arms),
             }),
         }
     }

@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Tree;
-use super::leaves::leaf_of_each_row;
 use super::net_values::PricedRows;
+use super::predict::leaf_of_each_row;
 use crate::data::arms::ArmId;
 use crate::decision::supply::{ShadowPrices, Supply};
 use crate::numeric::exact_sum::ExactSum;
@@ -49,7 +49,7 @@ impl LeafWorths {
     pub fn of(kernel: Kernel, tree: &Tree, rows: &PricedRows) -> Self {
         let stats = rows.label_stats;
         let decision = rows.menu.decision;
-        let leaves = leaf_of_each_row(kernel, tree, rows.block);
+        let leaves = leaf_of_each_row(kernel, tree, rows.block.columns());
         let mut worths = Self::default();
         for (row, (outcome, &given)) in rows.block.outcomes().zip(rows.block.arms()).enumerate() {
             let realised = |arm: ArmId| {
@@ -64,7 +64,7 @@ impl LeafWorths {
             worths.weight.add(weight);
             worths.control_spend.add(weight * of_control.spend);
 
-            let leaf = worths.leaf(leaves[row], stats.shares.len());
+            let leaf = worths.leaf(leaves[row] as usize, stats.shares.len());
             for arm in decision.treatments(rows.menu.control) {
                 if rows.menu.is_open(row, arm) {
                     let of_arm = realised(arm);

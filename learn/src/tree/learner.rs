@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::ROOT;
 use super::criterion::Criterion;
-use crate::data::block::{Block, pick};
+use crate::data::block::Block;
 use crate::data::contract::{Contract, Feature};
+use crate::numeric::bits::pick;
 use crate::numeric::hash::{Draw, Purpose};
 use crate::phrase::count;
 use crate::{Invalid, limits, refuse};

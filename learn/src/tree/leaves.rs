@@ -6,9 +6,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::learner::{Learner, LearnerKind, Role};
-use super::predict::Scorer;
+use super::predict::leaf_of_each_row;
 use super::splitting::policy_value::doubly_robust_sum;
-use super::{Node, Tree, TreeStructure};
+use super::{Tree, TreeStructure};
 use crate::data::block::Block;
 use crate::histogram::{self, BinStats};
 use crate::labels::stats::LabelStats;
@@ -56,18 +56,6 @@ impl LeafSums {
     }
 }
 
-/// The node in which each row ends.
-pub(super) fn leaf_of_each_row(kernel: Kernel, tree: &Tree, block: &Block) -> Vec<usize> {
-    // A leaf's one score is its own number, which a float holds exactly.
-    let numbered = |(number, node): (usize, &Node)| match node {
-        Node::Leaf(_) => Node::Leaf(vec![number as f32]),
-        Node::Branch(_) => node.clone(),
-    };
-    let numbering = Scorer::new(&[Tree(tree.0.iter().enumerate().map(numbered).collect())], 1);
-    let leaves = numbering.score(kernel, block.columns()).swap_remove(0);
-    leaves.into_iter().map(|leaf| leaf as usize).collect()
-}
-
 /// What a node's rows say, and what its children fall back on.
 struct NodeEstimate {
     labels: Vec<f64>,
@@ -93,13 +81,13 @@ impl LeafEstimator<'_> {
     ) -> LeafSums {
         let stats = self.label_stats;
         let arm_count = stats.shares.len();
-        let leaves = leaf_of_each_row(self.kernel, &structure.tree(|_| Vec::new()), block);
+        let leaves = leaf_of_each_row(self.kernel, &structure.tree(|_| Vec::new()), block.columns());
 
         let arms = block.arms();
         let mut sums = LeafSums::new(structure, arm_count);
         for row in self.learner.rows(tree, Role::FillsLeaves, block) {
             let row = row as usize;
-            let leaf = leaves[row];
+            let leaf = leaves[row] as usize;
             let weight = quantized.weight(row).into();
             let label = quantized.values[row].into();
             sums.labels[leaf * arm_count + usize::from(arms[row])] += BinStats {
@@ -197,6 +185,7 @@ mod tests {
     use super::*;
     use crate::histogram::quantizer::Quantizer;
     use crate::numeric::fixed_point::FixedPoint;
+    use crate::tree::Node;
     use crate::tree::split::{Cut, Side, Split};
 
     #[test]

@@ -47,7 +47,7 @@ fn fit(booster: &Booster, binned: &Binned) -> BoostedModel {
         cap: f64::MAX,
         start: None,
     };
-    let boosting = Boosting::new(booster, &binned.label_stats, Kernel::Vector);
+    let boosting = Boosting::new(booster, &binned.label_stats, Kernel::fastest());
     boosting.fit(binned.finder(&booster.learner), rows, &OneThread).unwrap()
 }
 

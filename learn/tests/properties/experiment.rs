@@ -121,7 +121,7 @@ impl Binned {
         };
         let mut scattered = vec![Vec::new(); blocks];
         let mut sums = LabelStatsAccumulator::new(contract.arms.len());
-        block::scatter(Kernel::Vector, &contract, &layout, &rows, &mut scattered).unwrap();
+        block::scatter(Kernel::fastest(), &contract, &layout, &rows, &mut scattered).unwrap();
         let gather = |records: &Vec<u8>| {
             let gathered = block::gather(
                 &layout,

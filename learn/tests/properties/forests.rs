@@ -9,6 +9,7 @@ use policyjob_learn::tree::split::{Cut, Side, Split};
 use policyjob_learn::tree::{Tree, TreeStructure};
 use rand::Rng;
 
+#[derive(Debug)]
 pub struct Forest {
     pub trees: usize,
     pub depth: u32,
@@ -19,6 +20,8 @@ pub struct Forest {
     pub categories: f64,
     /// The probability that a node above the last level is split.
     pub fullness: f64,
+    /// Scores are whole numbers of this step, and below 9.
+    pub step: f32,
 }
 
 impl Forest {
@@ -84,7 +87,8 @@ impl Forest {
             }
             level = level.end..structure.nodes().len() as u32;
         }
-        structure.tree(|_| (0..self.arms).map(|_| rng.random_range(-9.0..9.0)).collect())
+        let mut score = |_| (rng.random_range(-9.0..9.0_f32) / self.step).round() * self.step;
+        structure.tree(|_| (0..self.arms).map(&mut score).collect())
     }
 
     /// Rows with a tenth of their values missing.

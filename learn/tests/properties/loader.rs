@@ -18,6 +18,7 @@ const FOREST: Forest = Forest {
     bins: 4,
     categories: 0.3,
     fullness: 1.0,
+    step: 1e-9,
 };
 
 fn policy() -> Policy {
@@ -85,7 +86,7 @@ proptest! {
         {
             let scorer = policy.scorer();
             let rows = FOREST.rows(70, &mut ChaCha8Rng::seed_from_u64(0));
-            prop_assert_eq!(scorer.score(Kernel::Vector, &rows), scorer.score(Kernel::Scalar, &rows));
+            prop_assert_eq!(scorer.score(Kernel::fastest(), &rows), scorer.score(Kernel::Scalar, &rows));
         }
     }
 }

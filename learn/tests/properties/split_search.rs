@@ -6,7 +6,7 @@ use policyjob_learn::tree::criterion::Criterion;
 use policyjob_learn::tree::criterion::Criterion::*;
 use policyjob_learn::tree::growth::SplitSearch;
 use policyjob_learn::tree::learner::{Learner, LearnerKind};
-use policyjob_learn::tree::split::Side;
+use policyjob_learn::tree::split::{Candidate, Side};
 use proptest::prelude::*;
 
 use crate::experiment::{self, Binned, CATEGORIES, CONTROL, RawRow, RawTest, active, count, mean, raw_rows};
@@ -111,6 +111,21 @@ proptest! {
                 prop_assert!(best.is_none_or(|best| score(&learner, &rows, &binned.test(best.split)).is_some_and(close)));
             }
         }
+    }
+
+    #[test]
+    fn a_feature_that_is_only_just_ahead_is_not_ruled_out(
+        seed: u64, size in outcome_sizes(), feature in 0usize..2, min_leaf_rows in 1u64..60, min_arm_rows in 1u64..8,
+    ) {
+        let binned = Binned::new(&raw_rows(seed, size), 1);
+        let learner = Learner { criterion: Effect, min_leaf_rows, min_arm_rows, ..Learner::new(LearnerKind::Tree) };
+        let search = |mut best: Option<Candidate>| {
+            binned.finder(&learner).search(None, feature, &binned.histogram(feature, |_| true), &mut best);
+            best
+        };
+        let alone = search(None);
+        let just_behind = alone.map(|best| Candidate { score: best.score.next_down(), ..best });
+        prop_assert_eq!(search(just_behind), alone);
     }
 
     #[test]

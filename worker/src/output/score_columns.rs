@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, Float32Array, Float64Array, RecordBatch, StringArray};
+use arrow_array::{Array, ArrayRef, DictionaryArray, Float32Array, Float64Array, RecordBatch, StringArray, UInt8Array};
 use arrow_schema::{Field, Schema};
 use policyjob_learn::data::arms::{self, ArmId};
 use policyjob_learn::data::contract::Contract;
@@ -15,6 +15,8 @@ use policyjob_protocol::job::Job;
 
 use crate::input::Batch;
 use crate::input::select::PassThrough;
+
+pub(super) const ACTION: &str = "action";
 
 pub(super) fn unwritable(error: impl Display) -> Failure {
     Failure::Invalid(format!("score.keep: the kept columns cannot be written: {error}"))
@@ -45,20 +47,27 @@ impl WrittenColumn {
 pub(crate) struct ScoreColumns<'a> {
     contract: &'a Contract,
     names: Vec<String>,
+    /// If arms are given as keys into their names, those names. A file's writer then looks each up only once.
+    arm_dictionary: Option<ArrayRef>,
 }
 
 impl<'a> ScoreColumns<'a> {
     /// For a job with no exploration and no reasons.
     pub fn plain(contract: &'a Contract, decision: &Decision) -> Self {
-        let mut names = vec!["action".into()];
+        let mut names = vec![ACTION.into()];
         names.extend(arms::score_columns(&contract.arms));
         names.push("gain".into());
         if decision.spend_varies() {
             names.push("expected_spend".into());
         }
-        Self { contract, names }
+        Self {
+            contract,
+            names,
+            arm_dictionary: None,
+        }
     }
 
+    /// For a job's files.
     pub fn new(job: &Job, contract: &'a Contract, decision: &Decision) -> Self {
         let mut names = Self::plain(contract, decision).names;
         if job.explore.is_some() {
@@ -71,7 +80,11 @@ impl<'a> ScoreColumns<'a> {
         if reasons > 0 {
             names.push("other_contribution".into());
         }
-        Self { contract, names }
+        Self {
+            contract,
+            names,
+            arm_dictionary: Some(Arc::new(StringArray::from_iter_values(&contract.arms))),
+        }
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -99,9 +112,15 @@ impl<'a> ScoreColumns<'a> {
         let floats = |values: Vec<f32>| WrittenColumn::full(Float32Array::from(values));
         // Users add these up and divide by them, so they keep all their digits.
         let doubles = |values: Vec<f64>| WrittenColumn::full(Float64Array::from(values));
-        let arm_names = |arms: &[ArmId]| {
-            let names = arms.iter().map(|arm| &self.contract.arms[arm.index()]);
-            WrittenColumn::full(StringArray::from_iter_values(names))
+        let arm_names = |arms: &[ArmId]| match &self.arm_dictionary {
+            Some(names) => {
+                let keys = UInt8Array::from_iter_values(arms.iter().map(|arm| arm.0));
+                WrittenColumn::full(DictionaryArray::new(keys, names.clone()))
+            }
+            None => {
+                let names = arms.iter().map(|arm| &self.contract.arms[arm.index()]);
+                WrittenColumn::full(StringArray::from_iter_values(names))
+            }
         };
 
         let Actions {

@@ -1,8 +1,10 @@
 //! One file of scores, in Parquet or CSV: the kept columns, and then the [`ScoreColumns`].
 
+use std::sync::Arc;
+
 use arrow_array::RecordBatch;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -12,7 +14,7 @@ use policyjob_learn::policy::{FORMAT_VERSION, Policy};
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::job::{Job, OutputFormat};
 
-use super::score_columns::{ScoreColumns, ScoredRows, unwritable};
+use super::score_columns::{ACTION, ScoreColumns, ScoredRows, unwritable};
 use crate::input::Batch;
 use crate::input::select::PassThrough;
 
@@ -52,7 +54,7 @@ impl<'a> ScoreFile<'a> {
         let rows = self.score_columns.with_kept(batch, self.kept, scored)?;
         let writer = match self.writer.take() {
             Some(writer) => writer,
-            None => self.start(rows.schema())?,
+            None => self.start(self.stored_schema(&rows.schema()))?,
         };
         match self.writer.insert(writer) {
             FormatWriter::Parquet(writer) => writer.write(&rows).map_err(unwritable),
@@ -78,6 +80,17 @@ impl<'a> ScoreFile<'a> {
         Ok(Some(bytes.into()))
     }
 
+    /// To a file's readers, the arms are plain text.
+    fn stored_schema(&self, schema: &Schema) -> SchemaRef {
+        let mut fields: Vec<FieldRef> = schema.fields().to_vec();
+        for field in &mut fields[self.kept.len()..] {
+            if let DataType::Dictionary(..) = field.data_type() {
+                Arc::make_mut(field).set_data_type(DataType::Utf8);
+            }
+        }
+        Arc::new(Schema::new(fields))
+    }
+
     fn start(&self, schema: SchemaRef) -> Result<FormatWriter> {
         Ok(match self.format {
             OutputFormat::Parquet => FormatWriter::Parquet(Box::new(start_parquet(schema, self.policy)?)),
@@ -94,6 +107,8 @@ fn start_parquet(schema: SchemaRef, policy: &Policy) -> Result<ArrowWriter<Vec<u
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
+        // Nearly every file has every arm, so their range would let no reader pass over one.
+        .set_column_statistics_enabled(ACTION.into(), EnabledStatistics::None)
         .set_key_value_metadata(Some(metadata));
     for field in schema.fields() {
         // Numbers seldom repeat enough to pay for a dictionary.

@@ -1,8 +1,10 @@
 //! What scoring finds for a batch, and the sums over all scored rows.
 
 use arrow_array::StringArray;
+use policyjob_learn::data::arms::ArmId;
 use policyjob_learn::data::bin_matrix::BinMatrix;
 use policyjob_learn::data::binning::Unseen;
+use policyjob_learn::data::table::extend_hashes;
 use policyjob_learn::decision::actions::Actions;
 use policyjob_learn::decision::money::Money;
 use policyjob_learn::decision::tally::Tally;
@@ -100,9 +102,7 @@ impl ScoreTotals {
             self.arm_rows[arm.index()] += 1;
         }
         for (feature, totals) in self.bin_rows.iter_mut().enumerate() {
-            for &bin in bins.column(feature) {
-                totals[usize::from(bin)] += 1;
-            }
+            bins.count_bins(feature, totals);
         }
         self.add_unseen(unseen);
     }
@@ -122,19 +122,19 @@ impl ScoreTotals {
             }
         }
         for scores in &scored.scores {
-            for (row_hash, score) in row_hashes.iter_mut().zip(scores) {
-                *row_hash = hash::chain(*row_hash, score.to_bits().into());
-            }
+            extend_hashes(&mut row_hashes, scores.iter().map(|score| score.to_bits().into()));
         }
         if let Some(explored) = &actions.explored {
-            for (row_hash, arm) in row_hashes.iter_mut().zip(&explored.recommended) {
-                *row_hash = hash::chain(*row_hash, arm.0.into());
-            }
+            extend_hashes(&mut row_hashes, explored.recommended.iter().map(|arm| arm.0.into()));
         }
         let choices = &actions.given;
-        for ((row_hash, arm), gain) in row_hashes.into_iter().zip(&choices.arms).zip(&choices.gains) {
-            let arm_and_gain = u64::from(arm.0) << u32::BITS | u64::from(gain.to_bits());
-            self.signature.add_row(hash::chain(row_hash, arm_and_gain));
+        let arm_and_gain = |(arm, gain): (&ArmId, &f32)| u64::from(arm.0) << u32::BITS | u64::from(gain.to_bits());
+        extend_hashes(
+            &mut row_hashes,
+            choices.arms.iter().zip(&choices.gains).map(arm_and_gain),
+        );
+        for row_hash in row_hashes {
+            self.signature.add_row(row_hash);
         }
     }
 

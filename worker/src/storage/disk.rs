@@ -3,9 +3,8 @@
 //! Not through `object_store`, which passes over a broken link and a name such as `export#2` in silence.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
@@ -101,14 +100,17 @@ pub(super) fn list_dated(folder: &str) -> Result<Vec<DatedFile>> {
 
 pub(super) fn read_range(file: &Pinned, range: Range<u64>) -> Result<Bytes> {
     let is_unchanged = |(_, metadata): &(File, Metadata)| pinned(&file.address, metadata) == *file;
-    let (opened, _) = open(&file.address)?
+    let (mut opened, _) = open(&file.address)?
         .filter(is_unchanged)
         .ok_or_else(|| file.changed())?;
 
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    match opened.read_exact_at(&mut bytes, range.start) {
-        Ok(()) => Ok(bytes.into()),
-        Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(file.changed()),
+    // Reading to the end of a range fills memory that need not be cleared first.
+    let length = range.end - range.start;
+    let mut bytes = Vec::with_capacity(length as usize);
+    let sought = opened.seek(SeekFrom::Start(range.start));
+    match sought.and_then(|_| opened.take(length).read_to_end(&mut bytes)) {
+        Ok(read) if read as u64 == length => Ok(bytes.into()),
+        Ok(_) => Err(file.changed()),
         Err(error) => Err(failure("read", &file.address, &error)),
     }
 }

@@ -7,8 +7,10 @@ use crate::additive::{self, AdditiveModel};
 use crate::boosting::BoostedModel;
 use crate::causal::plan::{PlannedPart, TREE_EVIDENCE};
 use crate::data::block::Block;
+use crate::numeric::bits::pick;
 use crate::numeric::kernel::Kernel;
 use crate::objective::Aim;
+use crate::tree::predict::OwnArmScorer;
 
 /// Tables are faded in as what they explain crosses this range, in variances. They are shrunk already.
 const TABLE_EVIDENCE: std::ops::Range<f64> = 0.5..1.5;
@@ -61,15 +63,19 @@ impl EffectPart {
                     .collect()
             }
             PartModel::Trees(trees) => {
-                let of_fold = |fold: usize| {
-                    let mut negated = vec![0.0; block.len()];
-                    trees
-                        .scorer(fold, &self.shares)
-                        .subtract(kernel, block.columns(), arms, &mut negated);
-                    negated
-                };
-                let by_fold: Vec<Vec<f32>> = (0..additive::FOLDS).map(of_fold).collect();
-                folds.enumerate().map(|(row, fold)| -by_fold[fold][row]).collect()
+                let folds: Vec<usize> = folds.collect();
+                let mut effects = vec![0.0; block.len()];
+                for fold in 0..additive::FOLDS {
+                    let rows = pick(folds.iter().map(|&own| own == fold));
+                    let own_arms: Vec<u8> = rows.iter().map(|&row| arms[row as usize]).collect();
+                    let mut negated = vec![0.0; rows.len()];
+                    let scorer = OwnArmScorer::new(&trees.of_fold(fold, &self.shares), self.shares.len());
+                    scorer.subtract(kernel, block.select(&rows).columns(), &own_arms, &mut negated);
+                    for (row, negated) in rows.into_iter().zip(negated) {
+                        effects[row as usize] = -negated;
+                    }
+                }
+                effects
             }
         }
     }

@@ -1,12 +1,11 @@
 //! Applying a contract: each cell of a feature's column becomes a bin.
 
-#[cfg(target_arch = "x86_64")]
-#[allow(unsafe_code)]
-mod avx2;
 mod scalar;
+mod vector;
 
 use std::borrow::Cow;
 
+use fearless_simd::dispatch;
 use serde::{Deserialize, Serialize};
 
 use super::contract::{Binning, Feature, MISSING, Values};
@@ -33,9 +32,8 @@ impl std::ops::AddAssign for Unseen {
 /// Writes each value's bin: 0 for NaN, and else 1 plus the number of boundaries below it.
 pub fn bin_numbers(kernel: Kernel, boundaries: &[f32], values: &[f32], bins: &mut [u8]) {
     let done = match kernel {
-        #[cfg(target_arch = "x86_64")]
-        Kernel::Vector => avx2::bin(boundaries, values, bins),
-        _ => 0,
+        Kernel::Vector(level) => dispatch!(level, simd => vector::bin(simd, boundaries, values, bins)),
+        Kernel::Scalar => 0,
     };
     scalar::bin(boundaries, &values[done..], &mut bins[done..]);
 }
@@ -86,7 +84,7 @@ impl Feature {
             Column::Dates(days) if !wants_dates && let Some(row) = first_present(days) => {
                 Err(self.wrong_kind(row, &date::format(days[row].into()), wanted))
             }
-            Column::Numbers(values) | Column::Dates(values) => Ok(Cow::Borrowed(values)),
+            Column::Numbers(values) | Column::Dates(values) => Ok(Cow::Borrowed(&values[..])),
             Column::Parsed(cells) => self.parsed_numbers(cells, wanted).map(Cow::Owned),
             Column::Categories(names) => self.parsed_numbers(&ParsedCell::words(names), wanted).map(Cow::Owned),
         }

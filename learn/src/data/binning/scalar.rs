@@ -1,4 +1,4 @@
-//! Binning numbers on any processor, by a binary search for each.
+//! Binning numbers one at a time, by a binary search.
 
 use std::hint::select_unpredictable;
 

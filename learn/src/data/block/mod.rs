@@ -187,15 +187,3 @@ impl Block {
         Self::new(bytes.into(), self.layout.clone())
     }
 }
-
-/// The numbers of the rows that are `wanted`, found with no branch that the processor could not predict.
-pub(crate) fn pick(wanted: impl ExactSizeIterator<Item = bool>) -> Vec<u32> {
-    let mut rows = vec![0; wanted.len()];
-    let mut count = 0;
-    for (row, wanted) in wanted.enumerate() {
-        rows[count] = row as u32;
-        count += usize::from(wanted);
-    }
-    rows.truncate(count);
-    rows
-}

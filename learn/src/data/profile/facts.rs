@@ -96,7 +96,7 @@ impl FeatureFacts {
                 };
                 tally.add_typed(values, place);
                 extend_hashes(hashes, values.iter().copied().map(number_bits));
-                Cow::Borrowed(values)
+                Cow::Borrowed(&values[..])
             }
         };
         self.add_distinct(&values);

@@ -24,7 +24,7 @@ pub(super) struct ChoiceWriter<'a> {
 
 impl ChoiceWriter<'_> {
     fn term(&self, sql: &str, kind: TermKind) -> &str {
-        let place = self.terms.iter().position(|term| term.sql == sql && term.kind == kind);
+        let place = self.terms.iter().position(|term| term.is(sql, kind));
         &self.term_values[place.unwrap_or_default()]
     }
 

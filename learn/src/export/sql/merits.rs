@@ -30,7 +30,7 @@ pub(super) struct MeritWriter<'a> {
 
 impl MeritWriter<'_> {
     fn term(&self, sql: &str, kind: TermKind) -> String {
-        let place = self.terms.iter().position(|term| term.sql == sql && term.kind == kind);
+        let place = self.terms.iter().position(|term| term.is(sql, kind));
         self.dialect.field(&self.names.term(place.unwrap_or_default()))
     }
 

@@ -1,4 +1,4 @@
-//! A tree, laid out for the kernels: a list of branches, and its leaves' scores by slot.
+//! A tree, laid out for the kernels as a list of branches.
 //!
 //! A row carries a *slot*, at first 0. Going left keeps it; going right at the tree's k-th branch makes it k + 1.
 //! So a tree with n branches ends with slots 0 to n, one for each leaf.
@@ -12,10 +12,8 @@ pub(super) const VECTOR_BRANCHES: usize = 255;
 /// In place of the next branch's index where a leaf comes next. No branch leads to the root, which has this index.
 pub(super) const AT_LEAF: u32 = 0;
 
-pub(super) const ARMS_PER_QUAD: usize = 4;
-
-/// Four arms' scores, which add in one instruction.
-pub(super) type Quad = [f32; ARMS_PER_QUAD];
+/// AVX2 compares only signed bytes. Flipping this bit moves both sides down by 128, which keeps their unsigned order.
+pub(super) const SIGN_BIT: u8 = 0x80;
 
 /// Which bins go right.
 #[derive(Clone, Copy, Debug)]
@@ -57,29 +55,22 @@ pub(super) struct CompiledBranch {
 #[derive(Clone, Debug)]
 pub(super) struct CompiledTree {
     pub(crate) branches: Vec<CompiledBranch>,
-    /// For each four arms, the scores by slot.
-    pub leaves: Vec<Vec<Quad>>,
     /// By a row's slot after the first [`VECTOR_BRANCHES`], the branch at which its walk goes on, or [`AT_LEAF`].
     /// Empty if the tree has no further branches.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(crate) resume_at: Vec<u32>,
 }
 
 impl CompiledTree {
-    pub fn new(Tree(nodes): &Tree, arms: usize) -> Self {
-        let leaf_count = nodes.len().div_ceil(2);
-        let mut leaves = vec![vec![Quad::default(); leaf_count]; arms.div_ceil(ARMS_PER_QUAD)];
+    /// The tree, and by slot the node of its leaf.
+    pub fn with_leaves(Tree(nodes): &Tree) -> (Self, Vec<usize>) {
+        let mut leaves = vec![0; nodes.len().div_ceil(2)];
         let mut node_slots = vec![0; nodes.len()];
         let mut branches = Vec::new();
 
         for (index, node) in nodes.iter().enumerate() {
             let slot = node_slots[index];
             match node {
-                Node::Leaf(scores) => {
-                    for (arm, &score) in scores.iter().enumerate() {
-                        leaves[arm / ARMS_PER_QUAD][slot as usize][arm % ARMS_PER_QUAD] = score;
-                    }
-                }
+                Node::Leaf(_) => leaves[slot as usize] = index,
                 Node::Branch(branch) => {
                     let left = branch.left as usize;
                     let right = left + 1;
@@ -95,11 +86,13 @@ impl CompiledTree {
             }
         }
 
-        Self {
-            resume_at: resume_points(&branches),
-            branches,
-            leaves,
-        }
+        let resume_at = resume_points(&branches);
+        (Self { branches, resume_at }, leaves)
+    }
+
+    #[inline]
+    pub fn slots(&self) -> usize {
+        self.branches.len() + 1
     }
 }
 

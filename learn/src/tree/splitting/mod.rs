@@ -4,10 +4,13 @@
 //! with the missing values on either side, and so is missing against present. A [`SplitEvaluator`] scores them.
 
 mod contrast;
+mod effect_bound;
 pub(crate) mod policy_value;
 
 use self::contrast::ContrastEvaluator;
+use self::effect_bound::EffectBound;
 use self::policy_value::PolicyValueEvaluator;
+use super::criterion::Criterion;
 use super::growth::SplitSearch;
 use super::learner::Learner;
 use super::split::{Candidate, Cut, Side, Sides, Split};
@@ -60,6 +63,16 @@ impl SplitSearch for SplitFinder<'_> {
         let Some(active) = self.active(|arm| totals[arm].rows) else {
             return;
         };
+        let bound = EffectBound {
+            finder: self,
+            histogram,
+            totals: &totals,
+            active: &active,
+        };
+        let has_bound = self.learner.criterion == Criterion::Effect && !self.contract.features[feature].is_category();
+        if has_bound && best.is_some_and(|best| bound.is_below(best.score)) {
+            return;
+        }
         match self.learner.criterion.contrast() {
             Some(score) => self.scan(
                 &mut ContrastEvaluator::new(self, score, totals, active),

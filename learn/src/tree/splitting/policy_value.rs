@@ -40,18 +40,13 @@ impl ArmValue {
     fn new(finder: &SplitFinder, arm: usize, node: &[BinStats]) -> Self {
         let stats = finder.label_stats;
         let rows = stats.rows() as f64;
-        let one_step = BinStats {
-            rows: 1,
-            weight: 1,
-            sum: 1,
-        };
-        let mass = stats.quantizer.mass(one_step);
+        let mass = stats.quantizer.mass(BinStats::ONE_STEP);
         let mean = stats.means[arm];
         let per_label = finder.prices.signed_value / stats.shares[arm] / rows;
         let value = Self {
             arm,
             per_weight: mass * finder.prices.net(arm, mean) / rows,
-            per_own_sum: stats.quantizer.total(one_step) * per_label,
+            per_own_sum: stats.quantizer.total(BinStats::ONE_STEP) * per_label,
             per_own_weight: -mass * mean * per_label,
             at_node: 0.0,
         };

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
-use arrow_array::{Array, ArrayRef, StringArray, new_null_array};
+use arrow_array::{Array, ArrayRef, Int64Array, StringArray, new_null_array};
 use arrow_schema::{DataType, TimeUnit};
 use policyjob_learn::data::date;
 use policyjob_learn::data::text::{MAX_EXACT_NUMBER, in_other_number_type};
@@ -78,6 +79,16 @@ pub(crate) fn without_zero_fraction(text: &str) -> &str {
     }
 }
 
+/// Most ids are such, and Arrow's cast takes twice as long.
+fn integer_texts(integers: &Int64Array) -> StringArray {
+    let mut digits = itoa::Buffer::new();
+    let mut texts = StringBuilder::with_capacity(integers.len(), size_of_val(&integers.values()[..]));
+    for integer in integers {
+        texts.append_option(integer.map(|integer| digits.format(integer)));
+    }
+    texts.finish()
+}
+
 fn cell_hash(cell: Option<&str>) -> u64 {
     if let Some(Ok(whole)) = cell.map(str::parse::<i64>) {
         return whole as u64;
@@ -106,7 +117,11 @@ impl Batch<'_> {
     }
 
     fn text_with(&self, name: &str, spell_bytes: impl Fn(&[u8]) -> String) -> Result<StringArray> {
-        if !value_type(&self.cells(name)?.array).is_binary() {
+        let array = &self.cells(name)?.array;
+        if let Some(integers) = array.as_primitive_opt() {
+            return Ok(integer_texts(integers));
+        }
+        if !value_type(array).is_binary() {
             return Ok(self.cast(name, &DataType::Utf8)?.as_string().clone());
         }
         let spell = |bytes: &[u8]| str::from_utf8(bytes).map_or_else(|_| spell_bytes(bytes), String::from);

@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{Array, Float32Array, StringArray};
+use arrow_array::{Float32Array, StringArray};
 use arrow_schema::DataType;
 use policyjob_learn::data::contract::request::{ColumnType, FeatureRequest};
 use policyjob_learn::data::contract::{Feature, KnownCategories};
@@ -13,6 +13,7 @@ use super::Batch;
 use super::columns::{ticks_per_day, value_type};
 use super::tidy::Respell;
 use crate::input::cells::parse;
+use crate::input::nulls::with_nan_for_null;
 
 /// How a feature is read.
 #[derive(Clone, Copy)]
@@ -58,16 +59,6 @@ impl Decoded {
             Self::Unparsed(texts) => Column::Parsed(texts.iter().map(parse::feature_cell).collect()),
         }
     }
-}
-
-fn with_nan_for_null(numbers: &Float32Array) -> Vec<f32> {
-    let mut values = numbers.values().to_vec();
-    if let Some(validity) = numbers.nulls() {
-        for row in (!validity.inner()).set_indices() {
-            values[row] = f32::NAN;
-        }
-    }
-    values
 }
 
 impl Batch<'_> {

@@ -31,7 +31,7 @@ const FOUR_DIGIT_YEARS: Range<i32> = 1000..10_000;
 /// A double holds every integer up to this one.
 pub(crate) const MAX_EXACT_INTEGER: i128 = 1 << f64::MANTISSA_DIGITS;
 
-pub(crate) const SECONDS_PER_DAY: i64 = 86_400;
+pub const SECONDS_PER_DAY: i64 = 86_400;
 const MICROS_PER_SECOND: i64 = 1_000_000;
 pub(crate) const MICROS_PER_DAY: i64 = SECONDS_PER_DAY * MICROS_PER_SECOND;
 

@@ -1,10 +1,10 @@
 //! `latest.json`, by which an output folder points at its newest result.
 
-use policyjob_learn::policy::check_format;
-use policyjob_protocol::failure::{Failure, Result};
+use policyjob_protocol::failure::Result;
 use policyjob_protocol::id::RunId;
 use serde::{Deserialize, Serialize};
 
+use super::json::{parse, unusable};
 use crate::storage::Storage;
 
 /// The folder, in an output, of the empty files whose times say when an older run was made `latest` again.
@@ -19,17 +19,25 @@ pub(crate) struct Latest {
     pub path: String,
 }
 
+impl Latest {
+    /// An output's pointer, if it has one.
+    pub fn read(storage: &Storage, output: &str) -> Result<Option<Self>> {
+        let address = format!("{output}/latest.json");
+        let bytes = storage.read(&address)?;
+        bytes.map(|bytes| parse(&address, &bytes)).transpose()
+    }
+}
+
 /// The run behind an output's `latest`, if it has one.
 pub(crate) fn latest_run(storage: &Storage, output: &str) -> Result<Option<RunId>> {
-    let address = format!("{output}/latest.json");
-    let Some(bytes) = storage.read(&address)? else {
+    let Some(latest) = Latest::read(storage, output)? else {
         return Ok(None);
     };
-    let unusable = |cause: String| Failure::Invalid(format!("{address} cannot be used: {cause}"));
-    check_format(&bytes).map_err(|cause| unusable(cause.to_string()))?;
-    let latest: Latest = serde_json::from_slice(&bytes).map_err(|cause| unusable(cause.to_string()))?;
     match RunId::parse(&latest.run) {
         Some(run) if latest.path == format!("runs/{run}") => Ok(Some(run)),
-        _ => Err(unusable("its run and its path do not name the same run".into())),
+        _ => Err(unusable(
+            &format!("{output}/latest.json"),
+            "its run and its path do not name the same run",
+        )),
     }
 }

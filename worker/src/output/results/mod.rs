@@ -1,5 +1,6 @@
 //! Result folders: writing and committing a run's files, and finding a policy or a contract that was saved in one.
 
+mod json;
 mod latest;
 mod prune;
 mod run_folder;

@@ -18,6 +18,7 @@ use super::latest::{Latest, PROMOTIONS, latest_run};
 use crate::output::record::{FileEntry, Record};
 use crate::storage::{self, Durability, Storage};
 use crate::threads::overlapped;
+use crate::threads::while_waiting;
 
 pub(super) const COMMIT_MARK: &str = "result.json";
 
@@ -74,11 +75,14 @@ impl RunFolder<'_> {
     /// Adds a file. Every attempt writes the same bytes, so one that is there with others is damaged and is replaced.
     pub fn add(&self, path: &str, content: Bytes) -> Result<FileEntry> {
         let address = self.address_of(path);
-        let created = self.storage.create(&address, content.clone())?;
-        if !created && self.storage.read(&address)?.as_ref() != Some(&content) {
-            self.storage.replace(&address, content.clone(), Durability::Lasting)?;
-        }
-        Ok(file_entry(path, &content))
+        let write = || -> Result<()> {
+            let created = self.storage.create(&address, content.clone())?;
+            if !created && self.storage.read(&address)?.as_ref() != Some(&content) {
+                self.storage.replace(&address, content.clone(), Durability::Lasting)?;
+            }
+            Ok(())
+        };
+        while_waiting(write, || file_entry(path, &content))
     }
 
     /// Adds a file that differs between attempts.

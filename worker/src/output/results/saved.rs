@@ -1,17 +1,15 @@
 //! Finding and reading what an earlier job saved: a policy, its record, or a contract.
 
-use std::fmt::Display;
-
 use arrow_array::RecordBatch;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use policyjob_learn::data::contract::Contract;
 use policyjob_learn::numeric::signature::checksum;
-use policyjob_learn::policy::{Policy, check_format};
+use policyjob_learn::policy::Policy;
 use policyjob_learn::refuse;
-use policyjob_protocol::failure::{Failure, Result};
-use serde::de::DeserializeOwned;
+use policyjob_protocol::failure::Result;
 use serde_json::{Map, Value};
 
+use super::json::{parse, unusable};
 use super::latest::Latest;
 use crate::output::record::Record;
 use crate::storage::{DataFrame, Storage};
@@ -96,12 +94,10 @@ pub fn find_evaluation(storage: &Storage, address: &str) -> Result<Option<Record
 ///
 /// A store may grant what lies under a prefix and deny the prefix itself, so that comes last.
 fn policy_addresses(storage: &Storage, address: &str) -> Result<Vec<String>> {
-    let pointer = format!("{address}/latest.json");
-    let Some(bytes) = storage.read(&pointer)? else {
-        return Ok(vec![format!("{address}/policy.json"), address.to_owned()]);
-    };
-    let latest: Latest = parse(&pointer, &bytes)?;
-    Ok(vec![format!("{address}/{}/policy.json", latest.path)])
+    Ok(match Latest::read(storage, address)? {
+        Some(latest) => vec![format!("{address}/{}/policy.json", latest.path)],
+        None => vec![format!("{address}/policy.json"), address.to_owned()],
+    })
 }
 
 /// The contract at `address`: a `contract.json`, or wherever [`find_policy`] finds a policy.
@@ -136,14 +132,4 @@ fn check_unedited(storage: &Storage, folder: &str, contract: &[u8]) -> Result<()
         );
     }
     Ok(())
-}
-
-/// Parses a JSON file of a result, if this release reads its format.
-fn parse<T: DeserializeOwned>(address: &str, bytes: &[u8]) -> Result<T> {
-    check_format(bytes).map_err(|cause| unusable(address, cause))?;
-    serde_json::from_slice(bytes).map_err(|cause| unusable(address, cause))
-}
-
-fn unusable(address: &str, cause: impl Display) -> Failure {
-    Failure::Invalid(format!("{address} cannot be used: {cause}"))
 }

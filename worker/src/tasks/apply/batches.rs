@@ -3,8 +3,8 @@
 use policyjob_learn::data::bin_matrix::BinMatrix;
 use policyjob_learn::data::binning::Unseen;
 use policyjob_learn::data::contract::feature_order;
+use policyjob_learn::data::table;
 use policyjob_learn::decision::actions::Candidates;
-use policyjob_learn::numeric::hash;
 use policyjob_learn::numeric::kernel::Kernel;
 use policyjob_learn::policy::Policy;
 use policyjob_protocol::failure::Result;
@@ -99,9 +99,7 @@ impl TaskContext<'_> {
 /// Extends each row's hash by its cells in `columns`.
 fn extend_hashes(row_hashes: &mut [u64], batch: &Batch, columns: &[&str]) -> Result<()> {
     for column in columns {
-        for (row_hash, cell_hash) in row_hashes.iter_mut().zip(batch.hashes(column)?) {
-            *row_hash = hash::chain(*row_hash, cell_hash);
-        }
+        table::extend_hashes(row_hashes, batch.hashes(column)?.into_iter());
     }
     Ok(())
 }

@@ -1,8 +1,12 @@
 //! Parquet files, read by row group and only in the columns that are asked for.
 
 mod file;
+mod floats;
 mod metadata;
+mod presence;
 mod statistics;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +19,7 @@ use policyjob_protocol::failure::Result;
 use policyjob_protocol::input::InputFormat;
 
 use self::file::{ParquetFile, WantedRanges};
+use self::floats::{FloatColumn, first_leaves};
 use self::statistics::RowGroupStatistics;
 use super::{
     BatchSink, FileFormat, FormatReader, InspectRequest, InspectedFile, Piece, ROW_OVERHEAD_BYTES, ReadRequest,
@@ -134,16 +139,26 @@ impl FormatReader for ParquetReader {
         let is_part = piece.rows != row_count(group);
         let metadata = metadata::cached(request.access(), is_part)?;
         let projection = Projection::new(metadata.schema(), request.names);
-        let mask = ProjectionMask::roots(metadata.parquet_schema(), projection.in_file);
+        let mask = ProjectionMask::roots(metadata.parquet_schema(), projection.in_file.clone());
 
         // A damaged footer makes this panic.
         let ranges = || Ok::<_, ParquetError>(wanted_ranges(metadata.metadata(), piece, &mask, request.file.size));
         let wanted = WantedRanges::new(file.decode(ranges)?);
         file.wanted = shared(request, wanted, piece.range.end == row_count(group));
 
+        let leaves = first_leaves(metadata.parquet_schema());
+        let mut floats = Vec::new();
+        let mut others = Vec::new();
+        for &column in &projection.in_file {
+            let open = || leaves[column].map_or(Ok(None), |leaf| FloatColumn::open(&file, &metadata, leaf, piece));
+            let reader = file.decode(open)?;
+            others.extend(reader.is_none().then_some(column));
+            floats.push(reader);
+        }
+
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file.clone(), metadata.clone())
             .with_row_groups(vec![piece.row_group])
-            .with_projection(mask)
+            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), others))
             .with_batch_size(request.batch_rows());
         if is_part {
             builder = builder
@@ -154,7 +169,15 @@ impl FormatReader for ParquetReader {
 
         let mut rows_read = 0;
         while let Some(batch) = file.decode(|| batches.next().transpose())? {
-            let cells = |place: usize| batch.columns().get(place).cloned().map(Cells::from);
+            let mut others = batch.columns().iter().cloned();
+            let mut arrays = Vec::with_capacity(floats.len());
+            for reader in &mut floats {
+                arrays.push(match reader {
+                    Some(reader) => Some(file.decode(|| reader.read(batch.num_rows()))?),
+                    None => others.next(),
+                });
+            }
+            let cells = |place: usize| arrays[place].clone().map(Cells::from);
             let columns = projection.by_name.iter().map(|place| place.and_then(cells)).collect();
             let locate = |row: usize| format!("row {}", piece.first_row + rows_read + row as u64);
             sink(columns, batch.num_rows(), &locate)?;

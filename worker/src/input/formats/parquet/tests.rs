@@ -1,0 +1,96 @@
+//! Floats with nulls, as every kind of page and encoding holds them.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Float32Array, Float64Array, RecordBatch};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Encoding;
+use parquet::file::metadata::PageIndexPolicy;
+use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
+use policyjob_learn::numeric::hash::mix;
+
+use super::file::ParquetFile;
+use super::floats::FloatColumn;
+use crate::input::formats::Piece;
+use crate::storage::Storage;
+
+const ROWS: usize = 3000;
+const PAGE_ROWS: usize = 200;
+const BATCH_ROWS: usize = 333;
+
+/// There are stretches of no nulls and of only nulls, each longer than a page, and NaNs that are no nulls.
+fn value(row: usize) -> Option<f64> {
+    let draw = mix(row as u64);
+    let is_null = match row {
+        500..1000 => false,
+        1000..1500 | 2900.. => true,
+        1500..2000 => draw.is_multiple_of(2),
+        _ => draw.is_multiple_of(10),
+    };
+    let number = if row % 97 == 5 { f64::NAN } else { (draw >> 54) as f64 };
+    (!is_null).then_some(number)
+}
+
+fn writers() -> Vec<WriterPropertiesBuilder> {
+    let mut writers = Vec::new();
+    for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+        let pages = WriterProperties::builder()
+            .set_writer_version(version)
+            .set_write_batch_size(PAGE_ROWS)
+            .set_data_page_row_count_limit(PAGE_ROWS);
+        let no_dictionary = pages.clone().set_dictionary_enabled(false);
+        writers.extend([
+            pages.clone(),
+            // The dictionary is given up part of the way through.
+            pages.set_dictionary_page_size_limit(1500),
+            no_dictionary.clone().set_encoding(Encoding::PLAIN),
+            no_dictionary.set_encoding(Encoding::BYTE_STREAM_SPLIT),
+        ]);
+    }
+    writers
+}
+
+fn assert_reads_from(first_row: usize, file: &ParquetFile, footer: &ArrowReaderMetadata, written: &RecordBatch) {
+    let piece = Piece {
+        range: first_row as u64..ROWS as u64,
+        row_group: 0,
+        first_row: first_row as u64,
+        rows: (ROWS - first_row) as u64,
+        memory_bytes: 0,
+    };
+    for (leaf, expected) in written.columns().iter().enumerate() {
+        let mut column = FloatColumn::open(file, footer, leaf, &piece).unwrap().unwrap();
+        for start in (first_row..ROWS).step_by(BATCH_ROWS) {
+            let rows = BATCH_ROWS.min(ROWS - start);
+            assert_eq!(&column.read(rows).unwrap(), &expected.slice(start, rows), "at {start}");
+        }
+        assert!(column.read(1).is_err());
+    }
+}
+
+#[test]
+fn floats_with_nulls_are_read_as_they_were_written_from_any_row_on() {
+    let singles: Float32Array = (0..ROWS).map(|row| value(row).map(|value| value as f32)).collect();
+    let doubles: Float64Array = (0..ROWS).map(value).collect();
+    let columns: [(&str, ArrayRef); 2] = [("single", Arc::new(singles)), ("double", Arc::new(doubles))];
+    let written = RecordBatch::try_from_iter(columns).unwrap();
+
+    for properties in writers() {
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        let mut writer = ArrowWriter::try_new(saved.as_file(), written.schema(), Some(properties.build())).unwrap();
+        writer.write(&written).unwrap();
+        writer.close().unwrap();
+
+        let storage = Storage::default();
+        let pinned = storage.pin(saved.path().to_str().unwrap()).unwrap().unwrap();
+        let file = ParquetFile::new(&storage, &pinned);
+        for index in [PageIndexPolicy::Skip, PageIndexPolicy::Required] {
+            let options = ArrowReaderOptions::new().with_offset_index_policy(index);
+            let footer = ArrowReaderMetadata::load(&file, options).unwrap();
+            for first_row in [0, 1, PAGE_ROWS, 777, 1200, 1999, ROWS - 1] {
+                assert_reads_from(first_row, &file, &footer, &written);
+            }
+        }
+    }
+}
