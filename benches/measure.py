@@ -31,12 +31,12 @@ def process(command: list[str]) -> Run:
         return Run(seconds, int(peak.read()) >> 10, done.stdout)
 
 
-def ours(spec: product.Json, folder: Path, runs: int = 3) -> Run:
+def ours(spec: product.Json, folder: Path, runs: int = 3, binary: str | None = None) -> Run:
     """The median of some runs, each with a new output path. The last one's output is left as `folder`/out."""
     measured = []
     for _ in range(runs):
         subprocess.run(["rm", "-rf", folder / "out"], check=True)
-        measured.append(process(product.command(spec, folder)))
+        measured.append(process(product.command(spec, folder, binary)))
         assert '"reused": false' in measured[-1].printed
     return sorted(measured, key=lambda run: run.seconds)[runs // 2]
 

@@ -1,10 +1,11 @@
 """One rival's run, in a process of its own: rivals.py NAME DATA FUTURE FOLDER. It prints its seconds and its rows.
 
-Imports, and for training the reading of the data, are not timed. A rival that learns a policy for all arms saves the
-arms that it chooses for FUTURE in FOLDER.
+Imports, and for training the reading of the data, are not timed. Short work is timed as the median of three.
+A rival that learns a policy for all arms saves the arms that it chooses for FUTURE in FOLDER.
 """
 
 import json
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +18,8 @@ import pandas as pd
 from worlds import ARMS, Array, codes
 
 TREES, DEPTH, FEATURES = 50, 7, [f"x{index}" for index in range(32)]
+THREADS = 2
+SHORT_SECONDS = 10
 Timed = tuple[Callable[[], Any], int]  # the work, which may give a way to choose arms; and its rows
 
 
@@ -36,14 +39,76 @@ def xgboost_in_memory(data: Path, folder: Path) -> Timed:
 def xgboost_files(data: Path, folder: Path) -> Timed:
     import pyarrow.parquet
 
-    file = pyarrow.parquet.ParquetFile(data)
-    model = boosted_trees(file.read_row_groups([0, 1]).to_pandas())
+    model = boosted_trees(first_rows(data))
 
     def work() -> None:
         table = pd.read_parquet(data, columns=["id", *FEATURES])
         table[["id"]].assign(score=model.inplace_predict(table[FEATURES])).to_parquet(folder / "scores.parquet")
 
-    return work, file.metadata.num_rows
+    return work, pyarrow.parquet.read_metadata(data).num_rows
+
+
+def first_rows(data: Path) -> Any:
+    """Enough to fit a model whose scoring is timed."""
+    import polars
+
+    return polars.read_parquet(data, n_rows=200_000).to_pandas()
+
+
+def oblivious_trees(table: Any, trees: int, depth: int, outputs: int) -> Any:
+    import catboost
+
+    loss = "RMSE" if outputs == 1 else "MultiRMSE"
+    model = catboost.CatBoostRegressor(
+        trees, depth=depth, border_count=63, loss_function=loss, verbose=False, allow_writing_files=False
+    )
+    labels = np.column_stack([table["y"] * (1 + (codes(table["arm"]) == arm)) for arm in range(outputs)])
+    return model.fit(table[FEATURES], labels.squeeze())
+
+
+def catboost_in_memory(data: Path, folder: Path) -> Timed:
+    model = oblivious_trees(first_rows(data), TREES, DEPTH, 1)
+    x = np.asfortranarray(pd.read_parquet(data, columns=FEATURES))  # CatBoost is quickest on columns
+    return lambda: model.predict(x, thread_count=THREADS), len(x)
+
+
+def converted_trees(data: Path) -> Any:
+    import daal4py
+
+    daal4py.daalinit(THREADS)
+    return daal4py.mb.convert_model(boosted_trees(first_rows(data)))
+
+
+def onedal_in_memory(data: Path, folder: Path) -> Timed:
+    model, x = converted_trees(data), np.ascontiguousarray(pd.read_parquet(data, columns=FEATURES))
+    return lambda: model.predict(x), len(x)
+
+
+def with_polars(data: Path, folder: Path, predict: Callable[[Any], Array] | None) -> Timed:
+    """Reads the ids and the features, and if there is a model, writes the ids and its scores."""
+    import polars
+
+    def work() -> None:
+        table = polars.read_parquet(data, columns=["id", *FEATURES])
+        if predict:
+            scores = predict(table.drop("id")).reshape(len(table), -1)
+            table.select("id").hstack(polars.from_numpy(scores)).write_parquet(folder / "scores.parquet")
+
+    return work, polars.scan_parquet(data).select(polars.len()).collect().item()
+
+
+def polars_reading(data: Path, folder: Path) -> Timed:
+    return with_polars(data, folder, None)
+
+
+def catboost_files(trees: str, depth: str, outputs: str, data: Path, folder: Path) -> Timed:
+    model = oblivious_trees(first_rows(data), int(trees), int(depth), int(outputs))
+    return with_polars(data, folder, lambda x: model.predict(x.to_numpy(order="fortran"), thread_count=THREADS))
+
+
+def onedal_files(data: Path, folder: Path) -> Timed:
+    model = converted_trees(data)
+    return with_polars(data, folder, lambda x: model.predict(x.to_numpy(order="c")))
 
 
 def spark(style: str, data: Path, folder: Path) -> Timed:
@@ -99,10 +164,12 @@ def spark(style: str, data: Path, folder: Path) -> Timed:
 
 
 def lightgbm_regression(data: Path, folder: Path) -> Timed:
+    """With the forest's draws of rows and features, and gradients as small integers."""
     import lightgbm
 
     table = pd.read_parquet(data)
     settings = {"max_depth": DEPTH, "num_leaves": 2**DEPTH, "max_bin": 63, "num_threads": 2, "verbose": -1}
+    settings |= {"bagging_fraction": 0.5, "bagging_freq": 1, "feature_fraction_bynode": 0.5, "use_quantized_grad": True}
     return lambda: lightgbm.train(settings, lightgbm.Dataset(table[FEATURES], table["y"]), TREES), len(table)
 
 
@@ -167,9 +234,12 @@ def dr_learner(data: Path, folder: Path) -> Timed:
 def main(name: str, data: str, future: str, folder: str) -> None:
     function, *options = name.split(":")
     work, rows = globals()[function](*options, Path(data), Path(folder))
-    began = time.perf_counter()
-    choose = work()
-    print(json.dumps({"seconds": time.perf_counter() - began, "rows": rows}))
+    times: list[float] = []
+    while not times or (times[0] < SHORT_SECONDS and len(times) < 3):
+        began = time.perf_counter()
+        choose = work()
+        times.append(time.perf_counter() - began)
+    print(json.dumps({"seconds": statistics.median(times), "rows": rows}))
     if callable(choose):
         np.save(Path(folder) / "chosen.npy", choose(pd.read_parquet(future)))
 
