@@ -118,14 +118,18 @@ pub(crate) fn show(arguments: &ResultArguments) -> Result<(), CommandError> {
 
 pub fn headline(policy: &Policy) -> String {
     let contract = policy.contract();
-    let trees = count(policy.model().tree_count() as u64);
+    let counted = |number: usize, noun: &str| match number {
+        1 => format!("1 {noun}"),
+        _ => format!("{} {noun}s", count(number as u64)),
+    };
+    let trees = counted(policy.model().tree_count(), "tree");
     let tables = match policy.model().table_count() {
         0 => String::new(),
-        tables => format!(" and {} tables", count(tables as u64)),
+        tables => format!(" and {}", counted(tables, "table")),
     };
     let arms = list(contract.arms.iter().map(|arm| printable(arm)));
     let features = list(contract.features.iter().map(|feature| printable(&feature.name)));
-    format!("A policy of {trees} trees{tables} that chooses among {arms}, by {features}")
+    format!("A policy of {trees}{tables} that chooses among {arms}, by {features}")
 }
 
 fn rules(surrogate: &SurrogateTree) -> Vec<String> {

@@ -32,7 +32,7 @@ const MAX_GROUP_ROWS: i64 = 1 << 26;
 const SKIPPED_ROWS_AT_ONCE: usize = 8192;
 
 fn damaged(cause: &str) -> ParquetError {
-    ParquetError::General(cause.into())
+    ParquetError::General(format!("it is damaged: {cause}"))
 }
 
 fn too_few_rows() -> ParquetError {
@@ -80,6 +80,20 @@ fn take_levels(page: &Page, bytes: &mut Bytes) -> Option<BooleanBuffer> {
             Some(BooleanBuffer::new(bits.into(), 0, rows))
         }
         _ => None,
+    }
+}
+
+/// How many values a page can hold, by its header and by how many its bytes have `room` for as they are.
+fn most_values(page: &Page, room: usize) -> usize {
+    let declared = match *page {
+        Page::DataPageV2 {
+            num_values, num_nulls, ..
+        } => num_values.saturating_sub(num_nulls),
+        _ => page.num_values(),
+    };
+    match page.encoding() {
+        Encoding::PLAIN | Encoding::BYTE_STREAM_SPLIT => room.min(declared as usize),
+        _ => declared as usize,
     }
 }
 
@@ -140,7 +154,8 @@ impl<T: ParquetType<T: SimdFloatElement + ArrowNativeType>> TypedColumn<T> {
     }
 
     fn hand_over(&self, page: Page) -> Result<()> {
-        self.to_decoder.send(page).map_err(|_| damaged("the decoder is gone"))
+        let sent = self.to_decoder.send(page);
+        sent.map_err(|error| ParquetError::External(error.into()))
     }
 
     fn read_page(&mut self) -> Result<()> {
@@ -152,9 +167,12 @@ impl<T: ParquetType<T: SimdFloatElement + ArrowNativeType>> TypedColumn<T> {
             return Err(damaged("a page has more rows than its row group"));
         }
         let mut bytes = page.buffer().clone();
-        self.validity = take_levels(&page, &mut bytes).ok_or_else(|| damaged("a page's nulls are damaged"))?;
+        self.validity = take_levels(&page, &mut bytes).ok_or_else(|| damaged("a page's nulls cannot be read"))?;
         match self.validity.count_set_bits() {
             0 => Ok(()),
+            present if present > most_values(&page, bytes.len() / T::get_type_size()) => {
+                Err(damaged("a page has fewer values than its nulls leave room for"))
+            }
             present => self.hand_over(Page::DataPage {
                 buf: bytes,
                 num_values: present as u32,

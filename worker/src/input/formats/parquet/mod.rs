@@ -15,6 +15,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use policyjob_learn::phrase::quote;
 use policyjob_protocol::failure::Result;
 use policyjob_protocol::input::InputFormat;
 
@@ -171,9 +172,10 @@ impl FormatReader for ParquetReader {
         while let Some(batch) = file.decode(|| batches.next().transpose())? {
             let mut others = batch.columns().iter().cloned();
             let mut arrays = Vec::with_capacity(floats.len());
-            for reader in &mut floats {
+            for (reader, &column) in floats.iter_mut().zip(&projection.in_file) {
+                let in_column = |cause| format!("column {}: {cause}", quote(metadata.schema().field(column).name()));
                 arrays.push(match reader {
-                    Some(reader) => Some(file.decode(|| reader.read(batch.num_rows()))?),
+                    Some(reader) => Some(file.decode(|| reader.read(batch.num_rows()).map_err(in_column))?),
                     None => others.next(),
                 });
             }

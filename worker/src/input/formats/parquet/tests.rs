@@ -1,5 +1,6 @@
 //! Floats with nulls, as every kind of page and encoding holds them.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float32Array, Float64Array, RecordBatch};
@@ -9,6 +10,7 @@ use parquet::basic::Encoding;
 use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
 use policyjob_learn::numeric::hash::mix;
+use tempfile::NamedTempFile;
 
 use super::file::ParquetFile;
 use super::floats::FloatColumn;
@@ -51,14 +53,32 @@ fn writers() -> Vec<WriterPropertiesBuilder> {
     writers
 }
 
-fn assert_reads_from(first_row: usize, file: &ParquetFile, footer: &ArrowReaderMetadata, written: &RecordBatch) {
-    let piece = Piece {
-        range: first_row as u64..ROWS as u64,
+fn encoded(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Vec<u8> {
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+    writer.write(batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn saved(bytes: &[u8]) -> (NamedTempFile, ParquetFile) {
+    let saved = NamedTempFile::new().unwrap();
+    std::fs::write(&saved, bytes).unwrap();
+    let storage = Storage::default();
+    let pinned = storage.pin(saved.path().to_str().unwrap()).unwrap().unwrap();
+    (saved, ParquetFile::new(&storage, &pinned))
+}
+
+fn piece(range: Range<u64>) -> Piece {
+    Piece {
         row_group: 0,
-        first_row: first_row as u64,
-        rows: (ROWS - first_row) as u64,
+        first_row: range.start,
+        rows: range.end - range.start,
         memory_bytes: 0,
-    };
+        range,
+    }
+}
+
+fn assert_reads_from(first_row: usize, file: &ParquetFile, footer: &ArrowReaderMetadata, written: &RecordBatch) {
+    let piece = piece(first_row as u64..ROWS as u64);
     for (leaf, expected) in written.columns().iter().enumerate() {
         let mut column = FloatColumn::open(file, footer, leaf, &piece).unwrap().unwrap();
         for start in (first_row..ROWS).step_by(BATCH_ROWS) {
@@ -77,14 +97,7 @@ fn floats_with_nulls_are_read_as_they_were_written_from_any_row_on() {
     let written = RecordBatch::try_from_iter(columns).unwrap();
 
     for properties in writers() {
-        let saved = tempfile::NamedTempFile::new().unwrap();
-        let mut writer = ArrowWriter::try_new(saved.as_file(), written.schema(), Some(properties.build())).unwrap();
-        writer.write(&written).unwrap();
-        writer.close().unwrap();
-
-        let storage = Storage::default();
-        let pinned = storage.pin(saved.path().to_str().unwrap()).unwrap().unwrap();
-        let file = ParquetFile::new(&storage, &pinned);
+        let (_saved, file) = saved(&encoded(&written, properties));
         for index in [PageIndexPolicy::Skip, PageIndexPolicy::Required] {
             let options = ArrowReaderOptions::new().with_offset_index_policy(index);
             let footer = ArrowReaderMetadata::load(&file, options).unwrap();
@@ -92,5 +105,26 @@ fn floats_with_nulls_are_read_as_they_were_written_from_any_row_on() {
                 assert_reads_from(first_row, &file, &footer, &written);
             }
         }
+    }
+}
+
+#[test]
+fn a_page_whose_levels_promise_more_values_than_it_has_is_refused() {
+    /// One packed run, in which the second and the fifth row are null.
+    const LEVELS: [u8; 2] = [0x03, 0b1110_1101];
+
+    let floats: Float32Array = (0..8).map(|row| (row != 1 && row != 4).then_some(row as f32)).collect();
+    let written = RecordBatch::try_from_iter([("x", Arc::new(floats) as ArrayRef)]).unwrap();
+    // In the first version nothing tells a dictionary's last keys from their padding.
+    for properties in writers().into_iter().skip(2) {
+        let mut bytes = encoded(&written, properties);
+        let start = bytes.windows(2).position(|pair| pair == LEVELS).unwrap();
+        bytes[start + 1] |= 0b10;
+
+        let (_saved, file) = saved(&bytes);
+        let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new()).unwrap();
+        let mut column = FloatColumn::open(&file, &footer, 0, &piece(0..8)).unwrap().unwrap();
+        let error = column.read(8).unwrap_err().to_string();
+        assert!(error.contains("it is damaged: a page has fewer values"), "{error}");
     }
 }
