@@ -361,6 +361,7 @@ mod tests {
             }
             std::fs::write(&pipe, "").unwrap();
         });
-        assert_eq!(local_call_older_than(Duration::ZERO), None);
+        // Other tests of this process may be in calls of their own.
+        assert_ne!(local_call_older_than(Duration::ZERO), Some(pipe));
     }
 }
