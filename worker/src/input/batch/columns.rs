@@ -79,7 +79,7 @@ pub(crate) fn without_zero_fraction(text: &str) -> &str {
     }
 }
 
-/// Most ids are such, and Arrow's cast takes twice as long.
+/// Most ids are such, and Arrow's cast would pass each through its general formatter.
 fn integer_texts(integers: &Int64Array) -> StringArray {
     let mut digits = itoa::Buffer::new();
     let mut texts = StringBuilder::with_capacity(integers.len(), size_of_val(&integers.values()[..]));
